@@ -1,0 +1,33 @@
+"""Property-based differential testing for converters of recurrent networks."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from difftest.adapter import Model, backend
+    from difftest.assertion import assert_matches
+    from difftest.case import Case
+    from difftest.errors import DifftestError, Unsupported
+
+__version__ = "0.1.0"
+__all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "backend"]
+
+# Loaded on first use: `import difftest` stays quick, and a worker needs none of the coordinator's libraries.
+_HOMES = {
+    "Case": "case",
+    "DifftestError": "errors",
+    "Model": "adapter",
+    "Unsupported": "errors",
+    "assert_matches": "assertion",
+    "backend": "adapter",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'difftest' has no attribute {name!r}")
+    return getattr(import_module(f"difftest.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -1,0 +1,32 @@
+"""PyTorch's own routes: eager mode, TorchScript and torch.export."""
+
+import io
+from typing import Any
+
+import torch
+
+import difftest
+from difftest.adapter import Model, Run
+from difftest.backends.torch_routes import EVERYTHING, export_program, to_torchscript
+
+
+def on_numpy(function: Any) -> Run:
+    return lambda **inputs: function(*map(torch.from_numpy, inputs.values()))
+
+
+@difftest.backend(name="torch", supports=EVERYTHING)
+def eager(model: Model) -> Run:
+    return on_numpy(model.module)
+
+
+@difftest.backend(name="torchscript", supports=EVERYTHING, options={"scripted": [False, True]})
+def torchscript(model: Model) -> Run:
+    saved = io.BytesIO()
+    torch.jit.save(to_torchscript(model), saved)
+    saved.seek(0)
+    return on_numpy(torch.jit.load(saved))
+
+
+@difftest.backend(name="torch-export", supports=EVERYTHING)
+def export(model: Model) -> Run:
+    return on_numpy(export_program(model).module())

@@ -1,0 +1,47 @@
+"""The first steps that several converters share: TorchScript and torch.export."""
+
+from typing import Any
+
+import torch
+
+import difftest
+from difftest.adapter import Model
+
+# Spelt out, so that a value added in a later release stays off until a backend asks for it.
+EVERYTHING: dict[str, Any] = {
+    "cell": ["lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_layernorm"],
+    "form": ["fused", "loop", "loop_append", "decoder"],
+    "direction": ["forward", "reverse", "bidirectional"],
+    "layout": ["time_major", "batch_first", "unbatched"],
+    "masking": ["none", "lengths", "mask"],
+    "returns": ["all", "sequence", "state"],
+    "dtype": ["float32", "float64"],
+    "projection": [False, True],
+    "dynamic_steps": [False, True],
+    "dynamic_batch": [False, True],
+}
+
+
+def refuse_unrolled_dynamic_steps(model: Model) -> None:
+    if model.case.dynamic_steps and (model.case.form != "fused" or model.case.masking == "mask"):
+        raise difftest.Unsupported("tracing a Python loop fixes the number of steps, as documented")
+
+
+def to_torchscript(model: Model) -> Any:
+    if model.options["scripted"]:
+        return torch.jit.script(model.module)
+    refuse_unrolled_dynamic_steps(model)
+    return torch.jit.trace(model.module, model.example_args)
+
+
+def export_program(model: Model) -> Any:
+    refuse_unrolled_dynamic_steps(model)
+    if model.case.form == "fused" and model.case.masking == "lengths":
+        raise difftest.Unsupported("torch.export refuses packed sequences")
+    if not model.dynamic_axes:
+        return torch.export.export(model.module, model.example_args)
+    dynamic_shapes = {
+        name: {axis: torch.export.Dim.DYNAMIC for axis in model.dynamic_axes.get(name, ())}
+        for name in model.case.input_names
+    }
+    return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes)

@@ -1,0 +1,101 @@
+"""Reading and writing users' files: any common encoding in, whole files out."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from difftest.errors import InvalidInput
+
+MAX_FILE_BYTES = 32 * 2**20
+
+
+@contextmanager
+def naming(source: object) -> Iterator[None]:
+    """Put the file or flag that is at fault in front of any input error."""
+    try:
+        yield
+    except InvalidInput as error:
+        raise InvalidInput(f"{source}: {error}") from None
+
+
+def decode(raw: bytes) -> str:
+    # Windows PowerShell redirects to UTF-16, and Notepad may add a byte-order mark to UTF-8.
+    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return raw.decode("utf-16" if utf16 else "utf-8-sig")
+    except UnicodeDecodeError:
+        raise InvalidInput("This is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
+
+
+def read_text(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            raw = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise InvalidInput(f"{error.strerror}. Check the path.") from None
+    if len(raw) > MAX_FILE_BYTES:
+        raise InvalidInput(f"The file is over the limit of {MAX_FILE_BYTES // 2**20} MB. Check the path.")
+    return decode(raw)
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    document: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in document:
+            raise InvalidInput(f"The key {key!r} appears twice. Keep one.")
+        document[key] = value
+    return document
+
+
+def parse_json(text: str | bytes) -> Any:
+    text = decode(text) if isinstance(text, bytes) else text.removeprefix("\ufeff")
+    try:
+        return json.loads(text, object_pairs_hook=_without_repeats)
+    except InvalidInput:
+        raise
+    except RecursionError:
+        raise InvalidInput("The JSON is nested too deeply to be difftest's. Check the path.") from None
+    except ValueError as error:
+        raise InvalidInput(f"Not valid JSON ({error}). Correct it there.") from None
+
+
+def check_format(document: Any, newest: int, what: str) -> Mapping[str, Any]:
+    """`document`, once it is known to be an object in a format that this release reads."""
+    if not isinstance(document, Mapping):
+        raise InvalidInput(f"{what} must be a JSON object, {{...}}, not a {type(document).__name__}.")
+    found = document.get("format", newest)
+    if isinstance(found, bool) or not isinstance(found, (int, float)) or found < 1 or found % 1:
+        raise InvalidInput(f"format must be a whole number such as {newest}, not {found!r}.")
+    if found > newest:
+        raise InvalidInput(
+            f"This is format {found}, and this difftest reads up to {newest}. Upgrade difftest."
+        )
+    return document
+
+
+def write_text(path: Path, text: str) -> None:
+    """Write all of `text` or leave the old file, whenever the process dies."""
+    try:
+        if path.exists() and not path.is_file():  # such as /dev/stdout, which must not be replaced
+            path.write_text(text, encoding="utf-8")
+            return
+        path = path.resolve()
+        path.parent.mkdir(parents=True, exist_ok=True)
+        draft = path.with_name(f".{path.name}.{os.getpid()}")
+        try:
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+
+
+def write_json(path: Path, document: Any) -> None:
+    write_text(path, json.dumps(document, indent=2) + "\n")

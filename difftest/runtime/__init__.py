@@ -1,0 +1,1 @@
+"""Processes: workers that run cases, and the one that generates them."""

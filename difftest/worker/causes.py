@@ -1,0 +1,83 @@
+"""Boil an exception down to its root cause and the converter's own frame."""
+
+from __future__ import annotations
+
+import re
+import sys
+import sysconfig
+import traceback
+from pathlib import Path
+
+from difftest.worker.outcome import Fault
+
+_PACKAGE = Path(__file__).parent.parent
+_STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
+_MESSAGE_LINES = 4
+_LINE_WIDTH = 300
+_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+
+
+def explain(error: BaseException, stage: str) -> Fault:
+    chain = _chain(error)
+    root = chain[-1]
+    frames = [
+        frame for link in chain for frame in traceback.extract_tb(link.__traceback__) if _is_foreign(frame)
+    ]
+    frame = frames[-1] if frames else None
+    return Fault(
+        kind="memory" if isinstance(root, MemoryError) else "exception",
+        stage=stage,
+        message=_shorten(root, _MESSAGE_LINES),
+        exception=type(root).__name__,
+        function=frame.name if frame else "",
+        location=f"{portable_path(frame.filename)}:{frame.lineno}" if frame else "",
+        code=(frame.line or "")[:_LINE_WIDTH] if frame else "",
+        raised_as="" if root is error else f"{type(error).__name__}: {_shorten(error, 1)}",
+    )
+
+
+def raised_by_difftest(error: BaseException) -> bool:
+    """Whether the error arose while `Model` was building something: no fault of the converter."""
+    files = (Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
+    return any(file == _PACKAGE / "data.py" or file.parent == _PACKAGE / "modules" for file in files)
+
+
+def portable_path(filename: str) -> str:
+    """A path from the import root on, which is the same on every machine."""
+    path = Path(filename)
+    roots = [Path(root) for root in (*sys.path, _PACKAGE.parent) if root and path.is_relative_to(root)]
+    if not roots:
+        return path.name if path.is_absolute() else filename
+    return path.relative_to(max(roots, key=lambda root: len(root.parts))).as_posix()
+
+
+def _chain(error: BaseException) -> list[BaseException]:
+    chain = [error]
+    while True:
+        last = chain[-1]
+        cause = last.__cause__ or (None if last.__suppress_context__ else last.__context__)
+        if cause is None or any(cause is link for link in chain):
+            return chain
+        chain.append(cause)
+
+
+def _is_foreign(frame: traceback.FrameSummary) -> bool:
+    path = Path(frame.filename)
+    in_standard_library = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
+    return not (
+        in_standard_library or frame.filename.startswith("<frozen") or path.parent == _PACKAGE / "worker"
+    )
+
+
+def _shorten(error: BaseException, limit: int) -> str:
+    try:
+        text = _TERMINAL_CODES.sub("", str(error))
+    except Exception:
+        text = "(the exception cannot be printed)"
+    lines = [line.strip()[:_LINE_WIDTH] for line in text.splitlines() if line.strip()]
+    if len(lines) <= limit:
+        return "\n".join(lines)
+    # A message that embeds a traceback has its point at the end.
+    if "most recent call last" in text:
+        return lines[-1]
+    return "\n".join(lines[:limit]) + " [...]"

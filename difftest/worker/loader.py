@@ -1,0 +1,104 @@
+"""Find a backend by its built-in name, entry point, `file.py:function` or `module:function`."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.util
+import sys
+import traceback
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from difftest.adapter import Backend, backend
+from difftest.backends import BUILT_IN
+from difftest.errors import BackendError, suggest
+
+ENTRY_POINT_GROUP = "difftest.backends"
+
+
+def registered() -> dict[str, str]:
+    """The `module:function` of each backend that an installed package registers."""
+    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
+
+
+def locate(spec: str) -> str:
+    """`spec` as `file.py:function` or `module:function`, without importing anything."""
+    if spec in BUILT_IN:
+        return f"difftest.backends.{BUILT_IN[spec].adapter}"
+    if ":" in spec:
+        return spec
+    if spec.endswith(".py"):
+        raise BackendError(f"Name the adapter function too: {spec}:FUNCTION.")
+    others = registered()
+    if spec not in others:
+        raise BackendError(
+            f"There is no backend {spec!r}. {suggest(spec, [*BUILT_IN, *others])} "
+            "Name your own as file.py:function or module:function."
+        )
+    return others[spec]
+
+
+def load_backend(spec: str | Backend) -> Backend:
+    if not isinstance(spec, str):
+        return _as_backend(spec, repr(spec))
+    source, _, qualified_name = locate(spec).rpartition(":")
+    try:
+        found: Any = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+    except BackendError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise BackendError(_import_failure(spec, source, error)) from error
+    for part in qualified_name.split("."):
+        if not hasattr(found, part):
+            adapters = [name for name, value in vars(found).items() if isinstance(value, Backend)]
+            raise BackendError(f"{source} has no backend {qualified_name!r}. {suggest(part, adapters)}")
+        found = getattr(found, part)
+    return _as_backend(found, spec)
+
+
+def _as_backend(found: Any, spec: str) -> Backend:
+    if not callable(found):
+        raise BackendError(f"{spec} is not a function. Name one decorated with @difftest.backend.")
+    return found if isinstance(found, Backend) else backend(found)
+
+
+def _import_file(path: Path) -> ModuleType:
+    """Import a file as Python would from its import root, so that its neighbours and package resolve."""
+    if not path.is_file():
+        raise BackendError(f"There is no file {path}. Check the path.")
+    path = path.resolve()
+    root, parts = path.parent, [] if path.stem == "__init__" else [path.stem]
+    while (root / "__init__.py").is_file():
+        root, parts = root.parent, [root.name, *parts]
+    name = ".".join(parts)
+    if str(root) not in sys.path:
+        sys.path.insert(0, str(root))
+    if len(parts) > 1 and all(part.isidentifier() for part in parts):
+        return importlib.import_module(name)
+    if name in sys.modules:
+        if getattr(sys.modules[name], "__file__", None) == str(path):
+            return sys.modules[name]
+        name = f"difftest_adapter_{path.stem}"
+    module_spec = importlib.util.spec_from_file_location(name, path)
+    assert module_spec is not None and module_spec.loader is not None  # holds for any .py file
+    module = sys.modules[name] = importlib.util.module_from_spec(module_spec)
+    try:
+        module_spec.loader.exec_module(module)
+    except BaseException:
+        del sys.modules[name]
+        raise
+    return module
+
+
+def _import_failure(spec: str, source: str, error: BaseException) -> str:
+    problem = f"{type(error).__name__}: {error}"
+    if spec in BUILT_IN:
+        return f"{spec} cannot be imported ({problem}). `difftest backends` says how to install it."
+    own_file = Path(source).name if source.endswith(".py") else source.rpartition(".")[2] + ".py"
+    own = [
+        frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == own_file
+    ]
+    place = f"{own[-1].filename}:{own[-1].lineno}" if own else source
+    return f"{place}: {problem}\nThe backend {spec} cannot be tested until its module imports."

@@ -1,0 +1,31 @@
+"""`Outcome`: what happened when a backend was given a case, before anything is judged."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from difftest.data import Array
+
+
+@dataclass(frozen=True)
+class Fault:
+    """Why a case gave no outputs."""
+
+    kind: str  # exception, crash, timeout, memory or flood
+    stage: str  # convert or run
+    message: str
+    exception: str = ""  # the type of the root cause, or how the process died
+    function: str = ""  # the converter's innermost function
+    location: str = ""  # its file, relative to its package, and line
+    code: str = ""  # the source of that line
+    raised_as: str = ""  # the exception that reached the adapter, if it wraps the root cause
+
+
+@dataclass
+class Outcome:
+    results: list[list[Array]] = field(default_factory=list)  # the outputs of each call that returned
+    fault: Fault | None = None
+    declined: str | None = None  # the reason given with `Unsupported`
+    seconds: float = 0.0
+    log: str = ""
+    versions: dict[str, str] = field(default_factory=dict)

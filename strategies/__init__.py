@@ -1,0 +1,27 @@
+"""Hypothesis strategies for recurrent networks, imported as `difftest.strategies`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from hypothesis.strategies import SearchStrategy
+
+from difftest.adapter import Backend
+from difftest.case import Case
+from difftest.space import Space
+from difftest.strategies.building import cases_in
+from difftest.worker.loader import load_backend
+
+__all__ = ["cases"]
+
+
+def cases(backend: Backend | str | None = None, **axes: Any) -> SearchStrategy[Case]:
+    """Valid cases that shrink towards `Case()`.
+
+    Each keyword is an axis with its allowed value, list or range, as in `supports`. With a backend, they
+    narrow what it supports; without one, an axis left out takes its standard values.
+    """
+    if backend is None:
+        return cases_in(Space.supporting(axes, axes.get("options")))
+    supported = load_backend(backend).declaration.space
+    return cases_in(supported.narrowed(supported.read_supports(axes)))
