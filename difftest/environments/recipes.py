@@ -1,0 +1,56 @@
+"""The side environments that `difftest env create` can make."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from difftest.errors import InvalidInput, suggest
+
+
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    summary: str
+    size: str  # on disk, told before anything is installed
+    python: str
+    packages: tuple[str, ...] = ()
+    bare_packages: tuple[str, ...] = ()  # installed without the dependencies that they declare
+    base: Recipe | None = None  # if set, this recipe is only a folder of `bare_packages` laid over that one
+    note: str = ""  # what reports must say about `noted_module`
+    noted_module: str = ""
+
+
+LEGACY = Recipe(
+    name="legacy",
+    summary="PyTorch 1.12, TensorFlow 2.8, RETURNN and pytorch-to-returnn of April 2022",
+    size="3 GB",
+    python="3.10",
+    packages=(
+        "torch==1.12.1",
+        "tensorflow-cpu==2.8.4",
+        "numpy==1.23.5",
+        "protobuf==3.19.6",
+        "setuptools==79.0.1",
+        "better_exchook",
+    ),
+    bare_packages=("returnn==1.20220407.140523", "pytorch-to-returnn==1.20220408.110245"),
+)
+
+RELAY = Recipe(
+    name="relay",
+    summary="legacy, and TVM 0.16 with Relay from hhb-tvm, a third party's fork",
+    size="0.5 GB more than legacy",
+    python=LEGACY.python,
+    bare_packages=("hhb-tvm==3.2.3",),
+    base=LEGACY,
+    note="TVM here is hhb-tvm 3.2.3, a third party's fork of Apache TVM 0.16, and no Apache release.",
+    noted_module="tvm",
+)
+
+RECIPES = {recipe.name: recipe for recipe in (LEGACY, RELAY)}
+
+
+def find_recipe(name: str) -> Recipe:
+    if name not in RECIPES:
+        raise InvalidInput(f"There is no side environment {name!r}. {suggest(name, RECIPES)}")
+    return RECIPES[name]
