@@ -31,7 +31,7 @@ LEGACY = Recipe(
         "numpy==1.23.5",
         "protobuf==3.19.6",
         "setuptools==79.0.1",
-        "better_exchook",
+        "better_exchook==1.20260812.120953",
     ),
     bare_packages=("returnn==1.20220407.140523", "pytorch-to-returnn==1.20220408.110245"),
 )
@@ -39,9 +39,21 @@ LEGACY = Recipe(
 RELAY = Recipe(
     name="relay",
     summary="legacy, and TVM 0.16 with Relay from hhb-tvm, a third party's fork",
-    size="0.5 GB more than legacy",
+    size="0.4 GB more than legacy",
     python=LEGACY.python,
-    bare_packages=("hhb-tvm==3.2.3",),
+    bare_packages=(
+        "hhb-tvm==3.2.3",
+        "attrs==26.1.0",
+        "cloudpickle==3.1.3",
+        "decorator==5.3.2",
+        "ml-dtypes==0.5.4",
+        "psutil==7.2.2",
+        "scipy==1.15.3",
+        "tornado==6.5.10",
+        # hhb-tvm imports these two and does not declare them.
+        "tflite==2.18.0",
+        "tqdm==4.70.2",
+    ),
     base=LEGACY,
     note="TVM here is hhb-tvm 3.2.3, a third party's fork of Apache TVM 0.16, and no Apache release.",
     noted_module="tvm",
