@@ -41,7 +41,12 @@ def export_program(model: Model) -> Any:
     if not model.dynamic_axes:
         return torch.export.export(model.module, model.example_args)
     dynamic_shapes = {
-        name: {axis: torch.export.Dim.DYNAMIC for axis in model.dynamic_axes.get(name, ())}
+        name: dict.fromkeys(model.dynamic_axes.get(name, ()), torch.export.Dim.DYNAMIC)
         for name in model.case.input_names
     }
     return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes)
+
+
+def warm_up_export() -> None:
+    """Pay for the imports that torch.export defers. Nothing recurrent, so no case meets a warm cache."""
+    torch.export.export(torch.nn.Linear(2, 2), (torch.zeros(2, 2),)).run_decompositions()

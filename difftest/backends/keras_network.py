@@ -1,0 +1,108 @@
+"""A case as a functional Keras model: the first step of the Keras and TFLite routes."""
+
+import os
+from typing import Any
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from difftest.adapter import Model
+from difftest.case import state_names
+
+# Keras has no projection, no layer-norm cell and no unbatched input.
+KERAS_FEATURES: dict[str, Any] = {
+    "cell": ["lstm", "gru", "rnn_tanh", "rnn_relu"],
+    "direction": ["forward", "reverse", "bidirectional"],
+    "masking": ["none", "lengths", "mask"],
+    "returns": ["all", "sequence", "state"],
+    "dtype": ["float32", "float64"],
+    "dynamic_steps": [False, True],
+    "dynamic_batch": [False, True],
+}
+
+
+def keras_weights(model: Model, suffix: str) -> list[Any]:
+    case = model.case
+    arrays = [model.weights["weight_ih" + suffix].T, model.weights["weight_hh" + suffix].T]
+    if case.cell == "gru":
+        if case.bias:
+            arrays.append(np.stack([model.weights["bias_ih" + suffix], model.weights["bias_hh" + suffix]]))
+        # PyTorch's gates are (r, z, n), and Keras's (z, r, n).
+        order = np.arange(3 * case.hidden_size).reshape(3, -1)[[1, 0, 2]].ravel()
+        return [array[:, order] for array in arrays]
+    if case.bias:
+        arrays.append(model.weights["bias_ih" + suffix] + model.weights["bias_hh" + suffix])
+    return arrays
+
+
+def recurrent_layer(model: Model, index: int, unroll: bool) -> Any:
+    case = model.case
+    rnn = (
+        keras.layers.LSTM
+        if case.cell == "lstm"
+        else keras.layers.GRU
+        if case.cell == "gru"
+        else keras.layers.SimpleRNN
+    )(
+        case.hidden_size,
+        activation="relu" if case.cell == "rnn_relu" else "tanh",
+        use_bias=case.bias,
+        return_sequences=case.returns != "state" or index < case.layers - 1,
+        return_state=case.returns != "sequence",
+        go_backwards=case.direction == "reverse",
+        zero_output_for_mask=True,
+        unroll=unroll,
+        dtype=case.dtype,
+    )
+    return keras.layers.Bidirectional(rnn, dtype=case.dtype) if case.direction == "bidirectional" else rnn
+
+
+def keras_network(model: Model, unroll: bool) -> Any:
+    """A model that takes a dict of the inputs."""
+    case = model.case
+    shapes = {name: list(array.shape) for name, array in model.example_inputs.items()}
+    if model.dynamic_axes:
+        for name, axes in model.dynamic_axes.items():
+            shapes[name] = [None if axis in axes else size for axis, size in enumerate(shapes[name])]
+    given = {
+        name: keras.Input(batch_shape=shapes[name], dtype=array.dtype.name, name=name)
+        for name, array in model.example_inputs.items()
+    }
+    y = keras.ops.transpose(given["x"], (1, 0, 2)) if case.layout == "time_major" else given["x"]
+    if case.masking == "lengths":
+        to_mask = keras.layers.Lambda(lambda pair: tf.sequence_mask(pair[0], keras.ops.shape(pair[1])[1]))
+        mask = to_mask([given["lengths"], y])
+    else:
+        mask = given["mask"] if case.masking == "mask" else None
+    states = []
+    for index in range(case.layers):
+        rnn = recurrent_layer(model, index, unroll)
+        if case.initial_state == "none":
+            results = rnn(y, mask=mask)
+        else:
+            rows = (2 * index, 2 * index + 1) if case.direction == "bidirectional" else (index,)
+            initial = [given[name + "0"][row] for row in rows for name in state_names(case)]
+            results = rnn(y, mask=mask, initial_state=initial)
+        if case.direction == "bidirectional":
+            rnn.set_weights(keras_weights(model, f"_l{index}") + keras_weights(model, f"_l{index}_reverse"))
+        else:
+            rnn.set_weights(keras_weights(model, f"_l{index}"))
+        if case.returns == "sequence":
+            y = results
+        else:
+            y = results[0]
+            states += results[1:]
+        if case.direction == "reverse":
+            y = keras.ops.flip(y, 1)  # go_backwards returns the steps in the order they were taken
+    outputs = []
+    if case.returns != "state":
+        outputs.append(keras.ops.transpose(y, (1, 0, 2)) if case.layout == "time_major" else y)
+    if case.returns != "sequence":
+        if case.cell == "lstm":
+            outputs += [keras.ops.stack(states[0::2]), keras.ops.stack(states[1::2])]
+        else:
+            outputs.append(keras.ops.stack(states))
+    return keras.Model(given, outputs)

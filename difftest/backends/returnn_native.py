@@ -1,0 +1,44 @@
+"""RETURNN's `rec` layer with its native LSTM op."""
+
+from typing import Any
+
+import difftest
+from difftest.adapter import Model, Run
+from difftest.backends.returnn_session import compile_native_lstm, reorder_gates, run_net_dict, summed_bias
+
+
+@difftest.backend(
+    name="returnn",
+    supports={
+        "direction": ["forward", "reverse", "bidirectional"],
+        "returns": ["all", "sequence", "state"],
+        "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
+        "dynamic_steps": [False, True],
+        "dynamic_batch": [False, True],
+    },
+    padding="unspecified",
+    warm_up=compile_native_lstm,
+)
+def convert(model: Model) -> Run:
+    case = model.case
+    net_dict: dict[str, Any] = {}
+    params: dict[str, Any] = {}
+    sources = ["data:x"]
+    for layer in range(case.layers):
+        if case.direction == "bidirectional":
+            directions = {f"_l{layer}": 1, f"_l{layer}_reverse": -1}
+        else:
+            directions = {f"_l{layer}": -1 if case.direction == "reverse" else 1}
+        for suffix, direction in directions.items():
+            rec = {"class": "rec", "unit": "nativelstm2", "n_out": case.hidden_size, "direction": direction}
+            if case.initial_state != "none":
+                rec["initial_state"] = {"h": f"data:h0_{len(params)}", "c": f"data:c0_{len(params)}"}
+            net_dict["lstm" + suffix] = {**rec, "from": sources}
+            params["lstm" + suffix] = {
+                "W": reorder_gates(model.weights["weight_ih" + suffix], "gifo"),
+                "W_re": reorder_gates(model.weights["weight_hh" + suffix], "gifo"),
+                "b": reorder_gates(summed_bias(model, suffix), "gifo"),
+            }
+        sources = ["lstm" + suffix for suffix in directions]
+    net_dict["output"] = {"class": "copy", "from": sources}
+    return run_net_dict(model, net_dict, params, list(params))

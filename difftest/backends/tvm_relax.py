@@ -1,0 +1,41 @@
+"""TVM's Relax importer for torch.export, with and without decomposing the graph first."""
+
+from typing import Any
+
+import tvm
+from tvm.relax.frontend.torch import from_exported_program
+
+import difftest
+from difftest.adapter import Model, Run
+from difftest.backends.torch_routes import EVERYTHING, export_program, warm_up_export
+
+
+def compile_relax(relax_module: Any) -> Run:
+    machine = tvm.relax.VirtualMachine(tvm.compile(relax_module, target="llvm"), tvm.cpu())
+    return lambda **inputs: [y.numpy() for y in machine["main"](*map(tvm.runtime.tensor, inputs.values()))]
+
+
+@difftest.backend(name="tvm", supports=EVERYTHING, warm_up=warm_up_export)
+def decomposed(model: Model) -> Run:
+    return compile_relax(from_exported_program(export_program(model)))
+
+
+# The importer refuses stacked layers, and the operators of a ReLU RNN and of a stepped cell.
+@difftest.backend(
+    name="tvm-direct",
+    supports={
+        **EVERYTHING,
+        "cell": ["lstm", "gru", "rnn_tanh"],
+        "form": ["fused"],
+        "layers": [1],
+        "masking": ["none"],
+    },
+    warm_up=warm_up_export,
+)
+def direct(model: Model) -> Run:
+    program = export_program(model)
+    try:
+        relax_module = from_exported_program(program, run_ep_decomposition=False)
+    except NotImplementedError as refusal:
+        raise difftest.Unsupported(str(refusal)) from refusal
+    return compile_relax(relax_module)
