@@ -31,8 +31,9 @@ def judge(
         # Either the first call left something behind, or the fault needs the second call's numbers.
         alone = _judge_calls(case, declaration, rerun([SECOND_CALL]), (SECOND_CALL,), refusal_fails)
         verdict = alone if alone.mismatches else dataclasses.replace(verdict, kind="state_leak")
-    log = outcome.log if verdict.failed else ""
-    return dataclasses.replace(verdict, seconds=outcome.seconds, log=log, versions=outcome.versions)
+    if verdict.failed:
+        verdict = dataclasses.replace(verdict, log=outcome.log, history=outcome.history)
+    return dataclasses.replace(verdict, seconds=outcome.seconds, versions=outcome.versions)
 
 
 def _judge_calls(
@@ -53,7 +54,7 @@ def _judge_calls(
         if not this_call.passed:
             verdict = this_call
     if fault:
-        return Verdict(FAILED, fault.kind, fault.stage, fault=fault, calls=calls[: len(outcome.results) + 1])
+        return Verdict(FAILED, fault.kind, fault.stage, fault=fault, calls=calls[: outcome.calls_made])
     return verdict
 
 

@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from difftest.case import Case
 from difftest.data import FIRST_CALL, Arrays
 from difftest.worker.outcome import Fault
 
@@ -39,6 +40,7 @@ class Verdict:
     versions: Mapping[str, str] = field(default_factory=dict)
     seconds: float = field(default=0.0, compare=False)
     log: str = field(default="", compare=False, repr=False)
+    history: tuple[Case, ...] = field(default=(), compare=False, repr=False)  # the process's earlier cases
     actual: Arrays = field(
         default_factory=dict, compare=False, repr=False
     )  # of the failing call; never stored

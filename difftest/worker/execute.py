@@ -22,7 +22,7 @@ def execute(
     backend: Backend,
     case: Case,
     calls: Sequence[str],
-    on_converted: Callable[[], None] = lambda: None,
+    on_call: Callable[[int], None] = lambda number: None,
     on_error: Callable[[BaseException], None] = lambda error: None,
 ) -> Outcome:
     """Call the converted model once per set of inputs in `calls`. A mistake in the adapter raises."""
@@ -33,8 +33,8 @@ def execute(
         if not callable(run):
             raise _mistake(backend, f"returned {_a(run)}. Return a function that runs the converted model.")
         stage = "run"
-        on_converted()
-        for which in calls:
+        for number, which in enumerate(calls):
+            on_call(number)
             outcome.results.append(_arrays(backend, case, _call(backend, run, data.inputs(case, which))))
     except Unsupported as refusal:
         outcome.declined = str(refusal) or "declined by the adapter"
@@ -48,6 +48,7 @@ def execute(
         if raised_by_difftest(error):
             raise _mistake(backend, f"could not be given {case}: {type(error).__name__}: {error}") from error
         outcome.fault = explain(error, stage)
+        outcome.calls_made = len(outcome.results) + 1
         outcome.log = "".join(traceback.format_exception(error))
         on_error(error)
     outcome.seconds = time.perf_counter() - started

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
+from difftest.case import Case
 from difftest.data import Array
 
 
@@ -25,7 +26,9 @@ class Fault:
 class Outcome:
     results: list[list[Array]] = field(default_factory=list)  # the outputs of each call that returned
     fault: Fault | None = None
+    calls_made: int = 1  # up to and including the one with the fault
     declined: str | None = None  # the reason given with `Unsupported`
     seconds: float = 0.0
     log: str = ""
     versions: dict[str, str] = field(default_factory=dict)
+    history: tuple[Case, ...] = ()  # what the same process ran before

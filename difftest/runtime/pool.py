@@ -1,0 +1,159 @@
+"""`Pool`: shares the cores between backends by time spent, and bounds the number of live workers."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+import psutil
+
+from difftest.runtime.target import Limits, Target
+from difftest.runtime.worker import Stopped, Worker
+
+_MEMORY_PER_WORKER = 2 * 2**30  # a library's imports, plus the growth at which a worker is replaced
+_MOST_DEFAULT_WORKERS = 16
+# A case or warm-up that takes longer no longer keeps other backends from their turn.
+_PATIENCE_SECONDS = 3.0
+# A reduction asks again within this time. Keeping its turn saves it from queueing behind slow cases.
+_HOLD_SECONDS = 0.05
+_WORTH_A_SECOND_WORKER_SECONDS = 1.0
+
+
+def default_workers() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(cores, _MOST_DEFAULT_WORKERS, psutil.virtual_memory().available // _MEMORY_PER_WORKER))
+
+
+@dataclass(eq=False)
+class Account:
+    """One backend's workers and its use of the pool."""
+
+    target: Target
+    deadline: float = math.inf  # on the monotonic clock; its work stops there
+    active: bool = True  # whether it still expects a share of the cores
+    spent: float = 0.0
+    spent_on_cases: float = 0.0
+    idle: list[Worker] = field(default_factory=list)
+    leases: list[float] = field(default_factory=list)  # when each began
+    released: float = 0.0
+
+
+@dataclass(eq=False)
+class _Request:
+    account: Account
+    urgent: bool
+    number: int
+
+
+class Pool:
+    def __init__(self, workers: int, limits: Limits) -> None:
+        self.workers = workers
+        self.limits = limits
+        self.most_alive = 2 * workers + 2
+        self._accounts: list[Account] = []
+        self._waiting: list[_Request] = []
+        self._numbers = itertools.count()
+        self._changed = threading.Condition()
+        self.stopped = False
+
+    def __enter__(self) -> Pool:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.stopped = True
+        with self._changed:
+            self._changed.notify_all()
+            self._changed.wait_for(lambda: not any(account.leases for account in self._accounts), timeout=5)
+            for account in self._accounts:
+                while account.idle:
+                    account.idle.pop().close()
+
+    def open_account(self, target: Target) -> Account:
+        with self._changed:
+            # A latecomer starts level with the others, or it would have the cores to itself for a while.
+            level = min((account.spent for account in self._accounts if account.active), default=0.0)
+            self._accounts.append(Account(target, spent=level))
+            return self._accounts[-1]
+
+    def should_stop(self, account: Account) -> bool:
+        return self.stopped or time.monotonic() > account.deadline
+
+    @contextmanager
+    def lease(self, account: Account, urgent: bool = False, fresh: bool = False) -> Iterator[Worker]:
+        """Wait for this backend's turn and lend a worker; with `fresh`, one that has run nothing yet."""
+        worker, began = self._acquire(_Request(account, urgent, next(self._numbers)))
+        ready = None
+        try:
+            if worker and (not worker.usable or (fresh and worker.history)):
+                worker.close()
+                worker = None
+            worker = worker or Worker(account.target, self.limits, lambda: self.should_stop(account))
+            ready = time.monotonic()
+            yield worker
+        finally:
+            with self._changed:
+                account.released = time.monotonic()
+                account.leases.remove(began)
+                account.spent += account.released - began
+                account.spent_on_cases += account.released - (ready or account.released)
+                if worker and worker.usable and not self.stopped:
+                    account.idle.append(worker)
+                elif worker:
+                    worker.close()
+                self._changed.notify_all()
+
+    def _acquire(self, request: _Request) -> tuple[Worker | None, float]:
+        account = request.account
+        with self._changed:
+            self._waiting.append(request)
+            try:
+                while not self.should_stop(account) and self._next_in_line() is not request:
+                    self._changed.wait(_HOLD_SECONDS)
+            finally:
+                self._waiting.remove(request)
+            if self.should_stop(account):
+                raise Stopped
+            if not account.idle and self._alive() >= self.most_alive:
+                holders = (other for other in self._accounts if other.idle)
+                min(holders, key=lambda other: (other.active, -len(other.idle), other.released)).idle.pop(
+                    0
+                ).close()
+            account.leases.append(time.monotonic())
+            if self._next_in_line():
+                self._changed.notify_all()
+            return account.idle.pop() if account.idle else None, account.leases[-1]
+
+    def _alive(self) -> int:
+        return sum(len(account.idle) + len(account.leases) for account in self._accounts)
+
+    def _next_in_line(self) -> _Request | None:
+        now = time.monotonic()
+        line = sorted(
+            self._waiting, key=lambda request: (request.account.spent, not request.urgent, request.number)
+        )
+        return next((request for request in line if self._may_start(request, now)), None)
+
+    def _may_start(self, request: _Request, now: float) -> bool:
+        account = request.account
+        others = [other for other in self._accounts if other is not account]
+        share = math.ceil(self.workers / (1 + sum(other.active for other in others)))
+        if (
+            len(account.leases) >= share
+            or sum(len(other.leases) for other in self._accounts) >= self.most_alive
+        ):
+            return False
+        if account.leases and not account.idle:
+            too_early = account.spent_on_cases < _WORTH_A_SECOND_WORKER_SECONDS
+            if request.urgent or too_early or self._alive() >= self.most_alive:
+                return False
+        busy = len(account.leases)
+        for other in others:
+            held = other.active and other.spent < account.spent and now - other.released < _HOLD_SECONDS
+            busy += max(held, sum(now - began < _PATIENCE_SECONDS for began in other.leases))
+        return busy < self.workers

@@ -1,0 +1,86 @@
+"""`Runner`: verdicts for one backend, from the workers of a pool."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from difftest.case import Case
+from difftest.conditions import Condition, phrase
+from difftest.judge import BOTH_CALLS, judge
+from difftest.runtime.pool import Pool
+from difftest.runtime.target import Target
+from difftest.runtime.worker import Worker
+from difftest.verdict import UNSUPPORTED, Verdict
+from difftest.worker.outcome import Outcome
+
+# An adapter may import or compile things during a worker's first case. This is the extra time for that,
+# until a first case has shown how much is needed.
+_FIRST_CASE_SECONDS = 15.0
+
+
+class Runner:
+    """Safe to call from several threads. Its methods raise `Stopped` once the account's time is up."""
+
+    def __init__(self, pool: Pool, target: Target) -> None:
+        self.pool = pool
+        self.target = target
+        self.account = pool.open_account(target)
+        self._required: tuple[Condition, ...] = ()
+        self._first_case_seconds = _FIRST_CASE_SECONDS
+
+    def start(self) -> Runner:
+        """Warm up one worker, and learn what the backend declares."""
+        with self.pool.lease(self.account, urgent=True) as worker:
+            self.declaration = worker.declaration
+            self.versions = worker.versions
+        self.name = self.declaration.name
+        self.space = self.declaration.space
+        return self
+
+    def require(self, conditions: Sequence[Condition]) -> None:
+        """Test the cases that meet `conditions` whatever `supports` says, and take no refusal of them."""
+        self._required = tuple(conditions)
+        self.space = self.declaration.space.overridden(conditions)
+
+    def admits(self, case: Case) -> bool:
+        return self.declaration.space.admits(case) or self.space.admits(case)
+
+    def verdict(self, case: Case, urgent: bool = True) -> Verdict:
+        """Judge `case` in a worker that may have run others before."""
+        return self._judge([case], urgent, fresh=False)
+
+    def fresh_verdict(self, cases: Sequence[Case]) -> Verdict:
+        """Run `cases` in order in a new process, and judge the last."""
+        return self._judge(cases, urgent=True, fresh=True)
+
+    def _judge(self, cases: Sequence[Case], urgent: bool, fresh: bool) -> Verdict:
+        *earlier, case = (self.space.normalized(case) for case in cases)
+        if not self.admits(case):
+            reason = f"it supports only {phrase(self.space.violations(case))}"
+            return Verdict(UNSUPPORTED, reason=reason, versions=self.versions)
+
+        def run(calls: Sequence[str], urgent: bool = True) -> Outcome:
+            with self.pool.lease(self.account, urgent, fresh) as worker:
+                for other in earlier:
+                    self._run(worker, other, BOTH_CALLS)
+                    if worker.dead:
+                        return Outcome(declined="an earlier case of the sequence ended the process")
+                outcome = self._run(worker, case, calls)
+            self.versions = outcome.versions
+            return outcome
+
+        refusal_fails = bool(self._required) and self.space.meets(case, self._required)
+        return judge(case, self.declaration, run(BOTH_CALLS, urgent), run, refusal_fails)
+
+    def _run(self, worker: Worker, case: Case, calls: Sequence[str]) -> Outcome:
+        if worker.history:
+            return worker.run(case, calls)
+        outcome = worker.run(case, calls, extra_seconds=self._first_case_seconds)
+        if worker.dead:
+            if outcome.seconds > self.pool.limits.seconds_for(case):
+                self._first_case_seconds /= 2  # or a backend that always hangs would get it every time
+            return outcome
+        if outcome.declined is None:
+            self._first_case_seconds = min(self._first_case_seconds, 2 * outcome.seconds)
+        # Whether that was warm-up or a slow case shows on a second go.
+        return worker.run(case, calls) if outcome.seconds > self.pool.limits.seconds_for(case) else outcome

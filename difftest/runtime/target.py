@@ -1,0 +1,57 @@
+"""What a worker runs, where, and within which limits."""
+
+from __future__ import annotations
+
+import os
+import site
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import platformdirs
+
+from difftest.case import Case, unrolled_cells
+from difftest.environments.environment import Environment
+
+# Converters that unroll take time in proportion to the cell steps, and that is no bug.
+BASE_TIMEOUT = 30.0
+TIMEOUT_PER_CELL = 1.0
+
+_NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+
+
+@dataclass(frozen=True)
+class Limits:
+    timeout: float | None = None  # seconds per case; by default it grows with the case
+    warm_up_timeout: float = 600.0
+    memory: int = 4 * 2**30  # bytes that one case may add to its worker
+
+    def seconds_for(self, case: Case) -> float:
+        return self.timeout or BASE_TIMEOUT + TIMEOUT_PER_CELL * unrolled_cells(case)
+
+
+@dataclass(frozen=True)
+class Target:
+    spec: str  # the backend, as the user names it
+    environment: Environment = field(default_factory=Environment)
+    paths: tuple[str, ...] = ()  # more folders to import from, behind the overlays
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("DIFFTEST_CACHE_DIR") or platformdirs.user_cache_dir("difftest"))
+
+
+def worker_variables(environment: Environment) -> dict[str, str]:
+    """The environment variables of a process that runs a converter."""
+    defaults = {
+        "OMP_NUM_THREADS": "1",  # cases are tiny, and workers already fill the cores
+        "OPENBLAS_NUM_THREADS": "1",
+        "PYTHONHASHSEED": "0",  # a converter that iterates over a set then does the same each time
+        "RETURNN_CACHE_DIR": str(cache_folder() / "returnn"),
+    }
+    variables = {**defaults, **os.environ, **_NO_TELEMETRY, "PYTHONUNBUFFERED": "1"}
+    if environment.name is not None:
+        variables.pop("PYTHONHOME", None)
+        paths = variables.pop("PYTHONPATH", "").split(os.pathsep)
+        if kept := [path for path in paths if path and path not in site.getsitepackages()]:
+            variables["PYTHONPATH"] = os.pathsep.join(kept)
+    return variables

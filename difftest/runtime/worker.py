@@ -1,0 +1,181 @@
+"""`Worker`: the coordinator's handle on one process that runs one backend. Whatever it does is an outcome."""
+
+from __future__ import annotations
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from multiprocessing.connection import wait
+from typing import Any
+
+import psutil
+
+from difftest.adapter import Declaration
+from difftest.backends import BUILT_IN
+from difftest.case import Case
+from difftest.data import Array
+from difftest.errors import BackendError
+from difftest.runtime.child import Child
+from difftest.runtime.meter import Meter
+from difftest.runtime.target import Limits, Target, worker_variables
+from difftest.worker.causes import portable_path
+from difftest.worker.outcome import Fault, Outcome
+from difftest.worker.protocol import Message, receive, send
+
+_SAMPLE_SECONDS = 0.05
+FLOOD_BYTES = 2**30  # a case that prints this much is stopped
+_CHATTY_BYTES = 2**22  # one that times out having printed this much was stuck printing
+# A worker is replaced before a leak matters, and while its history is still short enough to replay.
+_RECYCLE_GROWTH_BYTES = 2**30
+_RECYCLE_CASES = 2000
+_CRASH_FRAME = re.compile(r'most recent call first\):\n\s+File "(.+)", line (\d+) in (.+)')
+
+
+class Stopped(Exception):
+    """The run is over, or this backend's share of it."""
+
+
+class _Ended(Exception):
+    def __init__(self, kind: str, message: str, how: str = "") -> None:
+        self.kind, self.message, self.how = kind, message, how
+
+
+class Worker:
+    def __init__(
+        self, target: Target, limits: Limits, should_stop: Callable[[], bool] = lambda: False
+    ) -> None:
+        """Start the process and wait until it is warm. Raises BackendError if it cannot get there."""
+        self._limits = limits
+        self._should_stop = should_stop
+        self.history: list[Case] = []
+        environment = target.environment
+        own_folder = [] if target.spec in BUILT_IN else [os.getcwd()]
+        overlaid = [re.split("==|@", request)[0].replace("-", "_") for request in environment.requests]
+        self._child = Child(
+            environment.python,
+            "difftest.worker.serve",
+            {"spec": target.spec, "overlaid": overlaid},
+            worker_variables(environment),
+            first_paths=[*environment.overlays, *target.paths, *own_folder],
+        )
+        try:
+            ready, _ = self._next_message(
+                Meter(self._child.process.pid), limits.warm_up_timeout, 2 * limits.memory
+            )
+        except _Ended as ended:
+            last_words = "\n".join(self._child.take_output().splitlines()[-6:])
+            self.close()
+            remedy = " Raise --warm-up-timeout if it needs longer." if ended.kind == "timeout" else ""
+            raise BackendError(
+                f"{target.spec} did not start. {ended.message}{remedy}\n{last_words}".strip()
+            ) from None
+        self.declaration = Declaration.from_dict(ready["declaration"])
+        self.versions: dict[str, str] = ready["versions"]
+        self._memory = self._warm_memory = self._resident()
+        self._child.take_output()
+
+    @property
+    def dead(self) -> bool:
+        return self._child.closed or self._child.process.poll() is not None
+
+    @property
+    def usable(self) -> bool:
+        worn = len(self.history) >= _RECYCLE_CASES or self._memory - self._warm_memory > _RECYCLE_GROWTH_BYTES
+        return not (self.dead or worn)
+
+    def close(self) -> None:
+        self._child.close()
+
+    def run(self, case: Case, calls: Sequence[str], extra_seconds: float = 0.0) -> Outcome:
+        outcome = Outcome(history=tuple(self.history))
+        self.history.append(case)
+        meter, begun = Meter(self._child.process.pid), 0
+        seconds, memory = self._limits.seconds_for(case) + extra_seconds, self._memory + self._limits.memory
+        try:
+            self._send({"case": case.to_dict(), "calls": list(calls)})
+            while (reply := self._next_message(meter, seconds, memory))[0]["type"] == "call":
+                begun += 1
+        except _Ended as ended:
+            outcome.log = self._child.take_output()
+            self.close()
+            outcome.fault = self._fault(ended, case, "run" if begun else "convert", outcome.log)
+            outcome.calls_made = max(1, begun)
+        else:
+            self._read_outcome(outcome, *reply)
+        outcome.seconds, outcome.versions = meter.seconds, self.versions
+        return outcome
+
+    def _read_outcome(self, outcome: Outcome, message: Message, arrays: list[Array]) -> None:
+        remaining = iter(arrays)
+        outcome.results = [[next(remaining) for _ in range(count)] for count in message["counts"]]
+        outcome.fault = message["fault"] and Fault(**message["fault"])
+        outcome.calls_made, outcome.declined = message["calls_made"], message["declined"]
+        outcome.log = self._child.take_output() + message["log"]
+        self.versions, self._memory = message["versions"], self._resident()
+        if outcome.fault and outcome.fault.kind == "memory":
+            self.close()
+
+    def _fault(self, ended: _Ended, case: Case, stage: str, log: str) -> Fault:
+        if ended.kind == "timeout":
+            return Fault("timeout", stage, f"It did not finish within {self._limits.seconds_for(case):g} s.")
+        if ended.kind == "crash" and (frame := _CRASH_FRAME.search(log)):
+            location = f"{portable_path(frame[1])}:{frame[2]}"
+            return Fault("crash", stage, ended.message, ended.how, frame[3], location)
+        return Fault(ended.kind, stage, ended.message, ended.how)
+
+    def _resident(self) -> int:
+        try:
+            return int(psutil.Process(self._child.process.pid).memory_info().rss)
+        except psutil.Error:
+            return 0
+
+    def _send(self, message: Message) -> None:
+        try:
+            send(self._child.connection, message)
+        except OSError:
+            raise self._death() from None
+
+    def _death(self) -> _Ended:
+        how = self._child.cause_of_death()
+        return _Ended("crash", f"The process ended with {how}.", how)
+
+    def _next_message(self, meter: Meter, seconds: float, memory: int) -> tuple[Message, list[Array]]:
+        child = self._child
+        while True:
+            sources: list[Any] = (
+                [child.connection] if child.output_ended else [child.connection, child.output_pipe]
+            )
+            ready = wait(sources, _SAMPLE_SECONDS)
+            if child.connection in ready:
+                return self._receive()
+            if ready:
+                child.drain()
+            if meter.age >= _SAMPLE_SECONDS:
+                meter.sample()
+                self._enforce_limits(meter, seconds, memory)
+
+    def _receive(self) -> tuple[Message, list[Array]]:
+        try:
+            message, arrays = receive(self._child.connection)
+        except (EOFError, OSError):
+            raise self._death() from None
+        if message["type"] == "error":
+            self.close()
+            raise BackendError(message["message"])
+        return message, arrays
+
+    def _enforce_limits(self, meter: Meter, seconds: float, memory: int) -> None:
+        child = self._child
+        if self._should_stop():
+            self.close()
+            raise Stopped
+        # A forked child of the converter may keep the pipe open after the worker itself has died.
+        if child.process.poll() is not None and not child.connection.poll():
+            raise self._death()
+        if meter.memory > memory:
+            raise _Ended("memory", f"It took more than {self._limits.memory / 2**30:.3g} GB of memory.")
+        overdue = meter.seconds > seconds
+        if child.output_bytes > (_CHATTY_BYTES if overdue else FLOOD_BYTES):
+            raise _Ended("flood", "It kept printing until it was stopped.")
+        if overdue:
+            raise _Ended("timeout", f"It was not ready within {seconds:g} s.")

@@ -1,0 +1,90 @@
+"""Which release or commit of each library this process has really imported."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import inspect
+import platform
+import subprocess
+import sys
+from importlib import metadata
+from pathlib import Path
+from types import ModuleType
+
+from difftest.adapter import Backend
+from difftest.backends import BUILT_IN
+
+
+class VersionRecorder:
+    """Call it for the versions so far; an adapter may import its library only during a case."""
+
+    def __init__(self, spec: str, backend: Backend, overlaid: list[str]) -> None:
+        named = BUILT_IN[spec].modules if spec in BUILT_IN else (*_imports_of(backend), "torch")
+        packages = dict.fromkeys(name.partition(".")[0] for name in (*named, *overlaid, "numpy"))
+        self._waiting = [
+            name for name in packages if name not in sys.stdlib_module_names and name != "difftest"
+        ]
+        self._versions: dict[str, str] = {}
+
+    def __call__(self) -> dict[str, str]:
+        for name in [name for name in self._waiting if sys.modules.get(name)]:
+            self._waiting.remove(name)
+            self._versions.update(_identify(sys.modules[name]))
+        return {**self._versions, "python": platform.python_version()}
+
+
+def _imports_of(backend: Backend) -> list[str]:
+    try:
+        tree = ast.parse(inspect.getsource(sys.modules[backend.convert.__module__]))
+    except (AttributeError, KeyError, OSError, TypeError):
+        return []
+    names = []
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            names.append(node.module)
+    return [name for name in names if name.partition(".")[0] not in ("pytest", "hypothesis")]
+
+
+def _identify(module: ModuleType) -> dict[str, str]:
+    """Go by where the module was loaded from: metadata found by name may be a shadowed copy's."""
+    if not getattr(module, "__file__", None):
+        return {}
+    file = Path(str(module.__file__))
+    root = file.parent.parent if file.stem == "__init__" else file.parent
+    commit = _commit(file)
+    distribution = None if commit else _distribution(root, file.relative_to(root).as_posix(), module.__name__)
+    if distribution:
+        return {distribution.metadata["Name"]: distribution.version}
+    version = getattr(module, "__version__", "")
+    parts = [version if isinstance(version, str) else "", commit]
+    return {module.__name__: " ".join(filter(None, parts))} if any(parts) else {}
+
+
+def _distribution(root: Path, relative_file: str, name: str) -> metadata.Distribution | None:
+    for distribution in metadata.distributions(path=[str(root)]):
+        record = distribution.read_text("RECORD")
+        if record is None:
+            if name in (distribution.read_text("top_level.txt") or "").split():
+                return distribution
+        elif f"\n{relative_file}," in "\n" + record:
+            return distribution
+    return None
+
+
+def _commit(file: Path) -> str:
+    """The commit of the checkout that tracks `file`, if there is one."""
+    if "site-packages" in file.parts:
+        return ""
+
+    def git(*arguments: str) -> str:
+        command = ["git", "--no-optional-locks", "-C", str(file.parent), *arguments]
+        return subprocess.run(command, capture_output=True, text=True, check=True, timeout=30).stdout.strip()
+
+    with contextlib.suppress(OSError, subprocess.SubprocessError):
+        git("ls-files", "--error-unmatch", file.name)
+        dirty = ", dirty" if git("status", "--porcelain", "--untracked-files=no") else ""
+        return f"(commit {git('rev-parse', '--short=12', 'HEAD')}{dirty})"
+    return ""

@@ -1,0 +1,47 @@
+"""Helpers that several test files use."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+from difftest.environments.choose import choose_environment
+from difftest.runtime.pool import Pool
+from difftest.runtime.runner import Runner
+from difftest.runtime.target import Limits, Target
+
+ROOT = Path(__file__).parent.parent
+
+
+def verdicts(backend, cases, env=None, overlays=(), limits=None):
+    """The verdicts of `cases`, in order, from one worker. `overlays` are --with arguments."""
+    environment = choose_environment(backend, env, list(overlays), {}, print)
+    with Pool(1, limits or Limits()) as pool:
+        runner = Runner(pool, Target(backend, environment)).start()
+        return [runner.verdict(case) for case in cases]
+
+
+def difftest_command(*arguments):
+    return [sys.executable, "-m", "difftest", *map(str, arguments)]
+
+
+def difftest(*arguments, cwd, variables=None, timeout=3000):
+    """Run the command line as a user would."""
+    return subprocess.run(
+        difftest_command(*arguments),
+        cwd=cwd,
+        env={**os.environ, **(variables or {})},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+    )
+
+
+def difftest_json(*arguments, cwd, **keywords):
+    """The finished process, and what it wrote to --json."""
+    path = Path(cwd, "result.json")
+    path.unlink(missing_ok=True)
+    process = difftest(*arguments, "--json", path, cwd=cwd, **keywords)
+    assert path.exists(), process.stdout + process.stderr
+    return process, json.loads(path.read_text())
