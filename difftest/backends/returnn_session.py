@@ -1,6 +1,9 @@
 """What RETURNN's TensorFlow routes share: its set-up, its weight layout and running a net dict."""
 
+import contextlib
 import fcntl
+import hashlib
+import importlib
 import os
 from pathlib import Path
 from typing import Any
@@ -11,9 +14,16 @@ import numpy as np
 import tensorflow as tf
 from returnn.config import Config
 from returnn.tf.network import TFNetwork
+from returnn.tf.util.basic import OpCodeCompiler
 
 from difftest.adapter import Model, Run
 from difftest.case import direction_count
+
+
+def use_cpp14_in_old_releases() -> None:
+    """Releases before 2022 always compile ops as C++11, and the headers of TensorFlow 2.7 need C++14."""
+    if not hasattr(OpCodeCompiler, "_extra_common_opts"):
+        OpCodeCompiler._transform_compiler_opts = lambda self, options: [*options, "-std=c++14"]
 
 
 def compile_native_lstm() -> None:
@@ -21,10 +31,16 @@ def compile_native_lstm() -> None:
 
     RETURNN's own lock is a file that outlives a killed process and then blocks others for an hour.
     """
-    from returnn.native_op import NativeLstm2
-    from returnn.tf.native_op import make_op
+    from returnn import native_op
+    from returnn.tf.native_op import OpMaker, make_op
     from returnn.util.basic import get_cache_dir
 
+    use_cpp14_in_old_releases()
+    support = Path(native_op.__file__).with_suffix(".cpp")
+    if b"HAVE_CUSTOM_BLAS" not in support.read_bytes():
+        # Older releases link a BLAS that the process has loaded. NumPy's wheels export none; PyTorch's do.
+        with contextlib.suppress(ImportError):
+            importlib.import_module("torch")
     cache = Path(get_cache_dir())
     cache.mkdir(parents=True, exist_ok=True)
     unfinished = cache / "difftest.compiling"
@@ -35,8 +51,18 @@ def compile_native_lstm() -> None:
             for stale in cache.glob("returnn_tf_cache/ops/*NativeLstm2/*/lock_file"):
                 stale.unlink(missing_ok=True)
         unfinished.touch()
-        make_op(NativeLstm2)
+        OpMaker.support_native_op_cpp_filename = str(_stored_by_content(support, cache))
+        make_op(native_op.NativeLstm2)
         unfinished.unlink()
+
+
+def _stored_by_content(source: Path, cache: Path) -> Path:
+    """RETURNN keys its cache by this file's path, so each step of a bisection would compile anew."""
+    code = source.read_bytes()
+    copy = cache / f"{source.stem}-{hashlib.sha256(code).hexdigest()[:12]}{source.suffix}"
+    if not copy.exists() or copy.read_bytes() != code:
+        copy.write_bytes(code)
+    return copy
 
 
 def reorder_gates(array: Any, order: str) -> Any:

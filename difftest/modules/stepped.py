@@ -57,7 +57,7 @@ def _norm(case: Case, operand: str, name: str, size: int) -> str:
     return f"torch.nn.functional.layer_norm({operand}, [{size}], self.ln_weight_{name}{shift})"
 
 
-def _step(case: Case, cell: str, operand: str, tag: str = "") -> list[str]:
+def step_lines(case: Case, cell: str, operand: str, tag: str = "") -> list[str]:
     """Advance the states named h<tag> and c<tag>; a masked step keeps them."""
     states = [name + tag for name in state_names(case)]
     call = f"{cell}({operand}, {', '.join(states)})"
@@ -69,28 +69,29 @@ def _step(case: Case, cell: str, operand: str, tag: str = "") -> list[str]:
     ]
 
 
-def _output(case: Case, name: str) -> str:
+def step_output(case: Case, name: str) -> str:
     return name if case.masking == "none" else f"torch.where(live[t], {name}, torch.zeros_like({name}))"
 
 
+def time_loop(backward: bool) -> list[str]:
+    # The range counts up in both directions, since not every importer of TorchScript takes a descending one.
+    if backward:
+        return ["for done in range(x.size(0)):", "    t = x.size(0) - 1 - done"]
+    return ["for t in range(x.size(0)):"]
+
+
 def _layer(case: Case, backward: bool) -> str:
-    states, output = state_names(case), _output(case, "h")
+    states, output = state_names(case), step_output(case, "h")
     result = "torch.stack(outputs)"
     if case.form == "loop_append":
         collect = f"outputs.append({output})"
         result += ".flip(0)" if backward else ""
     else:
         collect = f"outputs = [{output}] + outputs" if backward else f"outputs += [{output}]"
-    # The range counts up in both directions, since not every importer of TorchScript takes a descending one.
-    loop = (
-        ["for done in range(x.size(0)):", "    t = x.size(0) - 1 - done"]
-        if backward
-        else ["for t in range(x.size(0)):"]
-    )
     lines = [
         _EMPTY_LIST,
-        *loop,
-        *indented([*_step(case, "self.cell", "x[t]"), collect]),
+        *time_loop(backward),
+        *indented([*step_lines(case, "self.cell", "x[t]"), collect]),
         f"return {result}, {', '.join(states)}",
     ]
     arguments = ["x", *([] if case.masking == "none" else ["live"]), *states]
@@ -108,7 +109,8 @@ def _initial(case: Case, state: str, index: int) -> str:
     return f"{state}0[{index}]" + (".unsqueeze(0)" if case.layout == "unbatched" else "")
 
 
-def _net(case: Case) -> str:
+def prologue(case: Case) -> list[str]:
+    """Makes `x` time-major, and defines `live` if the case is masked."""
     lines = {"batch_first": ["x = x.transpose(0, 1)"], "unbatched": ["x = x.unsqueeze(1)"]}.get(
         case.layout, []
     )
@@ -116,6 +118,11 @@ def _net(case: Case) -> str:
         lines.append("live = mask.t().unsqueeze(2)")
     elif case.masking == "lengths":
         lines.append("live = (torch.arange(x.size(0)).unsqueeze(1) < lengths).unsqueeze(2)")
+    return lines
+
+
+def _net(case: Case) -> str:
+    lines = prologue(case)
     if case.initial_state == "none":
         lines += [f"zero_{state} = {_zeros(case, state_size(case, state))}" for state in state_names(case)]
     tags = [suffix for layer in range(case.layers) for suffix in suffixes(case, layer)]
@@ -152,7 +159,7 @@ def _decoder(case: Case, tags: list[str]) -> tuple[list[str], list[str]]:
     init = ["weights = dict(weights)", *init, *(f'self.{tag[1:]} = Cell(weights, "{tag}")' for tag in tags)]
     step, z = [], "o"
     for tag in tags:
-        step += _step(case, f"self.{tag[1:]}", f"torch.mm({z}, self.weight_p{tag})", tag)
+        step += step_lines(case, f"self.{tag[1:]}", f"torch.mm({z}, self.weight_p{tag})", tag)
         z = "h" + tag
     readout = f"torch.mm(torch.cat([{z}, x[t]], 1), self.weight_r)"
     step.append(f"o = {readout}" if case.masking == "none" else f"o = torch.where(live[t], {readout}, o)")
@@ -165,7 +172,7 @@ def _decoder(case: Case, tags: list[str]) -> tuple[list[str], list[str]]:
         f"o = {_zeros(case, case.hidden_size)}",
         _EMPTY_LIST,
         "for t in range(x.size(0)):",
-        *indented([*step, f"outputs += [{_output(case, 'o')}]"]),
+        *indented([*step, f"outputs += [{step_output(case, 'o')}]"]),
         "y = torch.stack(outputs)",
     ]
     return init, lines
