@@ -19,10 +19,20 @@ from difftest.errors import DifftestError
 
 _ERROR_LINES = 6
 _LINE_WIDTH = 300
+_CHATTER = ("[notice]", "WARNING: pip index", "note: ", "hint: ")
 
 
 class InstallError(DifftestError):
     """pip or uv failed."""
+
+    def __init__(self, what: str, output: str) -> None:
+        lines = [line.strip()[:_LINE_WIDTH] for line in output.splitlines()]
+        lines = [line for line in lines if line and not line.startswith(_CHATTER)]
+        # In a failed build, the exception of the build script says more than the installer's last words.
+        causes = [line for line in lines if re.match(r"\w+Error: ", line)]
+        self.reason = (causes or lines or ["the installer gave no reason"])[-1]
+        detail = "".join(f"\n  {line}" for line in dict.fromkeys([*causes[-1:], *lines[-_ERROR_LINES:]]))
+        super().__init__(f"Cannot {what}:{detail}\nCheck the name, the version and your index settings.")
 
 
 def make_virtualenv(folder: Path, version: str, notify: Notify) -> None:
@@ -92,8 +102,5 @@ def _run(command: Sequence[str], what: str) -> str:
         command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
     )
     if done.returncode:
-        lines = [line.strip()[:_LINE_WIDTH] for line in (done.stderr or done.stdout).splitlines()]
-        lines = [line for line in lines if line and not line.startswith(("[notice]", "WARNING: pip index"))]
-        detail = "".join(f"\n  {line}" for line in lines[-_ERROR_LINES:])
-        raise InstallError(f"Cannot {what}:{detail}\nCheck the name, the version and your index settings.")
+        raise InstallError(what, done.stderr or done.stdout)
     return done.stdout

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+import venv
+from pathlib import Path
+
+import pytest
+
+from difftest.environments import side
+from difftest.environments.choose import availability, choose_environment
+from difftest.environments.environment import Environment
+from difftest.environments.pythons import python_in
+from difftest.environments.recipes import LEGACY, RELAY
+from difftest.errors import DifftestError
+from tests.environments.toy import write_package
+from tests.support import ROOT
+
+pytestmark = pytest.mark.usefixtures("index")
+
+
+def choose(spec, name=None, requests=(), interpreters=None):
+    return choose_environment(spec, name, requests, interpreters or {}, print)
+
+
+def pretend_created(recipe):
+    python = python_in(side.location(recipe))
+    python.parent.mkdir(parents=True)
+    python.symlink_to(sys.executable)
+
+
+def test_an_ordinary_backend_runs_here():
+    assert choose("torch") == choose("mine.py:convert") == Environment()
+
+
+@pytest.mark.parametrize(
+    ("spec", "name", "needed"),
+    [("pytorch-to-returnn", None, "legacy"), ("tvm-relay", None, "relay"), ("tvm-relay", "legacy", "relay")],
+)
+def test_a_missing_environment_is_not_installed_unasked(tmp_path, spec, name, needed):
+    with pytest.raises(DifftestError, match=f"Run `difftest env create {needed}`"):
+        choose(spec, name)
+    assert availability(spec, {}) == (False, f"difftest env create {needed}")
+    assert not (tmp_path / "cache").exists()
+
+
+def test_the_fork_is_named_unless_it_is_replaced(tmp_path):
+    pretend_created(LEGACY)
+    pretend_created(RELAY)
+    assert availability("tvm-relay", {}) == (True, "the relay environment")
+    assert "third party's fork" in choose("tvm-relay").note
+    assert choose("tvm-relay", "legacy") == choose("tvm-relay")
+    assert choose("pytorch-to-returnn").note == ""
+    write_package(tmp_path / "python", name="tvm")
+    write_package(tmp_path / "python", name="toyconv")
+    assert choose("tvm-relay", requests=[f"apache-tvm@{tmp_path}"]).note == ""
+    (tmp_path / "python/tvm/__init__.py").unlink()
+    assert "fork" in choose("tvm-relay", requests=[f"toyconv@{tmp_path}"]).note
+
+
+def test_a_build_with_relay_here_is_used_without_importing_it(tmp_path):
+    write_package(tmp_path, "raise SystemExit('imported')", name="tvm")
+    write_package(tmp_path / "tvm", name="relay")
+    script = (
+        f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
+        "from difftest.environments.choose import *\n"
+        "print(availability('tvm-relay', {}), choose_environment('tvm-relay', None, [], {}, print).name)"
+    )
+    output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
+    assert output == "(True, 'this environment') None\n"
+
+
+def test_own_interpreters_by_path_folder_or_name():
+    assert choose("torch", sys.executable).python == sys.executable
+    assert Path(choose("torch", sys.prefix).python).parent == Path(sys.executable).parent
+    own = choose("tvm-relay", interpreters={"relay": sys.executable})
+    assert own == Environment(sys.executable, "relay")
+
+
+def test_unusable_interpreters(tmp_path):
+    with pytest.raises(DifftestError, match="Did you mean 'legacy'"):
+        choose("torch", "legcy")
+    with pytest.raises(DifftestError, match=r"\(the environment mine\) is no Python that runs"):
+        choose("torch", "mine", interpreters={"mine": str(tmp_path / "gone")})
+    venv.create(tmp_path / "empty", symlinks=True)
+    with pytest.raises(DifftestError, match="pip install numpy"):
+        choose("torch", str(tmp_path / "empty"))
