@@ -12,17 +12,17 @@ def convert(model: Model) -> Run:
     network = keras_network(model, unroll=False)
     if model.options["graph"]:
         network = tf.function(network)
-    return lambda **inputs: network(inputs)
+    return lambda **inputs: network(list(inputs.values()))
 
 
 # Keras refuses to unroll an unknown number of steps.
 @difftest.backend(name="keras-unrolled", supports={**KERAS_FEATURES, "dynamic_steps": [False]})
 def unrolled(model: Model) -> Run:
     network = keras_network(model, unroll=True)
-    return lambda **inputs: network(inputs)
+    return lambda **inputs: network(list(inputs.values()))
 
 
 @difftest.backend(name="keras-xla", supports=KERAS_FEATURES)
 def xla(model: Model) -> Run:
     compiled = tf.function(keras_network(model, unroll=False), jit_compile=True)
-    return lambda **inputs: compiled(inputs)
+    return lambda **inputs: compiled(list(inputs.values()))

@@ -61,7 +61,6 @@ def recurrent_layer(model: Model, index: int, unroll: bool) -> Any:
 
 
 def keras_network(model: Model, unroll: bool) -> Any:
-    """A model that takes a dict of the inputs."""
     case = model.case
     shapes = {name: list(array.shape) for name, array in model.example_inputs.items()}
     if model.dynamic_axes:
@@ -105,4 +104,4 @@ def keras_network(model: Model, unroll: bool) -> Any:
             outputs += [keras.ops.stack(states[0::2]), keras.ops.stack(states[1::2])]
         else:
             outputs.append(keras.ops.stack(states))
-    return keras.Model(given, outputs)
+    return keras.Model(list(given.values()), outputs)

@@ -5,16 +5,18 @@ import os
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 import onnxruntime
+import torch
 
 import difftest
 from difftest.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
-from difftest.backends.torch_routes import EVERYTHING
+from difftest.backends.torch_routes import EVERYTHING, dynamic_shapes, refuse_what_export_lacks
 
 
 def start_session(serialized: bytes) -> Run:
     session = onnxruntime.InferenceSession(serialized, providers=["CPUExecutionProvider"])
-    return lambda **inputs: session.run(None, inputs)
+    # The exporter leaves out an input that no output depends on.
+    return lambda **inputs: session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
 
 
 @difftest.backend(name="onnxruntime", supports=EVERYTHING, options=EXPORT_OPTIONS)
@@ -23,3 +25,40 @@ def convert(model: Model) -> Run:
     if case.dtype == "float64" and case.form == "fused" and case.masking != "mask":
         raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
     return start_session(export_onnx(model))
+
+
+def warm_up_dynamo() -> None:
+    """Pay for the exporter's deferred imports. Nothing recurrent, so no case meets a warm cache."""
+    torch.onnx.export(torch.nn.Linear(2, 2).eval(), (torch.zeros(2, 2),), dynamo=True, verbose=False)
+
+
+@difftest.backend(
+    name="onnxruntime-dynamo",
+    supports=EVERYTHING,
+    options={"optimize": [True, False]},
+    warm_up=warm_up_dynamo,
+)
+def convert_dynamo(model: Model) -> Run:
+    case = model.case
+    refuse_what_export_lacks(model)
+    if case.dynamic_steps and case.cell not in ("lstm", "gru"):
+        raise difftest.Unsupported("the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps")
+    if (
+        case.dtype == "float64"
+        and case.form == "fused"
+        and case.masking != "mask"
+        and case.cell in ("lstm", "gru")
+    ):
+        raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
+    if case.dtype == "float64" and case.cell == "lstm_layernorm":
+        raise difftest.Unsupported("ONNX's LayerNormalization holds its epsilon in float32")
+    program = torch.onnx.export(
+        model.module,
+        model.example_args,
+        dynamo=True,
+        input_names=list(model.case.input_names),
+        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
+        optimize=model.options["optimize"],
+        verbose=False,
+    )
+    return start_session(program.model_proto.SerializeToString())

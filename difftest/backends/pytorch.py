@@ -7,7 +7,13 @@ import torch
 
 import difftest
 from difftest.adapter import Model, Run
-from difftest.backends.torch_routes import EVERYTHING, export_program, to_torchscript
+from difftest.backends.torch_routes import (
+    EVERYTHING,
+    EXPORTABLE,
+    export_program,
+    to_torchscript,
+    warm_up_export,
+)
 
 
 def on_numpy(function: Any) -> Run:
@@ -27,6 +33,6 @@ def torchscript(model: Model) -> Run:
     return on_numpy(torch.jit.load(saved))
 
 
-@difftest.backend(name="torch-export", supports=EVERYTHING)
+@difftest.backend(name="torch-export", supports=EXPORTABLE, warm_up=warm_up_export)
 def export(model: Model) -> Run:
     return on_numpy(export_program(model).module())

@@ -20,6 +20,8 @@ EVERYTHING: dict[str, Any] = {
     "dynamic_steps": [False, True],
     "dynamic_batch": [False, True],
 }
+# torch.export unrolls every recurrent module, and says so when the steps are marked as dynamic.
+EXPORTABLE: dict[str, Any] = {**EVERYTHING, "dynamic_steps": [False]}
 
 
 def refuse_unrolled_dynamic_steps(model: Model) -> None:
@@ -34,17 +36,24 @@ def to_torchscript(model: Model) -> Any:
     return torch.jit.trace(model.module, model.example_args)
 
 
-def export_program(model: Model) -> Any:
+def refuse_what_export_lacks(model: Model) -> None:
     refuse_unrolled_dynamic_steps(model)
     if model.case.form == "fused" and model.case.masking == "lengths":
         raise difftest.Unsupported("torch.export refuses packed sequences")
-    if not model.dynamic_axes:
-        return torch.export.export(model.module, model.example_args)
-    dynamic_shapes = {
-        name: dict.fromkeys(model.dynamic_axes.get(name, ()), torch.export.Dim.DYNAMIC)
-        for name in model.case.input_names
-    }
-    return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes)
+
+
+def dynamic_shapes(model: Model) -> list[Any]:
+    return [
+        dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
+        for axes in [list(model.dynamic_axes.get(name, ())) for name in model.case.input_names]
+    ]
+
+
+def export_program(model: Model) -> Any:
+    refuse_what_export_lacks(model)
+    if model.dynamic_axes:
+        return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
+    return torch.export.export(model.module, model.example_args)
 
 
 def warm_up_export() -> None:

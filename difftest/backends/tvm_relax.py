@@ -7,7 +7,7 @@ from tvm.relax.frontend.torch import from_exported_program
 
 import difftest
 from difftest.adapter import Model, Run
-from difftest.backends.torch_routes import EVERYTHING, export_program, warm_up_export
+from difftest.backends.torch_routes import EXPORTABLE, export_program, warm_up_export
 
 
 def compile_relax(relax_module: Any) -> Run:
@@ -15,7 +15,7 @@ def compile_relax(relax_module: Any) -> Run:
     return lambda **inputs: [y.numpy() for y in machine["main"](*map(tvm.runtime.tensor, inputs.values()))]
 
 
-@difftest.backend(name="tvm", supports=EVERYTHING, warm_up=warm_up_export)
+@difftest.backend(name="tvm", supports=EXPORTABLE, warm_up=warm_up_export)
 def decomposed(model: Model) -> Run:
     return compile_relax(from_exported_program(export_program(model)))
 
@@ -24,7 +24,7 @@ def decomposed(model: Model) -> Run:
 @difftest.backend(
     name="tvm-direct",
     supports={
-        **EVERYTHING,
+        **EXPORTABLE,
         "cell": ["lstm", "gru", "rnn_tanh"],
         "form": ["fused"],
         "layers": [1],

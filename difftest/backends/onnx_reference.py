@@ -1,0 +1,14 @@
+"""PyTorch's TorchScript-based ONNX exporter, run by ONNX's own reference implementation."""
+
+from onnx.reference import ReferenceEvaluator
+
+import difftest
+from difftest.adapter import Model, Run
+from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
+from difftest.backends.torch_routes import EVERYTHING
+
+
+@difftest.backend(name="onnx-reference", supports=EVERYTHING, options=EXPORT_OPTIONS)
+def convert(model: Model) -> Run:
+    evaluator = ReferenceEvaluator(export_onnx(model))
+    return lambda **inputs: evaluator.run(None, inputs)

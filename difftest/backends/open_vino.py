@@ -1,0 +1,64 @@
+"""OpenVINO's `convert_model`, from a PyTorch module and from ONNX."""
+
+# ruff: noqa: E402
+
+import io
+import sys
+from typing import Any
+
+# OpenVINO reports usage on import unless this package is missing.
+sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+
+import openvino
+import torch
+
+import difftest
+from difftest.adapter import Model, Run
+from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
+from difftest.backends.torch_routes import (
+    EVERYTHING,
+    export_program,
+    refuse_unrolled_dynamic_steps,
+    warm_up_export,
+)
+
+# float64 is not among the documented precisions of the CPU plugin.
+OPENVINO_FEATURES = {**EVERYTHING, "dtype": ["float32"]}
+
+
+def compile_openvino(converted: Any) -> Any:
+    # Some processors would otherwise compute in bfloat16.
+    return openvino.Core().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
+
+
+def run_by_name(compiled: Any) -> Run:
+    # An input that no output depends on is left out of the converted model.
+    used = [name for port in compiled.inputs for name in port.names]
+    return lambda **inputs: compiled({name: inputs[name] for name in inputs if name in used}).to_tuple()
+
+
+@difftest.backend(
+    name="openvino",
+    supports=OPENVINO_FEATURES,
+    options={"source": ["module", "exported", "scripted"]},
+    warm_up=warm_up_export,
+)
+def from_torch(model: Model) -> Run:
+    if model.options["source"] == "exported":
+        if model.case.dynamic_steps:
+            raise difftest.Unsupported("torch.export refuses a dynamic number of steps")
+        return run_by_name(compile_openvino(openvino.convert_model(export_program(model))))
+    if model.options["source"] == "scripted":
+        if model.case.form != "loop_append":
+            raise difftest.Unsupported("OpenVINO refuses a scripted torch.nn.LSTM, and adding lists")
+        converted = openvino.convert_model(torch.jit.script(model.module), example_input=model.example_args)
+    else:
+        refuse_unrolled_dynamic_steps(model)
+        converted = openvino.convert_model(model.module, example_input=model.example_args)
+    compiled = compile_openvino(converted)
+    return lambda **inputs: compiled(list(inputs.values())).to_tuple()
+
+
+@difftest.backend(name="openvino-onnx", supports=OPENVINO_FEATURES, options=EXPORT_OPTIONS)
+def from_onnx(model: Model) -> Run:
+    return run_by_name(compile_openvino(openvino.convert_model(io.BytesIO(export_onnx(model)))))

@@ -1,0 +1,59 @@
+import subprocess
+import sys
+
+import pytest
+
+from difftest import Case
+from tests.backends.expectations import (
+    DECODER,
+    DYNAMIC_BATCH,
+    DYNAMIC_SHAPE,
+    LAYERNORM,
+    MASKED,
+    PACKED,
+    STACKED,
+    UNUSED_INPUT,
+    assert_outcomes,
+    changed,
+)
+
+pytestmark = pytest.mark.converter
+
+ANY_ROUTE = dict.fromkeys([STACKED, MASKED, LAYERNORM, DECODER, DYNAMIC_SHAPE, UNUSED_INPUT], "passed")
+SHORT_ROW = Case(steps=2, batch=2, lengths=[2, 1])
+
+
+def test_from_torch():
+    assert_outcomes(
+        "openvino",
+        {
+            **ANY_ROUTE,
+            changed(DYNAMIC_BATCH, options={"source": "exported"}): "passed",
+            changed(UNUSED_INPUT, options={"source": "exported"}): "passed",
+            changed(DYNAMIC_SHAPE, form="loop_append", options={"source": "scripted"}): "passed",
+            # Converter bug: the lengths of a packed sequence are ignored.
+            SHORT_ROW: "value in y, h_n, c_n",
+        },
+    )
+
+
+def test_from_onnx():
+    assert_outcomes(
+        "openvino-onnx",
+        {
+            **ANY_ROUTE,
+            PACKED: "passed",
+            # Converter bug: the lengths are ignored once an axis is dynamic.
+            changed(SHORT_ROW, traced_at={"steps": 2, "batch": 3}): "value in y, h_n, c_n",
+        },
+    )
+
+
+def test_telemetry_package_is_never_imported():
+    script = (
+        "import difftest.backends.open_vino, openvino.tools.ovc.telemetry_utils as t; print(t.tm.__name__)"
+    )
+    printed = subprocess.run(
+        [sys.executable, "-c", script], capture_output=True, text=True, check=True
+    ).stdout
+    assert printed.strip() == "openvino.tools.ovc.telemetry_stub"
