@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -11,8 +12,7 @@ from packaging.version import Version
 
 from difftest.case import Case
 from difftest.environments.cache import Notify
-from difftest.environments.environment import Environment
-from difftest.environments.installer import InstallError
+from difftest.environments.installer import InstallError, published_releases
 from difftest.environments.overlays import lay_over
 from difftest.errors import BackendError, DifftestError, InvalidInput
 from difftest.finding import akin, signs_of
@@ -20,6 +20,7 @@ from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits, Target
 from difftest.verdict import Verdict
+from difftest.where import parse_conditions
 from difftest.wording import symptom
 
 FORMAT = 1
@@ -65,16 +66,29 @@ class Boundary:
 
 
 def release_judge(
-    case: Case, spec: str, beneath: Environment, package: str, limits: Limits, notify: Notify
+    case: Case, beneath: Target, package: str, limits: Limits, require: Sequence[str], notify: Notify
 ) -> JudgeRelease:
     """Judges `case` in a new worker, with a release of `package` laid over `beneath`."""
 
     def judge(release: Version) -> Verdict:
-        environment = lay_over(beneath, [f"{package}=={release}"], notify)
+        environment = lay_over(beneath.environment, [f"{package}=={release}"], notify)
         with Pool(1, limits) as pool:
-            return Runner(pool, Target(spec, environment)).start().verdict(case)
+            runner = Runner(pool, dataclasses.replace(beneath, environment=environment)).start()
+            runner.require(parse_conditions(require, runner.space))
+            return runner.verdict(case)
 
     return judge
+
+
+def releases_to_search(python: str, package: str, good: Version, bad: Version) -> list[Version]:
+    """The published releases from one end to the other; pre-releases only if an end is one."""
+    published = published_releases(python, package, prereleases=good.is_prerelease or bad.is_prerelease)
+    for flag, end in (("--good", good), ("--bad", bad)):
+        if end not in published:
+            place = sum(release < end for release in published)
+            nearest = ", ".join(map(str, published[max(0, place - 1) : place + 1])) or "none"
+            raise InvalidInput(f"{flag}: {package} has no release {end} for this Python. Nearest: {nearest}.")
+    return [release for release in published if min(good, bad) <= release <= max(good, bad)]
 
 
 def bisect(

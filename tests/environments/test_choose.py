@@ -5,13 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from difftest.environments import side
 from difftest.environments.choose import availability, choose_environment
 from difftest.environments.environment import Environment
-from difftest.environments.pythons import python_in
 from difftest.environments.recipes import LEGACY, RELAY
 from difftest.errors import DifftestError
-from tests.environments.toy import write_package
+from tests.environments.toy import pretend_created, write_package
 from tests.support import ROOT
 
 pytestmark = pytest.mark.usefixtures("index")
@@ -19,12 +17,6 @@ pytestmark = pytest.mark.usefixtures("index")
 
 def choose(spec, name=None, requests=(), interpreters=None):
     return choose_environment(spec, name, requests, interpreters or {}, print)
-
-
-def pretend_created(recipe):
-    python = python_in(side.location(recipe))
-    python.parent.mkdir(parents=True)
-    python.symlink_to(sys.executable)
 
 
 def test_an_ordinary_backend_runs_here():

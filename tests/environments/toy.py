@@ -1,6 +1,10 @@
 """`toyconv`: a tiny converter library, as wheels in a local index and as a checkout."""
 
+import sys
 import zipfile
+
+from difftest.environments import side
+from difftest.environments.pythons import python_in
 
 CORRECT = "def finish(outputs):\n    return outputs\n"
 WRONG = "def finish(outputs):\n    return [2 * output for output in outputs]\n"
@@ -51,3 +55,9 @@ def use_local_index(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("DIFFTEST_CACHE_DIR", str(tmp_path / "cache"))
     return index
+
+
+def pretend_created(recipe):
+    python = python_in(side.location(recipe))
+    python.parent.mkdir(parents=True)
+    python.symlink_to(sys.executable)
