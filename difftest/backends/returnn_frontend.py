@@ -77,8 +77,12 @@ def input_dims(model: Model, batch: Any, time: Any, in_dim: Any, hidden_dim: Any
 
 
 def stacked_outputs(model: Model, found: dict[str, Any]) -> list[Any]:
-    count = model.case.layers * direction_count(model.case)
-    return [found["y"], *(np.stack([found[f"{key}_{index}"] for index in range(count)]) for key in "hc")]
+    case = model.case
+    if case.returns == "sequence":
+        return [found["y"]]
+    indices = range(case.layers * direction_count(case))
+    states = [np.stack([found[f"{key}_{index}"] for index in indices]) for key in "hc"]
+    return states if case.returns == "state" else [found["y"], *states]
 
 
 def on_torch(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
@@ -143,6 +147,8 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     name="returnn-frontend",
     supports={
         "direction": ["forward", "reverse", "bidirectional"],
+        "returns": ["all", "sequence", "state"],
+        "dtype": ["float32", "float64"],
         "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
         "dynamic_steps": [False, True],
         "dynamic_batch": [False, True],
@@ -152,6 +158,9 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     warm_up=compile_native_lstm,
 )
 def convert(model: Model) -> Run:
+    if model.case.dtype == "float64" and model.options["engine"] == "tf_layers":
+        raise difftest.Unsupported("RETURNN's native LSTM op is float32 only")
+    rf.set_default_float_dtype(model.case.dtype)
     in_dim = Dim(model.case.input_size, name="in", kind=Dim.Types.Feature)
     hidden_dim = Dim(model.case.hidden_size, name="hidden", kind=Dim.Types.Feature)
     if model.options["engine"] == "torch":

@@ -30,7 +30,8 @@ def test_frontend():
         {
             **ANY_ROUTE,
             **{changed(case, options=tf_layers): "passed" for case in ANY_ROUTE},
-            Case(bias=False): "passed",
+            changed(STACKED, bias=False, dtype="float64", returns="state"): "passed",
+            Case(dtype="float64", options=tf_layers): "unsupported",
             # Converter bug: the TensorFlow engine splits a bias that is None.
             Case(bias=False, options=tf_layers): "AttributeError at convert",
         },
