@@ -167,7 +167,9 @@ class Case:
         )
 
 
-_DEFAULTS = {spec.name: {} if spec.name == "options" else spec.default for spec in dataclasses.fields(Case)}
+_DEFAULTS: dict[str, Any] = {
+    spec.name: {} if spec.name == "options" else spec.default for spec in dataclasses.fields(Case)
+}
 
 
 def changed_fields(case: Case) -> dict[str, Any]:

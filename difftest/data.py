@@ -43,7 +43,7 @@ def _signed(seed: int, name: str, shape: tuple[int, ...]) -> Array:
     for size in shape:
         bits = _mix(bits[..., None] + np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
     uniform = (bits[0] >> np.uint64(11)).astype(np.float64) / 2.0**53
-    return np.where(uniform < 0.5, uniform - 1.0, uniform)
+    return np.asarray(np.where(uniform < 0.5, uniform - 1.0, uniform))
 
 
 def _short(values: Array, dtype: str, scale: float = 1.0) -> Array:

@@ -65,6 +65,16 @@ def parse_json(text: str | bytes) -> Any:
         raise InvalidInput(f"Not valid JSON ({error}). Correct it there.") from None
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    import tomlkit  # not at the top: workers import this module, and have only NumPy
+
+    text = read_text(path)
+    try:
+        return tomlkit.parse(text).unwrap()
+    except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
+        raise InvalidInput(f"Not valid TOML ({error}). Correct it there.") from None
+
+
 def check_format(document: Any, newest: int, what: str) -> Mapping[str, Any]:
     """`document`, once it is known to be an object in a format that this release reads."""
     if not isinstance(document, Mapping):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 import os
@@ -36,6 +37,7 @@ class Account:
 
     target: Target
     deadline: float = math.inf  # on the monotonic clock; its work stops there
+    exploring_deadline: float = math.inf  # what is not urgent stops here
     active: bool = True  # whether it still expects a share of the cores
     spent: float = 0.0
     spent_on_cases: float = 0.0
@@ -81,8 +83,9 @@ class Pool:
             self._accounts.append(Account(target, spent=level))
             return self._accounts[-1]
 
-    def should_stop(self, account: Account) -> bool:
-        return self.stopped or time.monotonic() > account.deadline
+    def should_stop(self, account: Account, urgent: bool) -> bool:
+        deadline = account.deadline if urgent else min(account.deadline, account.exploring_deadline)
+        return self.stopped or time.monotonic() > deadline
 
     @contextmanager
     def lease(self, account: Account, urgent: bool = False, fresh: bool = False) -> Iterator[Worker]:
@@ -93,7 +96,9 @@ class Pool:
             if worker and (not worker.usable or (fresh and worker.history)):
                 worker.close()
                 worker = None
-            worker = worker or Worker(account.target, self.limits, lambda: self.should_stop(account))
+            should_stop = functools.partial(self.should_stop, account, urgent)
+            worker = worker or Worker(account.target, self.limits, should_stop)
+            worker.should_stop = should_stop
             ready = time.monotonic()
             yield worker
         finally:
@@ -113,11 +118,11 @@ class Pool:
         with self._changed:
             self._waiting.append(request)
             try:
-                while not self.should_stop(account) and self._next_in_line() is not request:
+                while not self.should_stop(account, request.urgent) and self._next_in_line() is not request:
                     self._changed.wait(_HOLD_SECONDS)
             finally:
                 self._waiting.remove(request)
-            if self.should_stop(account):
+            if self.should_stop(account, request.urgent):
                 raise Stopped
             if not account.idle and self._alive() >= self.most_alive:
                 holders = (other for other in self._accounts if other.idle)

@@ -5,11 +5,9 @@ from __future__ import annotations
 import os
 import site
 from dataclasses import dataclass, field
-from pathlib import Path
-
-import platformdirs
 
 from difftest.case import Case, unrolled_cells
+from difftest.environments.cache import cache_dir
 from difftest.environments.environment import Environment
 
 # Converters that unroll take time in proportion to the cell steps, and that is no bug.
@@ -36,17 +34,13 @@ class Target:
     paths: tuple[str, ...] = ()  # more folders to import from, behind the overlays
 
 
-def cache_folder() -> Path:
-    return Path(os.environ.get("DIFFTEST_CACHE_DIR") or platformdirs.user_cache_dir("difftest"))
-
-
 def worker_variables(environment: Environment) -> dict[str, str]:
     """The environment variables of a process that runs a converter."""
     defaults = {
         "OMP_NUM_THREADS": "1",  # cases are tiny, and workers already fill the cores
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONHASHSEED": "0",  # a converter that iterates over a set then does the same each time
-        "RETURNN_CACHE_DIR": str(cache_folder() / "returnn"),
+        "RETURNN_CACHE_DIR": str(cache_dir() / "returnn"),
     }
     variables = {**defaults, **os.environ, **_NO_TELEMETRY, "PYTHONUNBUFFERED": "1"}
     if environment.name is not None:

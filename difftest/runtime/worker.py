@@ -46,7 +46,7 @@ class Worker:
     ) -> None:
         """Start the process and wait until it is warm. Raises BackendError if it cannot get there."""
         self._limits = limits
-        self._should_stop = should_stop
+        self.should_stop = should_stop
         self.history: list[Case] = []
         environment = target.environment
         own_folder = [] if target.spec in BUILT_IN else [os.getcwd()]
@@ -166,7 +166,7 @@ class Worker:
 
     def _enforce_limits(self, meter: Meter, seconds: float, memory: int) -> None:
         child = self._child
-        if self._should_stop():
+        if self.should_stop():
             self.close()
             raise Stopped
         # A forked child of the converter may keep the pipe open after the worker itself has died.

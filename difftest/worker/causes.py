@@ -29,7 +29,7 @@ def explain(error: BaseException, stage: str) -> Fault:
         stage=stage,
         message=_shorten(root, _MESSAGE_LINES),
         exception=type(root).__name__,
-        function=frame.name if frame else "",
+        function=_bare_name(frame.name) if frame else "",
         location=f"{portable_path(frame.filename)}:{frame.lineno}" if frame else "",
         code=(frame.line or "")[:_LINE_WIDTH] if frame else "",
         raised_as="" if root is error else f"{type(error).__name__}: {_shorten(error, 1)}",
@@ -45,10 +45,15 @@ def raised_by_difftest(error: BaseException) -> bool:
 def portable_path(filename: str) -> str:
     """A path from the import root on, which is the same on every machine."""
     path = Path(filename)
-    roots = [Path(root) for root in (*sys.path, _PACKAGE.parent) if root and path.is_relative_to(root)]
+    roots = [Path(root) for root in (*sys.path, str(_PACKAGE.parent)) if root and path.is_relative_to(root)]
     if not roots:
         return path.name if path.is_absolute() else filename
     return path.relative_to(max(roots, key=lambda root: len(root.parts))).as_posix()
+
+
+def _bare_name(function: str) -> str:
+    """TVM adds C++ frames to tracebacks, under their whole signatures."""
+    return function.partition("(")[0].rpartition(" ")[2] or function
 
 
 def _chain(error: BaseException) -> list[BaseException]:

@@ -1,0 +1,1 @@
+"""A fuzzing run over several backends. It yields events and prints nothing."""

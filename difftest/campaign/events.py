@@ -1,0 +1,68 @@
+"""What a campaign yields. The last event is always `Finished`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from difftest.campaign.result import RunResult
+from difftest.case import Case
+from difftest.finding import Finding
+from difftest.runtime.target import Target
+from difftest.verdict import Verdict
+
+
+@dataclass(frozen=True)
+class Started:
+    seed: int
+    targets: tuple[Target, ...]
+
+
+@dataclass(frozen=True)
+class Ready:
+    target: Target
+    backend: str
+    versions: Mapping[str, str]
+
+
+@dataclass(frozen=True)
+class Judged:
+    backend: str
+    case: Case
+    verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Reducing:
+    """The best account so far of the failure that is being reduced; None once that is over."""
+
+    backend: str
+    draft: Finding | None
+
+
+@dataclass(frozen=True)
+class Found:
+    """A finding, or a later state of one with the same id."""
+
+    finding: Finding
+
+
+@dataclass(frozen=True)
+class Withdrawn:
+    """An unfinished finding of an earlier run turned out to be another finding, or none."""
+
+    id: str
+
+
+@dataclass(frozen=True)
+class Done:
+    target: Target
+    problem: str | None  # why the backend could not be tested
+
+
+@dataclass(frozen=True)
+class Finished:
+    result: RunResult
+
+
+Event = Started | Ready | Judged | Reducing | Found | Withdrawn | Done | Finished

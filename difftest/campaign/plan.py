@@ -1,0 +1,29 @@
+"""`Plan`: everything that decides what a campaign does."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from difftest.baseline import KnownBug
+from difftest.case import Case
+from difftest.finding import Finding
+from difftest.runtime.target import Limits, Target
+
+
+@dataclass(frozen=True)
+class Plan:
+    targets: tuple[Target, ...]
+    seed: int
+    max_cases: int | None = None  # per backend
+    max_time: float | None = None  # seconds
+    # For a limit that the user did not set: a backend still gets its turn after a long warm-up, and a
+    # reduction that is under way gets time to finish.
+    lenient_time: bool = False
+    where: tuple[str, ...] = ()
+    require: tuple[str, ...] = ()
+    skip_unfitting: bool = False  # a backend with no case that meets the conditions is no error
+    workers: int = 1
+    limits: Limits = field(default_factory=Limits)
+    given_cases: tuple[Case, ...] | None = None  # judged and reduced in place of generated ones
+    baseline: tuple[KnownBug, ...] = ()
+    earlier: tuple[Finding, ...] = ()  # of past runs, each with its last status

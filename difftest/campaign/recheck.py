@@ -1,0 +1,45 @@
+"""Does a bug that is already known still show?"""
+
+from __future__ import annotations
+
+from typing import Protocol
+
+from difftest.case import Case
+from difftest.finding import FLAKY, Pattern, Sign, akin, signs_of
+from difftest.triage.subject import Subject
+from difftest.verdict import Verdict
+
+_FLAKY_TRIES = 60
+
+
+class Known(Protocol):
+    """A finding or an entry of the baseline."""
+
+    @property
+    def case(self) -> Case: ...
+    @property
+    def pattern(self) -> Pattern: ...
+    @property
+    def reproduces(self) -> str | None: ...
+    @property
+    def sequence(self) -> tuple[Case, ...]: ...
+
+
+def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
+    """Whether a known bug's own case still fails as it did. A new release may have renamed the function."""
+
+    def without_function(signs: frozenset[Sign]) -> set[tuple[str, ...]]:
+        return {(sign.kind, *sign.where.split()[:2]) for sign in signs}
+
+    return bool(without_function(akin(pattern.signs)) & without_function(signs_of(verdict)))
+
+
+def recheck(known: Known, subject: Subject) -> Verdict:
+    """The verdict of its own case, run in the way that brings it out."""
+    if not known.sequence:
+        for _ in range(_FLAKY_TRIES if known.reproduces == FLAKY else 1):
+            verdict = subject.verdict(known.case)
+            if same_symptom(known.pattern, verdict) or not (verdict.passed or verdict.failed):
+                return verdict
+    # Only a new process can show that it is gone.
+    return subject.fresh_verdict([*known.sequence, known.case])

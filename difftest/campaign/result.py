@@ -1,0 +1,71 @@
+"""What a campaign came to, and its JSON form."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Any
+
+from difftest.finding import FIXED, STILL_FAILING, Finding
+from difftest.verdict import FAILED, PASSED, STATUSES
+
+FORMAT = 1
+CLEAN, FOUND, TROUBLE, INTERRUPTED = 0, 1, 2, 130
+
+
+@dataclass
+class BackendResult:
+    counts: Counter[str] = field(default_factory=Counter)  # generated cases by status
+    versions: dict[str, str] = field(default_factory=dict)
+    declined: Counter[str] = field(default_factory=Counter)  # unsupported cases by reason
+    coverage: dict[str, Any] = field(default_factory=dict)
+    error: str | None = None  # why it could not be tested
+    skipped: str | None = None  # why it was left out, where that is no error
+
+    @property
+    def cases(self) -> int:
+        return sum(self.counts.values())
+
+    @property
+    def judged(self) -> int:
+        return self.counts[PASSED] + self.counts[FAILED]
+
+    def to_dict(self) -> dict[str, Any]:
+        details = {name: value for name, value in vars(self).items() if name != "counts"}
+        return {"cases": self.cases, **{status: self.counts[status] for status in STATUSES}, **details}
+
+
+@dataclass
+class RunResult:
+    seed: int
+    backends: dict[str, BackendResult] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+    fixed: list[Finding] = field(default_factory=list)  # known before, and now passing
+    seconds: float = 0.0
+    interrupted: bool = False
+
+    def exit_status(self, only_new: bool = False) -> int:
+        if self.interrupted:
+            return INTERRUPTED
+        results = self.backends.values()
+        if any(result.error for result in results) or not (
+            self.findings or any(result.judged for result in results)
+        ):
+            return TROUBLE
+        excused = (FIXED, STILL_FAILING) if only_new else (FIXED,)
+        return (
+            FOUND
+            if any(not finding.known and finding.status not in excused for finding in self.findings)
+            else CLEAN
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "format": FORMAT,
+            "seed": self.seed,
+            "seconds": round(self.seconds, 1),
+            "interrupted": self.interrupted,
+            "backends": {name: result.to_dict() for name, result in self.backends.items()},
+            "findings": [finding.to_dict() for finding in self.findings],
+            "fixed": [finding.to_dict() for finding in self.fixed],
+        }

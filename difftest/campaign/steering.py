@@ -1,0 +1,59 @@
+"""Choose the next case from what Hypothesis draws: small at first, unseen, and outside known triggers."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+from difftest.case import Case, unrolled_cells
+from difftest.coverage import Coverage
+from difftest.space import Space
+from difftest.triage.ledger import Ledger
+
+_MOST_LOOKS = 8  # candidates per choice
+_LOOKS_FOR_NOVELTY = 3
+_NOVELTY_CHOICES = 400  # by then the pairs left are too rare to be worth the draws
+_UNSTEERED_EVERY = 8  # some cases still go inside known triggers, where a new symptom may wait
+_MOST_ESCAPES = 4
+
+
+def steer(candidates: Iterator[Case], space: Space, ledger: Ledger, coverage: Coverage) -> Iterator[Case]:
+    """Each choice depends on `candidates` and on the ledger as it is at that moment, and on nothing else."""
+    seen_pairs: set[Any] = set()
+    passed_over: list[Case] = []
+    for number in itertools.count():
+        avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
+        # A slow converter should show its common bugs before it is given a long case.
+        most_cells = 4 + 2 * number
+        ranked: list[tuple[tuple[bool, bool, bool], Case]] = []
+        for look, case in enumerate(itertools.islice(candidates, _MOST_LOOKS), start=1):
+            seeks_novelty = number < _NOVELTY_CHOICES and look < _LOOKS_FOR_NOVELTY
+            flaws = (
+                unrolled_cells(case) > most_cells,
+                avoid and ledger.expects_failure(case),
+                seeks_novelty and seen_pairs.issuperset(itertools.combinations(coverage.features(case), 2)),
+            )
+            ranked.append((flaws, case))
+            if not any(flaws):
+                break
+        if not ranked:
+            yield from passed_over  # the space is so small that it ran out
+            return
+        chosen = min(ranked, key=lambda item: item[0])[1]
+        if len(passed_over) < _NOVELTY_CHOICES:
+            passed_over += [case for _, case in ranked if case is not chosen]
+        if avoid:
+            chosen = _escape(chosen, number, space, ledger)
+        if number < _NOVELTY_CHOICES:
+            seen_pairs.update(itertools.combinations(coverage.features(chosen), 2))
+        yield chosen
+
+
+def _escape(case: Case, number: int, space: Space, ledger: Ledger) -> Case:
+    """Where known triggers cover nearly everything, drawing alone seldom gets outside them."""
+    for _ in range(_MOST_ESCAPES):
+        if not (others := [other for other in ledger.escapes(case) if space.admits(other)]):
+            break
+        case = others[number % len(others)]
+    return case

@@ -1,0 +1,71 @@
+"""`difftest export`."""
+
+from __future__ import annotations
+
+import contextlib
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from difftest.cli.options import backend_options, json_option, settings_from
+from difftest.errors import DifftestError
+
+
+@click.command()
+@click.argument("identifiers", metavar="[ID]...", nargs=-1)
+@click.option("--out", metavar="DIR", help="Where each report's folder goes.  [default: reports]")
+@backend_options
+@json_option
+def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -> None:
+    """Write a bug report and a stand-alone script per finding.
+
+    With no id, exports every open finding. Each script is run first. Nothing is filed or sent anywhere.
+    """
+    from difftest.campaign.setup import limits_of
+    from difftest.cli.output import complain, save_json
+    from difftest.cli.session import needs_backend, settings_for, started
+    from difftest.finding import FIXED
+    from difftest.reporting import export as exporting
+    from difftest.reporting.console import Terminal
+    from difftest.store import Store
+
+    settings, terminal = settings_from(flags), Terminal()
+    with Store(settings.state, create=False) as store:
+        findings = [store.finding(name) for name in identifiers] or [
+            found for found in store.findings() if found.status != FIXED
+        ]
+    status, documents = 0, []
+    for finding in findings:
+        try:
+            chosen = settings_for(finding, settings, flags["backend"], from_store=True)
+            with started(chosen.backend[0], chosen) if chosen.backend else contextlib.nullcontext() as runner:
+                if runner and runner.name != finding.backend:
+                    if identifiers:
+                        raise DifftestError(
+                            f"{finding.id} is a finding of {finding.backend}, not of {runner.name}. Change -b."
+                        )
+                    continue
+                exported = exporting.export(finding, settings.out, runner, limits_of(chosen))
+        except DifftestError as error:
+            complain(f"{finding.id} was not exported. {error}")
+            status = 2
+            continue
+        trial = exported.trial
+        if trial and trial.same_failure:
+            terminal.say(f"{exported.folder}  (repro.py was run, and fails as reported)", "green")
+        elif trial:
+            terminal.say(
+                f"{exported.folder}  (repro.py does not fail in the same way: {trial.problem})", "yellow"
+            )
+            terminal.say("\n".join(f"  {line}" for line in trial.output.splitlines()[-6:]), "dim")
+        else:
+            terminal.say(f"{exported.folder}  (repro.py was not run. {needs_backend(finding)})", "yellow")
+        documents.append(
+            {"id": finding.id, "folder": str(exported.folder), "verified": bool(trial and trial.same_failure)}
+        )
+    if not documents and not status:
+        terminal.say("There is no open finding to export.")
+    save_json(json_path, {"reports": documents})
+    sys.exit(status)

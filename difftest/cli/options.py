@@ -1,0 +1,92 @@
+"""Options that several commands take. Their values are checked by `Settings`, like those of a file."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+if TYPE_CHECKING:
+    from difftest.case import Case
+    from difftest.settings import Settings
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+def combined(*options: Decorator) -> Decorator:
+    def decorate(command: Callable[..., Any]) -> Callable[..., Any]:
+        for option in reversed(options):
+            command = option(command)
+        return command
+
+    return decorate
+
+
+state_option = click.option(
+    "--state", metavar="DIR", help="Where runs and findings are kept.  [default: .difftest]"
+)
+json_option = click.option(
+    "--json",
+    "json_path",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Also write the result as JSON.",
+)
+require_option = click.option(
+    "--require",
+    metavar="CONDITION",
+    multiple=True,
+    help="Like --where, but overrides `supports` and takes a refusal as a failure.",
+)
+backend_options = combined(
+    click.option(
+        "-b",
+        "--backend",
+        metavar="BACKEND",
+        multiple=True,
+        help="A built-in name, file.py:function or module:function.",
+    ),
+    click.option(
+        "--timeout", metavar="TIME", help="The limit per case.  [default: 30s, plus 1s per cell step]"
+    ),
+    click.option(
+        "--warm-up-timeout", metavar="TIME", help="The limit for starting a worker.  [default: 10m]"
+    ),
+    click.option("--max-memory", metavar="SIZE", help="The memory that one case may take.  [default: 4GB]"),
+    click.option(
+        "--env", metavar="NAME", help="Run the backend in a side environment, or under another Python."
+    ),
+    click.option(
+        "--with",
+        "overlays",
+        metavar="NAME==VERSION|NAME@PATH",
+        multiple=True,
+        help="Lay another release or a checkout over its environment.",
+    ),
+    state_option,
+)
+case_argument = click.argument("case_path", metavar="CASE.json", type=click.Path(path_type=Path))
+
+
+def settings_from(flags: dict[str, Any]) -> Settings:
+    from difftest.settings import load_settings
+
+    return load_settings().with_flags(flags)
+
+
+def named_backends(settings: Settings) -> tuple[str, ...]:
+    if not settings.backend:
+        raise click.UsageError("Name a backend with -b. `difftest backends` lists the built-in ones.")
+    return settings.backend
+
+
+def read_case(path: Path) -> Case:
+    """The case in a file, or in an exported report's folder."""
+    from difftest.case import Case
+    from difftest.files import naming, read_text
+
+    path = path / "case.json" if path.is_dir() else path
+    with naming(path):
+        return Case.from_json(read_text(path))

@@ -1,0 +1,105 @@
+"""`difftest run` and `difftest shrink`: the commands that make findings."""
+
+from __future__ import annotations
+
+import dataclasses
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from difftest.cli.options import (
+    backend_options,
+    case_argument,
+    json_option,
+    named_backends,
+    read_case,
+    require_option,
+    settings_from,
+)
+
+DEFAULT_SECONDS = 110.0
+max_time_option = click.option("--max-time", metavar="TIME", help="Such as 90s or 10m, reduction included.")
+
+
+@click.command()
+@click.option("--max-cases", metavar="N", help="Generated cases per backend. Lifts the default time limit.")
+@max_time_option
+@click.option("--seed", metavar="N", help="Repeat an earlier run.  [default: a new one each time]")
+@click.option("--workers", metavar="N", help="Cases to run at once.  [default: from cores and memory]")
+@click.option(
+    "--where", metavar="CONDITION", multiple=True, help="Generate only such cases, as in 'layers>=2'."
+)
+@require_option
+@click.option(
+    "--fail-on", metavar="any|new", help="With `new`, findings of the last run do not make it exit 1."
+)
+@backend_options
+@json_option
+def run(json_path: Path | None, **flags: Any) -> None:
+    """Fuzz backends, and reduce each bug to a minimal case.
+
+    With no options, tests every installed backend for about two minutes.
+    """
+    from difftest.cli.backends import installed_backends
+    from difftest.cli.output import save_json
+    from difftest.cli.session import run_campaign, show_errors, state_flags
+    from difftest.reporting.console import Terminal, show_result
+
+    settings, terminal = settings_from(flags), Terminal()
+    unlimited = settings.max_time is None and settings.max_cases is None
+    settings = dataclasses.replace(
+        settings, seed=settings.seed_or_random(), max_time=DEFAULT_SECONDS if unlimited else settings.max_time
+    )
+    specs, missing = (settings.backend, []) if settings.backend else installed_backends(settings)
+    terminal.say(f"difftest run: {len(specs)} backend{'s' * (len(specs) != 1)}, seed {settings.seed}", "bold")
+    result = run_campaign(
+        settings, specs, terminal, lenient_time=unlimited, skip_unfitting=not settings.backend
+    )
+    show_result(terminal, result, state_flags(settings))
+    count = sum(not finding.known for finding in result.findings)
+    found = f"{count or 'No'} finding{'s' * (count != 1)}{' outside the baseline' * (count < len(result.findings))}"
+    cases = sum(backend.cases for backend in result.backends.values())
+    terminal.say(
+        f"\n{'Interrupted. ' * result.interrupted}{found} in {cases} cases, {result.seconds:.0f} s, seed {result.seed}.",
+        "bold",
+    )
+    if count:
+        terminal.say(
+            f"`{' '.join(['difftest export', *state_flags(settings)])}` writes a report and a script for each."
+        )
+    if missing:
+        terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
+    show_errors(result)
+    save_json(json_path, result.to_dict())
+    sys.exit(result.exit_status(only_new=settings.fail_on == "new"))
+
+
+@click.command()
+@case_argument
+@max_time_option
+@require_option
+@backend_options
+@json_option
+def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
+    """Reduce a failing case to a finding."""
+    from difftest.cli.output import save_json
+    from difftest.cli.session import run_campaign, show_errors, state_flags
+    from difftest.reporting.console import Terminal
+
+    case, terminal = read_case(case_path), Terminal()
+    settings = dataclasses.replace(settings_from(flags), where=(), seed=0)
+    if flags["max_time"] is None:  # a settings file's limit is meant for fuzzing
+        settings = dataclasses.replace(settings, max_time=None)
+    result = run_campaign(settings, named_backends(settings), terminal, given_cases=(case,))
+    # On the way, reduction may meet bugs that this case does not have. They stay in the store.
+    result.findings = [finding for finding in result.findings if finding.failures or not finding.complete]
+    for finding in result.findings:
+        terminal.show_finding(finding, state_flags(settings))
+    for name, backend in result.backends.items():
+        if backend.counts["passed"]:
+            terminal.say(f"{name} passes this case, so there is nothing to reduce.", "green")
+    show_errors(result)
+    save_json(json_path, result.to_dict())
+    sys.exit(result.exit_status())

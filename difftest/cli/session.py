@@ -1,0 +1,100 @@
+"""Running a campaign, or a single backend, on behalf of a command."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import signal
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from difftest import launches
+from difftest.backends import BUILT_IN
+from difftest.campaign.events import Event, Ready
+from difftest.campaign.recording import recorded
+from difftest.campaign.result import RunResult
+from difftest.campaign.run import Campaign
+from difftest.campaign.setup import limits_of, plan_of, target_of
+from difftest.cli.output import complain, notify
+from difftest.errors import InvalidInput
+from difftest.finding import Finding
+from difftest.reporting.console import Progress, Terminal
+from difftest.runtime.pool import Pool
+from difftest.runtime.runner import Runner
+from difftest.settings import Settings
+from difftest.store import Store
+from difftest.where import check_conditions, parse_conditions
+
+# Threads that feed workers should not wait long for one that is judging.
+_THREAD_SWITCH_SECONDS = 0.0005
+
+
+def run_campaign(
+    settings: Settings, specs: Sequence[str], terminal: Terminal, **plan_fields: Any
+) -> RunResult:
+    """Run with live progress, keeping everything in the store. Ctrl-C and SIGTERM end it with a result."""
+    targets = [target_of(spec, settings, notify) for spec in specs]
+    campaign_plan = plan_of(settings, targets, **plan_fields)
+    check_conditions([*settings.where, *settings.require])
+    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
+    with Store(settings.state) as store:
+        campaign = Campaign(dataclasses.replace(campaign_plan, earlier=tuple(store.findings())))
+        stops = (signal.SIGINT, signal.SIGTERM)
+        handlers = {number: signal.signal(number, lambda *_: campaign.stop()) for number in stops}
+        try:
+            with contextlib.closing(campaign.events()) as events:
+                return Progress(terminal).follow(_remembering(recorded(events, store), settings))
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+
+
+def _remembering(events: Iterable[Event], settings: Settings) -> Iterator[Event]:
+    for event in events:
+        if isinstance(event, Ready):
+            launches.remember(settings, event.backend, event.target)
+        yield event
+
+
+def show_errors(result: RunResult) -> None:
+    for backend in result.backends.values():
+        if backend.error:
+            complain(backend.error)
+
+
+def state_flags(settings: Settings) -> list[str]:
+    return [] if settings.state == Path(".difftest") else ["--state", str(settings.state)]
+
+
+@contextlib.contextmanager
+def started(spec: str, settings: Settings) -> Iterator[Runner]:
+    """One backend, warm, with the conditions of --require in force."""
+    with Pool(1, limits_of(settings)) as pool:
+        runner = Runner(pool, target_of(spec, settings, notify)).start()
+        runner.require(parse_conditions(settings.require, runner.space))
+        yield runner
+
+
+def settings_for(finding: Finding, settings: Settings, named: Sequence[str], from_store: bool) -> Settings:
+    """The settings to run a finding again with: one backend, or none if the user must name it.
+
+    Only a single -b, in `named`, can send a finding to another backend than its own.
+    """
+    own = [spec for spec in settings.backend if len(named) == 1 or spec in (finding.backend, finding.adapter)]
+    settings = dataclasses.replace(settings, backend=tuple(own[:1]))
+    if from_store:
+        settings = launches.recall(settings, finding.backend)
+    if not settings.backend and finding.adapter in BUILT_IN:
+        settings = dataclasses.replace(settings, backend=(finding.adapter,))
+    if settings.timeout is None and "--timeout" in finding.flags[:-1]:
+        settings = settings.with_flags({"timeout": finding.flags[finding.flags.index("--timeout") + 1]})
+    return dataclasses.replace(settings, require=finding.required)
+
+
+def needs_backend(finding: Finding) -> InvalidInput:
+    return InvalidInput(
+        f"{finding.id} is a finding of {finding.backend}, which is not built in, and a report or store never "
+        f"names code to run. Name the adapter with -b; it was found with {finding.adapter!r}."
+    )

@@ -1,0 +1,1 @@
+"""Findings for people: the terminal, and reports to send to a converter's maintainers."""

@@ -1,0 +1,178 @@
+"""A campaign in the terminal: a live table there, plain lines anywhere else."""
+
+from __future__ import annotations
+
+import time
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+from rich import box
+from rich.console import Console
+from rich.live import Live
+from rich.table import Table
+from rich.text import Text
+
+from difftest.campaign.events import Done, Event, Finished, Found, Judged, Ready, Reducing, Started
+from difftest.campaign.result import BackendResult, RunResult
+from difftest.finding import FIXED, NEW, Finding
+from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title, versions_line
+from difftest.verdict import STATUSES
+from difftest.wording import evidence
+
+_PLAIN_PROGRESS_SECONDS = 20
+_PLAIN_WIDTH = 200
+
+
+class Terminal:
+    """Everything goes out as `Text`, so nothing that a converter said is read as markup."""
+
+    def __init__(self, stderr: bool = False) -> None:
+        self.console = Console(stderr=stderr, highlight=False, soft_wrap=True)
+        if not self.console.is_terminal:
+            self.console.width = _PLAIN_WIDTH
+
+    def say(self, text: str = "", style: str = "") -> None:
+        self.console.print(Text(printable(text), style=style))
+
+    def table(
+        self, headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()
+    ) -> Table:
+        table = Table(
+            box=box.SIMPLE_HEAD if self.console.is_terminal else None, pad_edge=False, show_edge=False
+        )
+        for heading in headings:
+            table.add_column(heading, justify="right" if heading in numbers else "left", overflow="fold")
+        for row in rows:
+            table.add_row(*(Text(printable(str(cell))) for cell in row))
+        return table
+
+    def show_finding(self, finding: Finding, replay_flags: Sequence[str] = ()) -> None:
+        label = "known" if finding.known else finding.status
+        self.say()
+        self.say(f"{finding.id}  {title(finding)}" + ("" if label == NEW else f"  [{label}]"), "bold red")
+        for line in finding_lines(finding, replay_command(finding, finding.id, *replay_flags)):
+            self.say(f"  {line}")
+
+
+def finding_lines(finding: Finding, replay: str) -> list[str]:
+    (case, *rest), timings = facts(finding), timing_rows(finding)
+    width = max(len(label) for label, _ in (case, *rest)) + 1
+    return [
+        f"{case[0] + ':':{width}} {case[1]}",
+        *(f"    {line}" for line in evidence(finding.verdict)),
+        *(f"    {size:18}{seconds}" for size, seconds in timings),
+        *(f"{label + ':':{width}} {text}" for label, text in (*rest, ("replay", replay))),
+    ]
+
+
+@dataclass
+class _Row:
+    name: str
+    activity: str = "starting"
+    counts: Counter[str] = field(default_factory=Counter)
+    findings: set[str] = field(default_factory=set)
+
+
+class Progress:
+    def __init__(self, terminal: Terminal) -> None:
+        self._terminal = terminal
+        self._by_spec: dict[str, _Row] = {}
+        self._by_name: dict[str, _Row] = {}
+        self._began = self._reported = time.monotonic()
+
+    def follow(self, events: Iterable[Event]) -> RunResult:
+        console = self._terminal.console
+        live = Live(console=console, get_renderable=self._table, transient=True, refresh_per_second=4)
+        try:
+            if console.is_terminal:
+                live.start()
+            for event in events:
+                if isinstance(event, Finished):
+                    result = event.result
+                self._note(event)
+                if not console.is_terminal and time.monotonic() - self._reported > _PLAIN_PROGRESS_SECONDS:
+                    self._reported = time.monotonic()
+                    counts = (f"{row.name} {row.counts.total()}" for row in self._by_name.values())
+                    self._terminal.say(f"[{self._clock()}] cases so far: {', '.join(counts)}")
+        finally:
+            live.stop()
+        return result
+
+    def _note(self, event: Event) -> None:
+        match event:
+            case Started(_, targets):
+                self._by_spec = {target.spec: _Row(target.spec) for target in targets}
+            case Ready(target, backend, versions):
+                row = self._by_name[backend] = self._by_spec[target.spec]
+                row.name, row.activity = backend, "testing"
+                place = f" (in {target.environment.name})" if target.environment.name else ""
+                self._terminal.say(f"{backend}{place}: {versions_line(versions)}", "dim")
+            case Judged(backend, _, verdict):
+                self._by_name[backend].counts[verdict.status] += 1
+            case Reducing(backend, draft):
+                self._by_name[backend].activity = "reducing a failure" if draft else "testing"
+            case Found(finding) if (
+                finding.status != FIXED and finding.id not in self._by_name[finding.backend].findings
+            ):
+                self._by_name[finding.backend].findings.add(finding.id)
+                if finding.status == NEW:
+                    self._terminal.say(f"[{self._clock()}] found {finding.id}  {title(finding)}", "red")
+            case Done(target, problem):
+                self._by_spec[target.spec].activity = "not tested" if problem else "done"
+
+    def _clock(self) -> str:
+        return "{}:{:02}".format(*divmod(int(time.monotonic() - self._began), 60))
+
+    def _table(self) -> Table:
+        rows = [
+            (
+                row.name,
+                sum(list(row.counts.values())),
+                *(row.counts[status] for status in STATUSES),
+                len(row.findings),
+                row.activity,
+            )
+            for row in list(self._by_spec.values())
+        ]
+        numbers = ("cases", *STATUSES, "findings")
+        return self._terminal.table(("backend", *numbers, self._clock()), rows, numbers)
+
+
+def _pairs_seen(result: BackendResult) -> str:
+    counts = result.coverage.get("pair_counts")
+    total = sum(counts.values()) if counts else 0
+    return f"{100 * (total - counts['unseen']) // total}%" if counts and total else "-"
+
+
+def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[str] = ()) -> None:
+    found = Counter(finding.backend for finding in result.findings)
+    rows = [
+        (
+            name,
+            backend.cases,
+            *(backend.counts[status] for status in STATUSES),
+            found[name],
+            _pairs_seen(backend),
+        )
+        for name, backend in result.backends.items()
+    ]
+    numbers = ("cases", *STATUSES, "findings", "pairs seen")
+    terminal.say()
+    terminal.console.print(terminal.table(("backend", *numbers), rows, numbers))
+    known = [finding for finding in result.findings if finding.known]
+    for finding in sorted(result.findings, key=lambda finding: finding.status != NEW):
+        if not finding.known:
+            terminal.show_finding(finding, replay_flags)
+    if known or result.fixed:
+        terminal.say()
+    for finding in known:
+        terminal.say(f"known  {finding.id}  {title(finding)}", "yellow")
+    for finding in result.fixed:
+        what = title(finding) if finding.verdict.failed else finding.backend
+        changes = dict(facts(finding)).get("changed since")
+        hint = " `difftest baseline prune` removes it from the baseline." if finding.known else ""
+        terminal.say(f"fixed  {finding.id}  {what}{f' ({changes})' if changes else ''}.{hint}", "green")
+    for name, backend in result.backends.items():
+        if backend.skipped:
+            terminal.say(f"\n{name} was left out. {backend.skipped}", "dim")

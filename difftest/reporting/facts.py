@@ -1,0 +1,126 @@
+"""A finding in words. Every kind of report is put together from these."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+
+from difftest.backends import BUILT_IN
+from difftest.case import describe
+from difftest.conditions import phrase
+from difftest.finding import FLAKY, SEQUENCE, Finding
+from difftest.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
+from difftest.wording import first_difference, listed, symptom
+
+_CONTROL_CHARACTERS = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_OTHERS = {
+    PASSED: "passes on",
+    FAILED: "also fails on",
+    INCONCLUSIVE: "inconclusive on",
+    UNSUPPORTED: "unsupported by",
+}
+_SEQUENCE_SHOWN = 3
+
+
+def printable(text: str) -> str:
+    """Text from a converter, with nothing left that a terminal or an XML parser would act on."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def title(finding: Finding) -> str:
+    when = f" when {phrase(finding.trigger)}" if finding.trigger else ""
+    how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
+        finding.reproduces or "", ""
+    )
+    what = finding.diagnosis or symptom(finding.verdict)
+    return f"{finding.backend}: {what}{when}{how}"
+
+
+def versions_line(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def facts(finding: Finding) -> list[tuple[str, str]]:
+    """Labels and what is known under each, leaving out what is not."""
+    nearest = finding.nearest_passing
+    changes = (
+        f"{name} {old or 'absent'} -> {new or 'absent'}"
+        for name, (old, new) in finding.changed_versions.items()
+    )
+    rows = {
+        "minimal case" if finding.minimal else "case (not fully reduced)": describe(finding.case),
+        "trigger": _trigger(finding),
+        "nearest passing": nearest and describe(nearest),
+        "diagnosis": finding.diagnosis,
+        "first differs at": first_difference(finding.verdict),
+        "reproduces": _reproduction(finding),
+        "other backends": _other_backends(finding),
+        "changed since": ", ".join(changes),
+        "note": finding.note,
+    }
+    return [(label, text) for label, text in rows.items() if text]
+
+
+def timing_rows(finding: Finding) -> list[tuple[str, str]]:
+    return [
+        (f"{axis} = {size}", "over the limit" if seconds is None else f"{seconds:.2f} s")
+        for axis, size, seconds in finding.timings
+    ]
+
+
+def replay_command(finding: Finding, subject: str, *more: str) -> str:
+    backend = [] if finding.adapter in BUILT_IN or not finding.adapter else ["-b", finding.adapter]
+    return shlex.join(["difftest", "replay", subject, *backend, *finding.flags, *more])
+
+
+def _trigger(finding: Finding) -> str:
+    if finding.trigger is None:
+        return "not worked out: the time ran out. The next run goes on with it."
+    if not finding.trigger:
+        explored = finding.reproduces == "always" and finding.verdict.kind not in (
+            "timeout",
+            "memory",
+            "flood",
+        )
+        text = (
+            "every variation that was tried"
+            if explored
+            else "no feature or size beyond the simplest is needed"
+        )
+    else:
+        text = "; or ".join(phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
+    return f"{text} (a rough guide: it depends on the numbers)" if finding.pattern.data_dependent else text
+
+
+def _reproduction(finding: Finding) -> str:
+    if finding.reproduces == FLAKY and finding.rate:
+        failures, tries = finding.rate
+        return (
+            f"flaky: {failures} of {tries} tries"
+            if failures
+            else f"flaky: seen once, and not in {tries} more tries"
+        )
+    if finding.reproduces != SEQUENCE:
+        return "always, in a fresh process" if finding.reproduces else "not yet tried in a fresh process"
+    sequence = finding.sequence
+    if sequence == (finding.case,):
+        return "only the second time in a process; the first time it does not fail in this way"
+    if len(set(sequence)) == 1:
+        return f"only after the process has run {describe(sequence[0])}" + (
+            f", {len(sequence)} times" if len(sequence) > 1 else ""
+        )
+    more = f"; and {len(sequence) - _SEQUENCE_SHOWN} more" if len(sequence) > _SEQUENCE_SHOWN else ""
+    return (
+        f"only after the process has run: {'; then '.join(map(describe, sequence[:_SEQUENCE_SHOWN]))}{more}"
+    )
+
+
+def _other_backends(finding: Finding) -> str:
+    groups = {
+        words: [name for name, found in finding.other_backends.items() if found == status]
+        for status, words in _OTHERS.items()
+    }
+    return "; ".join(f"{words} {listed(names)}" for words, names in groups.items() if names)

@@ -1,0 +1,1 @@
+"""From failing cases to findings: reduce, find the trigger, diagnose. It runs no process itself."""

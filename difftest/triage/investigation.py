@@ -1,0 +1,294 @@
+"""One unexplained failure, taken all the way to a finding."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from difftest.axes import SIZE_NAMES
+from difftest.case import Case
+from difftest.edits import edited
+from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Sign, Trigger, akin, mint_id, signs_of
+from difftest.triage.diagnose import Trial, diagnose
+from difftest.triage.moves import complexity, simplifications
+from difftest.triage.reduce import reduce
+from difftest.triage.stability import Stability, classify, measure_rate
+from difftest.triage.subject import Probe, Subject
+from difftest.triage.trigger import find_trigger, undoings
+from difftest.verdict import Verdict
+
+Unexplained = Callable[[Case, Verdict], frozenset[Sign]]
+
+# Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
+_OTHER_SEEDS = 2
+_SEEDS_TO_TELL_LUCK = 4
+_REPEATS = 4  # of the minimal case, to catch a failure that comes and goes
+# Each takes the whole time limit, so this bounds the reduction of a timeout.
+MOST_TIMEOUTS = 12
+_MOST_FRESH_PROCESSES = 40
+_COSTLY_KINDS = ("timeout", "memory", "flood")
+_SHAPE_AXES = (*SIZE_NAMES, "proj_size", "direction", "layout")
+
+
+class _OverBudget(Exception):
+    pass
+
+
+class Investigation:
+    """`finding` is at every moment the best account so far, so an interruption loses nothing."""
+
+    def __init__(
+        self,
+        case: Case,
+        verdict: Verdict,
+        subject: Subject,
+        unexplained: Unexplained,
+        on_progress: Callable[[Finding], None],
+        earlier: Mapping[Case, Finding],
+    ) -> None:
+        self._original, self._original_verdict = case, verdict
+        self._subject = subject
+        self._space = subject.space
+        self._unexplained = unexplained
+        self._on_progress = on_progress
+        self._earlier = earlier
+        self._target = akin(unexplained(case, verdict))
+        self._probe = Probe(subject, subject.verdict)
+        self._probe.verdicts[case] = verdict
+        self._stability: Stability | None = None
+        name = subject.declaration.name
+        pattern = Pattern(unexplained(case, verdict))
+        self.finding = Finding(
+            mint_id(name, case, verdict), name, case, verdict, pattern, padding=subject.declaration.padding
+        )
+
+    def run(self) -> Finding | None:
+        """None if the case turns out to be merely slow."""
+        self._update()
+        if self._original_verdict.kind == "timeout":
+            again = self._subject.fresh_verdict([self._original])
+            if not again.failed and again.seconds > self._original_verdict.seconds / 4:
+                return None
+            stable = self._shows_in(self._original, again)
+            if stable:
+                self._reduce()
+        elif stable := self._shows_in(self._original, self._probe.again(self._original)):
+            self._reduce()
+            if self._take_over_earlier():
+                return self.finding
+            stable = self._repeats()
+        if stable:
+            self._update(reproduces=ALWAYS)
+            self._look_past_chance()
+        else:
+            self._reduce_unstable()
+        self._explain()
+        return self.finding
+
+    def _update(self, **changes: Any) -> None:
+        self.finding = dataclasses.replace(self.finding, **changes)
+        self._on_progress(self.finding)
+
+    def _adopt(self, case: Case, verdict: Verdict) -> None:
+        self._update(
+            id=mint_id(self.finding.backend, case, verdict),
+            case=case,
+            verdict=verdict,
+            pattern=Pattern(self._unexplained(case, verdict)),
+            sequence=self._stability.sequence(case) if self._stability else (),
+        )
+
+    def _shows_in(self, case: Case, verdict: Verdict) -> bool:
+        return verdict.failed and bool(self._target & self._unexplained(case, verdict))
+
+    def _reduce(self, most_calls: float = float("inf")) -> None:
+        calls_before = self._probe.calls
+
+        def fails(case: Case) -> bool:
+            timeouts = sum(verdict.kind == "timeout" for verdict in self._probe.verdicts.values())
+            if case not in self._probe.verdicts and (
+                timeouts > MOST_TIMEOUTS or self._probe.calls > most_calls
+            ):
+                raise _OverBudget
+            if shown := self._shows_in(case, self._probe(case)):
+                self._adopt(case, self._probe(case))
+            return shown
+
+        minimal = False
+        with contextlib.suppress(_OverBudget):
+            # With every output in view, the one that is wrong at the root can be followed as layers go.
+            whole = edited(self.finding.case, self._space, returns="all")
+            if whole and whole != self.finding.case and fails(whole):
+                self._target = akin(self.finding.pattern.signs)
+            reduce(self.finding.case, fails, self._space)
+            minimal = True
+        self._target = akin(self.finding.pattern.signs)
+        self._update(
+            minimal=minimal, shrink_calls=self.finding.shrink_calls + self._probe.calls - calls_before
+        )
+
+    def _take_over_earlier(self) -> bool:
+        """Reuse the analysis of an earlier run that ended at this case, with these versions and this result."""
+        earlier = self._earlier.get(self.finding.case)
+        if not (
+            earlier
+            and earlier.complete
+            and earlier.reproduces == ALWAYS
+            and earlier.verdict == self.finding.verdict
+        ):
+            return False
+        self._update(
+            pattern=dataclasses.replace(earlier.pattern, triggers=earlier.pattern.triggers[:1]),
+            **{
+                name: getattr(earlier, name)
+                for name in ("reproduces", "diagnosis", "nearest_passing", "trigger_calls")
+            },
+        )
+        return True
+
+    def _repeats(self) -> bool:
+        case = self.finding.case
+        repeats = 1 if self.finding.verdict.kind in (*_COSTLY_KINDS, "crash") else _REPEATS
+        return self._shows_in(case, self._subject.fresh_verdict([case])) and all(
+            self._shows_in(case, self._probe.again(case)) for _ in range(repeats)
+        )
+
+    def _reduce_unstable(self) -> None:
+        # What a warm process said of smaller cases cannot be trusted, so start again from the first.
+        case, verdict = self._original, self._original_verdict
+        self._target = akin(self._unexplained(case, verdict))
+
+        def fails(other: Verdict) -> bool:
+            return bool(self._target & signs_of(other))
+
+        self._stability = stability = classify(case, verdict, fails, self._subject)
+        self._adopt(case, verdict)
+        self._update(reproduces=stability.reproduces, rate=stability.rate, minimal=False)
+        self._probe = Probe(self._subject, stability.judge)
+        self._probe.verdicts[case] = verdict
+        if stability.reproduces != FLAKY:
+            self._reduce(_MOST_FRESH_PROCESSES)
+        elif stability.rate and stability.rate[0]:
+            self._reduce()
+            self._update(rate=measure_rate(self.finding.case, fails, self._subject))
+        if stability.reproduces == SEQUENCE and self.finding.sequence != (self.finding.case,):
+            self._reduce_sequence(fails)
+
+    def _reduce_sequence(self, fails: Callable[[Verdict], bool]) -> None:
+        """Simplify the earlier cases too, all in step: the one that poisons, or many that only add up."""
+        count, last = len(self.finding.sequence), self.finding.case
+        probe = Probe(self._subject, lambda case: self._subject.fresh_verdict([*[case] * count, last]))
+
+        def poisons(case: Case) -> bool:
+            return (case in probe.verdicts or probe.calls < _MOST_FRESH_PROCESSES) and fails(probe(case))
+
+        if count == 1 or poisons(self.finding.sequence[0]):
+            self._update(sequence=(reduce(self.finding.sequence[0], poisons, self._space),) * count)
+
+    def _reseeded(self, case: Case, count: int) -> list[Case]:
+        if self.finding.verdict.fault or self._stability:
+            return []
+        return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][
+            :count
+        ]
+
+    def _look_past_chance(self) -> None:
+        """Go on reducing from any simpler case that only passed by the luck of its numbers."""
+        while self._reseeded(self.finding.case, 1) and not self._needs_luck():
+            neighbours = [
+                case for case in simplifications(self.finding.case, self._space) if self._probe(case).passed
+            ]
+            reseeded = (other for case in neighbours for other in self._reseeded(case, _OTHER_SEEDS))
+            limit = complexity(self.finding.case, self._space)
+            simpler = (case for case in reseeded if complexity(case, self._space) < limit)
+            lucky = next((case for case in simpler if self._shows_in(case, self._probe(case))), None)
+            if lucky is None:
+                return
+            self._adopt(lucky, self._probe(lucky))
+            self._reduce()
+
+    def _needs_luck(self) -> bool:
+        others = self._reseeded(self.finding.case, _SEEDS_TO_TELL_LUCK)
+        return bool(others) and (
+            self.finding.case.weight_scale > 1 or any(self._probe(case).passed for case in others)
+        )
+
+    def _shows(self, case: Case | None) -> bool | None:
+        """Whether `case` has this bug; None if it cannot tell."""
+        outputs = {sign.where for sign in self._target} - {""}
+        if case is None or (self.finding.verdict.outputs and not outputs & set(case.output_names)):
+            return None
+        verdict = self._probe(case)
+        if self._shows_in(case, verdict):
+            return True
+        # Wrong outputs elsewhere leave ours in view. Any other failure hides what would have happened.
+        intact = verdict.failed and not verdict.fault and not self._target & signs_of(verdict)
+        if not (
+            verdict.passed or (intact and (self.finding.verdict.fault or not outputs & set(verdict.outputs)))
+        ):
+            return None
+        return any(self._shows_in(other, self._probe(other)) for other in self._reseeded(case, _OTHER_SEEDS))
+
+    def _explain(self) -> None:
+        case, verdict = self.finding.case, self.finding.verdict
+        data_dependent = self._needs_luck()
+        explore = not (data_dependent or self._stability or verdict.kind in _COSTLY_KINDS)
+
+        def shows(other: Case | None) -> bool | None:
+            if explore:
+                return self._shows(other)
+            # Only what reduction has already tried. With other seeds, a borderline case would blur it all.
+            known = other and self._probe.verdicts.get(other)
+            return False if known and known.passed else None
+
+        trigger = find_trigger(case, shows, self._space, explore)
+        pattern = Pattern(self._signs_seen(), (trigger,), data_dependent=data_dependent)
+        self._update(pattern=pattern, nearest_passing=self._nearest_passing(trigger))
+        if verdict.kind == "timeout":
+            self._update(timings=self._timings(trigger))
+        outputs = frozenset(sign.where for sign in self.finding.pattern.signs)
+        if self.finding.reproduces == ALWAYS and (variant := diagnose(case, trigger, outputs, self._probe)):
+            # Where the variant equals the reference, a condition only makes the bug visible.
+            scope = tuple(
+                condition
+                for condition in trigger
+                if (other := next(undoings(case, condition, self._space), None)) is None
+                or Trial(other, self._subject.declaration).predicted_signs(variant)
+            )
+            pattern = dataclasses.replace(pattern, variant=variant.name, scope=scope)
+            self._update(pattern=pattern, diagnosis=variant.description)
+        self._update(trigger_calls=max(0, self._probe.calls - self.finding.shrink_calls))
+
+    def _signs_seen(self) -> frozenset[Sign]:
+        """The minimal case's signs, and those that the same outputs showed at other sizes."""
+        case, signs = self.finding.case, self.finding.pattern.signs
+        others = [name for name in self._space.axes if name not in (*_SHAPE_AXES, "projection")]
+        for other, verdict in self._probe.verdicts.items():
+            if all(self._space.value(other, name) == self._space.value(case, name) for name in others):
+                signs |= signs_of(verdict) & akin(self.finding.pattern.signs)
+        return signs
+
+    def _nearest_passing(self, trigger: Trigger) -> Case | None:
+        for condition in trigger:
+            for other in undoings(self.finding.case, condition, self._space):
+                if other in self._probe.verdicts and self._probe(other).passed:
+                    return other
+        return None
+
+    def _timings(self, trigger: Trigger) -> tuple[tuple[str, int, float | None], ...]:
+        case = self.finding.case
+        sizes = [condition.axis for condition in trigger if condition.axis in SIZE_NAMES]
+        rows: list[tuple[str, int, float | None]] = []
+        for name in sizes:
+            top = getattr(case, name)
+            for size in (
+                range(1, top + 1) if top <= 8 else sorted({1, top // 8, top // 4, top // 2, top - 1, top})
+            ):
+                verdict = self._probe(edited(case, self._space, **{name: size}))
+                if verdict.passed or verdict.failed:
+                    rows.append(
+                        (name, size, None if verdict.kind == "timeout" else round(verdict.seconds, 2))
+                    )
+        return tuple(rows)

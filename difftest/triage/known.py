@@ -1,0 +1,64 @@
+"""What the bugs found so far account for in another failure."""
+
+from __future__ import annotations
+
+from difftest.adapter import Declaration
+from difftest.case import Case
+from difftest.finding import Pattern, Sign, Trigger, signs_of
+from difftest.space import Space
+from difftest.triage.diagnose import Trial
+from difftest.triage.variants import variants
+from difftest.verdict import Verdict
+
+
+def matching_trigger(pattern: Pattern, case: Case, space: Space) -> Trigger | None:
+    return next((trigger for trigger in pattern.triggers if space.meets(case, trigger)), None)
+
+
+class Failure:
+    """A failed verdict, to be held against patterns."""
+
+    def __init__(self, case: Case, verdict: Verdict, declaration: Declaration, space: Space) -> None:
+        self.case = case
+        self.verdict = verdict
+        self.signs = signs_of(verdict)
+        self._declaration = declaration
+        self._space = space
+        self._trial: Trial | None = None
+
+    @property
+    def trial(self) -> Trial:
+        self._trial = self._trial or Trial(self.case, self._declaration, self.verdict.calls[-1])
+        return self._trial
+
+    def covered_by(self, pattern: Pattern) -> frozenset[Sign]:
+        """The signs that this bug would show here anyway. Another bug may still hide behind them."""
+        covered: frozenset[Sign] = frozenset()
+        if matching_trigger(pattern, self.case, self._space) is not None:
+            covered = pattern.signs | self._spread(pattern)
+        if self._in_scope(pattern):
+            covered |= self.trial.predicted_signs(variants()[str(pattern.variant)])
+        return covered & self.signs
+
+    def reproduced_by(self, pattern: Pattern) -> bool:
+        """Whether this bug alone gives these very numbers, which leaves no room for another."""
+        return self._in_scope(pattern) and self.trial.reproduces(
+            variants()[str(pattern.variant)], self.verdict, self.case.output_names
+        )
+
+    def _in_scope(self, pattern: Pattern) -> bool:
+        comparable = self.verdict.kind in ("value", "shape") and bool(self.verdict.actual)
+        return comparable and pattern.variant in variants() and self._space.meets(self.case, pattern.scope)
+
+    def _spread(self, pattern: Pattern) -> frozenset[Sign]:
+        """Outputs that a small case leaves intact, and that the same error reaches in a larger one."""
+        reached = set()
+        for kind in ("value", "nonfinite", "state_leak"):
+            wrong = {sign.where for sign in pattern.signs if sign.kind == kind}
+            # A wrong h feeds the next step; and an error near the tolerance passes it in any output first.
+            in_recurrence = {"y", "h_n"} <= wrong or (wrong and pattern.data_dependent)
+            for mismatch in self.verdict.mismatches:
+                in_upper_layer = "y" in wrong and mismatch.place.get("layer", 0) > 0
+                if in_recurrence or in_upper_layer:
+                    reached.add(Sign(kind, mismatch.output))
+        return frozenset(reached)

@@ -1,0 +1,159 @@
+"""`Ledger`: one backend's findings. It counts each failure to a known bug, or investigates it as a new one."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+
+from difftest.case import Case
+from difftest.edits import edited
+from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Sign, akin, signs_of
+from difftest.triage.investigation import Investigation
+from difftest.triage.known import Failure, matching_trigger
+from difftest.triage.sameness import same_bug
+from difftest.triage.subject import Probe, Subject
+from difftest.triage.trigger import undoings
+from difftest.verdict import Verdict
+
+# Bounds on the work for one failure. A bug that is missed here comes up again in another case.
+_MOST_INVESTIGATIONS = 6
+_MOST_UNDOINGS = 8
+_FLAKY_REPEATS = 6
+_CALM_WEIGHT_SCALE = 0.25
+
+
+class Ledger:
+    def __init__(
+        self,
+        subject: Subject,
+        on_draft: Callable[[Finding | None], None] = lambda draft: None,
+        on_finding: Callable[[Finding], None] = lambda finding: None,
+        earlier: Iterable[Finding] = (),
+    ) -> None:
+        """`on_draft` follows the investigation under way. `earlier` only saves work: it changes no result."""
+        self.findings: dict[str, Finding] = {}
+        self._subject = subject
+        self._space = subject.space
+        self._on_draft = on_draft
+        self._on_finding = on_finding
+        self._earlier = {finding.case: finding for finding in earlier}
+
+    def expects_failure(self, case: Case) -> bool:
+        return any(
+            matching_trigger(finding.pattern, case, self._space) is not None for finding in self._firm()
+        )
+
+    def escapes(self, case: Case) -> Iterator[Case]:
+        """For the first known trigger that `case` meets, the nearest supported case that undoes each condition."""
+        triggers = (matching_trigger(finding.pattern, case, self._space) for finding in self._firm())
+        for condition in next(filter(None, triggers), ()):
+            if other := next(filter(self._subject.admits, undoings(case, condition, self._space)), None):
+                yield other
+
+    def is_new(self, case: Case, verdict: Verdict) -> bool:
+        return bool(self._unexplained(case, verdict))
+
+    def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
+        failure = self._failure(case, verdict)
+        return [finding for finding in self._firm() if failure.covered_by(finding.pattern)]
+
+    def absorb(self, case: Case, verdict: Verdict) -> list[str]:
+        """Account for a failure. Returns the ids of the findings that it is counted to."""
+        counted = self._account_for(case, verdict)
+        for identifier in counted:
+            finding = self.findings[identifier]
+            self.findings[identifier] = dataclasses.replace(finding, failures=finding.failures + 1)
+        self._look_behind(case, verdict)
+        return counted
+
+    def _firm(self) -> list[Finding]:
+        """The findings whose trigger can be relied on. An exception names its place even if it is unsteady."""
+        return [
+            finding
+            for finding in self.findings.values()
+            if finding.reproduces == ALWAYS or finding.verdict.kind == "exception"
+        ]
+
+    def _failure(self, case: Case, verdict: Verdict) -> Failure:
+        return Failure(case, verdict, self._subject.declaration, self._space)
+
+    def _unexplained(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
+        failure = self._failure(case, verdict)
+        return failure.signs.difference(*(failure.covered_by(finding.pattern) for finding in self._firm()))
+
+    def _account_for(self, case: Case, verdict: Verdict) -> list[str]:
+        reached = None
+        for _ in range(_MOST_INVESTIGATIONS):
+            if not self._unexplained(case, verdict):
+                break
+            if loose := self._loose_match(case, verdict):
+                reached = loose
+                break
+            # Reduction may end at another bug than this case has. That one is then known, and avoided.
+            before = len(self.findings)
+            reached = self._investigate(case, verdict)
+            if reached is None or len(self.findings) == before or reached.reproduces != ALWAYS:
+                break
+        explaining = [finding.id for finding in self.explaining(case, verdict)]
+        return (
+            list(dict.fromkeys([*explaining, reached.id]))
+            if reached and self._unexplained(case, verdict)
+            else explaining
+        )
+
+    def _loose_match(self, case: Case, verdict: Verdict) -> Finding | None:
+        """A finding without a firm trigger, if this failure behaves as that one does."""
+        signs = self._unexplained(case, verdict)
+
+        def fails(other: Verdict) -> bool:
+            return bool(akin(signs) & signs_of(other))
+
+        for finding in self.findings.values():
+            same_kind = {sign.kind for sign in signs} <= {sign.kind for sign in finding.pattern.signs}
+            if finding.pattern.data_dependent and same_kind:
+                calm = edited(case, self._space, weight_scale=_CALM_WEIGHT_SCALE)
+                if calm and self._subject.admits(calm) and self._subject.verdict(calm).passed:
+                    return finding
+            if not (akin(signs) & finding.pattern.signs or (same_kind and not verdict.fault)):
+                continue
+            if finding.reproduces == SEQUENCE and not fails(self._subject.fresh_verdict([case])):
+                return finding
+            if finding.reproduces == FLAKY and not all(
+                fails(self._subject.verdict(case)) for _ in range(_FLAKY_REPEATS)
+            ):
+                return finding
+        return None
+
+    def _investigate(self, case: Case, verdict: Verdict) -> Finding | None:
+        found = Investigation(
+            case, verdict, self._subject, self._unexplained, self._on_draft, self._earlier
+        ).run()
+        if found:
+            twins = (
+                other for other in self.findings.values() if other.id == found.id or same_bug(other, found)
+            )
+            if twin := next(twins, None):
+                triggers = tuple(dict.fromkeys((*twin.pattern.triggers, *found.pattern.triggers)))
+                pattern = dataclasses.replace(
+                    twin.pattern, triggers=triggers, signs=twin.pattern.signs | found.pattern.signs
+                )
+                found = dataclasses.replace(twin, pattern=pattern)
+            self.findings[found.id] = found
+            self._on_finding(found)
+        self._on_draft(None)
+        return found
+
+    def _look_behind(self, case: Case, verdict: Verdict) -> None:
+        """Undo each condition of a known trigger. What still fails then is another bug."""
+        probe = Probe(self._subject, self._subject.verdict)
+        probe.verdicts[case] = verdict
+        queue = deque([case])
+        while queue:
+            failure = self._failure(queue[0], probe(queue.popleft()))
+            if any(failure.reproduced_by(finding.pattern) for finding in self._firm()):
+                continue
+            for other in list(self.escapes(failure.case)):
+                if other not in probe.verdicts and probe.calls < _MOST_UNDOINGS and probe(other).failed:
+                    self._account_for(other, probe(other))
+                    queue.append(other)

@@ -1,0 +1,94 @@
+"""Reduce any failing case until no single simplification still fails."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from difftest.axes import SIZE_NAMES
+from difftest.case import Case
+from difftest.edits import edited
+from difftest.space import Space
+from difftest.triage.moves import choice_axes, complexity, simplifications
+
+# Thresholds in converters sit at or just past a power of two.
+_LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
+_RARELY_MATTER = ("seed", "weight_scale", "input_size", "hidden_size")
+
+
+def reduce(case: Case, fails: Callable[[Case], bool], space: Space) -> Case:
+    """`fails` is asked only about cases simpler than the last for which it said yes, and should cache."""
+    return _Reducer(case, fails, space).run()
+
+
+class _Reducer:
+    def __init__(self, case: Case, fails: Callable[[Case], bool], space: Space) -> None:
+        self.best = case
+        self._fails = fails
+        self._space = space
+        self._defaults = {axis.name: axis.default for axis in choice_axes(space)}
+        self._defaults.update(
+            {name: space.axes[name].default for name in (*SIZE_NAMES, "seed", "weight_scale")}
+        )
+
+    def run(self) -> Case:
+        # Bold moves first: most bugs need few features and tiny sizes, and small cases convert quickly.
+        if not self._reset(self._changed()):
+            self._shrink_all_sizes()
+            self._reset_in_groups([name for name in _RARELY_MATTER if name in self._changed()])
+            self._reset_in_groups(
+                [name for name in self._changed() if name not in _RARELY_MATTER], skip_whole=True
+            )
+        while True:
+            for name in SIZE_NAMES:
+                self._search_size(name)
+            if not any(map(self._try, simplifications(self.best, self._space))):
+                return self.best
+
+    def _try(self, candidate: Case | None) -> bool:
+        if candidate is None or complexity(candidate, self._space) >= complexity(self.best, self._space):
+            return False
+        if not self._fails(candidate):
+            return False
+        self.best = candidate
+        return True
+
+    def _changed(self) -> list[str]:
+        return [
+            name for name, default in self._defaults.items() if self._space.value(self.best, name) != default
+        ]
+
+    def _reset(self, names: Sequence[str]) -> bool:
+        case = self.best
+        for name in names:
+            case = edited(case, self._space, **{name: self._defaults[name]}) or case
+        return self._try(case)
+
+    def _reset_in_groups(self, names: Sequence[str], skip_whole: bool = False) -> None:
+        """Halve a group that cannot be reset at once: a few calls find the few axes that matter."""
+        if not names or ((len(names) == 1 or not skip_whole) and self._reset(names)) or len(names) == 1:
+            return
+        middle = len(names) // 2
+        self._reset_in_groups(names[:middle])
+        self._reset_in_groups(names[middle:])
+
+    def _shrink_all_sizes(self) -> None:
+        case = self.best
+        for name in SIZE_NAMES:
+            case = edited(case, self._space, **{name: min(2, getattr(case, name))}) or case
+        self._try(case)
+
+    def _search_size(self, name: str) -> None:
+        def resized(size: int) -> bool:
+            return self._try(edited(self.best, self._space, **{name: size}))
+
+        if any(resized(size) for size in (1, 2, 3) if size < getattr(self.best, name)):
+            return
+        passing = 3
+        while likely := [size for size in _LIKELY_SIZES if passing < size < getattr(self.best, name)]:
+            middle = likely[(len(likely) - 1) // 2]
+            passing = passing if resized(middle) else middle
+        if getattr(self.best, name) in _LIKELY_SIZES and not resized(getattr(self.best, name) - 1):
+            return
+        while passing + 1 < getattr(self.best, name):
+            middle = (passing + getattr(self.best, name)) // 2
+            passing = passing if resized(middle) else middle

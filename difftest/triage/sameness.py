@@ -1,0 +1,68 @@
+"""Whether two minimal cases, each outside the other's trigger, are two ways into one bug."""
+
+from __future__ import annotations
+
+import re
+
+from difftest.conditions import Condition
+from difftest.finding import Finding, Trigger, akin
+from difftest.triage.trigger import sizes_in
+
+_SECOND_STEP = Condition("steps", ">=", 2)
+_GIVEN_STATE = Condition("initial_state", "==", "random")
+
+
+def same_bug(first: Finding, second: Finding) -> bool:
+    if first.reproduces != second.reproduces:
+        return False
+    if first.pattern.data_dependent and second.pattern.data_dependent:
+        kinds = [{sign.kind for sign in finding.pattern.signs} for finding in (first, second)]
+        return kinds[0] == kinds[1] and first.pattern.variant == second.pattern.variant
+    if (
+        not akin(first.pattern.signs) & second.pattern.signs
+        or first.pattern.variant != second.pattern.variant
+    ):
+        return False
+    if first.verdict.kind == "exception":
+        return _raise_site(first) == _raise_site(second)
+    if first.verdict.outputs != second.verdict.outputs or first.trigger is None or second.trigger is None:
+        return False
+    if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
+        return _features(first.trigger) == _features(second.trigger) and bool(
+            _sizes(first.trigger) and _sizes(second.trigger)
+        )
+    return _sizes_trade_off(first.trigger, second.trigger) or _recurs(first, second) or _recurs(second, first)
+
+
+def _raise_site(finding: Finding) -> tuple[str, str]:
+    """The line that raised and what it said, less the numbers that follow from the case."""
+    fault = finding.verdict.fault
+    assert fault is not None
+    return fault.location, re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message.partition("\n")[0])
+
+
+def _features(trigger: Trigger) -> set[Condition]:
+    return {condition for condition in trigger if not sizes_in(condition)}
+
+
+def _sizes(trigger: Trigger) -> set[str]:
+    return {name for condition in trigger for name in sizes_in(condition)}
+
+
+def _sizes_trade_off(first: Trigger, second: Trigger) -> bool:
+    """The same features, and several of the same sizes in another mix."""
+    few, many = sorted((_sizes(first), _sizes(second)), key=len)
+    return _features(first) == _features(second) and len(many) > 1 and bool(few) and few <= many
+
+
+def _recurs(later: Finding, given: Finding) -> bool:
+    """A fault in the recurrence shows once the state is not zero: from the second step, or from a given state."""
+    assert later.trigger is not None and given.trigger is not None
+    if (
+        set(later.trigger) ^ set(given.trigger) != {_SECOND_STEP, _GIVEN_STATE}
+        or _SECOND_STEP not in later.trigger
+    ):
+        return False
+    place = later.verdict.mismatches[0].place if later.verdict.mismatches else {}
+    first_step_is_right = place.get("step", 0) > 0 or place.get("direction") == "reverse"
+    return first_step_is_right and later.verdict.outputs == later.case.output_names

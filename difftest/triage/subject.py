@@ -1,0 +1,44 @@
+"""What triage needs of a backend, and a cache that counts the calls made to it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Protocol
+
+from difftest.adapter import Declaration
+from difftest.case import Case
+from difftest.space import Space
+from difftest.verdict import UNSUPPORTED, Verdict
+
+
+class Subject(Protocol):
+    declaration: Declaration
+    space: Space
+
+    def admits(self, case: Case) -> bool: ...
+
+    def verdict(self, case: Case) -> Verdict: ...
+
+    def fresh_verdict(self, cases: Sequence[Case]) -> Verdict: ...
+
+
+class Probe:
+    """Asks `judge` once per case, and never about one that the backend does not support."""
+
+    def __init__(self, subject: Subject, judge: Callable[[Case], Verdict]) -> None:
+        self.subject = subject
+        self.space = subject.space
+        self.verdicts: dict[Case, Verdict] = {}
+        self.calls = 0
+        self._judge = judge
+
+    def __call__(self, case: Case | None) -> Verdict:
+        if case is None or not self.subject.admits(case):
+            return Verdict(UNSUPPORTED)
+        if case not in self.verdicts:
+            self.verdicts[case] = self.again(case)
+        return self.verdicts[case]
+
+    def again(self, case: Case) -> Verdict:
+        self.calls += 1
+        return self._judge(case)

@@ -1,0 +1,243 @@
+"""Learn what a bug needs, by varying each axis of its minimal case. Only what was tried is stated."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from difftest.axes import SIZE_NAMES, Choice
+from difftest.case import Case
+from difftest.conditions import ROW_TRAITS, Condition, one_of
+from difftest.edits import edited
+from difftest.finding import Trigger
+from difftest.space import Space
+from difftest.triage.moves import choice_axes
+
+# True if the case shows the bug, False if it is free of it, None if it cannot tell.
+Shows = Callable[[Case | None], bool | None]
+
+_MODULI = (2, 4, 8, 16, 32, 3)
+_LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
+
+
+def find_trigger(case: Case, shows: Shows, space: Space, explore: bool = True) -> Trigger:
+    """Without `explore`, only simpler values are tried: for bugs whose every failure is costly or a matter of luck."""
+    return _Search(case, shows, space, explore).run()
+
+
+def undoings(case: Case, condition: Condition, space: Space) -> Iterator[Case]:
+    """Cases near `case` that do not meet `condition`, nearest first."""
+    for changes in _undoing_changes(case, condition, space):
+        other = edited(case, space, **changes)
+        if other and not space.meets(other, [condition]):
+            yield other
+
+
+def sizes_in(condition: Condition) -> set[str]:
+    return {word for word in (*condition.axis.split(), condition.value) if word in (*SIZE_NAMES, "proj_size")}
+
+
+def _undoing_changes(case: Case, condition: Condition, space: Space) -> Iterator[dict[str, Any]]:
+    axis = space.axes.get(condition.axis)
+    if condition.axis in ROW_TRAITS:
+        yield {condition.axis: False}
+    elif isinstance(axis, Choice):
+        yield from ({axis.name: value} for value in axis.values)
+    elif condition.axis == "weight_scale":
+        yield from ({"weight_scale": scale} for scale in (1.0, 2.0))
+    elif " * " in condition.axis:
+        first, second = condition.axis.split(" * ")
+        yield {first: (condition.value - 1) // getattr(case, second)}
+        yield {first: condition.value - 1, second: 1}
+    else:
+        name = condition.axis.split()[0]
+        size = getattr(case, name)
+        yield from ({name: other} for other in (*range(size - 1, 0, -1), *range(size + 1, size + 33)))
+        if condition.compares_sizes:
+            yield {name: getattr(case, condition.value)}
+
+
+class _Search:
+    def __init__(self, case: Case, shows: Shows, space: Space, explore: bool) -> None:
+        self._case = case
+        self._shows = shows
+        self._space = space
+        self._explore = explore
+        self._found: dict[str, list[Condition]] = {}
+
+    def run(self) -> Trigger:
+        axes = choice_axes(self._space)
+        # A value that brings other changes with it is tried last, once those are known not to matter.
+        last = [
+            axis for axis in axes if self._has_side_effects(axis) and self._value(axis.name) == axis.default
+        ]
+        for axis in axes:
+            if axis not in last:
+                self._vary_choice(axis)
+        self._vary_sizes()
+        for axis in last:
+            self._vary_choice(axis)
+        self._vary_rows()
+        self._vary_scale()
+        order = [*self._space.axes, *ROW_TRAITS]
+        return tuple(dict.fromkeys(condition for name in order for condition in self._found.get(name, ())))
+
+    def _with(self, **changes: Any) -> Case | None:
+        return edited(self._case, self._space, **changes)
+
+    def _value(self, name: str) -> Any:
+        return self._space.value(self._case, name)
+
+    def _has_side_effects(self, axis: Choice) -> bool:
+        others = [name for name in self._space.axes if name not in (axis.name, "proj_size", "short_rows")]
+        variations = filter(None, (self._with(**{axis.name: value}) for value in axis.values))
+        return any(
+            self._space.value(other, name) != self._value(name) for other in variations for name in others
+        )
+
+    def _vary_choice(self, axis: Choice) -> None:
+        own = self._value(axis.name)
+        known = [condition for conditions in self._found.values() for condition in conditions]
+        results: dict[Any, bool | None] = {own: True}
+        for value in axis.values if self._explore else axis.values[: axis.values.index(own)]:
+            other = self._with(**{axis.name: value})
+            simpler = axis.values.index(value) < axis.values.index(own)
+            if value != own and other and (simpler or self._space.meets(other, known)):
+                results[value] = self._shows(other)
+        failing = [value for value in axis.values if results.get(value)]
+        passing = [value for value in axis.values if results.get(value) is False]
+        untried = [value for value in self._space.values(axis.name) if results.get(value) is None]
+        if not passing:
+            return
+        if untried and self._explore and (len(failing) > 1 or own == axis.default):
+            condition = Condition(axis.name, "not in", tuple(passing))
+            self._found[axis.name] = [
+                Condition(axis.name, "!=", passing[0]) if len(passing) == 1 else condition
+            ]
+        else:
+            self._found[axis.name] = [one_of(axis.name, failing)]
+
+    def _vary_rows(self) -> None:
+        if self._case.masking == "none":
+            return
+        needed = [
+            trait
+            for trait in (*ROW_TRAITS, "short_rows")
+            if self._value(trait) and self._shows(self._with(**{trait: False})) is False
+        ]
+        implied = {"padded"} if len(needed) > 1 else set()
+        implied |= {"ragged"} if "unsorted" in needed else set()
+        self._found.update(
+            {trait: [Condition(trait, "==", True)] for trait in needed if trait not in implied}
+        )
+
+    def _vary_scale(self) -> None:
+        scale = self._case.weight_scale
+        if scale != 1 and self._shows(self._with(weight_scale=1.0)) is False:
+            self._found["weight_scale"] = [Condition("weight_scale", ">=" if scale > 1 else "<=", scale)]
+
+    def _vary_sizes(self) -> None:
+        for name in SIZE_NAMES:
+            self._found[name] = self._size_conditions(name)
+        if self._case.proj_size > 1 and self._shows(self._with(proj_size=self._case.proj_size - 1)) is False:
+            self._found["proj_size"] = [Condition("proj_size", ">=", self._case.proj_size)]
+        for relation in [
+            condition for name in SIZE_NAMES for condition in self._found[name] if condition.compares_sizes
+        ]:
+            self._drop_what_follows_from(relation)
+
+    def _size_conditions(self, name: str) -> list[Condition]:
+        size = self._value(name)
+        smaller = self._with(**{name: size - 1}) if size > 1 else None
+        # A size that only a needed feature forces goes without saying.
+        features = [
+            found for key, conditions in self._found.items() if key not in SIZE_NAMES for found in conditions
+        ]
+        has_floor = smaller and self._space.meets(smaller, features) and self._shows(smaller) is False
+        floor = [Condition(name, ">=", size)] if has_floor else []
+        if not self._explore:
+            return floor
+        results = self._size_results(name, size + 1, size + 2)
+        if all(results.values()):
+            return [self._product(name) or floor[0]] if floor else []
+        results |= self._size_results(name, size + 3, size + 4, size + 8, size + 16, 2 * size, 3 * size)
+        shape = self._fit(name, results)
+        bounded = any(self._space.meets(other, [shape]) for other in self._smaller_cases(name))
+        return [*floor, shape] if bounded else [shape]
+
+    def _smaller_cases(self, name: str) -> Iterator[Case]:
+        # Masks make no difference here, and would make large sizes slow.
+        return filter(
+            None, (self._with(masking="none", **{name: size}) for size in range(1, self._value(name)))
+        )
+
+    def _size_results(self, name: str, *sizes: int) -> dict[int, bool]:
+        results = {self._value(name): True}
+        for size in sizes:
+            other = self._with(**{name: size})
+            if other and other.layout == self._case.layout and (result := self._shows(other)) is not None:
+                results[size] = result
+        return results
+
+    def _fit(self, name: str, results: dict[int, bool]) -> Condition:
+        """The simplest condition that agrees with every size tried."""
+        own = self._value(name)
+        failing = sorted(size for size, result in results.items() if result)
+        relations = [
+            Condition(name, operator, other)
+            for operator in ("==", "!=", "<", "<=")
+            for other in SIZE_NAMES
+            if other != name
+        ]
+        remainders = [Condition(f"{name} % {modulus}", "==", own % modulus) for modulus in _MODULI]
+        remainders += [Condition(f"{name} % {modulus}", "!=", 0) for modulus in _MODULI]
+        bounds = [Condition(name, "==", own), Condition(name, "<=", failing[-1])]
+        cases = {size: self._with(**{name: size}) for size in results}
+        for condition in (*relations, *bounds, *remainders):
+            fits = all(
+                other and self._space.meets(other, [condition]) == results[size]
+                for size, other in cases.items()
+            )
+            if fits and (not condition.compares_sizes or self._moves_together(condition)):
+                return condition
+        return Condition(name, "not in", tuple(sorted(size for size in results if not results[size])))
+
+    def _moves_together(self, relation: Condition) -> bool:
+        """Whether the sizes that pass move along when the other size is raised."""
+        name, other = relation.axis, relation.value
+        raised = self._value(other) + 1
+        case = self._with(**{name: raised, other: raised})
+        if not case or self._shows(case) is not self._space.meets(case, [relation]):
+            return False
+        return (
+            relation.operator != "<" or self._shows(self._with(**{name: raised - 1, other: raised})) is True
+        )
+
+    def _drop_what_follows_from(self, relation: Condition) -> None:
+        name, other = relation.axis, relation.value
+        if relation not in self._found[name]:
+            return
+        mirrored = Condition(other, relation.operator, name)
+        self._found[other] = [condition for condition in self._found[other] if condition != mirrored]
+        # `a != b` and `a < b` account for the floor of the larger one.
+        if relation.operator in ("!=", "<") and self._value(other) == self._value(name) + 1 == 2:
+            self._found[other] = [condition for condition in self._found[other] if condition.operator != ">="]
+        elif relation.operator == "==" and (size := self._value(name)) > 1:
+            self._found[name] = [Condition(name, ">=", size), relation]
+
+    def _product(self, name: str) -> Condition | None:
+        """`name * other >= n`, if doubling another size makes up for halving this one."""
+        size = self._value(name)
+        if size < _LEAST_PRODUCT:
+            return None
+        half = (size + 1) // 2
+        for other in SIZE_NAMES:
+            doubled = {other: 2 * self._value(other)}
+            if (
+                other != name
+                and self._shows(self._with(**{name: half}, **doubled))
+                and self._shows(self._with(**{name: max(1, half // 2)}, **doubled)) is False
+            ):
+                product = " * ".join(sorted((name, other), key=SIZE_NAMES.index))
+                return Condition(product, ">=", size * self._value(other))
+        return None
