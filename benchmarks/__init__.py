@@ -1,0 +1,1 @@
+"""The measurements behind docs/benchmarks.md. Run them with `tox -e bench`."""

@@ -1,0 +1,47 @@
+"""A campaign's steering and triage on a backend in this process, which spares hundreds of worker starts."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from difftest.adapter import Backend
+from difftest.assertion import judge_here
+from difftest.campaign.steering import steer
+from difftest.case import Case
+from difftest.coverage import Coverage
+from difftest.triage.ledger import Ledger
+from difftest.verdict import Verdict
+
+
+class LocalSubject:
+    """For backends that keep nothing between cases, so that any process is as good as a fresh one."""
+
+    def __init__(self, backend: Backend) -> None:
+        self.backend = backend
+        self.declaration = backend.declaration
+        self.space = backend.declaration.space
+
+    def admits(self, case: Case) -> bool:
+        return self.space.admits(case)
+
+    def verdict(self, case: Case) -> Verdict:
+        return judge_here(self.backend, case)
+
+    def fresh_verdict(self, cases: Sequence[Case]) -> Verdict:
+        return self.verdict(cases[-1])
+
+
+def fuzz(
+    backend: Backend, candidates: Iterator[Case], budget: int, stop_at_first: bool = False
+) -> tuple[Ledger, int]:
+    """The findings, and the number of generated cases that were run."""
+    subject = LocalSubject(backend)
+    ledger, count = Ledger(subject), 0
+    for case in islice(steer(candidates, subject.space, ledger, Coverage(subject.space)), budget):
+        count += 1
+        if (verdict := subject.verdict(case)).failed:
+            ledger.absorb(case, verdict)
+            if stop_at_first:
+                break
+    return ledger, count
