@@ -1,4 +1,4 @@
-"""Planted faults, modelled on how converters go wrong. Each is a backend too: `benchmarks.faults:NAME`."""
+"""Planted faults, modelled on how converters go wrong."""
 
 from __future__ import annotations
 
@@ -33,13 +33,20 @@ def fault(*minima: dict[str, Any], diagnosis: str | None = None) -> Callable[[ty
     return register
 
 
-def __getattr__(name: str) -> Backend:
-    """One fault by its name, several joined by `_`, or `Correct`."""
-    names = [] if name == "Correct" else name.split("_")
-    if not all(part in FAULTS for part in names):
-        raise AttributeError(name)
-    return planted(name, *(FAULTS[part].port for part in names))
+def with_faults(*names: str) -> Backend:
+    return planted("_".join(names) or "Correct", *(FAULTS[name].port for name in names))
 
+
+class _ByName:
+    def __getattr__(self, name: str) -> Backend:
+        names = [] if name == "Correct" else name.split("_")
+        if not set(names) <= set(FAULTS):
+            raise AttributeError(name)
+        return with_faults(*names)
+
+
+# For -b: `benchmarks.faults:backends.NAME`, with one fault, several joined by `_`, or `Correct`.
+backends = _ByName()
 
 # Weights
 
