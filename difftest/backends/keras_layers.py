@@ -1,5 +1,9 @@
 """Keras's recurrent layers on TensorFlow: looped, unrolled and compiled with XLA."""
 
+import os
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
 import tensorflow as tf
 
 import difftest

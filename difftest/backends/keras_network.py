@@ -40,13 +40,13 @@ def keras_weights(model: Model, suffix: str) -> list[Any]:
 
 def recurrent_layer(model: Model, index: int, unroll: bool) -> Any:
     case = model.case
-    rnn = (
-        keras.layers.LSTM
-        if case.cell == "lstm"
-        else keras.layers.GRU
-        if case.cell == "gru"
-        else keras.layers.SimpleRNN
-    )(
+    if case.cell == "lstm":
+        layer_class = keras.layers.LSTM
+    elif case.cell == "gru":
+        layer_class = keras.layers.GRU
+    else:
+        layer_class = keras.layers.SimpleRNN
+    rnn = layer_class(
         case.hidden_size,
         activation="relu" if case.cell == "rnn_relu" else "tanh",
         use_bias=case.bias,
@@ -62,21 +62,21 @@ def recurrent_layer(model: Model, index: int, unroll: bool) -> Any:
 
 def keras_network(model: Model, unroll: bool) -> Any:
     case = model.case
-    shapes = {name: list(array.shape) for name, array in model.example_inputs.items()}
-    if model.dynamic_axes:
-        for name, axes in model.dynamic_axes.items():
-            shapes[name] = [None if axis in axes else size for axis, size in enumerate(shapes[name])]
-    given = {
-        name: keras.Input(batch_shape=shapes[name], dtype=array.dtype.name, name=name)
-        for name, array in model.example_inputs.items()
-    }
+    given = {}
+    for name, array in model.example_inputs.items():
+        shape = list(array.shape)
+        if model.dynamic_axes:
+            for axis in model.dynamic_axes.get(name, ()):
+                shape[axis] = None
+        given[name] = keras.Input(batch_shape=shape, dtype=array.dtype.name, name=name)
     y = keras.ops.transpose(given["x"], (1, 0, 2)) if case.layout == "time_major" else given["x"]
     if case.masking == "lengths":
         to_mask = keras.layers.Lambda(lambda pair: tf.sequence_mask(pair[0], keras.ops.shape(pair[1])[1]))
         mask = to_mask([given["lengths"], y])
     else:
         mask = given["mask"] if case.masking == "mask" else None
-    states = []
+    if case.returns != "sequence":
+        states = []
     for index in range(case.layers):
         rnn = recurrent_layer(model, index, unroll)
         if case.initial_state == "none":
@@ -96,9 +96,9 @@ def keras_network(model: Model, unroll: bool) -> Any:
             states += results[1:]
         if case.direction == "reverse":
             y = keras.ops.flip(y, 1)  # go_backwards returns the steps in the order they were taken
-    outputs = []
-    if case.returns != "state":
-        outputs.append(keras.ops.transpose(y, (1, 0, 2)) if case.layout == "time_major" else y)
+    if case.layout == "time_major" and case.returns != "state":
+        y = keras.ops.transpose(y, (1, 0, 2))
+    outputs = [] if case.returns == "state" else [y]
     if case.returns != "sequence":
         if case.cell == "lstm":
             outputs += [keras.ops.stack(states[0::2]), keras.ops.stack(states[1::2])]

@@ -1,5 +1,9 @@
 """The TFLite converter, from a Keras model."""
 
+import os
+
+os.environ["KERAS_BACKEND"] = "tensorflow"
+
 import tensorflow as tf
 
 import difftest

@@ -33,6 +33,8 @@ def test_from_torch():
             changed(DYNAMIC_SHAPE, form="loop_append", options={"source": "scripted"}): "passed",
             # Converter bug: the lengths of a packed sequence are ignored.
             SHORT_ROW: "value in y, h_n, c_n",
+            # Converter bug: the input is made dynamic, and the implicit zero state is not.
+            Case(options={"source": "exported"}): "RuntimeError at convert",
         },
     )
 
