@@ -207,6 +207,7 @@ class OnlyTopState(Port):
     {"layout": "batch_first", "batch": 2},
     {"layout": "batch_first", "layers": 2},
     {"layout": "batch_first", "direction": BOTH},
+    diagnosis="states-batch-first",
 )
 class StatesMadeBatchFirst(Port):
     def finish(self, y: Any, h: Any, c: Any, lengths: Any) -> list[Any]:

@@ -96,6 +96,11 @@ class Finding:
     status: str = NEW  # against earlier runs
     changed_versions: Mapping[str, list[str | None]] = field(default_factory=dict)  # then, and now
 
+    def __post_init__(self) -> None:
+        # Where two bugs meet in one case, each finding shows its own outputs.
+        own = self.verdict.limited_to({sign.where for sign in self.pattern.signs})
+        object.__setattr__(self, "verdict", own)
+
     @property
     def trigger(self) -> Trigger | None:
         return self.pattern.triggers[0] if self.pattern.triggers else None

@@ -11,11 +11,10 @@ from difftest.case import Case
 from difftest.compare import CannotJudge, compare, judged_part
 from difftest.data import FIRST_CALL, SECOND_CALL, Array
 from difftest.tolerance import Expectation
-from difftest.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED, Mismatch, Verdict
+from difftest.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED, Mismatch, Verdict, gravest_kind
 from difftest.worker.outcome import Fault, Outcome
 
 BOTH_CALLS = (FIRST_CALL, SECOND_CALL)
-_KINDS_BY_WEIGHT = ("shape", "nonfinite", "value")
 
 
 def judge(
@@ -81,6 +80,5 @@ def judge_outputs(expectation: Expectation, outputs: Sequence[Array], padding: s
         except CannotJudge as reason:
             doubt = str(reason)
     if mismatches:
-        kind = min((mismatch.kind for mismatch in mismatches), key=_KINDS_BY_WEIGHT.index)
-        return Verdict(FAILED, kind, "run", mismatches=tuple(mismatches), actual=actual)
+        return Verdict(FAILED, gravest_kind(mismatches), "run", mismatches=tuple(mismatches), actual=actual)
     return Verdict(INCONCLUSIVE, reason=doubt) if doubt else Verdict(PASSED)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -28,6 +28,10 @@ class Mismatch:
     tolerance: float | None = None
 
 
+def gravest_kind(mismatches: Iterable[Mismatch]) -> str:
+    return min((mismatch.kind for mismatch in mismatches), key=("shape", "nonfinite", "value").index)
+
+
 @dataclass(frozen=True)
 class Verdict:
     status: str
@@ -35,6 +39,7 @@ class Verdict:
     stage: str | None = None
     reason: str = ""  # why it is unsupported or inconclusive
     mismatches: tuple[Mismatch, ...] = ()
+    also_wrong: tuple[str, ...] = ()  # outputs left out of `mismatches`, as another finding's
     fault: Fault | None = None
     calls: tuple[str, ...] = (FIRST_CALL,)  # the sets of inputs that show a failure; the last one fails
     versions: Mapping[str, str] = field(default_factory=dict)
@@ -58,6 +63,15 @@ class Verdict:
         """The names of the wrong outputs."""
         return tuple(mismatch.output for mismatch in self.mismatches if mismatch.output)
 
+    def limited_to(self, outputs: Container[str]) -> Verdict:
+        """This verdict with only these outputs' mismatches, if it has any."""
+        own = tuple(mismatch for mismatch in self.mismatches if mismatch.output in outputs)
+        if len(own) in (0, len(self.mismatches)):
+            return self
+        others = tuple(name for name in self.outputs if name not in outputs)
+        kind = self.kind if self.kind == "state_leak" else gravest_kind(own)
+        return dataclasses.replace(self, kind=kind, mismatches=own, also_wrong=(*self.also_wrong, *others))
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "status": self.status,
@@ -66,6 +80,7 @@ class Verdict:
             "outputs": list(self.outputs),
             "reason": self.reason,
             "mismatches": [dataclasses.asdict(mismatch) for mismatch in self.mismatches],
+            "also_wrong": list(self.also_wrong),
             "fault": self.fault and dataclasses.asdict(self.fault),
             "calls": list(self.calls),
             "versions": dict(self.versions),
@@ -79,6 +94,7 @@ class Verdict:
             stage=document["stage"],
             reason=document["reason"],
             mismatches=tuple(Mismatch(**mismatch) for mismatch in document["mismatches"]),
+            also_wrong=tuple(document.get("also_wrong", ())),
             fault=document["fault"] and Fault(**document["fault"]),
             calls=tuple(document["calls"]),
             versions=document["versions"],

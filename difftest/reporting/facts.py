@@ -31,7 +31,9 @@ def printable(text: str) -> str:
 
 
 def title(finding: Finding) -> str:
-    when = f" when {phrase(finding.trigger)}" if finding.trigger else ""
+    when = (
+        f" when {phrase(finding.trigger)}" if finding.trigger and not finding.pattern.data_dependent else ""
+    )
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
     )
@@ -56,6 +58,8 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         "nearest passing": nearest and describe(nearest),
         "diagnosis": finding.diagnosis,
         "first differs at": first_difference(finding.verdict),
+        "also wrong here": finding.verdict.also_wrong
+        and f"{listed(finding.verdict.also_wrong)}, by another bug",
         "reproduces": _reproduction(finding),
         "other backends": _other_backends(finding),
         "changed since": ", ".join(changes),

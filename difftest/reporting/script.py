@@ -145,10 +145,7 @@ class _Writer:
     def _main(self, route: Route) -> str:
         case, verdict = self._finding.case, self._finding.verdict
         expectation = Expectation(case, data.weights(case), verdict.calls[-1], self._declaration.tolerance)
-        # Another bug may make other outputs wrong here, and outlast this one.
-        own = {sign.where for sign in self._finding.pattern.signs}
-        checked = [name for name in case.output_names if name in own or name not in verdict.outputs]
-        deciding = [name for name in checked if name in own] or checked
+        deciding = verdict.outputs or case.output_names
         tolerance = max(expectation.tolerance(name) or expectation.base_tolerance(name) for name in deciding)
         if self._torch_expects:
             lines = ["expected = [tensor.numpy() for tensor in module(*map(torch.tensor, inputs.values()))]"]
@@ -184,7 +181,7 @@ class _Writer:
             f"for name, want, got in zip({literal(list(case.output_names))}, expected, actual):",
         ]
         loop = ["got = np.asarray(got)", *self._ignore_padding()]
-        if skipped := [name for name in verdict.outputs if name not in checked]:
+        if skipped := list(verdict.also_wrong):
             loop[:0] = [f"if name in {literal(skipped)}:  # wrong for another reason", "    continue"]
         loop += [
             f"ok = (got.shape, got.dtype) == (want.shape, want.dtype) and np.abs(got - want).max() <= {tolerance:.2g}",

@@ -36,6 +36,14 @@ def literal(value: Any) -> str:
     return text.replace("'", '"') if '"' not in text and "\\" not in text else text
 
 
+def _only_declines(node: ast.Try) -> bool:
+    """Whether a `try` only turns a refusal into `Unsupported`, which a script has no use for."""
+    handling = (ast.unparse(handler.body[-1]) for handler in node.handlers)
+    return not (node.orelse or node.finalbody) and all(
+        "raise difftest.Unsupported" in text for text in handling
+    )
+
+
 class _Pass:
     def __init__(self, source: str, scope: Mapping[str, Any]) -> None:
         self._source = source
@@ -115,6 +123,8 @@ class _Pass:
             yield self._remove(node, block, with_comment=False)
         elif isinstance(node, ast.Assign) and ast.unparse(node.targets[0]) == ast.unparse(node.value):
             yield self._remove(node, block)
+        elif isinstance(node, ast.Try) and _only_declines(node):
+            yield self._take_branch(node, node.body, block)
         elif isinstance(node, ast.AnnAssign) and node.value:
             yield _Edit(self._end(node.target), self._end(node.annotation), "")
         elif isinstance(node, (ast.Return, ast.Raise)) and node is not block[-1]:

@@ -13,7 +13,6 @@ from pathlib import Path
 
 from difftest.finding import Finding
 from difftest.runtime.target import Limits, Target, worker_variables
-from difftest.wording import symptom
 
 _KEPT_BYTES = 2**20
 
@@ -73,7 +72,9 @@ def _shows(finding: Finding, output: str) -> bool:
             "memory": "WRONG: it took more|MemoryError",
         }.get(fault.kind, "WRONG: the process ended")
         return bool(re.search(sign, output))
-    if f"WRONG: {finding.backend}: {symptom(verdict)}" in output:  # a user's own backend
-        return True
-    own = {sign.where for sign in finding.pattern.signs}
-    return all(f"{name} is WRONG" in output for name in verdict.outputs if name in own) and "WRONG" in output
+    if f"WRONG: {finding.backend}: " in output:  # a user's own backend
+        return all(
+            f"{mismatch.output} {mismatch.detail.split(' by up to')[0]}".strip() in output
+            for mismatch in verdict.mismatches
+        )
+    return all(f"{name} is WRONG" in output for name in verdict.outputs) and "WRONG" in output

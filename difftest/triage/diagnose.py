@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
@@ -78,13 +78,21 @@ def _distance(first: Array, second: Array) -> float:
     return float(np.abs(first.astype(np.float64) - second).max())
 
 
-def diagnose(case: Case, trigger: Trigger, outputs: frozenset[str], probe: Probe) -> Variant | None:
+def diagnose(
+    case: Case,
+    trigger: Trigger,
+    outputs: frozenset[str],
+    probe: Probe,
+    other_triggers: Callable[[Case], list[Trigger]],
+) -> Variant | None:
     """The one variant that gives `outputs` as the backend does, on `case` and on another that fails."""
 
     def matching(other: Case, candidates: Iterable[Variant]) -> list[Variant]:
         verdict = probe(other)
         trial = Trial(other, probe.subject.declaration, verdict.calls[-1])
-        return [variant for variant in candidates if trial.reproduces(variant, verdict, outputs)]
+        # Outputs that are wrong and not ours may be another bug's.
+        compared = [name for name in other.output_names if name in outputs or name not in verdict.outputs]
+        return [variant for variant in candidates if trial.reproduces(variant, verdict, compared)]
 
     def comparable(other: Case) -> bool:
         verdict = probe(other)
@@ -93,7 +101,7 @@ def diagnose(case: Case, trigger: Trigger, outputs: frozenset[str], probe: Probe
     if not comparable(case):
         return None
     candidates = matching(case, variants().values())
-    for other in _other_cases(case, trigger, probe):
+    for other in _other_cases(case, trigger, probe, other_triggers):
         if not candidates:
             break
         if comparable(other) and len(candidates := matching(other, candidates)) == 1:
@@ -101,11 +109,15 @@ def diagnose(case: Case, trigger: Trigger, outputs: frozenset[str], probe: Probe
     return None
 
 
-def _other_cases(case: Case, trigger: Trigger, probe: Probe) -> Iterator[Case]:
+def _other_cases(
+    case: Case, trigger: Trigger, probe: Probe, other_triggers: Callable[[Case], list[Trigger]]
+) -> Iterator[Case]:
+    """Larger cases that have this bug and no further known one."""
     for number, sizes in enumerate(_TELLING_SIZES, start=1):
         other = edited(case, probe.space, seed=case.seed + number) or case
         for name, size in sizes.items():
             larger = edited(other, probe.space, **{name: max(size, getattr(other, name))})
-            if larger and probe.subject.admits(larger) and probe.space.meets(larger, trigger):
+            inside = larger and probe.subject.admits(larger) and probe.space.meets(larger, trigger)
+            if larger and inside and other_triggers(larger) == other_triggers(case):
                 other = larger
         yield other

@@ -12,6 +12,7 @@ from difftest.case import Case
 from difftest.edits import edited
 from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Sign, Trigger, akin, mint_id, signs_of
 from difftest.triage.diagnose import Trial, diagnose
+from difftest.triage.known import KnownBugs
 from difftest.triage.moves import complexity, simplifications
 from difftest.triage.reduce import reduce
 from difftest.triage.stability import Stability, classify, measure_rate
@@ -19,11 +20,10 @@ from difftest.triage.subject import Probe, Subject
 from difftest.triage.trigger import find_trigger, undoings
 from difftest.verdict import Verdict
 
-Unexplained = Callable[[Case, Verdict], frozenset[Sign]]
-
 # Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
 _OTHER_SEEDS = 2
 _SEEDS_TO_TELL_LUCK = 4
+_MOST_RESEEDED_CALLS = 120
 _REPEATS = 4  # of the minimal case, to catch a failure that comes and goes
 # Each takes the whole time limit, so this bounds the reduction of a timeout.
 MOST_TIMEOUTS = 12
@@ -44,22 +44,22 @@ class Investigation:
         case: Case,
         verdict: Verdict,
         subject: Subject,
-        unexplained: Unexplained,
+        known: KnownBugs,
         on_progress: Callable[[Finding], None],
         earlier: Mapping[Case, Finding],
     ) -> None:
         self._original, self._original_verdict = case, verdict
         self._subject = subject
         self._space = subject.space
-        self._unexplained = unexplained
+        self._known = known
         self._on_progress = on_progress
         self._earlier = earlier
-        self._target = akin(unexplained(case, verdict))
+        self._target = akin(known.unexplained(case, verdict))
         self._probe = Probe(subject, subject.verdict)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
         name = subject.declaration.name
-        pattern = Pattern(unexplained(case, verdict))
+        pattern = Pattern(known.unexplained(case, verdict))
         self.finding = Finding(
             mint_id(name, case, verdict), name, case, verdict, pattern, padding=subject.declaration.padding
         )
@@ -96,12 +96,12 @@ class Investigation:
             id=mint_id(self.finding.backend, case, verdict),
             case=case,
             verdict=verdict,
-            pattern=Pattern(self._unexplained(case, verdict)),
+            pattern=Pattern(self._known.unexplained(case, verdict)),
             sequence=self._stability.sequence(case) if self._stability else (),
         )
 
     def _shows_in(self, case: Case, verdict: Verdict) -> bool:
-        return verdict.failed and bool(self._target & self._unexplained(case, verdict))
+        return verdict.failed and bool(self._target & self._known.unexplained(case, verdict))
 
     def _reduce(self, most_calls: float = float("inf")) -> None:
         calls_before = self._probe.calls
@@ -158,7 +158,7 @@ class Investigation:
     def _reduce_unstable(self) -> None:
         # What a warm process said of smaller cases cannot be trusted, so start again from the first.
         case, verdict = self._original, self._original_verdict
-        self._target = akin(self._unexplained(case, verdict))
+        self._target = akin(self._known.unexplained(case, verdict))
 
         def fails(other: Verdict) -> bool:
             return bool(self._target & signs_of(other))
@@ -196,7 +196,8 @@ class Investigation:
 
     def _look_past_chance(self) -> None:
         """Go on reducing from any simpler case that only passed by the luck of its numbers."""
-        while self._reseeded(self.finding.case, 1) and not self._needs_luck():
+        most_calls = self._probe.calls + _MOST_RESEEDED_CALLS
+        while self._reseeded(self.finding.case, 1) and self._probe.calls < most_calls:
             neighbours = [
                 case for case in simplifications(self.finding.case, self._space) if self._probe(case).passed
             ]
@@ -223,13 +224,16 @@ class Investigation:
         verdict = self._probe(case)
         if self._shows_in(case, verdict):
             return True
-        # Wrong outputs elsewhere leave ours in view. Any other failure hides what would have happened.
-        intact = verdict.failed and not verdict.fault and not self._target & signs_of(verdict)
-        if not (
-            verdict.passed or (intact and (self.finding.verdict.fault or not outputs & set(verdict.outputs)))
-        ):
+        if not (verdict.passed or (verdict.mismatches and self._is_in_view(case, verdict))):
             return None
         return any(self._shows_in(other, self._probe(other)) for other in self._reseeded(case, _OTHER_SEEDS))
+
+    def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
+        """Whether this bug would have shown in a case that has other wrong outputs."""
+        own = self.finding.verdict
+        if own.fault or not set(own.outputs) & set(verdict.outputs):
+            return True
+        return (own.kind == "shape" and verdict.kind != "shape") or self._known.reproduces(case, verdict)
 
     def _explain(self) -> None:
         case, verdict = self.finding.case, self.finding.verdict
@@ -249,7 +253,9 @@ class Investigation:
         if verdict.kind == "timeout":
             self._update(timings=self._timings(trigger))
         outputs = frozenset(sign.where for sign in self.finding.pattern.signs)
-        if self.finding.reproduces == ALWAYS and (variant := diagnose(case, trigger, outputs, self._probe)):
+        if self.finding.reproduces == ALWAYS and (
+            variant := diagnose(case, trigger, outputs, self._probe, self._known.triggers_met)
+        ):
             # Where the variant equals the reference, a condition only makes the bug visible.
             scope = tuple(
                 condition

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 from difftest.adapter import Declaration
 from difftest.case import Case
-from difftest.finding import Pattern, Sign, Trigger, signs_of
+from difftest.finding import ALWAYS, Finding, Pattern, Sign, Trigger, signs_of
 from difftest.space import Space
 from difftest.triage.diagnose import Trial
 from difftest.triage.variants import variants
@@ -62,3 +64,39 @@ class Failure:
                 if in_recurrence or in_upper_layer:
                     reached.add(Sign(kind, mismatch.output))
         return frozenset(reached)
+
+
+class KnownBugs:
+    """A live view of the findings whose triggers can be relied on."""
+
+    def __init__(self, findings: Mapping[str, Finding], declaration: Declaration, space: Space) -> None:
+        self._findings = findings
+        self._declaration = declaration
+        self._space = space
+
+    def triggers_met(self, case: Case) -> list[Trigger]:
+        triggers = (matching_trigger(finding.pattern, case, self._space) for finding in self._firm())
+        return [trigger for trigger in triggers if trigger is not None]
+
+    def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
+        failure = self._failure(case, verdict)
+        return [finding for finding in self._firm() if failure.covered_by(finding.pattern)]
+
+    def unexplained(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
+        failure = self._failure(case, verdict)
+        return failure.signs.difference(*(failure.covered_by(finding.pattern) for finding in self._firm()))
+
+    def reproduces(self, case: Case, verdict: Verdict) -> bool:
+        failure = self._failure(case, verdict)
+        return any(failure.reproduced_by(finding.pattern) for finding in self._firm())
+
+    def _firm(self) -> list[Finding]:
+        # An exception names its place even if it comes and goes.
+        return [
+            finding
+            for finding in self._findings.values()
+            if finding.reproduces == ALWAYS or finding.verdict.kind == "exception"
+        ]
+
+    def _failure(self, case: Case, verdict: Verdict) -> Failure:
+        return Failure(case, verdict, self._declaration, self._space)

@@ -1,4 +1,4 @@
-"""`Ledger`: one backend's findings. It counts each failure to a known bug, or investigates it as a new one."""
+"""`Ledger`: one backend's findings. Each failure is counted to a known bug, or investigated as a new one."""
 
 from __future__ import annotations
 
@@ -8,9 +8,9 @@ from collections.abc import Callable, Iterable, Iterator
 
 from difftest.case import Case
 from difftest.edits import edited
-from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Sign, akin, signs_of
+from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, akin, signs_of
 from difftest.triage.investigation import Investigation
-from difftest.triage.known import Failure, matching_trigger
+from difftest.triage.known import KnownBugs
 from difftest.triage.sameness import same_bug
 from difftest.triage.subject import Probe, Subject
 from difftest.triage.trigger import undoings
@@ -35,28 +35,22 @@ class Ledger:
         self.findings: dict[str, Finding] = {}
         self._subject = subject
         self._space = subject.space
+        self._known = KnownBugs(self.findings, subject.declaration, subject.space)
         self._on_draft = on_draft
         self._on_finding = on_finding
         self._earlier = {finding.case: finding for finding in earlier}
 
     def expects_failure(self, case: Case) -> bool:
-        return any(
-            matching_trigger(finding.pattern, case, self._space) is not None for finding in self._firm()
-        )
+        return bool(self._known.triggers_met(case))
 
     def escapes(self, case: Case) -> Iterator[Case]:
-        """For the first known trigger that `case` meets, the nearest supported case that undoes each condition."""
-        triggers = (matching_trigger(finding.pattern, case, self._space) for finding in self._firm())
-        for condition in next(filter(None, triggers), ()):
+        """The nearest supported case that undoes each condition of the first known trigger that is met."""
+        for condition in next(filter(None, self._known.triggers_met(case)), ()):
             if other := next(filter(self._subject.admits, undoings(case, condition, self._space)), None):
                 yield other
 
     def is_new(self, case: Case, verdict: Verdict) -> bool:
-        return bool(self._unexplained(case, verdict))
-
-    def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
-        failure = self._failure(case, verdict)
-        return [finding for finding in self._firm() if failure.covered_by(finding.pattern)]
+        return bool(self._known.unexplained(case, verdict))
 
     def absorb(self, case: Case, verdict: Verdict) -> list[str]:
         """Account for a failure. Returns the ids of the findings that it is counted to."""
@@ -67,25 +61,10 @@ class Ledger:
         self._look_behind(case, verdict)
         return counted
 
-    def _firm(self) -> list[Finding]:
-        """The findings whose trigger can be relied on. An exception names its place even if it is unsteady."""
-        return [
-            finding
-            for finding in self.findings.values()
-            if finding.reproduces == ALWAYS or finding.verdict.kind == "exception"
-        ]
-
-    def _failure(self, case: Case, verdict: Verdict) -> Failure:
-        return Failure(case, verdict, self._subject.declaration, self._space)
-
-    def _unexplained(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
-        failure = self._failure(case, verdict)
-        return failure.signs.difference(*(failure.covered_by(finding.pattern) for finding in self._firm()))
-
     def _account_for(self, case: Case, verdict: Verdict) -> list[str]:
         reached = None
         for _ in range(_MOST_INVESTIGATIONS):
-            if not self._unexplained(case, verdict):
+            if not self._known.unexplained(case, verdict):
                 break
             if loose := self._loose_match(case, verdict):
                 reached = loose
@@ -95,16 +74,16 @@ class Ledger:
             reached = self._investigate(case, verdict)
             if reached is None or len(self.findings) == before or reached.reproduces != ALWAYS:
                 break
-        explaining = [finding.id for finding in self.explaining(case, verdict)]
+        explaining = [finding.id for finding in self._known.explaining(case, verdict)]
         return (
             list(dict.fromkeys([*explaining, reached.id]))
-            if reached and self._unexplained(case, verdict)
+            if reached and self._known.unexplained(case, verdict)
             else explaining
         )
 
     def _loose_match(self, case: Case, verdict: Verdict) -> Finding | None:
         """A finding without a firm trigger, if this failure behaves as that one does."""
-        signs = self._unexplained(case, verdict)
+        signs = self._known.unexplained(case, verdict)
 
         def fails(other: Verdict) -> bool:
             return bool(akin(signs) & signs_of(other))
@@ -126,9 +105,7 @@ class Ledger:
         return None
 
     def _investigate(self, case: Case, verdict: Verdict) -> Finding | None:
-        found = Investigation(
-            case, verdict, self._subject, self._unexplained, self._on_draft, self._earlier
-        ).run()
+        found = Investigation(case, verdict, self._subject, self._known, self._on_draft, self._earlier).run()
         if found:
             twins = (
                 other for other in self.findings.values() if other.id == found.id or same_bug(other, found)
@@ -150,10 +127,10 @@ class Ledger:
         probe.verdicts[case] = verdict
         queue = deque([case])
         while queue:
-            failure = self._failure(queue[0], probe(queue.popleft()))
-            if any(failure.reproduced_by(finding.pattern) for finding in self._firm()):
+            current = queue.popleft()
+            if self._known.reproduces(current, probe(current)):
                 continue
-            for other in list(self.escapes(failure.case)):
+            for other in list(self.escapes(current)):
                 if other not in probe.verdicts and probe.calls < _MOST_UNDOINGS and probe(other).failed:
                     self._account_for(other, probe(other))
                     queue.append(other)

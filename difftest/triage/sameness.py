@@ -27,6 +27,8 @@ def same_bug(first: Finding, second: Finding) -> bool:
         return _raise_site(first) == _raise_site(second)
     if first.verdict.outputs != second.verdict.outputs or first.trigger is None or second.trigger is None:
         return False
+    if first.verdict.kind == "shape" and _stacked_either_way(first, second):
+        return True
     if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
         return _features(first.trigger) == _features(second.trigger) and bool(
             _sizes(first.trigger) and _sizes(second.trigger)
@@ -66,3 +68,10 @@ def _recurs(later: Finding, given: Finding) -> bool:
     place = later.verdict.mismatches[0].place if later.verdict.mismatches else {}
     first_step_is_right = place.get("step", 0) > 0 or place.get("direction") == "reverse"
     return first_step_is_right and later.verdict.outputs == later.case.output_names
+
+
+def _stacked_either_way(first: Finding, second: Finding) -> bool:
+    """Layers and directions share one axis of the states, so both lead to the same wrong shape."""
+    details = [[mismatch.detail for mismatch in finding.verdict.mismatches] for finding in (first, second)]
+    differing = {condition.axis for condition in set(first.trigger or ()) ^ set(second.trigger or ())}
+    return details[0] == details[1] and differing == {"layers", "direction"}

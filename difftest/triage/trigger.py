@@ -17,6 +17,8 @@ from difftest.triage.moves import choice_axes
 Shows = Callable[[Case | None], bool | None]
 
 _MODULI = (2, 4, 8, 16, 32, 3)
+# Each size is tried one larger, and at the next multiple of this, where kernels take another path.
+_ALIGNMENTS = {"layers": 1, "input_size": 16, "hidden_size": 16, "steps": 4, "batch": 8}
 _LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 
 
@@ -157,10 +159,11 @@ class _Search:
         floor = [Condition(name, ">=", size)] if has_floor else []
         if not self._explore:
             return floor
-        results = self._size_results(name, size + 1, size + 2)
+        width = _ALIGNMENTS[name]
+        results = self._size_results(name, size + 1, (size + 1) // width * width + width)
         if all(results.values()):
             return [self._product(name) or floor[0]] if floor else []
-        results |= self._size_results(name, size + 3, size + 4, size + 8, size + 16, 2 * size, 3 * size)
+        results |= self._size_results(name, *(size + step for step in (2, 3, 4, 7, 8, 16, size)))
         shape = self._fit(name, results)
         bounded = any(self._space.meets(other, [shape]) for other in self._smaller_cases(name))
         return [*floor, shape] if bounded else [shape]

@@ -11,7 +11,8 @@ import numpy as np
 
 from difftest.case import Case, direction_count, live_rows
 from difftest.data import GATES, Array, Arrays, from_layout, state_size, to_layout
-from difftest.reference import Reference, State, split_gates
+from difftest.reference import Reference
+from difftest.triage import wrong_recurrences as wrong
 
 Compute = Callable[[Case, Arrays, Arrays], Arrays]  # case, weights, inputs
 
@@ -106,70 +107,6 @@ def _first_initial_state(case: Case, inputs: Arrays) -> Arrays:
     }
 
 
-class _AlwaysForward(Reference):
-    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
-        return super().scan(x, live, state, suffix, False)
-
-
-class _NotFlippedBack(Reference):
-    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
-        y, state = super().scan(x, live, state, suffix, backward)
-        return y[::-1] if backward else y, state
-
-
-class _BackwardFromPadding(Reference):
-    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
-        y, state = super().scan(x, live | backward, state, suffix, backward)
-        return y * live, state
-
-
-class _StateRunsOn(Reference):
-    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
-        y, state = super().scan(x, live | True, state, suffix, backward)
-        return y * live, state
-
-
-class _StateAfter(Reference):
-    """The final state is the one after the first live step, or else the one before the last."""
-
-    first = True
-
-    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
-        done = np.cumsum(live[::-1], axis=0)[::-1] if backward else np.cumsum(live, axis=0)
-        early = live & (done == 1 if self.first else done < live.sum(axis=0))
-        return super().scan(x, live, state, suffix, backward)[0], super().scan(
-            x, early, state, suffix, backward
-        )[1]
-
-
-class _StateBeforeLast(_StateAfter):
-    first = False
-
-
-class _HiddenFromLastPosition(Reference):
-    """h_n of the backward direction, or else of the forward one, is read from the end of the sequence."""
-
-    of_backward = True
-
-    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
-        y, state = super().scan(x, live, state, suffix, backward)
-        last = len(y) - 1 - np.argmax(live[::-1, :, 0], axis=0) if backward else -1
-        return y, (y[last, np.arange(y.shape[1])], *state[1:]) if backward == self.of_backward else state
-
-
-class _HiddenFromPadding(_HiddenFromLastPosition):
-    of_backward = False
-
-
-class _ResetBeforeProduct(Reference):
-    def gru(self, x: Array, h: Array, suffix: str) -> Array:
-        x_r, x_z, x_n = split_gates(self.affine(x, "ih" + suffix), 3)
-        h_r, h_z, _ = split_gates(self.affine(h, "hh" + suffix), 3)
-        h_n = split_gates(self.affine(self.sigmoid(x_r + h_r) * h, "hh" + suffix), 3)[2]
-        z = self.sigmoid(x_z + h_z)
-        return np.asarray((1 - z) * self.tanh(x_n + h_n) + z * h)
-
-
 def _states(rearrange: Callable[[Array], Array]) -> Compute:
     """`rearrange` gets each final state as (layers, directions, batch, units)."""
     return _with_outputs(
@@ -236,37 +173,97 @@ def _reduced_precisions() -> Iterator[Variant]:
             yield Variant("-".join((precision, *parts)), description, partial(_rounded, cast, parts))
 
 
+def _states_batch_first(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
+    outputs = _reference(case, weights, inputs)
+    return {name: array if name == "y" else array.swapaxes(0, 1) for name, array in outputs.items()}
+
+
+def _without_projection(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
+    # Past the first step, the recurrent weights would no longer fit.
+    if (
+        not case.projection
+        or case.steps * case.layers > 1
+        or case.initial_state != "none"
+        or case.form == "decoder"
+    ):
+        return _reference(case, weights, inputs)
+    hidden = case.hidden_size
+    fitted = {
+        name: np.zeros((len(array), hidden)) if "weight_hh" in name else array
+        for name, array in weights.items()
+    }
+    return _reference(replace(case, proj_size=0), fitted, inputs)
+
+
+_COMPUTES: dict[str, Compute] = {
+    "no-bias": _zeroed("bias"),
+    "no-bias-ih": _zeroed("bias_ih"),
+    "no-bias-hh": _zeroed("bias_hh"),
+    "forget-bias": _with_weights(_forget_bias),
+    "swapped-weights": _with_weights(
+        lambda case, name, array, every: every.get(_other_direction(name), array)
+    ),
+    "shared-weights": _with_weights(lambda case, name, array, every: every[name.removesuffix("_reverse")]),
+    "no-projection": _without_projection,
+    "gru-reset": _subclass(wrong.ResetBeforeProduct),
+    "no-initial-state": _without("h0", "c0"),
+    "no-h0": _without("h0"),
+    "no-c0": _without("c0"),
+    "swapped-initial": _with_inputs(_swap_initial_states),
+    "first-initial": _with_inputs(_first_initial_state),
+    "no-lengths": _without("lengths", "mask"),
+    "state-runs-on": _subclass(wrong.StateRunsOn),
+    "backward-padding": _subclass(wrong.BackwardFromPadding),
+    "repeated-padding": _with_outputs(_repeat_into_padding),
+    "no-direction": _subclass(wrong.AlwaysForward),
+    "not-flipped": _subclass(wrong.NotFlippedBack),
+    "state-first-step": _subclass(wrong.StateAfter),
+    "state-early": _subclass(wrong.StateBeforeLast),
+    "h-wrong-end": _subclass(wrong.HiddenFromLastPosition),
+    "h-from-padding": _subclass(wrong.HiddenFromPadding),
+    "swapped-final": _with_outputs(_swap_final_states),
+    "sequence-for-states": _sequence_for_states,
+    "swapped-halves": _with_outputs(_swap_halves),
+    "swapped-directions": _states(lambda state: state[:, ::-1]),
+    "swapped-layers": _states(lambda state: state[::-1]),
+    "direction-major": _states(lambda state: state.swapaxes(0, 1)),
+    "states-batch-first": _states_batch_first,
+}
+_DESCRIPTIONS = {
+    "no-bias": "both biases are dropped",
+    "no-bias-ih": "the input bias (bias_ih) is dropped",
+    "no-bias-hh": "the recurrent bias (bias_hh) is dropped",
+    "forget-bias": "1 is added to the forget gate's bias",
+    "swapped-weights": "the weights of the two directions are swapped",
+    "shared-weights": "the backward direction uses the forward direction's weights",
+    "no-projection": "the projection (weight_hr) is ignored",
+    "gru-reset": "the other GRU variant: reset is applied before the recurrent product, not after",
+    "no-initial-state": "the initial state is dropped",
+    "no-h0": "the initial state h0 is dropped",
+    "no-c0": "the initial cell state c0 is dropped",
+    "swapped-initial": "the initial states h0 and c0 are swapped",
+    "first-initial": "every layer and direction starts from the first one's initial state",
+    "no-lengths": "the lengths or mask are ignored",
+    "state-runs-on": "the state ignores the lengths or mask, and runs on through padding",
+    "backward-padding": "the backward direction ignores the lengths and starts in the padding",
+    "repeated-padding": "padded positions of y repeat the last live output",
+    "no-direction": "the direction is ignored: what should run backward runs forward",
+    "not-flipped": "the backward direction's outputs are left in reversed order",
+    "state-first-step": "the final state comes from the wrong step: the first",
+    "state-early": "the final state comes from the wrong step: one too early",
+    "h-wrong-end": "h_n of the backward direction comes from the wrong step: the other end of the sequence",
+    "h-from-padding": "h_n of a short row is zero, as if it came from the wrong step: the padded last one",
+    "swapped-final": "the final states h_n and c_n are swapped",
+    "sequence-for-states": "the sequence output y is returned in place of the final states",
+    "swapped-halves": "the two directions are swapped in y",
+    "swapped-directions": "the two directions are swapped in the final states",
+    "swapped-layers": "the layers are swapped in the final states: last first",
+    "direction-major": "the final states are ordered by direction first, not by layer",
+    "states-batch-first": "the final states have their batch axis first",
+}
+
+
 @cache
 def variants() -> dict[str, Variant]:
-    table: list[tuple[str, str, Compute]] = [
-        ("no-bias", "both biases are dropped", _zeroed("bias")),
-        ("no-bias-ih", "the input bias (bias_ih) is dropped", _zeroed("bias_ih")),
-        ("no-bias-hh", "the recurrent bias (bias_hh) is dropped", _zeroed("bias_hh")),
-        ("forget-bias", "1 is added to the forget gate's bias", _with_weights(_forget_bias)),
-        ("no-initial-state", "the initial state is dropped", _without("h0", "c0")),
-        ("no-h0", "the initial state h0 is dropped", _without("h0")),
-        ("no-c0", "the initial cell state c0 is dropped", _without("c0")),
-        ("swapped-initial", "the initial states h0 and c0 are swapped", _with_inputs(_swap_initial_states)),
-        ("first-initial", "every layer and direction starts from the first one's initial state", _with_inputs(_first_initial_state)),
-        ("no-lengths", "the lengths or mask are ignored", _without("lengths", "mask")),
-        ("state-runs-on", "the lengths or mask are ignored by the state, which runs on through padding", _subclass(_StateRunsOn)),
-        ("backward-padding", "the backward direction ignores the lengths and starts in the padding", _subclass(_BackwardFromPadding)),
-        ("repeated-padding", "padded positions of y repeat the last live output", _with_outputs(_repeat_into_padding)),
-        ("no-direction", "the direction is ignored: what should run backward runs forward", _subclass(_AlwaysForward)),
-        ("not-flipped", "the backward direction's outputs are left in reversed order", _subclass(_NotFlippedBack)),
-        ("state-first-step", "the final state comes from the wrong step: the first", _subclass(_StateAfter)),
-        ("state-early", "the final state comes from the wrong step: one too early", _subclass(_StateBeforeLast)),
-        ("h-wrong-end", "h_n of the backward direction comes from the wrong step: the other end of the sequence", _subclass(_HiddenFromLastPosition)),
-        ("h-from-padding", "h_n of a short row is zero, as if it came from the wrong step: the padded last one", _subclass(_HiddenFromPadding)),
-        ("swapped-final", "the final states h_n and c_n are swapped", _with_outputs(_swap_final_states)),
-        ("sequence-for-states", "the sequence output y is returned in place of the final states", _sequence_for_states),
-        ("swapped-halves", "the two directions are swapped in y", _with_outputs(_swap_halves)),
-        ("swapped-directions", "the two directions are swapped in the final states", _states(lambda state: state[:, ::-1])),
-        ("swapped-layers", "the layers are swapped in the final states: last first", _states(lambda state: state[::-1])),
-        ("direction-major", "the final states are ordered by direction first, not by layer", _states(lambda state: state.swapaxes(0, 1))),
-        ("swapped-weights", "the weights of the two directions are swapped", _with_weights(lambda case, name, array, weights: weights.get(_other_direction(name), array))),
-        ("shared-weights", "the backward direction uses the forward direction's weights", _with_weights(lambda case, name, array, weights: weights[name.removesuffix("_reverse")])),
-        ("gru-reset", "the other GRU variant: reset is applied before the recurrent product, not after", _subclass(_ResetBeforeProduct)),
-    ]  # fmt: skip
-    every = [*(Variant(*row) for row in table), *_gate_orders(), *_reduced_precisions()]
-    return {variant.name: variant for variant in every}
+    named = (Variant(name, _DESCRIPTIONS[name], compute) for name, compute in _COMPUTES.items())
+    return {variant.name: variant for variant in (*named, *_gate_orders(), *_reduced_precisions())}

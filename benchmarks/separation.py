@@ -1,0 +1,64 @@
+"""Do five faults in one backend give five findings, and one fault one? These are real campaigns, with workers."""
+
+from __future__ import annotations
+
+import random
+
+from benchmarks.faults import FAULTS, with_faults
+from benchmarks.local import LocalSubject
+from difftest.campaign.events import Finished
+from difftest.campaign.plan import Plan
+from difftest.campaign.run import Campaign
+from difftest.case import Case, describe
+from difftest.finding import Finding
+from difftest.runtime.target import Target
+
+SEEDS = range(10)
+BUDGET = 300
+LEAST_EXACT = 9
+
+
+def findings_of(names: list[str], seed: int) -> list[Finding]:
+    target = Target(f"benchmarks.faults:backends.{'_'.join(names)}")
+    *_, finished = Campaign(Plan((target,), seed, max_cases=BUDGET, workers=2)).events()
+    assert isinstance(finished, Finished)
+    return finished.result.findings
+
+
+def _shows(name: str, case: Case) -> bool:
+    return LocalSubject(with_faults(name)).verdict(case).failed
+
+
+def _five_faults(seed: int) -> list[str]:
+    """Any five structural faults, none of which is present in another's minimal case and so could hide it."""
+    chosen: list[str] = []
+    names = [name for name, fault in FAULTS.items() if fault.minima]
+    for name in random.Random(seed).sample(names, len(names)):
+        pairs = [pair for other in chosen for pair in ((name, other), (other, name))]
+        hides = any(_shows(first, FAULTS[second].minima[0]) for first, second in pairs)
+        if len(chosen) < 5 and not hides and not _shows(name, Case()):
+            chosen.append(name)
+    return chosen
+
+
+def main() -> bool:
+    exact = 0
+    for seed in SEEDS:
+        names = _five_faults(seed)
+        findings = findings_of(names, seed)
+        # Five findings are the right five only if each fault has one that shows it alone.
+        causes = sorted([name for name in names if _shows(name, finding.case)] for finding in findings)
+        if causes == sorted([name] for name in names):
+            exact += 1
+        else:
+            print(
+                f"  seed {seed}: {', '.join(names)} gave: {'; '.join(describe(finding.case) for finding in findings)}"
+            )
+    print(f"five faults gave exactly their five findings in {exact} of {len(SEEDS)} seeds")
+    counts = {name: len(findings_of([name], 0)) for name in FAULTS}
+    others = {name: count for name, count in counts.items() if count != 1}
+    print(
+        f"one fault gave exactly one finding for {len(counts) - len(others)} of {len(counts)} faults",
+        others or "",
+    )
+    return exact >= LEAST_EXACT
