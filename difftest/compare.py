@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from difftest.tolerance import Expectation
 from difftest.verdict import Mismatch
 
 _EXCERPT_VALUES = 8
+_MAP_BLOCKS = (12, 4, 8)  # at most, along steps or states, rows and units
 
 
 class CannotJudge(Exception):
@@ -65,7 +67,24 @@ def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | No
         place=_first_difference(case, name, wrong),
         error=worst,
         tolerance=tolerance,
+        error_map=_error_map(from_layout(case, name, errors)),
     )
+
+
+def block_starts(size: int, blocks: int) -> list[int]:
+    return [size * block // blocks for block in range(blocks)]
+
+
+def _error_map(errors: Array) -> dict[str, Any]:
+    shape = errors.shape
+    with np.errstate(invalid="ignore"):
+        for axis, (size, most) in enumerate(zip(shape, _MAP_BLOCKS, strict=True)):
+            errors = np.maximum.reduceat(errors, block_starts(size, min(size, most)), axis)
+    rounded = [
+        [[float(f"{error:.3g}") if math.isfinite(error) else None for error in row] for row in plane]
+        for plane in errors.tolist()
+    ]
+    return {"shape": list(shape), "errors": rounded}
 
 
 def excerpt(array: Array, start: int = 0, digits: int = 6) -> str:

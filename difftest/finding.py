@@ -18,6 +18,7 @@ from difftest.verdict import Verdict
 FORMAT = 1
 ALWAYS, SEQUENCE, FLAKY = "always", "sequence", "flaky"
 NEW, STILL_FAILING, BACK_AGAIN, FIXED = "new", "still failing", "back again", "fixed"
+UNREPORTED = "unreported"  # its run was killed while reducing it
 Trigger = tuple[Condition, ...]
 
 
@@ -95,6 +96,7 @@ class Finding:
     known: bool = False  # it is in the baseline
     status: str = NEW  # against earlier runs
     changed_versions: Mapping[str, list[str | None]] = field(default_factory=dict)  # then, and now
+    passed_with: Mapping[str, str] = field(default_factory=dict)  # once fixed: the versions of the last pass
 
     def __post_init__(self) -> None:
         # Where two bugs meet in one case, each finding shows its own outputs.
@@ -108,6 +110,11 @@ class Finding:
     @property
     def complete(self) -> bool:
         return self.trigger is not None and self.reproduces is not None
+
+    def changes_to(self, versions: Mapping[str, str]) -> dict[str, list[str | None]]:
+        """What differs from when it was last run. A library that only one side imported is no change."""
+        before = self.passed_with or self.verdict.versions
+        return {name: [before[name], now] for name, now in versions.items() if before.get(name, now) != now}
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""

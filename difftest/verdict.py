@@ -26,6 +26,8 @@ class Mismatch:
     place: dict[str, Any] = field(default_factory=dict)  # where it first differs: layer, direction, row, step
     error: float | None = None
     tolerance: float | None = None
+    # `shape`, time-major; and `errors`, the worst of each block of positions, with None for NaN or infinity.
+    error_map: dict[str, Any] = field(default_factory=dict, repr=False)
 
 
 def gravest_kind(mismatches: Iterable[Mismatch]) -> str:

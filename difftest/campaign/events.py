@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from difftest.adapter import Declaration
 from difftest.campaign.result import RunResult
 from difftest.case import Case
 from difftest.finding import Finding
@@ -23,6 +24,7 @@ class Ready:
     target: Target
     backend: str
     versions: Mapping[str, str]
+    declaration: Declaration
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,14 @@ class Judged:
     backend: str
     case: Case
     verdict: Verdict
+
+
+@dataclass(frozen=True)
+class Counted:
+    """Cases that were judged on another machine, by status."""
+
+    backend: str
+    counts: Mapping[str, int]
 
 
 @dataclass(frozen=True)
@@ -48,10 +58,18 @@ class Found:
 
 
 @dataclass(frozen=True)
+class StillFixed:
+    """A finding that an earlier run saw fixed has passed again."""
+
+    finding: Finding
+
+
+@dataclass(frozen=True)
 class Withdrawn:
-    """An unfinished finding of an earlier run turned out to be another finding, or none."""
+    """A finding of an earlier run turned out to be another one; or, if unfinished, none."""
 
     id: str
+    same_as: str | None = None
 
 
 @dataclass(frozen=True)
@@ -65,4 +83,4 @@ class Finished:
     result: RunResult
 
 
-Event = Started | Ready | Judged | Reducing | Found | Withdrawn | Done | Finished
+Event = Started | Ready | Judged | Counted | Reducing | Found | StillFixed | Withdrawn | Done | Finished

@@ -54,7 +54,7 @@ class Lane:
             account.deadline = deadlines.warm_up
             self.runner.start()
             claim_name(self)
-            self._emit(Ready(self.runner.target, self.name, self.runner.versions))
+            self._emit(Ready(self.runner.target, self.name, self.runner.versions, self.runner.declaration))
             deadlines = deadlines.once_warm()
             account.exploring_deadline, account.deadline = deadlines.cases, deadlines.reduction
             self._test(deadlines)

@@ -3,23 +3,23 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Callable, Iterable
 
 from difftest.baseline import KnownBug
-from difftest.campaign.events import Event, Found, Withdrawn
+from difftest.campaign.events import Event, Found, StillFixed, Withdrawn
 from difftest.campaign.recheck import Known, recheck, same_symptom
 from difftest.errors import InvalidInput
-from difftest.finding import BACK_AGAIN, FIXED, STILL_FAILING, Finding, akin, signs_of
+from difftest.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding, signs_of
 from difftest.runtime.runner import Runner
-from difftest.triage.known import Failure
 from difftest.triage.ledger import Ledger
-from difftest.triage.sameness import same_bug
 from difftest.triage.variants import variants
+from difftest.twins import joined, twin_of
 from difftest.verdict import UNSUPPORTED, Verdict
 
 
 class Memory:
-    """Earlier runs give ids and statuses but never steer, so a seed means the same whatever the store holds."""
+    """Earlier runs give ids and statuses but never steer, so a seed means the same with any store."""
 
     def __init__(self, runner: Runner, earlier: Iterable[Finding], emit: Callable[[Event], None]) -> None:
         self._runner = runner
@@ -28,6 +28,8 @@ class Memory:
         self.current: dict[str, Finding] = {}  # by lasting id
         self.fixed: dict[str, Finding] = {}
         self._lasting_ids: dict[str, str] = {}
+        # A bug may be met as a replay and again as a reduction. By lasting id, then by the id it came with.
+        self._accounts: dict[str, dict[str, Finding]] = {}
 
     def replay_baseline(self, baseline: Iterable[KnownBug], ledger: Ledger) -> None:
         for bug in baseline:
@@ -63,42 +65,46 @@ class Memory:
                 self.publish(ledger.findings[bug.id])
 
     def replay_earlier(self, in_focus: Callable[[Finding], bool], baseline: Ledger) -> None:
-        for finding in sorted(
-            filter(in_focus, self.earlier.values()), key=lambda finding: not finding.complete
-        ):
+        # Unfinished ones last: they may take the whole night, and the others may explain them.
+        for finding in sorted(filter(in_focus, self.earlier.values()), key=lambda known: not known.complete):
             if finding.id in self.current or finding.id in self.fixed:
                 continue
-            verdict = self._recheck(finding)
-            if verdict.passed and not finding.complete:
-                self._withdraw(finding)
-            elif verdict.passed:
-                if finding.status != FIXED:
-                    self._mark_fixed(dataclasses.replace(finding, known=False), verdict)
-            elif same_symptom(finding.pattern, verdict):
-                if finding.complete and baseline.is_new(finding.case, verdict):
+            verdict = self._recheck(finding, passed_before=finding.status == FIXED)
+            if same_symptom(finding.pattern, verdict):
+                if not baseline.is_new(finding.case, verdict):
+                    self._withdraw(finding, baseline.explaining(finding.case, verdict))
+                elif finding.complete:
                     self.publish(dataclasses.replace(finding, verdict=verdict, known=False, failures=0))
-                elif not finding.complete:
+                else:
                     self._resume(finding, verdict)
+            elif finding.status == UNREPORTED and (verdict.passed or verdict.failed):
+                self._withdraw(finding, [])
+            elif verdict.passed:
+                self._mark_fixed(dataclasses.replace(finding, known=False), verdict)
 
     def publish(self, finding: Finding) -> None:
         """Report a finding of this run, under the id that it was first given."""
-        if finding.id not in self._lasting_ids:
-            earlier = self.earlier.get(finding.id) or (None if finding.known else self._earlier_twin(finding))
-            self._lasting_ids[finding.id] = earlier.id if earlier else finding.id
-        finding = dataclasses.replace(finding, id=self._lasting_ids[finding.id])
-        if earlier := self.earlier.get(finding.id):
-            if earlier.complete and not finding.complete:
-                finding = dataclasses.replace(
-                    self.current.get(earlier.id, earlier), failures=finding.failures
-                )
-            status = BACK_AGAIN if earlier.status == FIXED else STILL_FAILING
-            finding = dataclasses.replace(
-                finding, status=status, changed_versions=_changes(earlier, finding.verdict)
-            )
-        elif finding.known:
-            finding = dataclasses.replace(finding, status=STILL_FAILING)
-        self.fixed.pop(finding.id, None)
-        self.current[finding.id] = finding = self.labelled(finding)
+        lasting = self._lasting_id(finding)
+        accounts = self._accounts.setdefault(lasting, {})
+        if (previous := accounts.get(finding.id)) and previous.complete and not finding.complete:
+            finding = dataclasses.replace(previous, failures=finding.failures)
+        accounts[finding.id] = finding
+        earlier = self.earlier.get(lasting)
+        # It keeps its case from night to night, with tonight's analysis of that case if there is one.
+        case = self.current.get(lasting, earlier or finding).case
+        ordered = sorted(accounts.values(), key=lambda account: (account.case != case, account.id == lasting))
+        if earlier and earlier.complete and not any(account.complete for account in ordered):
+            ordered = [dataclasses.replace(earlier, known=finding.known)]
+        finding = dataclasses.replace(
+            functools.reduce(lambda first, second: joined(first, second, self._runner.declaration), ordered),
+            id=lasting,
+            failures=sum(account.failures for account in accounts.values()),
+            status=_status(finding, earlier),
+            changed_versions=earlier.changes_to(finding.verdict.versions) if earlier else {},
+            passed_with={},
+        )
+        self.fixed.pop(lasting, None)
+        self.current[lasting] = finding = self.labelled(finding)
         self._emit(Found(finding))
 
     def labelled(self, finding: Finding) -> Finding:
@@ -119,62 +125,62 @@ class Memory:
             padding=runner.declaration.padding,
         )
 
-    def _recheck(self, known: Known) -> Verdict:
+    def _recheck(self, known: Known, passed_before: bool = False) -> Verdict:
         try:
-            return recheck(known, self._runner)
+            return recheck(known, self._runner, passed_before)
         except InvalidInput as error:  # such as an option that the backend no longer has
             return Verdict(UNSUPPORTED, reason=str(error))
 
     def _mark_fixed(self, finding: Finding, verdict: Verdict) -> None:
-        changes = _changes(self.earlier[finding.id], verdict) if finding.id in self.earlier else {}
-        self.fixed[finding.id] = dataclasses.replace(
-            finding, status=FIXED, changed_versions=changes, failures=0
-        )
-        if finding.id in self.earlier:
-            self._emit(Found(self.fixed[finding.id]))
+        earlier = self.earlier.get(finding.id)
+        finding = dataclasses.replace(finding, status=FIXED, failures=0, passed_with=verdict.versions)
+        if earlier and earlier.status == FIXED:
+            self._emit(StillFixed(finding))
+        elif earlier:
+            finding = dataclasses.replace(finding, changed_versions=earlier.changes_to(verdict.versions))
+            self._emit(Found(finding))
+        if finding.known or not (earlier and earlier.status == FIXED):  # a stale baseline is told every time
+            self.fixed[finding.id] = finding
 
-    def _withdraw(self, finding: Finding) -> None:
+    def _withdraw(self, finding: Finding, explaining: list[Finding]) -> None:
         del self.earlier[finding.id]
-        self.current.pop(finding.id, None)
-        self._emit(Withdrawn(finding.id))
+        for table in (self.current, self._accounts, self._lasting_ids):
+            table.pop(finding.id, None)
+        self._emit(Withdrawn(finding.id, explaining[0].id if explaining else None))
 
     def _resume(self, unfinished: Finding, verdict: Verdict) -> None:
-        ledger = Ledger(
-            self._runner,
-            lambda draft: self.publish(dataclasses.replace(draft, id=unfinished.id)) if draft else None,
-        )
-        ledger.findings.update({name: finding for name, finding in self.current.items() if finding.complete})
-        known = set(ledger.findings)
-        first = next((name for name in ledger.absorb(unfinished.case, verdict) if name not in known), None)
-        if first is None:
-            self._withdraw(unfinished)
-            return
-        finished = dataclasses.replace(ledger.findings[first], id=unfinished.id)
-        self.publish(finished)
-        self.earlier[unfinished.id] = dataclasses.replace(finished, status=unfinished.status)
+        def note(draft: Finding | None) -> None:
+            if draft and not finished:
+                self.publish(dataclasses.replace(draft, id=unfinished.id))
 
-    def _earlier_twin(self, finding: Finding) -> Finding | None:
-        """The finding of an earlier run that is this same bug, perhaps reached by another way."""
-        taken = {lasting for own, lasting in self._lasting_ids.items() if own != lasting}
-        candidates = [other for other in self.earlier.values() if other.id not in taken]
-        signs = akin(finding.pattern.signs)
-        for other in candidates:
-            if other.case == finding.case and other.pattern.signs & signs:
-                return other
-        failure = Failure(finding.case, finding.verdict, self._runner.declaration, self._runner.space)
-        for other in candidates:
-            if other.id in self.current and other.complete:
-                covered = finding.pattern.signs <= akin(failure.covered_by(other.pattern))
-                if covered or (finding.complete and same_bug(other, finding)):
-                    return other
-        return None
+        def finish(finding: Finding) -> None:
+            if finding.id not in known:
+                note(finding)
+                finished.append(finding)
+
+        finished: list[Finding] = []
+        known = {name: finding for name, finding in self.current.items() if finding.complete}
+        ledger = Ledger(self._runner, note, finish)
+        ledger.findings.update(known)
+        counted = ledger.absorb(unfinished.case, verdict)
+        if not finished:
+            self._withdraw(unfinished, [known[name] for name in counted if name in known])
+
+    def _lasting_id(self, finding: Finding) -> str:
+        if finding.id not in self._lasting_ids:
+            twin = self.earlier.get(finding.id)
+            if twin is None and not finding.known:
+                # A trigger counts only if its bug has shown again tonight.
+                others = (
+                    self.current.get(name) or dataclasses.replace(other, status=FIXED)
+                    for name, other in self.earlier.items()
+                )
+                twin = twin_of(finding, others, self._runner.declaration)
+            self._lasting_ids[finding.id] = twin.id if twin else finding.id
+        return self._lasting_ids[finding.id]
 
 
-def _changes(earlier: Finding, now: Verdict) -> dict[str, list[str | None]]:
-    before = earlier.verdict.versions
-    names = dict.fromkeys([*before, *now.versions])
-    return {
-        name: [before.get(name), now.versions.get(name)]
-        for name in names
-        if before.get(name) != now.versions.get(name)
-    }
+def _status(finding: Finding, earlier: Finding | None) -> str:
+    if earlier is None or earlier.status == UNREPORTED:
+        return STILL_FAILING if finding.known else NEW
+    return BACK_AGAIN if earlier.status == FIXED else STILL_FAILING

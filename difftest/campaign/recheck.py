@@ -34,12 +34,14 @@ def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
     return bool(without_function(akin(pattern.signs)) & without_function(signs_of(verdict)))
 
 
-def recheck(known: Known, subject: Subject) -> Verdict:
+def recheck(known: Known, subject: Subject, passed_before: bool = False) -> Verdict:
     """The verdict of its own case, run in the way that brings it out."""
     if not known.sequence:
         for _ in range(_FLAKY_TRIES if known.reproduces == FLAKY else 1):
             verdict = subject.verdict(known.case)
             if same_symptom(known.pattern, verdict) or not (verdict.passed or verdict.failed):
                 return verdict
+        if passed_before:  # or each bug that was ever fixed would cost a warm-up every night
+            return verdict
     # Only a new process can show that it is gone.
     return subject.fresh_verdict([*known.sequence, known.case])

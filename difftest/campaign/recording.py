@@ -2,43 +2,89 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+import contextlib
+import dataclasses
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from difftest.campaign.events import Event, Finished, Found, Reducing, Started, Withdrawn
+from difftest.adapter import Declaration
+from difftest.campaign.events import Event, Finished, Found, Ready, Reducing, Started, StillFixed, Withdrawn
 from difftest.campaign.result import RunResult
-from difftest.store import Store
+from difftest.store import Store, StoreError
+from difftest.twins import twin_of
 
 
-def recorded(events: Iterable[Event], store: Store) -> Iterator[Event]:
-    run = ""
-    kept = {finding.id for finding in store.findings()}
-    drafts: dict[str, str] = {}  # by backend: the id under which the reduction under way is saved
+def recorded(
+    events: Iterable[Event], store: Store, stop: Callable[[], None], fuzzed: bool = True
+) -> Iterator[Event]:
+    """If the store fails, `stop` is called, and the result says which of its findings were not kept."""
+    recorder = _Recorder(store, fuzzed)
+    problem: StoreError | None = None
     for event in events:
-        match event:
-            case Started(seed=seed):
-                run = store.begin_run(seed)
-            case Reducing(backend, draft) if draft and draft.id not in kept:
-                previous = drafts.get(backend)
-                store.save(run, draft, replacing=None if previous in kept else previous)
-                drafts[backend] = draft.id
-            case Reducing(backend, _):
-                if (previous := drafts.pop(backend, None)) and previous not in kept:
-                    store.remove(previous)
-            case Found(finding):
-                kept.add(finding.id)
-                store.save(run, finding)
-            case Withdrawn(identifier):
-                kept.discard(identifier)
-                store.remove(identifier)
-            case Finished(result):
-                store.finish_run(run, _summary(result))
+        try:
+            recorder.note(event)
+        except StoreError as error:
+            if isinstance(event, Started):
+                raise
+            problem = problem or error
+            stop()
+            if isinstance(event, Found):
+                continue  # only the result shows it, along with the warning
+        if problem and isinstance(event, Finished):
+            result = event.result
+            lost = [finding.id for finding in result.findings if finding.id not in recorder.saved]
+            warning = f" These findings are shown here but not stored: {', '.join(lost)}." if lost else ""
+            result.error = f"The run was stopped. {problem}{warning} --seed {result.seed} repeats it."
+            result.interrupted = False
+            with contextlib.suppress(StoreError):
+                recorder.note(event)
         yield event
 
 
-def _summary(result: RunResult) -> dict[str, Any]:
-    """The result without its findings and its long lists of pairs, which a year of nights would repeat."""
-    summary = {name: value for name, value in result.to_dict().items() if name not in ("findings", "fixed")}
-    for backend in summary["backends"].values():
-        backend["coverage"] = {name: value for name, value in backend["coverage"].items() if name != "pairs"}
-    return summary
+class _Recorder:
+    def __init__(self, store: Store, fuzzed: bool) -> None:
+        self._store = store
+        self._fuzzed = fuzzed
+        self._earlier = set(store.records())
+        self._declarations: dict[str, Declaration] = {}
+        self.saved: set[str] = set()
+
+    def note(self, event: Event) -> None:
+        store = self._store
+        match event:
+            case Started(seed=seed):
+                self._run = store.begin_run(seed)
+            case Ready(declaration=declaration):
+                self._declarations[declaration.name] = declaration
+                store.declare(declaration)
+            case Reducing(backend, draft):
+                store.save_draft(self._run.id, backend, draft)
+            case Found(finding):
+                store.save(self._run.id, finding)
+                self.saved.add(finding.id)
+            case StillFixed(finding):
+                store.amend(finding)
+            case Withdrawn(identifier, same_as):
+                store.withdraw(identifier, same_as)
+            case Finished(result):
+                with store.transaction():
+                    self._join_with_other_runs()
+                    store.put_run(dataclasses.replace(self._run, result=self._summary(result)))
+
+    def _join_with_other_runs(self) -> None:
+        """A run at the same time may have reached one of our new bugs by another way."""
+        new = [finding for finding in self._store.findings() if finding.id not in self._earlier]
+        theirs = [finding for finding in new if finding.id not in self.saved and finding.complete]
+        for finding in new:
+            if finding.id in self.saved and (
+                twin := twin_of(finding, theirs, self._declarations.get(finding.backend))
+            ):
+                self._store.withdraw(finding.id, same_as=twin.id)
+
+    def _summary(self, result: RunResult) -> dict[str, Any]:
+        """The result without its findings and its lists of pairs, which every night would repeat."""
+        summary = {**result.to_dict(), "fuzzed": self._fuzzed}
+        del summary["findings"], summary["fixed"]
+        for backend in summary["backends"].values():
+            backend["coverage"] = {key: value for key, value in backend["coverage"].items() if key != "pairs"}
+        return summary

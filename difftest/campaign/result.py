@@ -43,10 +43,13 @@ class RunResult:
     fixed: list[Finding] = field(default_factory=list)  # known before, and now passing
     seconds: float = 0.0
     interrupted: bool = False
+    error: str | None = None  # why the run as a whole could not go on
 
     def exit_status(self, only_new: bool = False) -> int:
         if self.interrupted:
             return INTERRUPTED
+        if self.error:
+            return TROUBLE
         results = self.backends.values()
         if any(result.error for result in results) or not (
             self.findings or any(result.judged for result in results)
@@ -65,6 +68,7 @@ class RunResult:
             "seed": self.seed,
             "seconds": round(self.seconds, 1),
             "interrupted": self.interrupted,
+            "error": self.error,
             "backends": {name: result.to_dict() for name, result in self.backends.items()},
             "findings": [finding.to_dict() for finding in self.findings],
             "fixed": [finding.to_dict() for finding in self.fixed],

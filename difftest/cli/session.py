@@ -45,7 +45,8 @@ def run_campaign(
         handlers = {number: signal.signal(number, lambda *_: campaign.stop()) for number in stops}
         try:
             with contextlib.closing(campaign.events()) as events:
-                return Progress(terminal).follow(_remembering(recorded(events, store), settings))
+                kept = recorded(events, store, campaign.stop, fuzzed=campaign_plan.given_cases is None)
+                return Progress(terminal).follow(_remembering(kept, settings))
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
@@ -62,6 +63,8 @@ def show_errors(result: RunResult) -> None:
     for backend in result.backends.values():
         if backend.error:
             complain(backend.error)
+    if result.error:
+        complain(result.error)
 
 
 def state_flags(settings: Settings) -> list[str]:

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from difftest.campaign.events import Done, Event, Finished, Found, Judged, Ready, Reducing, Started
+from difftest.campaign.events import Counted, Done, Event, Finished, Found, Judged, Ready, Reducing, Started
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.finding import FIXED, NEW, Finding
 from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title, versions_line
@@ -110,6 +110,8 @@ class Progress:
                 self._terminal.say(f"{backend}{place}: {versions_line(versions)}", "dim")
             case Judged(backend, _, verdict):
                 self._by_name[backend].counts[verdict.status] += 1
+            case Counted(backend, counts):
+                self._by_name[backend].counts.update(counts)
             case Reducing(backend, draft):
                 self._by_name[backend].activity = "reducing a failure" if draft else "testing"
             case Found(finding) if (
