@@ -36,6 +36,7 @@ class Settings:
     environments: Mapping[str, str] = field(default_factory=dict)  # the user's own interpreters, by name
     state: Path = Path(".difftest")
     out: Path = Path("reports")
+    baseline: Path = Path("difftest-baseline.toml")
     fail_on: str = "any"
 
     def with_flags(self, flags: Mapping[str, Any], prefix: str = "--") -> Settings:
@@ -175,5 +176,6 @@ _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     "environments": _interpreters,
     "state": _path,
     "out": _path,
+    "baseline": _path,
     "fail_on": lambda name, value: Choice(name, ("any", "new")).parse(value),
 }

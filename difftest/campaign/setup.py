@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from difftest.baseline import read_baseline
 from difftest.campaign.plan import Plan
 from difftest.environments.choose import choose_environment
 from difftest.runtime.pool import default_workers
@@ -39,5 +40,5 @@ def plan_of(settings: Settings, targets: Iterable[Target], **more: Any) -> Plan:
         require=settings.require,
         workers=settings.workers or default_workers(),
         limits=limits_of(settings),
-        **more,
+        **{"baseline": read_baseline(settings.baseline), **more},
     )

@@ -10,11 +10,13 @@ import click
 
 from difftest import __version__
 from difftest.cli.backends import backends
+from difftest.cli.baseline import baseline
 from difftest.cli.bisect import bisect
 from difftest.cli.check import check
 from difftest.cli.env import env
 from difftest.cli.export import export
 from difftest.cli.replay import replay
+from difftest.cli.report import merge, report
 from difftest.cli.run import run, shrink
 from difftest.errors import DifftestError
 
@@ -52,5 +54,5 @@ def main() -> None:
     """
 
 
-for _command in (run, check, shrink, export, replay, bisect, backends, env):
+for _command in (run, check, shrink, export, replay, bisect, baseline, report, merge, backends, env):
     main.add_command(_command)

@@ -27,6 +27,9 @@ def combined(*options: Decorator) -> Decorator:
 state_option = click.option(
     "--state", metavar="DIR", help="Where runs and findings are kept.  [default: .difftest]"
 )
+baseline_option = click.option(
+    "--baseline", metavar="FILE", help="The list of known bugs.  [default: difftest-baseline.toml]"
+)
 json_option = click.option(
     "--json",
     "json_path",

@@ -11,6 +11,7 @@ import click
 
 from difftest.cli.options import (
     backend_options,
+    baseline_option,
     case_argument,
     json_option,
     named_backends,
@@ -35,6 +36,7 @@ max_time_option = click.option("--max-time", metavar="TIME", help="Such as 90s o
 @click.option(
     "--fail-on", metavar="any|new", help="With `new`, findings of the last run do not make it exit 1."
 )
+@baseline_option
 @backend_options
 @json_option
 def run(json_path: Path | None, **flags: Any) -> None:
@@ -80,6 +82,7 @@ def run(json_path: Path | None, **flags: Any) -> None:
 @case_argument
 @max_time_option
 @require_option
+@baseline_option
 @backend_options
 @json_option
 def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
