@@ -37,7 +37,7 @@ def frontend_lstms(model: Model, in_dim: Any, hidden_dim: Any) -> Any:
     return rf.ModuleList(lstms)
 
 
-def frontend_forward(model: Model, lstms: Any, data: dict[str, Any], batch: Any, time: Any) -> None:
+def frontend_forward(model: Model, lstms: Any, data: dict[str, Any], batch: Any, time_dim: Any) -> None:
     case = model.case
 
     def apply(index: int, source: Any) -> Any:
@@ -47,7 +47,7 @@ def frontend_forward(model: Model, lstms: Any, data: dict[str, Any], batch: Any,
         else:
             h, c = (rf.gather(data[name], indices=index, axis=data[name].dims[0]) for name in ("h0", "c0"))
             state = rf.LstmState(h=h, c=c)
-        output, state = lstm(source, state=state, spatial_dim=time)
+        output, state = lstm(source, state=state, spatial_dim=time_dim)
         state.h.mark_as_output(f"h_{index}", shape=[batch, lstm.out_dim])
         state.c.mark_as_output(f"c_{index}", shape=[batch, lstm.out_dim])
         return output
@@ -57,20 +57,19 @@ def frontend_forward(model: Model, lstms: Any, data: dict[str, Any], batch: Any,
         if case.direction == "forward":
             y = apply(layer, y)
         elif case.direction == "reverse":
-            y = rf.reverse_sequence(apply(layer, rf.reverse_sequence(y, axis=time)), axis=time)
+            y = rf.reverse_sequence(apply(layer, rf.reverse_sequence(y, axis=time_dim)), axis=time_dim)
         else:
-            backward = rf.reverse_sequence(apply(2 * layer + 1, rf.reverse_sequence(y, axis=time)), axis=time)
+            backward = apply(2 * layer + 1, rf.reverse_sequence(y, axis=time_dim))
+            backward = rf.reverse_sequence(backward, axis=time_dim)
             y, _ = rf.concat((apply(2 * layer, y), lstms[0].out_dim), (backward, lstms[0].out_dim))
             y.feature_dim = 2 * lstms[0].out_dim
-    y.mark_as_output(
-        "y",
-        shape=[batch, time, y.feature_dim] if case.layout == "batch_first" else [time, batch, y.feature_dim],
-    )
+    axes = [batch, time_dim] if case.layout == "batch_first" else [time_dim, batch]
+    y.mark_as_output("y", shape=[*axes, y.feature_dim])
 
 
-def input_dims(model: Model, batch: Any, time: Any, in_dim: Any, hidden_dim: Any) -> dict[str, Any]:
+def input_dims(model: Model, batch: Any, time_dim: Any, in_dim: Any, hidden_dim: Any) -> dict[str, Any]:
     case = model.case
-    dims = {"x": [batch, time, in_dim] if case.layout == "batch_first" else [time, batch, in_dim]}
+    dims = {"x": [batch, time_dim, in_dim] if case.layout == "batch_first" else [time_dim, batch, in_dim]}
     if case.initial_state != "none":
         dims["h0"] = dims["c0"] = [Dim(case.layers * direction_count(case), name="lstms"), batch, hidden_dim]
     return dims
@@ -93,14 +92,16 @@ def on_torch(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     def run(**inputs: Any) -> Any:
         batch = Dim(case.batch, name="batch")
         lengths = inputs["lengths"] if case.lengths else np.full(case.batch, case.steps)
-        time = Dim(rf.convert_to_tensor(torch.tensor(lengths, dtype=torch.int32), dims=[batch]), name="time")
+        time_dim = Dim(
+            rf.convert_to_tensor(torch.tensor(lengths, dtype=torch.int32), dims=[batch]), name="time"
+        )
         data = {
             name: rf.convert_to_tensor(torch.tensor(inputs[name]), dims=dims)
-            for name, dims in input_dims(model, batch, time, in_dim, hidden_dim).items()
+            for name, dims in input_dims(model, batch, time_dim, in_dim, hidden_dim).items()
         }
         rf.init_forward_step_run_ctx()
         with torch.no_grad():
-            frontend_forward(model, lstms, data, batch, time)
+            frontend_forward(model, lstms, data, batch, time_dim)
         return stacked_outputs(model, rf.get_run_ctx().outputs.as_raw_tensor_dict())
 
     return run
@@ -108,15 +109,15 @@ def on_torch(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
 
 def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     case = model.case
-    time = Dim(Tensor("lengths", [batch_dim], dtype="int32"), name="time")
-    dims_by_name = input_dims(model, batch_dim, time, in_dim, hidden_dim)
+    time_dim = Dim(Tensor("lengths", [batch_dim], dtype="int32"), name="time")
+    dims_by_name = input_dims(model, batch_dim, time_dim, in_dim, hidden_dim)
     config = Config(
         {
             "task": "forward",
             "extern_data": {name: {"dim_tags": dims} for name, dims in dims_by_name.items()},
             "get_model": lambda **_: frontend_lstms(model, in_dim, hidden_dim),
             "forward_step": lambda **step: frontend_forward(
-                model, step["model"], step["extern_data"].data, batch_dim, time
+                model, step["model"], step["extern_data"].data, batch_dim, time_dim
             ),
         }
     )
@@ -135,9 +136,8 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     def run(**inputs: Any) -> Any:
         feed = {data[name].placeholder: inputs[name] for name in dims_by_name}
         feed[data.get_batch_info().dim] = case.batch
-        feed[data["x"].get_sequence_lengths()] = (
-            inputs["lengths"] if case.lengths else np.full(case.batch, case.steps)
-        )
+        lengths = inputs["lengths"] if case.lengths else np.full(case.batch, case.steps)
+        feed[data["x"].get_sequence_lengths()] = lengths
         return stacked_outputs(model, session.run(fetches, feed))
 
     return run

@@ -33,9 +33,4 @@ def decomposed(model: Model) -> Run:
     warm_up=warm_up_export,
 )
 def direct(model: Model) -> Run:
-    program = export_program(model)
-    try:
-        relax_module = from_exported_program(program, run_ep_decomposition=False)
-    except NotImplementedError as refusal:
-        raise difftest.Unsupported(str(refusal)) from refusal
-    return compile_relax(relax_module)
+    return compile_relax(from_exported_program(export_program(model), run_ep_decomposition=False))
