@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from functools import cache
 from itertools import combinations, permutations
 from typing import Any
@@ -94,3 +94,25 @@ def _can_meet(first: tuple[str, str, Any], second: tuple[str, str, Any]) -> bool
     starts = (Case(), Case(mask=[[1]]), Case(mask=[[0]]))
     orders = permutations([(first[0], first[2]), (second[0], second[2])])
     return any(edited(start, Space(), **dict(order)) for order in orders for start in starts)
+
+
+def added(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    """The coverage of two runs of one backend, each as `to_dict` gives it, with or without its pairs."""
+    if not first or not second:
+        return dict(first or second)
+    values = {axis: dict(bands) for axis, bands in first["values"].items()}
+    for axis, bands in second["values"].items():
+        for band, counts in bands.items():
+            own = values.setdefault(axis, {}).get(band, {})
+            sums = {status: counts[status] + own.get(status, 0) for status in STATUSES}
+            values[axis][band] = {"supported": counts["supported"] or own.get("supported", False), **sums}
+    if "pairs" not in first or "pairs" not in second:
+        return {"values": values}
+    pairs: dict[str, list[str]] = {}
+    taken: set[str] = set()
+    for status, names in first["pairs"].items():  # worst first
+        pairs[status] = [
+            name for name in dict.fromkeys([*names, *second["pairs"][status]]) if name not in taken
+        ]
+        taken.update(pairs[status])
+    return {"values": values, "pair_counts": {status: len(pairs[status]) for status in pairs}, "pairs": pairs}

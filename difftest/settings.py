@@ -26,6 +26,7 @@ class Settings:
     max_time: float | None = None
     seed: int | None = None
     workers: int | None = None
+    scheduler: str | None = None
     where: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     timeout: float | None = None
@@ -166,6 +167,7 @@ _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     "max_time": _duration,
     "seed": _count(0),
     "workers": _count(1),
+    "scheduler": _text,
     "where": _texts,
     "require": _texts,
     "timeout": _duration,

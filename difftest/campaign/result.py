@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from difftest.coverage import added
 from difftest.finding import FIXED, STILL_FAILING, Finding
 from difftest.verdict import FAILED, PASSED, STATUSES
 
@@ -33,6 +35,20 @@ class BackendResult:
     def to_dict(self) -> dict[str, Any]:
         details = {name: value for name, value in vars(self).items() if name != "counts"}
         return {"cases": self.cases, **{status: self.counts[status] for status in STATUSES}, **details}
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> BackendResult:
+        counts = Counter({status: int(document[status]) for status in STATUSES})
+        details = {name: document[name] for name in ("versions", "coverage", "error", "skipped")}
+        return cls(counts, declined=Counter(document["declined"]), **details)
+
+    def add(self, other: BackendResult) -> None:
+        """Take in another run of the same backend."""
+        self.counts.update(other.counts)
+        self.declined.update(other.declined)
+        self.versions.update(other.versions)
+        self.coverage = added(self.coverage, other.coverage)
+        self.error, self.skipped = self.error or other.error, self.skipped or other.skipped
 
 
 @dataclass

@@ -29,6 +29,7 @@ max_time_option = click.option("--max-time", metavar="TIME", help="Such as 90s o
 @max_time_option
 @click.option("--seed", metavar="N", help="Repeat an earlier run.  [default: a new one each time]")
 @click.option("--workers", metavar="N", help="Cases to run at once.  [default: from cores and memory]")
+@click.option("--scheduler", metavar="ADDRESS", help="Run on a Dask cluster. --workers is then per task.")
 @click.option(
     "--where", metavar="CONDITION", multiple=True, help="Generate only such cases, as in 'layers>=2'."
 )
@@ -92,7 +93,7 @@ def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     from difftest.reporting.console import Terminal
 
     case, terminal = read_case(case_path), Terminal()
-    settings = dataclasses.replace(settings_from(flags), where=(), seed=0)
+    settings = dataclasses.replace(settings_from(flags), where=(), seed=0, scheduler=None)
     if flags["max_time"] is None:  # a settings file's limit is meant for fuzzing
         settings = dataclasses.replace(settings, max_time=None)
     result = run_campaign(settings, named_backends(settings), terminal, given_cases=(case,))

@@ -7,25 +7,32 @@ import dataclasses
 import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from difftest import launches
 from difftest.backends import BUILT_IN
 from difftest.campaign.events import Event, Ready
+from difftest.campaign.plan import Plan
 from difftest.campaign.recording import recorded
 from difftest.campaign.result import RunResult
 from difftest.campaign.run import Campaign
 from difftest.campaign.setup import limits_of, plan_of, target_of
 from difftest.cli.output import complain, notify
-from difftest.errors import InvalidInput
+from difftest.errors import DifftestError, InvalidInput
 from difftest.finding import Finding
 from difftest.reporting.console import Progress, Terminal
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
+from difftest.runtime.target import Target
 from difftest.settings import Settings
 from difftest.store import Store
 from difftest.where import check_conditions, parse_conditions
+from difftest.worker.loader import locate
+
+if TYPE_CHECKING:
+    from difftest.cluster.campaign import ClusterCampaign
 
 # Threads that feed workers should not wait long for one that is judging.
 _THREAD_SWITCH_SECONDS = 0.0005
@@ -35,12 +42,15 @@ def run_campaign(
     settings: Settings, specs: Sequence[str], terminal: Terminal, **plan_fields: Any
 ) -> RunResult:
     """Run with live progress, keeping everything in the store. Ctrl-C and SIGTERM end it with a result."""
-    targets = [target_of(spec, settings, notify) for spec in specs]
+    if settings.scheduler:  # each machine finds its own environments
+        targets = [Target(spec) for spec in specs if locate(spec)]
+    else:
+        targets = [target_of(spec, settings, notify) for spec in specs]
     campaign_plan = plan_of(settings, targets, **plan_fields)
     check_conditions([*settings.where, *settings.require])
     sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     with Store(settings.state) as store:
-        campaign = Campaign(dataclasses.replace(campaign_plan, earlier=tuple(store.findings())))
+        campaign = _campaign(dataclasses.replace(campaign_plan, earlier=tuple(store.findings())), settings)
         stops = (signal.SIGINT, signal.SIGTERM)
         handlers = {number: signal.signal(number, lambda *_: campaign.stop()) for number in stops}
         try:
@@ -50,6 +60,16 @@ def run_campaign(
         finally:
             for number, handler in handlers.items():
                 signal.signal(number, handler)
+
+
+def _campaign(plan: Plan, settings: Settings) -> Campaign | ClusterCampaign:
+    if not settings.scheduler:
+        return Campaign(plan)
+    if not find_spec("distributed"):
+        raise DifftestError('--scheduler needs Dask. In a clone of difftest, run: pip install ".[dask]"')
+    from difftest.cluster.campaign import ClusterCampaign
+
+    return ClusterCampaign(plan, settings, settings.scheduler, notify)
 
 
 def _remembering(events: Iterable[Event], settings: Settings) -> Iterator[Event]:

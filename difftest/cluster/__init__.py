@@ -1,0 +1,1 @@
+"""A campaign on Dask distributed. One task is one seeded local campaign."""

@@ -1,0 +1,105 @@
+"""A digest as one HTML page that needs nothing else."""
+
+from __future__ import annotations
+
+import base64
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import jinja2
+from markupsafe import Markup
+
+from difftest import __version__
+from difftest.adapter import Declaration
+from difftest.backends import BUILT_IN
+from difftest.errors import DifftestError
+from difftest.finding import BACK_AGAIN, NEW, Finding
+from difftest.reporting.charts import HeatMap, feature_grid, heat_map, trend
+from difftest.reporting.digest import FIXED_EARLIER, GROUPS, TREND_STATUSES, Digest, Entry, readable_time
+from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title, versions_line
+from difftest.reporting.own_script import own_script
+from difftest.reporting.script import built_in_script
+from difftest.runtime.target import Limits
+from difftest.verdict import STATUSES
+from difftest.wording import evidence
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_MOST_NIGHTS = 60
+_MOST_UNFOLDED = 2
+_LOG_CHARACTERS = 20_000
+
+
+@dataclass(frozen=True)
+class _Card:
+    entry: Entry
+    title: str
+    facts: list[tuple[str, str]]
+    evidence: str
+    heat_maps: list[HeatMap]
+    script: str | None
+    replay: str
+    log: str
+    unfolded: bool
+
+
+def page(digest: Digest, declarations: Mapping[str, Declaration], limits: Limits) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters.update(time=readable_time, versions=versions_line)
+    cards = [
+        _card(entry, declarations, limits, position < _MOST_UNFOLDED and entry.group in (NEW, BACK_AGAIN))
+        for position, entry in enumerate(digest.entries)
+    ]
+    style, script = ((_TEMPLATES / name).read_text(encoding="utf-8") for name in ("report.css", "report.js"))
+    text = environment.get_template("report.html").render(
+        digest=digest,
+        last=digest.nights[-1] if digest.nights else None,
+        groups={name: [card for card in cards if card.entry.group == name] for name in GROUPS},
+        grid=feature_grid(digest.backends),
+        bars=trend(digest.nights[-_MOST_NIGHTS:]),
+        statuses=STATUSES,
+        trend_statuses=TREND_STATUSES,
+        version=__version__,
+        style=Markup(style),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+    )
+    return printable(text)
+
+
+def _card(entry: Entry, declarations: Mapping[str, Declaration], limits: Limits, unfolded: bool) -> _Card:
+    finding = entry.finding
+    # A year of fixed bugs would otherwise be most of the page.
+    brief = entry.group == FIXED_EARLIER or not finding.verdict.failed
+    maps = (heat_map(finding.case, mismatch) for mismatch in finding.verdict.mismatches)
+    return _Card(
+        entry,
+        title(finding) if finding.verdict.failed else finding.backend,
+        [*facts(finding), *timing_rows(finding), ("failed with", versions_line(finding.verdict.versions))],
+        "\n".join(evidence(finding.verdict)),
+        [] if brief else list(filter(None, maps)),
+        None if brief else _script(finding, declarations.get(finding.backend), limits),
+        replay_command(finding, finding.id),
+        "" if brief else finding.verdict.log[-_LOG_CHARACTERS:].strip(),
+        unfolded,
+    )
+
+
+def _script(finding: Finding, declaration: Declaration | None, limits: Limits) -> str | None:
+    """None where only `difftest export` can write it, as when it needs a file of tensors."""
+    if finding.adapter not in BUILT_IN:
+        return own_script(finding, finding.adapter, Path(), limits).source if finding.adapter else None
+    if declaration is None or finding.backend not in BUILT_IN:
+        return None
+    try:
+        script = built_in_script(finding, declaration, limits)
+    except DifftestError:
+        return None
+    return None if script.stored else script.source
