@@ -8,9 +8,10 @@ if TYPE_CHECKING:
     from difftest.assertion import assert_matches
     from difftest.case import Case
     from difftest.errors import DifftestError, Unsupported
+    from difftest.pytest_plugin.suites import suite
 
 __version__ = "0.1.0"
-__all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "backend"]
+__all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "backend", "suite"]
 
 # Loaded on first use: `import difftest` stays quick, and a worker needs none of the coordinator's libraries.
 _HOMES = {
@@ -20,6 +21,7 @@ _HOMES = {
     "Unsupported": "errors",
     "assert_matches": "assertion",
     "backend": "adapter",
+    "suite": "pytest_plugin.suites",
 }
 
 

@@ -1,0 +1,61 @@
+"""Turn a suite into tests: one per regression case, per entry of the baseline, and per feature."""
+
+from __future__ import annotations
+
+import os
+from dataclasses import dataclass
+
+import pytest
+
+from difftest.baseline import KnownBug
+from difftest.case import Case
+from difftest.errors import DifftestError
+from difftest.pytest_plugin import MARKER
+from difftest.pytest_plugin.features import Feature, features_of
+from difftest.pytest_plugin.options import given_case
+from difftest.pytest_plugin.regressions import Regression, regressions_in
+from difftest.pytest_plugin.subject import Subject, where_started
+from difftest.pytest_plugin.suites import Suite
+
+_PARAMETER = "difftest_part"
+Part = Feature | KnownBug | Regression | Case
+
+
+@dataclass(frozen=True)
+class Check:
+    """What one test does."""
+
+    subject: Subject
+    part: Part
+
+
+def parametrize(metafunc: pytest.Metafunc, suite: Suite) -> None:
+    checks: list[tuple[str, Check | str]]
+    try:
+        with where_started(metafunc.config):
+            node = metafunc.definition
+            test = f"{os.path.relpath(node.path)}::{node.nodeid.partition('::')[2]}"
+            subject = Subject(metafunc.config, suite, test)
+            checks = [(name, Check(subject, part)) for name, part in _parts(subject, suite)]
+    except (
+        DifftestError
+    ) as error:  # an error of collection would keep the repository's other tests from running
+        checks = [("setup", str(error))]
+    # Not an argument of the test, so that without the plugin it can say what is missing.
+    metafunc.fixturenames.append(_PARAMETER)
+    mark = getattr(pytest.mark, MARKER)
+    metafunc.parametrize(
+        _PARAMETER, [pytest.param(name, id=name, marks=mark(check)) for name, check in checks]
+    )
+
+
+def _parts(subject: Subject, suite: Suite) -> list[tuple[str, Part]]:
+    """The quick ones first, for -x."""
+    if case := given_case(subject.config):
+        return [("case", case)]
+    regressions = regressions_in(suite.regressions) if suite.regressions else []
+    return [
+        *((regression.id, regression) for regression in regressions),
+        *((f"known-{bug.id}", bug) for bug in subject.known),
+        *((feature.id, feature) for feature in features_of(subject.declaration.space, subject.space)),
+    ]

@@ -1,0 +1,66 @@
+"""The features of a backend that each get a test. They follow from the axes, so a new axis brings its own."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from difftest.axes import Choice, show
+from difftest.conditions import Condition
+from difftest.errors import InvalidInput
+from difftest.space import Space
+from difftest.strategies.building import cases_in
+
+
+@dataclass(frozen=True)
+class Feature:
+    id: str
+    conditions: tuple[Condition, ...]
+
+
+GENERAL = Feature("general", ())  # every case; it reports the bugs that need no other feature
+
+
+def features_of(declared: Space, focused: Space) -> list[Feature]:
+    """`GENERAL`, then each feature that has a case in `focused`. Raises if that space is empty."""
+    cases_in(focused)
+    features = {GENERAL.id: GENERAL}
+    for condition in _candidates(declared, focused):
+        if has_cases(focused.narrowed([condition])):
+            # -k takes no `=` or space.
+            value = show(condition.value) + "+" * (condition.operator == ">=")
+            name = re.sub(r"[^\w.+-]", "_", f"{condition.axis}-{value}")
+            while name in features:
+                name += "_"
+            features[name] = Feature(name, (condition,))
+    return list(features.values())
+
+
+def without(features: Iterable[Feature], space: Space) -> list[Condition]:
+    """Conditions that rule out `features`, as far as that leaves any case."""
+    conditions: list[Condition] = []
+    for axis, operator, value in (condition for feature in features for condition in feature.conditions):
+        opposite = Condition(axis, "<" if operator == ">=" else "!=", value)
+        if has_cases(space.narrowed([*conditions, opposite])):
+            conditions.append(opposite)
+    return conditions
+
+
+def has_cases(space: Space) -> bool:
+    try:
+        cases_in(space)
+    except InvalidInput:
+        return False
+    return True
+
+
+def _candidates(declared: Space, focused: Space) -> Iterator[Condition]:
+    for name, axis in declared.axes.items():
+        if name == "layers":
+            yield Condition(name, ">=", 2)
+        elif isinstance(axis, Choice):
+            simplest = declared.values(name)[:1]
+            yield from (
+                Condition(name, "==", value) for value in focused.values(name) if value not in simplest
+            )

@@ -1,0 +1,76 @@
+"""`difftest.suite`. A worker that imports a test module calls it too, so it only notes what was asked."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from difftest.adapter import Convert
+from difftest.errors import DifftestError, InvalidInput
+from difftest.pytest_plugin import MARKER, SUITE_ATTRIBUTE
+
+
+@dataclass(frozen=True, eq=False)
+class Suite:
+    backend: Convert | str
+    file: Path  # in which `suite` was called; its paths start from there
+    namespace: Mapping[str, Any]  # that module's globals
+    keywords: Mapping[str, Any]  # those that were given, under their names in `Settings`
+    regressions: Path | None
+    export: Path | None
+
+
+def suite(
+    backend: Convert | str,
+    *,
+    regressions: str | os.PathLike[str] | None = None,
+    max_cases: int | None = None,
+    max_time: float | str | None = None,
+    seed: int | str | None = None,
+    where: str | Sequence[str] | None = None,
+    require: str | Sequence[str] | None = None,
+    timeout: float | str | None = None,
+    export: str | os.PathLike[str] | None = None,
+) -> Callable[..., None]:
+    """The tests of one backend: `test_my_converter = difftest.suite(my_converter)`.
+
+    backend: an adapter defined at the top level of a module, or a name as `difftest run -b` takes it.
+    regressions: a folder of case files or exported reports, each of which becomes a test.
+    The rest are defaults for the `--difftest-...` flags of the same names. Paths start from the calling file.
+    """
+    __tracebackhide__ = True
+    if not (callable(backend) or isinstance(backend, str)):
+        raise InvalidInput(f"difftest.suite takes one adapter, or a backend's name, not {backend!r}.")
+    caller = sys._getframe(1)
+    file = Path(caller.f_globals.get("__file__", "-")).absolute()
+    budget = {"max_cases": max_cases, "max_time": max_time, "seed": seed, "timeout": timeout}
+    keywords = {**budget, "where": where, "require": require}
+    described = Suite(
+        backend,
+        file,
+        caller.f_globals,
+        {name: value for name, value in keywords.items() if value is not None},
+        regressions=None if regressions is None else file.parent / regressions,
+        export=None if export is None else file.parent / export,
+    )
+    # pytest places a test, and its skips, by its code: a one-line function can stand at the caller's line.
+    test = lambda request: _run(request)  # noqa: E731
+    test.__code__ = test.__code__.replace(co_filename=str(file), co_firstlineno=caller.f_lineno)
+    setattr(test, SUITE_ATTRIBUTE, described)
+    in_class = "__qualname__" in caller.f_locals
+    return staticmethod(test) if in_class else test
+
+
+def _run(request: Any) -> None:
+    __tracebackhide__ = True
+    if not hasattr(request.config.option, "difftest_seed"):
+        raise DifftestError(
+            "The plugin is not loaded. Install difftest with pip, or pass -p difftest.pytest_plugin."
+        )
+    from difftest.pytest_plugin.running import run
+
+    run(request, *next(mark.args for mark in request.node.iter_markers(MARKER) if mark.args))
