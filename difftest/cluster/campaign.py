@@ -42,7 +42,7 @@ class ClusterCampaign:
         self._address = address
         self._channel = f"difftest-{uuid.uuid4().hex}"
         self._gathering = Gathering(plan)
-        self._running: dict[Future, Task] = {}
+        self._running: dict[Future[str | None], Task] = {}
         self._losses: Counter[int] = Counter()
         self._stopped = False
         self._error: str | None = None
@@ -147,7 +147,7 @@ class ClusterCampaign:
         key = f"{self._channel}-{task.number}-{self._losses[task.number]}"
         self._running[self._client.submit(run_task, task, key=key)] = task
 
-    def _collect(self, future: Future, ending: bool) -> Iterator[Event]:
+    def _collect(self, future: Future[str | None], ending: bool) -> Iterator[Event]:
         task = self._running.pop(future)
         try:
             # Bounded: if its worker has just been lost, Dask would wait for the task to run again.
