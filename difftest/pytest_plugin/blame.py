@@ -84,24 +84,21 @@ def _account(subject: Subject, finding: Finding, seed: int) -> str:
         "on any machine": finding.reproduces in (ALWAYS, None)
         and commands.one_case(subject, finding.case, finding.required),
         "accept": finding.complete and commands.accept(subject, finding),
-        "report": _exported(subject, finding),
+        **_exported(subject, finding),
         "seen with": f"{versions_line(finding.verdict.versions)}, --difftest-seed={seed}",
     }
     lines += [f"{label + ': ':{width}}{text}" for label, text in more.items() if text]
     return "\n  ".join([f"{finding.id}  {title(finding)}", *lines])
 
 
-def _exported(subject: Subject, finding: Finding) -> str | None:
+def _exported(subject: Subject, finding: Finding) -> dict[str, str]:
     if subject.export is None:
-        return None
+        return {}
     try:
         exported = export(finding, subject.export, subject.runner(), limits_of(subject.settings))
     except DifftestError as error:  # the finding matters more than its report
-        return f"not written. {error}"
-    trial = exported.trial
-    doubt = (
-        f" (repro.py does not fail in the same way: {trial.problem})"
-        if trial and not trial.same_failure
-        else ""
-    )
-    return os.path.relpath(exported.folder) + doubt
+        return {"report": f"not written. {error}"}
+    script, trial = commands.script(subject, exported.folder), exported.trial
+    if trial and not trial.same_failure:
+        script += f"  # it does not fail in the same way: {trial.problem}"
+    return {"report": os.path.relpath(exported.folder / "report.md"), "script": script}

@@ -31,6 +31,10 @@ def shrink(subject: Subject, path: Path) -> str:
     return _with_backend(subject, ["shrink", os.path.relpath(path)], "state", "baseline", "require")
 
 
+def script(subject: Subject, report: Path) -> str:
+    return _with_paths(subject, ["python", os.path.relpath(report / "repro.py")])
+
+
 def one_case(subject: Subject, case: Case, required: Iterable[str]) -> str:
     """This one needs no state folder, so it can be copied from a CI log."""
     flags = _flags(subject, load_settings(), ["env", "overlays", "timeout", "max_memory"], "--difftest-")
@@ -43,7 +47,11 @@ def one_case(subject: Subject, case: Case, required: Iterable[str]) -> str:
 
 def _with_backend(subject: Subject, words: list[str], *settings: str) -> str:
     flags = _flags(subject, load_settings(), [*settings, "env", "overlays", "timeout", "max_memory"])
-    command = shlex.join(["difftest", *words, "-b", subject.target.spec, *flags])
+    return _with_paths(subject, ["difftest", *words, "-b", subject.target.spec, *flags])
+
+
+def _with_paths(subject: Subject, words: list[str]) -> str:
+    command = shlex.join(words)
     # A worker finds these two by itself.
     source = subject.target.spec.rpartition(":")[0]
     own = (Path.cwd(), Path(source).absolute().parent if source.endswith(".py") else None)

@@ -24,7 +24,10 @@ GENERAL = Feature("general", ())  # every case; it reports the bugs that need no
 
 def features_of(declared: Space, focused: Space) -> list[Feature]:
     """`GENERAL`, then each feature that has a case in `focused`. Raises if that space is empty."""
-    cases_in(focused)
+    try:
+        cases_in(focused)
+    except InvalidInput as error:
+        raise InvalidInput(f"{error} To test what `supports` leaves out, use --difftest-require.") from None
     features = {GENERAL.id: GENERAL}
     for condition in _candidates(declared, focused):
         if has_cases(focused.narrowed([condition])):

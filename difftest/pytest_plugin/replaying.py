@@ -6,9 +6,8 @@ import dataclasses
 from collections.abc import Iterable
 
 from difftest.baseline import KnownBug
-from difftest.campaign.recheck import same_symptom
+from difftest.campaign.recheck import recheck, same_symptom
 from difftest.case import Case, describe
-from difftest.cli.baseline import try_entry
 from difftest.pytest_plugin import commands
 from difftest.pytest_plugin.outcome import FAIL, FIXED, KNOWN, PASS, SKIP, Outcome
 from difftest.pytest_plugin.regressions import Regression
@@ -25,7 +24,7 @@ def known_as(bugs: Iterable[KnownBug]) -> str:
 
 
 def replay_entry(subject: Subject, bug: KnownBug) -> Outcome:
-    verdict = try_entry(bug, subject.runner())
+    verdict = recheck(bug, subject.runner())
     if verdict.passed:
         remedy = f"Remove it from the baseline: {commands.prune(subject)}"
         return Outcome(FIXED, f"{bug.id} is fixed. {remedy}", f"{subject.name}: {bug.id} is fixed. {remedy}")
@@ -46,7 +45,7 @@ def replay_regression(subject: Subject, regression: Regression) -> Outcome:
     if foreign:  # another backend's switches mean nothing here
         case = dataclasses.replace(case, options={})
     if finding and finding.complete and not foreign:
-        verdict, required = try_entry(KnownBug.of(finding), subject.runner()), finding.required
+        verdict, required = recheck(KnownBug.of(finding), subject.runner()), finding.required
     else:
         verdict, required = _judge(subject, case), subject.settings.require
     if verdict.passed:

@@ -1,0 +1,73 @@
+import dataclasses
+
+from difftest import Case
+from difftest.baseline import add_to_baseline
+from difftest.conditions import Condition
+from difftest.finding import Pattern, Sign
+from tests.plugin.planted import plant
+from tests.test_baseline import NAME, PLAIN
+
+pytest_plugins = ["pytester"]
+
+
+def test_a_known_bug_is_expected_and_another_still_fails(project):
+    add_to_baseline(project.path / NAME, [PLAIN, dataclasses.replace(PLAIN, id="other", backend="other")])
+    project.toy("deep", "reverse")
+    run = project.pytest("--difftest-seed=9")
+    assert run.having("failed") == {"direction-bidirectional"}
+    assert run.outcomes["known-aaaa0001"] == "xfailed" and "known-other" not in run.outcomes
+    assert PLAIN.reason in run.messages["known-aaaa0001"]
+    assert project.shell(run.command("accept")).returncode == 0
+
+    run = project.pytest("--difftest-seed=10")
+    assert run.status == 0
+    assert run.outcomes["layers-2+"] == run.outcomes["direction-bidirectional"] == "xfailed"
+
+
+def test_an_entry_may_be_fixed_changed_renamed_or_untestable(project):
+    def raising(name, exception):
+        signs = frozenset({Sign("exception", f"convert {exception} name_in_an_older_release")})
+        pattern = Pattern(signs, ((Condition("layout", "==", "batch_first"),),))
+        return dataclasses.replace(PLAIN, id=name, case=Case(layout="batch_first"), pattern=pattern)
+
+    changed = dataclasses.replace(PLAIN, id="changed", case=Case(direction="bidirectional"))
+    untestable = dataclasses.replace(PLAIN, id="gru", case=Case(cell="gru"))
+    add_to_baseline(project.path / NAME, [PLAIN, changed, raising("renamed", "KeyError"), untestable])
+    project.toy("reverse", "raise")
+    run = project.pytest("-k", "known")
+    assert run.outcomes == {
+        "known-aaaa0001": "passed",
+        "known-changed": "failed",
+        "known-renamed": "xfailed",
+        "known-gru": "failed",
+    }
+    assert "1 xpassed" in run.text and "toy: aaaa0001 is fixed" in run.text
+    assert project.pytest("-k", "aaaa0001", "-o", "xfail_strict=true").status == 1
+
+
+def test_regression_cases_are_replayed_one_test_each(project):
+    project.toy("raise", keywords="max_cases=1, export='tests/found', where='layout=batch_first'")
+    run = project.pytest("-k", "batch_first")
+    assert project.shell(run.command("script")).returncode == 1
+    (report,) = (project.path / "tests/found").iterdir()
+
+    add_to_baseline(project.path / NAME, [PLAIN])
+    project.toy("raise", "deep", keywords="regressions='tests/found'")
+    project.write("tests/found/good/case.json", "{}")
+    project.write("tests/found/deep.json", '{"layers": 3, "batch": 2}')
+    project.write("tests/found/gru.json", '{"cell": "gru"}')
+    project.write("tests/found/damaged.json", '{"layer": 3}')
+    project.write("tests/unrelated/case.json", "{}")
+    run = project.pytest("-k", "regression")
+    assert run.outcomes == {
+        f"regression-{report.name}": "failed",
+        "regression-good": "passed",
+        "regression-deep": "xfailed",
+        "regression-gru": "failed",
+        "regression-damaged": "failed",
+    }
+    assert "KeyError" in run.messages[f"regression-{report.name}"]
+    assert "Did you mean 'layers'" in run.messages["regression-damaged"]
+
+    plant(project.path)
+    assert project.pytest("-k", report.name).outcomes == {f"regression-{report.name}": "passed"}
