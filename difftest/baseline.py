@@ -62,10 +62,8 @@ class KnownBug:
                 f"{finding.id} has no trigger yet, so its other failures could not be recognised. "
                 "Run difftest again to finish it."
             )
-        flags = dict(zip(finding.flags[::2], finding.flags[1::2], strict=False))
-        timeout = float(flags["--timeout"]) if "--timeout" in flags else None
         identity = (finding.id, finding.backend, finding.case, finding.pattern, finding.reproduces)
-        return cls(*identity, finding.sequence, reason, link, title, finding.required, timeout)
+        return cls(*identity, finding.sequence, reason, link, title, finding.required, finding.timeout)
 
 
 def read_baseline(path: Path) -> tuple[KnownBug, ...]:

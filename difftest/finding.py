@@ -108,6 +108,12 @@ class Finding:
         return self.pattern.triggers[0] if self.pattern.triggers else None
 
     @property
+    def timeout(self) -> float | None:
+        """The time limit that it passed, if that was not the default."""
+        flags = dict(zip(self.flags[::2], self.flags[1::2], strict=False))
+        return float(flags["--timeout"]) if "--timeout" in flags else None
+
+    @property
     def complete(self) -> bool:
         return self.trigger is not None and self.reproduces is not None
 

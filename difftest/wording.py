@@ -23,7 +23,7 @@ def symptom(verdict: Verdict) -> str:
             "nonfinite": f"NaN or infinity in {outputs}",
             "state_leak": f"a second call gives wrong {outputs}",
         }[str(verdict.kind)]
-    during = "during conversion" if fault.stage == "convert" else "when the converted model runs"
+    during = "during conversion" if fault.stage == "convert" else "at run time"
     return {
         "exception": f"{fault.exception}{f' in {fault.function}' if fault.function else ''} {during}",
         "crash": f"the process dies ({fault.exception}) {during}",

@@ -15,44 +15,55 @@ from difftest.strategies.skeletons import Skeleton, least_projection, skeletons
 
 T = TypeVar("T")
 
-# Kernels change their code path around these sizes.
-_EDGES = (7, 8, 9, 15, 16, 17, 31, 32, 33, 63, 64, 65)
-# The sizes to draw from, repeated by weight. Most are small, since conversion time grows with them.
-_COMMON = {
-    "layers": [1] * 8 + [2] * 6 + [3] * 3 + [4, 4, 5, 6, 7, 8, 8],
-    "input_size": [*sorted([1, 2, 3, 4, 5] * 5), 6, *_EDGES],
-    "hidden_size": [*sorted([1, 2, 3, 4, 5] * 4), 6, *_EDGES],
-    "steps": [1] * 4 + [*sorted([2, 3, 4, 5] * 6), 6, 7, 8, 9, 12, 16, 17, 24, 32, 33, 50, 65, 100, 101, 129],
-    "batch": [1] * 4 + [2] * 5 + [3] * 4 + [4, 4, 5, 7, 8, 9, 10, 16, 17],
+# How often each size is drawn. Most are small, since conversion time grows with them; the others stand
+# around powers of two, where kernels change their code path.
+_EDGES = {6: 1, 7: 2, 8: 3, 9: 2, 15: 1, 16: 3, 17: 2, 31: 1, 32: 3, 33: 3, 63: 1, 64: 3, 65: 3, 66: 1}
+_LONG = {12: 1, 16: 1, 17: 1, 32: 1, 33: 1, 65: 1, 100: 2, 130: 3}
+_SIZE_WEIGHTS = {
+    "steps": {1: 6, 2: 15, 3: 15, 4: 12, 5: 8, 6: 3, 7: 2, 8: 2, 9: 2, **_LONG},
+    "batch": {1: 8, 2: 18, 3: 14, 4: 7, 5: 4, 7: 1, 8: 2, 9: 3, 16: 1, 17: 1, 18: 1},
+    "input_size": {1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES},
+    "hidden_size": {1: 3, 2: 11, 3: 11, 4: 9, 5: 7, **_EDGES},
+    "layers": {1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
 }
+# How often a value is drawn, where 2 is usual: more for what people convert most, less for side roads.
+_WEIGHTS = {"lstm": 6, "fused": 8, "lengths": 3, "unbatched": 1, False: 3, True: 1}
+_LONGEST_EVEN_DRAW = 127  # over a longer range, Hypothesis favours the start
 # The most cell steps (steps * layers * directions) in a case, unless the conditions force more.
 MAX_UNROLLED_CELLS = 260
-# How often a value is drawn, where 2 is usual: more for what people convert most, less for side roads.
-_WEIGHTS = {"lstm": 6, "fused": 6, "unbatched": 1, True: 1}
 
 
 def cases_in(space: Space) -> st.SearchStrategy[Case]:
     values = {name: space.values(name) for name in space.axes}
-    return _cases(values, skeletons(space, values)).map(space.normalized)
+    valid = skeletons(space, values)
+
+    @st.composite
+    def cases(draw: st.DrawFn) -> Case:
+        return space.normalized(_case(draw, values, valid))
+
+    return cases()
+
+
+def _below(draw: st.DrawFn, count: int) -> int:
+    return draw(st.integers(0, count - 1)) if count > 1 else 0
 
 
 def _pick(draw: st.DrawFn, choices: Sequence[T]) -> T:
-    return choices[0] if len(choices) == 1 else choices[draw(st.integers(0, len(choices) - 1))]
+    return choices[_below(draw, len(choices))]
 
 
-def _one_in(draw: st.DrawFn, odds: int) -> bool:
-    return draw(st.integers(1, odds)) == odds
-
-
-def _size(draw: st.DrawFn, name: str, allowed: list[int], drawn: list[int]) -> int:
-    """A common size, one equal to an earlier size, or any."""
-    style = draw(st.integers(0, 7))
-    if style == 7 or (style > 3 and allowed[0] > _COMMON[name][-1] // 2):
-        return _pick(draw, allowed if name != "steps" or allowed[0] > 16 else allowed[:40])
-    wanted = _pick(draw, drawn if style == 6 and drawn else _COMMON[name])
-    if wanted < allowed[0]:
-        wanted += allowed[0] - 1  # keeps the spread when the smallest sizes are ruled out
-    return allowed[min(bisect_left(allowed, wanted), len(allowed) - 1)]
+def _size(draw: st.DrawFn, name: str, allowed: list[int], earlier: list[int]) -> int:
+    """A common size, now and then cut down to any smaller one; or one equal to an earlier size."""
+    common = _pick(draw, [size for size, weight in _SIZE_WEIGHTS[name].items() for _ in range(weight)])
+    if common < allowed[0]:
+        common += allowed[0] - 1  # keeps the spread when the smallest sizes are ruled out
+    largest = len(allowed) - 1 if common >= max(_SIZE_WEIGHTS[name]) else bisect_left(allowed, common)
+    # The cut also lets Hypothesis shrink to any size, and not only to a common one.
+    cut = _below(draw, max(_LONGEST_EVEN_DRAW, len(allowed)))
+    equal = [size for size in earlier if size in allowed]
+    if _below(draw, 8) == 7 and equal:
+        return _pick(draw, equal)
+    return allowed[min(largest, cut, len(allowed) - 1)]
 
 
 def _skeleton(draw: st.DrawFn, remaining: list[Skeleton]) -> Skeleton:
@@ -66,19 +77,18 @@ def _skeleton(draw: st.DrawFn, remaining: list[Skeleton]) -> Skeleton:
 def _sizes(draw: st.DrawFn, skeleton: Skeleton, values: dict[str, list[Any]]) -> dict[str, int]:
     allowed = {
         name: [size for size in values[name] if size >= skeleton.smallest(name, least_projection(values))]
-        for name in _COMMON
+        for name in _SIZE_WEIGHTS
     }
     if skeleton.layout == "unbatched":
         allowed["batch"] = [1]
     sizes: dict[str, int] = {}
-    for name in ("steps", "batch", "input_size", "hidden_size", "layers"):
+    for name in _SIZE_WEIGHTS:
         if name == "layers":
             most = MAX_UNROLLED_CELLS // (
                 sizes["steps"] * (2 if skeleton.direction == "bidirectional" else 1)
             )
             allowed[name] = [count for count in allowed[name] if count <= most] or allowed[name][:1]
-        earlier = [size for size in sizes.values() if size <= allowed[name][-1]]
-        sizes[name] = _size(draw, name, allowed[name], earlier)
+        sizes[name] = _size(draw, name, allowed[name], list(sizes.values()))
     if skeleton.projection:
         sizes["proj_size"] = _pick(
             draw, [size for size in values["proj_size"] if 0 < size < sizes["hidden_size"]]
@@ -87,27 +97,27 @@ def _sizes(draw: st.DrawFn, skeleton: Skeleton, values: dict[str, list[Any]]) ->
 
 
 def _lengths(draw: st.DrawFn, steps: int, batch: int, short_rows: bool) -> list[int]:
-    longest = steps - draw(st.integers(1, steps - 1)) if short_rows else steps
-    lengths = [longest - draw(st.integers(0, longest - 1)) for _ in range(batch)]
-    lengths[draw(st.integers(0, batch - 1))] = longest
-    return sorted(lengths, reverse=True) if _one_in(draw, 4) else lengths
+    longest = steps - 1 - _below(draw, steps - 1) if short_rows else steps
+    lengths = [longest - _below(draw, longest) for _ in range(batch - 1)]
+    lengths.insert(_below(draw, batch), longest)
+    return sorted(lengths, reverse=True) if _below(draw, 4) == 3 else lengths
 
 
 def _mask_row(draw: st.DrawFn, steps: int) -> list[int]:
     style = _pick(draw, ("right", "right", "left", "left", "holes", "holes", "empty"))
     if style == "holes":
-        holes = draw(st.sets(st.integers(0, steps - 1), min_size=1, max_size=6))
+        holes = {_below(draw, steps) for _ in range(1 + _below(draw, 4))}
         return [int(step not in holes) for step in range(steps)]
-    padding = steps if style == "empty" else draw(st.integers(0, steps - 1))
+    padding = steps if style == "empty" else _below(draw, steps)
     row = [1] * (steps - padding) + [0] * padding
     return row[::-1] if style == "left" else row
 
 
 def _mask(draw: st.DrawFn, steps: int, batch: int, short_rows: bool) -> list[list[int]]:
-    rows = [_mask_row(draw, steps) for _ in range(batch)]
+    rows = [_mask_row(draw, steps) for _ in range(batch if short_rows else batch - 1)]
     if short_rows:
         return [[*row[:-1], 0] if all(row) else row for row in rows]
-    rows[draw(st.integers(0, batch - 1))] = [1] * steps
+    rows.insert(_below(draw, batch), [1] * steps)
     return rows
 
 
@@ -115,8 +125,7 @@ def _other_size(draw: st.DrawFn, own: int) -> int:
     return _pick(draw, [size for size in (2, 3, 4, 5, 8) if size != own])
 
 
-@st.composite
-def _cases(draw: st.DrawFn, values: dict[str, list[Any]], valid: list[Skeleton]) -> Case:
+def _case(draw: st.DrawFn, values: dict[str, list[Any]], valid: list[Skeleton]) -> Case:
     skeleton = _skeleton(draw, valid)
     fields: dict[str, Any] = {
         axis.name: getattr(skeleton, axis.name)

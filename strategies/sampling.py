@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from functools import lru_cache
 from multiprocessing.connection import Connection
 
 import hypothesis
+from hypothesis import strategies as st
 
 from difftest.case import Case
 from difftest.errors import InvalidInput
@@ -15,30 +17,35 @@ from difftest.space import Space
 from difftest.strategies.building import cases_in
 from difftest.worker.protocol import receive, send
 
+# Hypothesis follows each example with several near-copies of it, and each would cost a conversion. So a test
+# gets two examples only: the simplest, which always comes first, and one that draws this many cases.
+_CASES_PER_EXAMPLE = 20
 
-def sample(strategy: hypothesis.strategies.SearchStrategy[Case], seed: int, count: int) -> list[Case]:
-    """Up to `count` distinct cases. The test only collects, so no failure can cut generation short."""
+
+def sample(strategy: st.SearchStrategy[Case], seed: int, count: int) -> list[Case]:
+    """Up to `count` distinct cases, the simplest first. No failure can cut this short: it only collects."""
     drawn: list[Case] = []
 
-    @hypothesis.seed(seed)
-    @hypothesis.settings(
-        max_examples=count,
+    def collect(data: st.DataObject) -> None:
+        is_simplest = not any(data.draw(st.binary(min_size=4, max_size=4)))
+        drawn.extend(data.draw(strategy) for _ in range(1 if is_simplest else _CASES_PER_EXAMPLE))
+
+    two_examples = hypothesis.settings(
+        max_examples=2,
         database=None,
         deadline=None,
         derandomize=False,
         phases=[hypothesis.Phase.generate],
         suppress_health_check=list(hypothesis.HealthCheck),
     )
-    @hypothesis.given(strategy)
-    def collect(case: Case) -> None:
-        drawn.append(case)
-
-    collect()
-    return list(dict.fromkeys(drawn))
+    test = two_examples(hypothesis.given(st.data())(collect))
+    for number in range(math.ceil(count / _CASES_PER_EXAMPLE)):
+        hypothesis.seed(seed * count + number)(test)()
+    return list(dict.fromkeys(drawn))[:count]
 
 
 @lru_cache(maxsize=64)
-def _strategy(space: str) -> hypothesis.strategies.SearchStrategy[Case]:
+def _strategy(space: str) -> st.SearchStrategy[Case]:
     return cases_in(Space.from_dict(parse_json(space)))
 
 

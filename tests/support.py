@@ -6,12 +6,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import hypothesis
+
+from difftest.axes import AXES, Choice
 from difftest.environments.choose import choose_environment
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits, Target
 
 ROOT = Path(__file__).parent.parent
+EVERYTHING = {name: axis.values for name, axis in AXES.items() if isinstance(axis, Choice)}
 
 
 def verdicts(backend, cases, env=None, overlays=(), limits=None):
@@ -45,3 +49,23 @@ def difftest_json(*arguments, cwd, **keywords):
     process = difftest(*arguments, "--json", path, cwd=cwd, **keywords)
     assert path.exists(), process.stdout + process.stderr
     return process, json.loads(path.read_text())
+
+
+def quick(examples=100):
+    """Settings for a property test that is the same in every run."""
+    return hypothesis.settings(
+        max_examples=examples,
+        derandomize=True,
+        deadline=None,
+        database=None,
+        suppress_health_check=list(hypothesis.HealthCheck),
+    )
+
+
+def own_backend(name):
+    """How -b names one of the backends of unruly.py."""
+    return f"{ROOT}/tests/unruly.py:{name}"
+
+
+def planted_backend(*faults):
+    return f"{ROOT}/benchmarks/faults.py:backends.{'_'.join(faults) or 'Correct'}"

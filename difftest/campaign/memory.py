@@ -8,14 +8,14 @@ from collections.abc import Callable, Iterable
 
 from difftest.baseline import KnownBug
 from difftest.campaign.events import Event, Found, StillFixed, Withdrawn
-from difftest.campaign.recheck import Known, recheck, same_symptom
-from difftest.errors import InvalidInput
+from difftest.campaign.recheck import recheck, same_symptom
 from difftest.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding, signs_of
 from difftest.runtime.runner import Runner
+from difftest.runtime.target import Limits
 from difftest.triage.ledger import Ledger
 from difftest.triage.variants import variants
 from difftest.twins import joined, twin_of
-from difftest.verdict import UNSUPPORTED, Verdict
+from difftest.verdict import Verdict
 
 
 class Memory:
@@ -32,10 +32,11 @@ class Memory:
         self._accounts: dict[str, dict[str, Finding]] = {}
 
     def replay_baseline(self, baseline: Iterable[KnownBug], ledger: Ledger) -> None:
+        changed = []
         for bug in baseline:
             if bug.backend != self._runner.name:
                 continue
-            verdict = self._recheck(bug)
+            verdict = recheck(bug, self._runner)
             variant = variants().get(bug.pattern.variant or "")
             described = Finding(
                 bug.id,
@@ -63,13 +64,17 @@ class Memory:
                     finding, verdict=verdict, pattern=pattern, failures=0
                 )
                 self.publish(ledger.findings[bug.id])
+            elif verdict.failed and not (bug.required or bug.timeout):
+                changed.append((bug.case, verdict))
+        for case, verdict in changed:  # an entry's own case that now fails in another way is a new bug
+            ledger.absorb(case, verdict)
 
     def replay_earlier(self, in_focus: Callable[[Finding], bool], baseline: Ledger) -> None:
         # Unfinished ones last: they may take the whole night, and the others may explain them.
         for finding in sorted(filter(in_focus, self.earlier.values()), key=lambda known: not known.complete):
             if finding.id in self.current or finding.id in self.fixed:
                 continue
-            verdict = self._recheck(finding, passed_before=finding.status == FIXED)
+            verdict = recheck(finding, self._runner, passed_before=finding.status == FIXED)
             if same_symptom(finding.pattern, verdict):
                 if not baseline.is_new(finding.case, verdict):
                     self._withdraw(finding, baseline.explaining(finding.case, verdict))
@@ -112,11 +117,12 @@ class Memory:
         runner, environment = self._runner, self._runner.target.environment
         flags = ["--env", environment.name] if environment.name else []
         flags += [word for request in environment.requests for word in ("--with", request)]
-        flags += (
-            ["--timeout", f"{runner.pool.limits.timeout:g}"]
-            if finding.verdict.kind == "timeout" and runner.pool.limits.timeout
-            else []
-        )
+        if finding.verdict.kind in ("timeout", "flood") and (
+            timeout := runner.limits.timeout or finding.timeout
+        ):
+            flags += ["--timeout", f"{timeout:g}"]
+        if finding.verdict.kind == "memory" and runner.limits.memory != Limits.memory:
+            flags += ["--max-memory", f"{runner.limits.memory / 2**20:g}MB"]
         return dataclasses.replace(
             finding,
             adapter=runner.target.spec,
@@ -124,12 +130,6 @@ class Memory:
             note=environment.note,
             padding=runner.declaration.padding,
         )
-
-    def _recheck(self, known: Known, passed_before: bool = False) -> Verdict:
-        try:
-            return recheck(known, self._runner, passed_before)
-        except InvalidInput as error:  # such as an option that the backend no longer has
-            return Verdict(UNSUPPORTED, reason=str(error))
 
     def _mark_fixed(self, finding: Finding, verdict: Verdict) -> None:
         earlier = self.earlier.get(finding.id)

@@ -5,9 +5,11 @@ from __future__ import annotations
 from typing import Protocol
 
 from difftest.case import Case
+from difftest.errors import InvalidInput
 from difftest.finding import FLAKY, Pattern, Sign, akin, signs_of
-from difftest.triage.subject import Subject
-from difftest.verdict import Verdict
+from difftest.runtime.runner import Runner
+from difftest.verdict import UNSUPPORTED, Verdict
+from difftest.where import parse_conditions
 
 _FLAKY_TRIES = 60
 
@@ -23,6 +25,10 @@ class Known(Protocol):
     def reproduces(self) -> str | None: ...
     @property
     def sequence(self) -> tuple[Case, ...]: ...
+    @property
+    def required(self) -> tuple[str, ...]: ...
+    @property
+    def timeout(self) -> float | None: ...
 
 
 def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
@@ -34,8 +40,16 @@ def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
     return bool(without_function(akin(pattern.signs)) & without_function(signs_of(verdict)))
 
 
-def recheck(known: Known, subject: Subject, passed_before: bool = False) -> Verdict:
+def recheck(known: Known, runner: Runner, passed_before: bool = False) -> Verdict:
     """The verdict of its own case, run in the way that brings it out."""
+    try:
+        required = parse_conditions(known.required, runner.declaration.space)
+        return _bring_out(known, runner.as_found(required, known.timeout), passed_before)
+    except InvalidInput as error:  # such as an option that the backend no longer has
+        return Verdict(UNSUPPORTED, reason=str(error))
+
+
+def _bring_out(known: Known, subject: Runner, passed_before: bool) -> Verdict:
     if not known.sequence:
         for _ in range(_FLAKY_TRIES if known.reproduces == FLAKY else 1):
             verdict = subject.verdict(known.case)

@@ -16,7 +16,6 @@ from difftest.errors import DifftestError, InvalidInput
 if TYPE_CHECKING:
     from difftest.baseline import KnownBug
     from difftest.finding import Finding
-    from difftest.runtime.runner import Runner
     from difftest.settings import Settings
     from difftest.verdict import Verdict
 
@@ -165,26 +164,8 @@ def _try_entries(
 
 
 def _try_backend(bugs: Sequence[KnownBug], settings: Settings) -> dict[str, Verdict]:
+    from difftest.campaign.recheck import recheck
     from difftest.cli.session import started
 
     with started(settings.backend[0], settings) as runner:
-        return {bug.id: try_entry(bug, runner) for bug in bugs if bug.backend == runner.name}
-
-
-def try_entry(bug: KnownBug, runner: Runner) -> Verdict:
-    """The verdict of an entry's own case, under the conditions that made it a failure."""
-    from difftest.campaign.recheck import recheck
-    from difftest.runtime.pool import Pool
-    from difftest.runtime.runner import Runner
-    from difftest.verdict import UNSUPPORTED, Verdict
-    from difftest.where import parse_conditions
-
-    limits = runner.pool.limits
-    if bug.timeout and not limits.timeout:  # under a longer limit, it would look fixed
-        with Pool(1, dataclasses.replace(limits, timeout=bug.timeout)) as pool:
-            return try_entry(bug, Runner(pool, runner.target).start())
-    try:
-        runner.require(parse_conditions(bug.required, runner.declaration.space))
-        return recheck(bug, runner)
-    except InvalidInput as error:  # such as an option that the backend no longer has
-        return Verdict(UNSUPPORTED, reason=str(error))
+        return {bug.id: recheck(bug, runner) for bug in bugs if bug.backend == runner.name}

@@ -111,9 +111,9 @@ def settings_for(finding: Finding, settings: Settings, named: Sequence[str], fro
         settings = launches.recall(settings, finding.backend)
     if not settings.backend and finding.adapter in BUILT_IN:
         settings = dataclasses.replace(settings, backend=(finding.adapter,))
-    if settings.timeout is None and "--timeout" in finding.flags[:-1]:
-        settings = settings.with_flags({"timeout": finding.flags[finding.flags.index("--timeout") + 1]})
-    return dataclasses.replace(settings, require=finding.required)
+    return dataclasses.replace(
+        settings, require=finding.required, timeout=settings.timeout or finding.timeout
+    )
 
 
 def needs_backend(finding: Finding) -> InvalidInput:

@@ -6,8 +6,9 @@ import re
 import shlex
 from collections.abc import Mapping
 
+from difftest.axes import show
 from difftest.backends import BUILT_IN
-from difftest.case import describe
+from difftest.case import Case, describe
 from difftest.conditions import phrase
 from difftest.finding import FLAKY, SEQUENCE, Finding
 from difftest.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
@@ -18,7 +19,7 @@ _CONTROL_CHARACTERS = re.compile(
 )
 _OTHERS = {
     PASSED: "passes on",
-    FAILED: "also fails on",
+    FAILED: "fails, for whatever reason, on",
     INCONCLUSIVE: "inconclusive on",
     UNSUPPORTED: "unsupported by",
 }
@@ -55,7 +56,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     rows = {
         "minimal case" if finding.minimal else "case (not fully reduced)": describe(finding.case),
         "trigger": _trigger(finding),
-        "nearest passing": nearest and describe(nearest),
+        "nearest passing": nearest and _difference(finding.case, nearest),
         "diagnosis": finding.diagnosis,
         "first differs at": first_difference(finding.verdict),
         "also wrong here": finding.verdict.also_wrong
@@ -78,6 +79,11 @@ def timing_rows(finding: Finding) -> list[tuple[str, str]]:
 def replay_command(finding: Finding, subject: str, *more: str) -> str:
     backend = [] if finding.adapter in BUILT_IN or not finding.adapter else ["-b", finding.adapter]
     return shlex.join(["difftest", "replay", subject, *backend, *finding.flags, *more])
+
+
+def _difference(case: Case, other: Case) -> str:
+    changes = [f"{name}={show(value)}" for name, value in vars(other).items() if value != getattr(case, name)]
+    return f"the same with {', '.join(changes)}"
 
 
 def _trigger(finding: Finding) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import re
+import symtable
 import sys
 import textwrap
 from dataclasses import dataclass, field
@@ -58,9 +59,16 @@ def built_in_script(
 
 def assemble(finding: Finding, needs: str, prelude: list[str], imports: dict[str, str], body: str) -> str:
     """A whole script: its docstring, the imports that it uses, and `body`."""
-    used = names_in("\n".join([*prelude, body]))
+    used = _free_names("\n".join([*prelude, body]))
     lines = {line for name, line in {**_IMPORTS, **imports}.items() if name.partition(".")[0] in used}
-    ordered = sorted(lines, key=lambda line: (line.startswith("from"), line))
+    groups = itertools.groupby(sorted(lines), key=lambda line: line.partition(" import ")[0])
+    merged = (
+        f"{start} import {', '.join(line.partition(' import ')[2] for line in group)}"
+        if start.startswith("from")
+        else start
+        for start, group in groups
+    )
+    ordered = sorted(merged, key=lambda line: (line.startswith("from"), line))
     standard = [line for line in ordered if re.split("[ .]", line)[1] in sys.stdlib_module_names]
     guarded = [f"    {line}" for line in ordered if line not in standard]
     guard = [
@@ -72,6 +80,20 @@ def assemble(finding: Finding, needs: str, prelude: list[str], imports: dict[str
     ]
     head = [docstring(finding, needs), "\n".join(standard), "\n".join(prelude), "\n".join(guard)]
     return "\n\n".join(filter(None, head)) + f"\n\n\n{body.strip()}\n"
+
+
+def _free_names(source: str) -> set[str]:
+    """The global names that `source` reads; a local `time` needs no import."""
+    tables, names = [symtable.symtable(source, "repro.py", "exec")], set()
+    while tables:
+        table = tables.pop()
+        names |= {
+            symbol.get_name()
+            for symbol in table.get_symbols()
+            if symbol.is_global() and not symbol.is_assigned()
+        }
+        tables += table.get_children()
+    return names
 
 
 class _Writer:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import ast
 import builtins
+import re
 import textwrap
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
@@ -27,7 +28,7 @@ def specialize(source: str, scope: Mapping[str, Any]) -> str:
     """`scope` holds `model`, `case` and the pure helpers that expressions on them may call."""
     while edit := next(_Pass(source, scope).edits(), None):
         source = source[: edit.start] + edit.text + source[edit.end :]
-    return source
+    return re.sub(r":\n\n+(?= )", ":\n", source)  # what stood first in a block may be gone
 
 
 def literal(value: Any) -> str:
@@ -59,7 +60,7 @@ class _Pass:
             if isinstance(node, ast.stmt):
                 yield from self._statement_edits(node, parent)
             elif isinstance(node, ast.expr):
-                yield from self._expression_edits(node)
+                yield from self._expression_edits(node, parent)
             elif isinstance(node, ast.comprehension):
                 for test in node.ifs:
                     if self._value(test, constant=True) is True:
@@ -173,7 +174,7 @@ class _Pass:
             arguments.args = [argument for argument in arguments.args if argument.arg not in STATIC_NAMES]
             yield _Edit(self._start(node), header_end, f"def {node.name}({ast.unparse(arguments)})")
 
-    def _expression_edits(self, node: ast.expr) -> Iterator[_Edit]:
+    def _expression_edits(self, node: ast.expr, parent: ast.AST) -> Iterator[_Edit]:
         if (
             isinstance(node, ast.Attribute)
             and ast.unparse(node.value) == "model"
@@ -190,7 +191,7 @@ class _Pass:
         elif isinstance(node, ast.IfExp) and (taken := self._value(node.test, constant=True)) is not _UNKNOWN:
             yield self._keep_only(node, node.body if taken else node.orelse)
         elif isinstance(node, ast.BoolOp):
-            yield from self._boolean_edits(node)
+            yield from self._boolean_edits(node, is_test=getattr(parent, "test", None) is node)
         elif isinstance(node, ast.JoinedStr):
             yield from self._f_string_edits(node)
         elif isinstance(node, ast.Call):
@@ -203,7 +204,7 @@ class _Pass:
         )
         return self._replace(node, f"({text})" if needs_brackets else text)
 
-    def _boolean_edits(self, node: ast.BoolOp) -> Iterator[_Edit]:
+    def _boolean_edits(self, node: ast.BoolOp, is_test: bool) -> Iterator[_Edit]:
         deciding = isinstance(node.op, ast.Or)
         for position, operand in enumerate(node.values):
             if (value := self._value(operand, constant=True)) is _UNKNOWN:
@@ -213,7 +214,13 @@ class _Pass:
                 if bool(value) == deciding
                 else [other for other in node.values if other is not operand]
             )
-            if len(rest) < len(node.values) and (
+            if (
+                bool(value) == deciding
+                and is_test
+                and all(isinstance(other, ast.Name) for other in rest[:-1])
+            ):
+                yield self._replace(node, repr(deciding))
+            elif len(rest) < len(node.values) and (
                 bool(value) == deciding or isinstance(value, bool) or operand is not node.values[-1]
             ):
                 yield self._replace(

@@ -17,7 +17,7 @@ from difftest.runtime.child import Child
 from difftest.space import Space
 from difftest.worker.protocol import receive, send
 
-_CHUNK = 100
+_CHUNK = 40
 _BARREN_CHUNKS = 3  # this many in a row without a new case: the space is used up
 
 

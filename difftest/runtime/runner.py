@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copy
+import dataclasses
 from collections.abc import Sequence
 
 from difftest.case import Case
@@ -24,6 +26,7 @@ class Runner:
     def __init__(self, pool: Pool, target: Target) -> None:
         self.pool = pool
         self.target = target
+        self.limits = pool.limits
         self.account = pool.open_account(target)
         self._required: tuple[Condition, ...] = ()
         self._first_case_seconds = _FIRST_CASE_SECONDS
@@ -41,6 +44,14 @@ class Runner:
         """Test the cases that meet `conditions` whatever `supports` says, and take no refusal of them."""
         self._required = tuple(conditions)
         self.space = self.declaration.space.overridden(conditions)
+
+    def as_found(self, required: Sequence[Condition], timeout: float | None) -> Runner:
+        """The same workers, under the conditions that made a known bug a failure. A limit that is set stays."""
+        other = copy.copy(self)
+        other.limits = dataclasses.replace(self.limits, timeout=self.limits.timeout or timeout)
+        if required:
+            other.require(required)
+        return other
 
     def admits(self, case: Case) -> bool:
         return self.declaration.space.admits(case) or self.space.admits(case)
@@ -73,14 +84,15 @@ class Runner:
         return judge(case, self.declaration, run(BOTH_CALLS, urgent), run, refusal_fails)
 
     def _run(self, worker: Worker, case: Case, calls: Sequence[str]) -> Outcome:
+        limit = self.limits.seconds_for(case)
         if worker.history:
-            return worker.run(case, calls)
-        outcome = worker.run(case, calls, extra_seconds=self._first_case_seconds)
+            return worker.run(case, calls, limit)
+        outcome = worker.run(case, calls, limit, extra_seconds=self._first_case_seconds)
         if worker.dead:
-            if outcome.seconds > self.pool.limits.seconds_for(case):
+            if outcome.seconds > limit:
                 self._first_case_seconds /= 2  # or a backend that always hangs would get it every time
             return outcome
         if outcome.declined is None:
             self._first_case_seconds = min(self._first_case_seconds, 2 * outcome.seconds)
         # Whether that was warm-up or a slow case shows on a second go.
-        return worker.run(case, calls) if outcome.seconds > self.pool.limits.seconds_for(case) else outcome
+        return worker.run(case, calls, limit) if outcome.seconds > limit else outcome

@@ -86,11 +86,11 @@ class Worker:
     def close(self) -> None:
         self._child.close()
 
-    def run(self, case: Case, calls: Sequence[str], extra_seconds: float = 0.0) -> Outcome:
+    def run(self, case: Case, calls: Sequence[str], limit: float, extra_seconds: float = 0.0) -> Outcome:
         outcome = Outcome(history=tuple(self.history))
         self.history.append(case)
         meter, begun = Meter(self._child.process.pid), 0
-        seconds, memory = self._limits.seconds_for(case) + extra_seconds, self._memory + self._limits.memory
+        seconds, memory = limit + extra_seconds, self._memory + self._limits.memory
         try:
             self._send({"case": case.to_dict(), "calls": list(calls)})
             while (reply := self._next_message(meter, seconds, memory))[0]["type"] == "call":
@@ -98,7 +98,7 @@ class Worker:
         except _Ended as ended:
             outcome.log = self._child.take_output()
             self.close()
-            outcome.fault = self._fault(ended, case, "run" if begun else "convert", outcome.log)
+            outcome.fault = self._fault(ended, limit, "run" if begun else "convert", outcome.log)
             outcome.calls_made = max(1, begun)
         else:
             self._read_outcome(outcome, *reply)
@@ -115,9 +115,9 @@ class Worker:
         if outcome.fault and outcome.fault.kind == "memory":
             self.close()
 
-    def _fault(self, ended: _Ended, case: Case, stage: str, log: str) -> Fault:
+    def _fault(self, ended: _Ended, limit: float, stage: str, log: str) -> Fault:
         if ended.kind == "timeout":
-            return Fault("timeout", stage, f"It did not finish within {self._limits.seconds_for(case):g} s.")
+            return Fault("timeout", stage, f"It did not finish within {limit:g} s.")
         if ended.kind == "crash" and (frame := _CRASH_FRAME.search(log)):
             location = f"{portable_path(frame[1])}:{frame[2]}"
             return Fault("crash", stage, ended.message, ended.how, frame[3], location)

@@ -41,7 +41,8 @@ class Ledger:
         self._earlier = {finding.case: finding for finding in earlier}
 
     def expects_failure(self, case: Case) -> bool:
-        return bool(self._known.triggers_met(case))
+        """Whether `case` meets a known trigger that other cases can avoid."""
+        return any(self._known.triggers_met(case))
 
     def escapes(self, case: Case) -> Iterator[Case]:
         """The nearest supported case that undoes each condition of the first known trigger that is met."""

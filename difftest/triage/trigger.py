@@ -76,10 +76,10 @@ class _Search:
         for axis in axes:
             if axis not in last:
                 self._vary_choice(axis)
+        self._vary_rows()
         self._vary_sizes()
         for axis in last:
             self._vary_choice(axis)
-        self._vary_rows()
         self._vary_scale()
         order = [*self._space.axes, *ROW_TRAITS]
         return tuple(dict.fromkeys(condition for name in order for condition in self._found.get(name, ())))

@@ -21,7 +21,7 @@ def explain(error: BaseException, stage: str) -> Fault:
     chain = _chain(error)
     root = chain[-1]
     frames = [
-        frame for link in chain for frame in traceback.extract_tb(link.__traceback__) if _is_foreign(frame)
+        frame for link in chain for frame in traceback.extract_tb(link.__traceback__) if _is_converters(frame)
     ]
     frame = frames[-1] if frames else None
     return Fault(
@@ -32,7 +32,7 @@ def explain(error: BaseException, stage: str) -> Fault:
         function=_bare_name(frame.name) if frame else "",
         location=f"{portable_path(frame.filename)}:{frame.lineno}" if frame else "",
         code=(frame.line or "")[:_LINE_WIDTH] if frame else "",
-        raised_as="" if root is error else f"{type(error).__name__}: {_shorten(error, 1)}",
+        raised_as="" if type(root) is type(error) else f"{type(error).__name__}: {_shorten(error, 1)}",
     )
 
 
@@ -66,8 +66,11 @@ def _chain(error: BaseException) -> list[BaseException]:
         chain.append(cause)
 
 
-def _is_foreign(frame: traceback.FrameSummary) -> bool:
+def _is_converters(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
+    # These pass on every error of their kind, so they tell no two apart.
+    if frame.name in ("__getattr__", "__getitem__") or any(part.endswith("_ffi") for part in path.parts):
+        return False
     in_standard_library = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
     return not (
         in_standard_library or frame.filename.startswith("<frozen") or path.parent == _PACKAGE / "worker"

@@ -1,0 +1,103 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from tests.support import ROOT, difftest, difftest_json, own_backend
+
+ADAPTER = '''
+import difftest
+from benchmarks.port import Port
+
+@difftest.backend(name="mine")
+def convert(model):
+    if model.case.layers > 1: raise ValueError('```<b>[red]\\x1b[2J"""; import this')
+    return Port(model)
+'''
+
+
+def run_script(folder, *flags, cwd=None):
+    return subprocess.run(
+        [sys.executable, *flags, folder / "repro.py"], capture_output=True, text=True, cwd=cwd
+    )
+
+
+def shrink_and_export(folder, backend, fields, *flags):
+    (folder / "start.json").write_text(json.dumps(fields))
+    assert difftest("shrink", "start.json", "-b", backend, *flags, cwd=folder).returncode == 1
+    process, result = difftest_json("export", *flags, cwd=folder)
+    assert process.returncode == 0 and all(report["verified"] for report in result["reports"]), process.stdout
+    return [folder / report["folder"] for report in result["reports"]]
+
+
+def test_the_script_for_a_users_backend_follows_their_adapter(tmp_path):
+    adapter = tmp_path / "my adapter é.py"
+    adapter.write_text(f"import sys; sys.path.append({str(ROOT)!r})\n{ADAPTER}")
+    (report,) = shrink_and_export(tmp_path, f"{adapter.name}:convert", {"layers": 3})
+    assert {path.name for path in report.iterdir()} == {
+        "report.md",
+        "repro.py",
+        "case.json",
+        "finding.json",
+        "log.txt",
+    }
+    text = (report / "report.md").read_text()
+    assert text.startswith("# mine: ValueError in convert during conversion when layers >= 2")
+    assert "\x1b" not in text and "````text" in text and str(tmp_path) not in text
+    assert run_script(report, cwd="/").returncode == 1
+
+    without_backend = difftest("replay", report, cwd=tmp_path)
+    assert without_backend.returncode == 2 and "Name the adapter with -b" in without_backend.stderr
+    assert difftest("replay", report, "-b", f"{adapter}:convert", cwd=tmp_path).returncode == 1
+
+    adapter.write_text(adapter.read_text().replace("layers > 1", "layers > 100"))
+    assert run_script(report).returncode == 0
+    stale = difftest("export", cwd=tmp_path)
+    assert "does not fail in the same way: it passed" in stale.stdout
+    assert "did not fail in the same way" in (report / "report.md").read_text()
+
+    adapter.unlink()
+    assert run_script(report).returncode == 2
+
+
+def test_a_store_from_elsewhere_starts_nothing_that_it_names(tmp_path):
+    (tmp_path / "start.json").write_text('{"layers": 2}')
+    difftest("shrink", "start.json", "-b", own_backend("raises"), cwd=tmp_path)
+    shutil.copytree(tmp_path / ".difftest", tmp_path / "received")
+    assert "repro.py was not run" in difftest("export", "--state", "received", cwd=tmp_path).stdout
+    assert difftest("replay", "--state", "received", cwd=tmp_path).returncode == 2
+
+
+@pytest.mark.parametrize(
+    ("name", "flags"),
+    [
+        ("segfaults", ()),
+        ("exits", ()),
+        ("floods", ("--timeout", "0.5")),
+        ("slow", ("--timeout", "0.3")),
+        ("allocates", ("--max-memory", "200MB")),
+        ("first_only", ()),
+    ],
+)
+def test_scripts_show_failures_of_the_process_too(tmp_path, name, flags):
+    (report,) = shrink_and_export(tmp_path, own_backend(name), {"layers": 2}, *flags)
+    assert run_script(report).returncode == 1
+
+
+@pytest.mark.converter
+def test_a_real_bug_from_fuzzing_to_a_script_that_needs_no_difftest(tmp_path):
+    process, result = difftest_json("run", "-b", "tvm-direct", "--max-cases", 1, cwd=tmp_path)
+    (finding,) = result["findings"]
+    assert process.returncode == 1 and (finding["case"], finding["outputs"]) == ({}, ["c_n"])
+    assert "in place of the final states" in finding["diagnosis"]
+    assert difftest("export", cwd=tmp_path).returncode == 0
+    report = tmp_path / "reports" / f"tvm-direct-{finding['id']}"
+    script = (report / "repro.py").read_text()
+    assert "difftest" not in script and len([line for line in script.splitlines() if line]) <= 50
+    assert script in (report / "report.md").read_text()
+    assert result["backends"]["tvm-direct"]["versions"]["apache-tvm"] in (report / "report.md").read_text()
+    shown = run_script(report)
+    assert shown.returncode == 1 and "c_n is WRONG" in shown.stdout and "0.4510" in shown.stdout
+    assert run_script(report, "-S", "-E").returncode == 2  # without site-packages, nothing can be imported

@@ -1,0 +1,130 @@
+"""Scripts are made from the built-in adapters' own source, so every branch of each must specialise."""
+
+import ast
+import dataclasses
+import textwrap
+
+import numpy as np
+import pytest
+
+from difftest import Case, Model
+from difftest.backends import BUILT_IN
+from difftest.campaign.setup import target_of
+from difftest.finding import Finding, Pattern, signs_of
+from difftest.reporting.literals import DATA_FILE
+from difftest.reporting.route import route_source
+from difftest.reporting.script import built_in_script
+from difftest.reporting.specialize import specialize
+from difftest.reporting.trial_run import run_script
+from difftest.runtime.pool import Pool
+from difftest.runtime.runner import Runner
+from difftest.runtime.target import Limits
+from difftest.settings import Settings
+from difftest.strategies import cases
+from difftest.strategies.sampling import sample
+from difftest.verdict import Verdict
+from difftest.worker.outcome import Fault
+from tests.support import EVERYTHING, ROOT
+
+
+def specialised(source, **fields):
+    case = Case(**fields)
+    return specialize(textwrap.dedent(source), {"model": Model(case, {"fast": False}), "case": case}).strip()
+
+
+BRANCHES = """
+    def build(model: Model, size: int = 1) -> Run:
+        case = model.case
+        if case.layers > 2:
+            return deep(model, case.layers)
+        elif size and not case.bias:
+            # A reason that the reader needs.
+            size += 1
+        elif model.options["fast"]:
+            size = 0
+        else:
+            size = f"{size}-{case.cell}"
+        return run(model.module, size if case.bias else None)
+"""
+
+
+@pytest.mark.parametrize(
+    ("fields", "body"),
+    [
+        ({"layers": 3}, "return deep(3)"),
+        ({}, "size = f'{size}-lstm'\nreturn run(module, size)"),
+        ({"options": {"fast": True}}, "size = 0\nreturn run(module, size)"),
+        (
+            {"bias": False},
+            "if size:\n    # A reason that the reader needs.\n    size += 1\nelse:\n    size = f'{size}-lstm'\nreturn run(module, None)",
+        ),
+    ],
+)
+def test_only_the_branch_taken_is_left(fields, body):
+    assert specialised(BRANCHES, **fields) == "def build(size=1):\n" + textwrap.indent(body, "    ")
+
+
+def declared_options(name):
+    """Read from the source, since not every converter can be imported here."""
+    for path in (ROOT / "difftest" / "backends").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            keywords = {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
+            if getattr(keywords.get("name"), "value", None) == name and "options" in keywords:
+                return ast.literal_eval(_resolved(keywords["options"]))
+    return {}
+
+
+def _resolved(node):
+    for path in (ROOT / "difftest" / "backends").glob("*.py") if isinstance(node, ast.Name) else ():
+        for statement in ast.parse(path.read_text()).body:
+            if isinstance(statement, (ast.Assign, ast.AnnAssign)) and ast.unparse(statement).startswith(
+                node.id
+            ):
+                return statement.value
+    return node
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_every_route_specialises_for_any_case(name):
+    options = declared_options(name)
+    defaults = {option: values[0] for option, values in options.items()}
+    for case in sample(cases(**{**EVERYTHING, "cell": ["lstm", "gru"]}, options=options), 0, 6):
+        assert (
+            f"def {BUILT_IN[name].adapter.partition(':')[2]}():"
+            in route_source(name, case, defaults, True).code
+        )
+
+
+RICH = Case(
+    direction="bidirectional",
+    layers=2,
+    steps=3,
+    batch=2,
+    hidden_size=2,
+    initial_state="random",
+    layout="batch_first",
+)
+
+
+@pytest.mark.converter
+@pytest.mark.parametrize(
+    ("name", "case"),
+    [
+        ("torchscript", dataclasses.replace(RICH, form="loop", hidden_size=9, options={"scripted": True})),
+        ("onnxruntime", dataclasses.replace(RICH, lengths=[2, 3], traced_at={"steps": 4, "batch": 3})),
+        ("keras", dataclasses.replace(RICH, cell="gru", mask=[[0, 1, 1], [1, 1, 1]])),
+        ("returnn", dataclasses.replace(RICH, lengths=[2, 3])),
+    ],
+)
+def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, case):
+    verdict = Verdict(
+        "failed", "exception", "convert", fault=Fault("exception", "convert", "since fixed", "KeyError")
+    )
+    finding = Finding("0", name, case, verdict, Pattern(signs_of(verdict)))
+    with Pool(1, Limits()) as pool:
+        runner = Runner(pool, target_of(name, Settings(), print)).start()
+    script = built_in_script(finding, runner.declaration, Limits())
+    (tmp_path / "repro.py").write_text(script.source)
+    np.savez(tmp_path / DATA_FILE, **script.stored)
+    trial = run_script(tmp_path / "repro.py", finding, runner.target, Limits(), [])
+    assert trial.status == 0 and "h_n is right" in trial.output, trial.output

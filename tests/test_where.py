@@ -1,0 +1,61 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from difftest import DifftestError
+from difftest.conditions import phrase
+from difftest.space import Space
+from difftest.where import parse_conditions
+from tests.support import quick
+
+SPACE = Space.supporting({}, {"scripted": [False, True], "opset": [20, 17]})
+
+
+@pytest.mark.parametrize(
+    ("text", "conditions"),
+    [
+        ("layers>=2", [("layers", ">=", 2)]),
+        (" cell = GRU and steps<5 ", [("cell", "==", "gru"), ("steps", "<", 5)]),
+        ("layers>0, bias==false", [("layers", ">", 0), ("bias", "==", False)]),
+        ("cell in lstm,gru", [("cell", "in", ("lstm", "gru"))]),
+        ("batch not in [1, 2]", [("batch", "not in", (1, 2))]),
+        ("projection and not bias", [("projection", "==", True), ("bias", "==", False)]),
+        ("options.opset=17", [("options.opset", "==", 17)]),
+        ("direction != 'reverse'", [("direction", "!=", "reverse")]),
+    ],
+)
+def test_conditions_are_read_and_print_as_they_can_be_typed(text, conditions):
+    parsed = parse_conditions([text], SPACE)
+    assert parsed == conditions
+    assert parse_conditions([phrase(parsed)], SPACE) == conditions
+
+
+@pytest.mark.parametrize(
+    ("text", "remedy"),
+    [
+        ("layres>=2", "Did you mean 'layers'"),
+        ("scripted=true", "options.scripted"),
+        ("cell>gru", "has no order"),
+        ("layers>=two", "whole number"),
+        ("layers", "such as 'layers>=2'"),
+        ("layers=1 or layers=2", "axis in"),
+    ],
+)
+def test_errors_name_the_remedy(text, remedy):
+    with pytest.raises(DifftestError, match=remedy):
+        parse_conditions([text], SPACE)
+
+
+@quick(300)
+@given(
+    st.lists(
+        st.sampled_from([*SPACE.axes, *"=<>!,[] 012.-", " in ", " and ", "not ", "gru", "1e999"]), max_size=6
+    )
+)
+def test_any_text_gives_usable_conditions_or_a_clear_error(words):
+    try:
+        space = SPACE.narrowed(parse_conditions(["".join(words)], SPACE))
+    except DifftestError as error:
+        assert "In the condition" in str(error)
+    else:
+        assert all(isinstance(space.values(name), list) for name in space.axes)

@@ -1,0 +1,140 @@
+import pytest
+
+import difftest
+from benchmarks.faults import FAULTS, with_faults
+from benchmarks.local import LocalSubject
+from benchmarks.port import Port
+from difftest import Case
+from difftest.conditions import phrase
+from difftest.strategies import cases
+from difftest.strategies.sampling import sample
+from difftest.triage.ledger import Ledger
+
+LARGE = Case(
+    direction="bidirectional", layers=3, input_size=4, hidden_size=4, steps=5, batch=3, layout="batch_first",
+    lengths=[2, 4, 3], initial_state="random", seed=11,
+)  # fmt: skip
+
+
+DRAWN = [case for case in sample(cases(with_faults(), weight_scale=1.0), 0, 300) if case.steps < 110]
+
+
+def absorb(backend, *failing):
+    subject = LocalSubject(backend)
+    ledger = Ledger(subject)
+    for case in failing:
+        verdict = subject.verdict(case)
+        assert verdict.failed
+        assert ledger.absorb(case, verdict)
+    return list(ledger.findings.values())
+
+
+def wrong_when(**conditions):
+    """A backend that spoils each named output under its condition."""
+
+    @difftest.backend
+    def spoiled(model):
+        offsets = [
+            0.3 * bool(name in conditions and conditions[name](model.case))
+            for name in model.case.output_names
+        ]
+        return lambda **inputs: [
+            array + offset for array, offset in zip(Port(model)(**inputs), offsets, strict=True)
+        ]
+
+    return spoiled
+
+
+@pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if fault.minima])
+def test_each_structural_fault_gives_one_finding_at_its_minimum_with_no_wrong_diagnosis(name):
+    fault = FAULTS[name]
+    subject = LocalSubject(with_faults(name))
+    large = next(case for case in reversed(DRAWN) if subject.verdict(case).failed)
+    (finding,) = absorb(with_faults(name), large, fault.minima[-1])
+    assert finding.case in fault.minima
+    assert finding.pattern.variant == fault.diagnosis
+    assert (finding.failures, finding.minimal, finding.reproduces) == (2, True, "always")
+
+
+@pytest.mark.parametrize(
+    ("condition", "start", "trigger"),
+    [
+        (
+            lambda case: case.direction == "bidirectional" and case.steps > 1,
+            LARGE,
+            "direction = bidirectional and steps >= 2",
+        ),
+        (lambda case: case.batch == 1, Case(layers=3), "batch = 1"),
+        (
+            lambda case: case.bias and case.initial_state != "none",
+            LARGE,
+            "bias = true and initial_state in [zeros, random]",
+        ),
+        (lambda case: case.hidden_size % 2 == 1, Case(hidden_size=7), "hidden_size % 2 = 1"),
+        (lambda case: case.hidden_size % 4 == 0, LARGE, "hidden_size % 4 = 0"),
+        (
+            lambda case: case.input_size != case.hidden_size,
+            Case(input_size=5, hidden_size=3),
+            "input_size != hidden_size",
+        ),
+        (lambda case: case.steps * case.batch >= 12, Case(steps=20), "steps * batch >= 12"),
+    ],
+)
+def test_the_trigger_says_what_matters(condition, start, trigger):
+    (finding,) = absorb(wrong_when(h_n=condition), start)
+    assert phrase(finding.trigger) == trigger
+    assert condition(finding.case) and not condition(finding.nearest_passing)
+    assert finding.diagnosis is None
+
+
+def test_two_bugs_with_one_symptom_in_one_case_stay_two():
+    backend = wrong_when(y=lambda case: case.layers >= 3 or case.layout == "batch_first")
+    assert {finding.case for finding in absorb(backend, LARGE)} == {
+        Case(layers=3),
+        Case(layout="batch_first"),
+    }
+
+
+def test_a_new_symptom_inside_a_known_trigger_is_new():
+    backend = wrong_when(h_n=lambda case: True, y=lambda case: case.batch >= 3)
+    first, second = absorb(backend, Case(), LARGE)
+    assert (first.verdict.outputs, second.verdict.outputs) == (("h_n",), ("y",))
+    assert (second.case, second.verdict.also_wrong) == (Case(batch=3), ("h_n",))
+
+
+def test_reduction_that_slips_to_another_bug_still_finds_the_first():
+    backend = wrong_when(y=lambda case: case.layers >= 3 or case.batch == 1)
+    counted = [finding.case for finding in absorb(backend, LARGE) if finding.failures]
+    assert counted == [Case(layers=3, batch=2)]
+
+
+def test_an_explained_failure_is_not_reduced_again():
+    subject, drafts = LocalSubject(with_faults("UpperLayersShareWeights")), []
+    ledger = Ledger(subject, on_draft=drafts.append)
+    ledger.absorb(Case(layers=4), subject.verdict(Case(layers=4)))
+    assert drafts
+    drafts.clear()
+    assert ledger.absorb(LARGE, subject.verdict(LARGE)) == list(ledger.findings)
+    assert not drafts
+
+
+def test_one_line_that_raises_for_two_reasons_is_one_bug_and_two_lines_are_two():
+    @difftest.backend
+    def convert(model):
+        if model.case.layers > 2 or model.case.batch > 2:
+            raise RuntimeError("too large")
+        if model.case.layout == "batch_first":
+            raise RuntimeError("too large")
+        return Port(model)
+
+    assert sorted(len(finding.pattern.triggers) for finding in absorb(convert, LARGE)) == [1, 2]
+
+
+def test_a_fault_that_depends_on_the_numbers_is_one_finding_and_says_so():
+    starts = [
+        Case(steps=30, hidden_size=9, batch=4, weight_scale=scale, seed=seed)
+        for scale in (4.0, 8.0)
+        for seed in (1, 2)
+    ]
+    (finding,) = absorb(with_faults("CellClipped"), *starts)
+    assert finding.pattern.data_dependent

@@ -1,0 +1,67 @@
+import pytest
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from difftest import Case
+from difftest.axes import SIZE_NAMES
+from difftest.space import Space
+from difftest.strategies import cases
+from difftest.triage.moves import complexity, simplifications
+from difftest.triage.reduce import reduce
+from tests.support import EVERYTHING, quick
+
+OPTIONS = {"scripted": [False, True]}
+SPACE = Space.supporting(EVERYTHING, OPTIONS)
+ANY_CASE = cases(**EVERYTHING, options=OPTIONS)
+LARGE = Case(
+    direction="bidirectional", layers=5, input_size=48, hidden_size=48, steps=9, batch=9, proj_size=7, bias=False,
+    layout="batch_first", lengths=[3, 9, 4, 1, 9, 2, 2, 8, 5], initial_state="random", dtype="float64", form="loop",
+    traced_at={"steps": 5, "batch": 4}, weight_scale=4.0, seed=99, options={"scripted": True},
+)  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("fails", "minimum"),
+    [
+        (lambda case: True, Case()),
+        (lambda case: case.hidden_size > 20, Case(hidden_size=21)),
+        (lambda case: case.input_size % 16 == 0, Case(input_size=16)),
+        (lambda case: case.input_size == case.hidden_size > 2, Case(input_size=3, hidden_size=3)),
+        (lambda case: case.steps == case.batch > 1, Case(steps=2, batch=2)),
+        (lambda case: case.projection, Case(hidden_size=2, proj_size=1)),
+        (lambda case: case.lengths and len(set(case.lengths)) > 1, Case(steps=2, batch=2, lengths=[2, 1])),
+        (lambda case: case.lengths and min(case.lengths) < case.steps, Case(steps=2, lengths=[1])),
+        (lambda case: case.dynamic_batch, Case(batch=2, traced_at={"steps": 1, "batch": 3})),
+        (
+            lambda case: case.options and case.direction != "forward",
+            Case(direction="reverse", options={"scripted": True}),
+        ),
+    ],
+)
+def test_it_reaches_the_known_minimum(fails, minimum):
+    assert reduce(LARGE, fails, SPACE) == minimum
+
+
+@quick(60)
+@given(ANY_CASE, st.sets(st.sampled_from(sorted(SPACE.axes)), max_size=3), st.booleans())
+def test_the_result_fails_and_no_single_simplification_does(case, needed, needs_equal_sizes):
+    def fails(other):
+        kept = all(
+            getattr(other, name) >= getattr(case, name) // 2
+            if name in SIZE_NAMES
+            else SPACE.value(other, name) == SPACE.value(case, name)
+            for name in needed
+        )
+        return kept and (not needs_equal_sizes or other.input_size == other.hidden_size)
+
+    assume(fails(case))
+    result = reduce(case, fails, SPACE)
+    assert fails(result) and complexity(result, SPACE) <= complexity(case, SPACE)
+    assert not any(map(fails, simplifications(result, SPACE)))
+    assert reduce(result, fails, SPACE) == result
+
+
+@quick(60)
+@given(ANY_CASE)
+def test_only_the_default_case_has_no_simplification(case):
+    assert bool(simplifications(case, SPACE)) == (case != Case())

@@ -1,0 +1,63 @@
+"""Failures that depend on the process, and so need real workers."""
+
+import pytest
+
+from difftest import Case
+from difftest.reporting.facts import facts, timing_rows
+from difftest.runtime.pool import Pool
+from difftest.runtime.runner import Runner
+from difftest.runtime.target import Limits, Target
+from difftest.triage.ledger import Ledger
+from tests.support import own_backend
+
+
+def findings(name, cases, timeout=None):
+    with Pool(1, Limits(timeout)) as pool:
+        runner = Runner(pool, Target(own_backend(name))).start()
+        ledger = Ledger(runner)
+        for case in cases:
+            if (verdict := runner.verdict(case)).failed:
+                ledger.absorb(case, verdict)
+    return list(ledger.findings.values())
+
+
+def test_a_failure_that_needs_an_earlier_case_is_reported_with_it():
+    poison = Case(bias=False, steps=3, layers=2)
+    (finding,) = findings("poisoned", [Case(batch=2), poison, Case(steps=4), poison, Case(batch=3)])
+    assert (finding.reproduces, finding.sequence, finding.case) == ("sequence", (Case(bias=False),), Case())
+    assert finding.failures == 2
+    assert dict(facts(finding))["reproduces"] == "only after the process has run bias=false"
+
+
+def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
+    cases = [Case(layers=3, batch=2), Case(layers=2, steps=2), Case(layers=4), Case(layers=5)]
+    first, second = findings("first_only", cases)
+    assert (first.verdict.kind, first.reproduces, first.case) == ("value", "always", Case(layers=2))
+    assert (second.verdict.kind, second.reproduces, second.sequence) == (
+        "exception",
+        "sequence",
+        (Case(layers=2),),
+    )
+
+
+def test_a_failure_that_comes_and_goes_is_reported_with_its_rate():
+    (finding,) = findings("flaky", [Case(layers=3, steps=3, seed=seed) for seed in range(30)])
+    assert finding.reproduces == "flaky" and finding.case.layers >= 2
+    assert 0 < finding.rate[0] < finding.rate[1]
+
+
+def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it():
+    (finding,) = findings("blows_up", [Case(), Case(layers=7, steps=3, batch=2, bias=False)], timeout=0.6)
+    assert (finding.verdict.kind, finding.case, finding.trigger) == (
+        "timeout",
+        Case(layers=4),
+        (("layers", ">=", 4),),
+    )
+    assert [size for size, _ in timing_rows(finding)] == [f"layers = {count}" for count in (1, 2, 3, 4)]
+    assert [seconds is None for *_, seconds in finding.timings] == [False, False, False, True]
+
+
+@pytest.mark.parametrize("name", ["segfaults", "exits"])
+def test_a_crash_is_reduced_like_any_failure(name):
+    (finding,) = findings(name, [Case(layers=3, steps=4, bias=False)])
+    assert (finding.verdict.kind, finding.case, finding.reproduces) == ("crash", Case(layers=2), "always")

@@ -1,0 +1,139 @@
+"""Backends that misbehave as processes do. Most are right until a case has two layers."""
+
+import ctypes
+import itertools
+import os
+import random
+import sys
+import time
+
+import numpy as np
+
+import difftest
+from benchmarks.port import Port
+
+
+def when_stacked(name, misbehave, stage="convert", **declaration):
+    @difftest.backend(name=name, **declaration)
+    def convert(model):
+        if model.case.layers >= 2 and stage == "convert":
+            misbehave()
+
+        def run(**inputs):
+            if model.case.layers >= 2 and stage == "run":
+                misbehave()
+            return Port(model)(**inputs)
+
+        return run
+
+    return convert
+
+
+def _allocate():
+    held = []
+    while True:
+        held.append(np.ones(2**21))
+
+
+def _flood():
+    while True:
+        sys.stdout.write("x" * 2**16)
+
+
+def _spin():
+    while True:
+        pass
+
+
+def _fail_deep():
+    try:
+        {}["weight"]
+    except KeyError as error:
+        raise RuntimeError("conversion failed\n" + "noise\n" * 500) from error
+
+
+def _compute_for(seconds):
+    end = time.process_time() + seconds
+    while time.process_time() < end:
+        pass
+
+
+correct = when_stacked("correct", lambda: None)
+segfaults = when_stacked("segfaults", lambda: ctypes.string_at(0), stage="run")
+exits = when_stacked("exits", lambda: os._exit(0))
+sleeps = when_stacked("sleeps", lambda: time.sleep(3600))
+spins = when_stacked("spins", _spin, stage="run")
+allocates = when_stacked("allocates", _allocate)
+floods = when_stacked("floods", _flood)
+chatters = when_stacked("chatters", lambda: os.write(1, b"\x00\xff{" * 2**21))
+raises = when_stacked("raises", _fail_deep)
+computes = when_stacked("computes", lambda: _compute_for(0.4))
+slow_to_warm = when_stacked("slow-to-warm", lambda: None, warm_up=lambda: time.sleep(1.5))
+never_warm = when_stacked("never-warm", lambda: None, warm_up=lambda: time.sleep(3600))
+narrow = when_stacked("narrow", lambda: None, supports={"layers": [1], "cell": ["gru"]})
+
+_conversions = itertools.count()
+_seen = []
+
+
+@difftest.backend
+def slow_first_case(model):
+    time.sleep(1.5 if next(_conversions) == 0 else 0)
+    return Port(model)
+
+
+@difftest.backend
+def slow(model):
+    time.sleep(1)
+    return Port(model)
+
+
+@difftest.backend
+def blows_up(model):
+    time.sleep(3600 if model.case.layers >= 4 else 0.02 * model.case.layers)
+    return Port(model)
+
+
+def _off(run, output=0):
+    return lambda **inputs: [array + 0.5 * (index == output) for index, array in enumerate(run(**inputs))]
+
+
+@difftest.backend
+def poisoned(model):
+    """Wrong for good once the process has converted a model without biases."""
+    wrong = bool(_seen)
+    if not model.case.bias:
+        _seen.append(model.case)
+    return _off(Port(model)) if wrong else Port(model)
+
+
+@difftest.backend
+def first_only(model):
+    """The first stacked model of a process is wrong, and later ones raise."""
+    if model.case.layers < 2:
+        return Port(model)
+    if next(_conversions):
+        raise ValueError("already registered")
+    return _off(Port(model))
+
+
+@difftest.backend
+def flaky(model):
+    return _off(Port(model)) if model.case.layers >= 2 and random.random() < 0.5 else Port(model)
+
+
+@difftest.backend(options={"fast": [False, True], "opset": [20, 17]})
+def switchable(model):
+    return _off(Port(model), 1) if model.options["fast"] else Port(model)
+
+
+@difftest.backend
+def refuses_stacks(model):
+    if model.case.layers >= 2:
+        raise difftest.Unsupported("one layer only")
+    return Port(model)
+
+
+@difftest.backend
+def reports_variables(model):
+    raise difftest.Unsupported(os.environ["ORT_DISABLE_TELEMETRY"] + str(sys.modules["openvino_telemetry"]))
