@@ -1,4 +1,4 @@
-"""Are planted faults found, reduced to their known minimum and diagnosed rightly? Is a correct port left alone?"""
+"""Are planted faults found, reduced and diagnosed rightly, and is a correct port left alone?"""
 
 from __future__ import annotations
 

@@ -61,7 +61,5 @@ def main() -> bool:
         ratios.append(harness / _bare_loop(backend, cases[WARM_UP_CASES:]))
     ratio = statistics.median(ratios)
     spread = f"{min(ratios):.2f} to {max(ratios):.2f}"
-    print(
-        f"{len(cases) - WARM_UP_CASES} passing cases: {ratio:.2f}x the bare loop (median of {ROUNDS}; {spread})"
-    )
+    print(f"{len(cases) - WARM_UP_CASES} cases: {ratio:.2f}x the bare loop (median of {ROUNDS}; {spread})")
     return ratio <= MOST_RATIO

@@ -1,4 +1,4 @@
-"""Do five faults in one backend give five findings, and one fault one? These are real campaigns, with workers."""
+"""Do five faults in one backend give five findings, and one fault one? In real campaigns."""
 
 from __future__ import annotations
 
@@ -51,9 +51,7 @@ def main() -> bool:
         if causes == sorted([name] for name in names):
             exact += 1
         else:
-            print(
-                f"  seed {seed}: {', '.join(names)} gave: {'; '.join(describe(finding.case) for finding in findings)}"
-            )
+            print(f"  seed {seed}: {names} gave {[describe(finding.case) for finding in findings]}")
     print(f"five faults gave exactly their five findings in {exact} of {len(SEEDS)} seeds")
     counts = {name: len(findings_of([name], 0)) for name in FAULTS}
     others = {name: count for name, count in counts.items() if count != 1}

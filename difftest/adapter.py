@@ -71,7 +71,7 @@ class Model:
 
 @dataclass(frozen=True)
 class Declaration:
-    """What a backend says of itself. A worker sends it to the coordinator, which never imports the adapter."""
+    """What a backend says of itself. A worker sends it, since the coordinator never imports an adapter."""
 
     name: str
     space: Space

@@ -33,7 +33,7 @@ ROW_TRAITS: dict[str, Callable[[list[list[int]]], bool]] = {
 
 
 def axis_value(case: Case, name: str, option_defaults: Mapping[str, Any]) -> Any:
-    """The value of an axis, an option, a row trait, a product ("steps * batch") or a remainder ("steps % 8")."""
+    """The value of an axis, option, row trait, product ("steps * batch") or remainder ("steps % 8")."""
     if name.startswith(OPTION_PREFIX):
         option = name.removeprefix(OPTION_PREFIX)
         return case.options.get(option, option_defaults.get(option))

@@ -99,7 +99,7 @@ def test_a_declared_tolerance_allows_reduced_precision_and_no_more():
 
 
 def test_a_chaotic_case_is_inconclusive_and_not_failed():
-    chaotic = Case(steps=129, hidden_size=64, layers=2, batch=4, weight_scale=8.0)
+    chaotic = Case(steps=40, hidden_size=32, layers=3, batch=3, weight_scale=32.0)
     assert judge_here(with_faults(), chaotic).status == "inconclusive"
     assert verdict_of(lambda y, h, c: (y[1:], h, c), chaotic).kind == "shape"
 

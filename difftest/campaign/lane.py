@@ -200,9 +200,9 @@ class Lane:
         if self.memory is None:
             return f"{self.name} was still warming up when the time ran out. Raise --max-time."
         if result.declined:
-            return f"{self.name} declined every case that could be judged: {result.declined.most_common(1)[0][0]}"
+            return f"{self.name} declined every case: {result.declined.most_common(1)[0][0]}"
         if result.cases:
             return (
                 f"Every case of {self.name} was too sensitive to rounding to be judged. Lower weight_scale."
             )
-        return f"{self.name} finished no case in the time given. Raise --max-time, or lower --timeout to find a hang."
+        return f"{self.name} finished no case in time. Raise --max-time, or lower --timeout to find a hang."

@@ -44,7 +44,7 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
                 if runner and runner.name != finding.backend:
                     if identifiers:
                         raise DifftestError(
-                            f"{finding.id} is a finding of {finding.backend}, not of {runner.name}. Change -b."
+                            f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
                         )
                     continue
                 exported = exporting.export(finding, settings.out, runner, limits_of(chosen))

@@ -61,17 +61,6 @@ def run(json_path: Path | None, **flags: Any) -> None:
         settings, specs, terminal, lenient_time=unlimited, skip_unfitting=not settings.backend
     )
     show_result(terminal, result, state_flags(settings))
-    count = sum(not finding.known for finding in result.findings)
-    found = f"{count or 'No'} finding{'s' * (count != 1)}{' outside the baseline' * (count < len(result.findings))}"
-    cases = sum(backend.cases for backend in result.backends.values())
-    terminal.say(
-        f"\n{'Interrupted. ' * result.interrupted}{found} in {cases} cases, {result.seconds:.0f} s, seed {result.seed}.",
-        "bold",
-    )
-    if count:
-        terminal.say(
-            f"`{' '.join(['difftest export', *state_flags(settings)])}` writes a report and a script for each."
-        )
     if missing:
         terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
     show_errors(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -178,3 +179,17 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
     for name, backend in result.backends.items():
         if backend.skipped:
             terminal.say(f"\n{name} was left out. {backend.skipped}", "dim")
+    _show_totals(terminal, result, replay_flags)
+
+
+def _show_totals(terminal: Terminal, result: RunResult, state_flags: Sequence[str]) -> None:
+    count = sum(not finding.known for finding in result.findings)
+    found = f"{count or 'No'} finding{'s' * (count != 1)}"
+    found += " outside the baseline" if count < len(result.findings) else ""
+    cases = sum(backend.cases for backend in result.backends.values())
+    totals = f"{found} in {cases} cases, {result.seconds:.0f} s, seed {result.seed}."
+    terminal.say(f"\n{'Interrupted. ' * result.interrupted}{totals}", "bold")
+    if count:
+        terminal.say(
+            f"`{shlex.join(['difftest', 'export', *state_flags])}` writes a report and a script for each."
+        )

@@ -62,9 +62,8 @@ def ending(finding: Finding, limits: Limits, earlier: list[str], warm_up: str | 
         )
     if kind in ("timeout", "flood"):
         lines += [f"{warm_up}()  # one-time work, which is not part of the problem"] if warm_up else []
-        lines.append(
-            f"faulthandler.dump_traceback_later({limits.seconds_for(finding.case):g}, exit=True)  # shows where it is stuck, and exits 1"
-        )
+        lines.append("# At the time limit, show where it is stuck and exit 1.")
+        lines.append(f"faulthandler.dump_traceback_later({limits.seconds_for(finding.case):g}, exit=True)")
     elif kind == "memory":
         lines.append(_WATCH_MEMORY.format(limit=limits.memory, gigabytes=limits.memory / 2**30))
     status = "main()"

@@ -1,4 +1,4 @@
-"""Write a finding's folder: `report.md`, `repro.py`, `case.json` and `finding.json`. Nothing is sent anywhere."""
+"""Write a finding's folder: `report.md`, `repro.py`, `case.json` and `finding.json`."""
 
 from __future__ import annotations
 
@@ -34,6 +34,10 @@ class Exported:
     trial: TrialRun | None  # None if the script was not run
 
 
+def without_folders(log: str) -> str:
+    return _FOLDERS.sub("", log).replace(f"{Path.cwd()}/", "").replace(f"{Path.home()}/", "~/")
+
+
 def read_exported(path: Path) -> Finding:
     """The finding in an exported folder, or in its `finding.json`."""
     path = path / "finding.json" if path.is_dir() else path
@@ -44,7 +48,7 @@ def read_exported(path: Path) -> Finding:
 def export(finding: Finding, out: Path, runner: Runner | None, limits: Limits) -> Exported:
     """Without a started `runner`, which only a user's own backend may lack, the script is not run."""
     folder = out / re.sub(r"[^\w.+-]", "_", f"{finding.backend}-{finding.id}")
-    log = _FOLDERS.sub("", finding.verdict.log).replace(f"{Path.cwd()}/", "").replace(f"{Path.home()}/", "~/")
+    log = without_folders(finding.verdict.log)
     finding = dataclasses.replace(finding, verdict=dataclasses.replace(finding.verdict, log=log))
     trial: TrialRun | None
     if runner and runner.target.spec in BUILT_IN:
@@ -55,7 +59,13 @@ def export(finding: Finding, out: Path, runner: Runner | None, limits: Limits) -
             if (second := _write_and_run(without_torch, folder, finding, runner, limits)).same_failure:
                 script, trial = without_torch, second
     else:
-        script = own_script(finding, runner.target.spec if runner else finding.adapter, folder, limits)
+        script = own_script(
+            finding,
+            runner.target.spec if runner else finding.adapter,
+            folder,
+            limits,
+            runner.target.paths if runner else (),
+        )
         trial = _write_and_run(script, folder, finding, runner, limits) if runner else None
     _write_script(script, folder)
     write_json(folder / "case.json", finding.case.to_dict())

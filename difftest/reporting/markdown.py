@@ -61,8 +61,8 @@ def report(finding: Finding, script: Script, trial: TrialRun | None, folder_name
             for label, text in facts(finding)
             if label != "changed since"
         ),
-        "What a case does not mention is at its simplest: one forward `torch.nn.LSTM` layer with biases, every "
-        "size 1, float32, time-major, no initial state.",
+        "What a case does not mention is at its simplest: one forward `torch.nn.LSTM` layer with biases, "
+        "every size 1, float32, time-major, no initial state.",
         "## Versions",
         table(("package", "version"), [*verdict.versions.items(), ("platform", _platform())]),
         "## Script",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from difftest.finding import Finding
@@ -18,7 +19,7 @@ CASE = difftest.{case!r}
 # The adapter is named from the folder in which it was tested; if this report has moved, from the current one.
 if {found}:
     os.chdir(PROJECT)
-sys.path.insert(0, os.getcwd())
+sys.path[:0] = map(os.path.abspath, {paths})
 
 
 def main(case=CASE):
@@ -41,7 +42,9 @@ def main(case=CASE):
 """
 
 
-def own_script(finding: Finding, spec: str, folder: Path, limits: Limits) -> Script:
+def own_script(
+    finding: Finding, spec: str, folder: Path, limits: Limits, paths: Sequence[str] = ()
+) -> Script:
     source, _, function = spec.rpartition(":")
     found = '"DIFFTEST_ADAPTER" not in os.environ and PROJECT.is_dir()'
     if source.endswith(".py"):
@@ -52,6 +55,7 @@ def own_script(finding: Finding, spec: str, folder: Path, limits: Limits) -> Scr
         adapter=literal(spec),
         project=literal(os.path.relpath(Path.cwd(), folder.resolve())),
         found=found,
+        paths=literal([*(os.path.relpath(path) for path in paths), "."]),
         case=finding.case,
         # Under --require, a refusal is the very bug.
         refusal_label='"WRONG: Unsupported: "' if finding.required else '"Cannot run: "',
@@ -63,7 +67,8 @@ def own_script(finding: Finding, spec: str, folder: Path, limits: Limits) -> Scr
         if name != "main" and name not in earlier:
             body += f"\ndef {name}():\n    main(difftest.{case!r})\n\n"
         earlier.append(name)
-    needs = f"It needs lstm-difftest and the adapter {spec} with what that imports. If it is elsewhere, set DIFFTEST_ADAPTER."
+    needs = f"It needs lstm-difftest, and the adapter {spec} with what that imports. "
+    needs += "If the adapter is elsewhere, set DIFFTEST_ADAPTER."
     return Script(
         assemble(
             finding,

@@ -1,4 +1,4 @@
-"""`repro.py`: a script that exits 1 while a bug is there, 0 once it is fixed, and 2 if it cannot be set up."""
+"""`repro.py` for a built-in backend: it exits 1 while the bug is there, and 0 once it is fixed."""
 
 from __future__ import annotations
 
@@ -53,7 +53,7 @@ class Script:
 def built_in_script(
     finding: Finding, declaration: Declaration, limits: Limits, torch_expects: bool = True
 ) -> Script:
-    """Imports nothing of difftest. Without `torch_expects`, expected values are the reference's, as literals."""
+    """Imports nothing of difftest. Without `torch_expects`, it holds the reference's values as literals."""
     return _Writer(finding, declaration, limits, torch_expects and finding.backend != "torch").script()
 
 
@@ -206,7 +206,8 @@ class _Writer:
         if skipped := list(verdict.also_wrong):
             loop[:0] = [f"if name in {literal(skipped)}:  # wrong for another reason", "    continue"]
         loop += [
-            f"ok = (got.shape, got.dtype) == (want.shape, want.dtype) and np.abs(got - want).max() <= {tolerance:.2g}",
+            "ok = (got.shape, got.dtype) == (want.shape, want.dtype)"
+            f" and np.abs(got - want).max() <= {tolerance:.2g}",
             'print(name, "is right" if ok else f"is WRONG\\nexpected {want!r}\\nactual   {got!r}")',
             "status |= not ok",
         ]

@@ -36,7 +36,7 @@ def run_script(
     script: Path, finding: Finding, target: Target, limits: Limits, import_paths: list[str]
 ) -> TrialRun:
     variables = worker_variables(target.environment)
-    paths = [*target.environment.overlays, *target.paths, *import_paths, variables.get("PYTHONPATH", "")]
+    paths = [*target.environment.overlays, *import_paths, variables.get("PYTHONPATH", "")]
     variables.update(PYTHONPATH=os.pathsep.join(filter(None, paths)), PYTHONDONTWRITEBYTECODE="1")
     seconds = limits.warm_up_timeout + limits.seconds_for(finding.case) * (1 + len(finding.sequence))
     with tempfile.TemporaryFile() as log:

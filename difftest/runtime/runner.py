@@ -46,7 +46,7 @@ class Runner:
         self.space = self.declaration.space.overridden(conditions)
 
     def as_found(self, required: Sequence[Condition], timeout: float | None) -> Runner:
-        """The same workers, under the conditions that made a known bug a failure. A limit that is set stays."""
+        """The same workers, under the conditions that made a known bug fail. A limit that is set stays."""
         other = copy.copy(self)
         other.limits = dataclasses.replace(self.limits, timeout=self.limits.timeout or timeout)
         if required:

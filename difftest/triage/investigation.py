@@ -130,7 +130,7 @@ class Investigation:
         )
 
     def _take_over_earlier(self) -> bool:
-        """Reuse the analysis of an earlier run that ended at this case, with these versions and this result."""
+        """Reuse an earlier run's analysis, if it had this case, these versions and this result."""
         earlier = self._earlier.get(self.finding.case)
         if not (
             earlier

@@ -58,7 +58,7 @@ def _sizes_trade_off(first: Trigger, second: Trigger) -> bool:
 
 
 def _recurs(later: Finding, given: Finding) -> bool:
-    """A fault in the recurrence shows once the state is not zero: from the second step, or from a given state."""
+    """A fault in the recurrence shows once the state is not zero: at step two, or from a given state."""
     assert later.trigger is not None and given.trigger is not None
     if (
         set(later.trigger) ^ set(given.trigger) != {_SECOND_STEP, _GIVEN_STATE}

@@ -23,7 +23,7 @@ _LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 
 
 def find_trigger(case: Case, shows: Shows, space: Space, explore: bool = True) -> Trigger:
-    """Without `explore`, only simpler values are tried: for bugs whose every failure is costly or a matter of luck."""
+    """Without `explore`, only simpler values are tried: for failures that are costly or a matter of luck."""
     return _Search(case, shows, space, explore).run()
 
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from difftest import adapter
 from difftest.adapter import Backend, backend
 from difftest.backends import BUILT_IN
 from difftest.errors import BackendError, suggest
@@ -96,9 +97,8 @@ def _import_failure(spec: str, source: str, error: BaseException) -> str:
     problem = f"{type(error).__name__}: {error}"
     if spec in BUILT_IN:
         return f"{spec} cannot be imported ({problem}). `difftest backends` says how to install it."
-    own_file = Path(source).name if source.endswith(".py") else source.rpartition(".")[2] + ".py"
-    own = [
-        frame for frame in traceback.extract_tb(error.__traceback__) if Path(frame.filename).name == own_file
-    ]
+    path = str(Path(source).resolve()) if source.endswith(".py") else f"/{source.replace('.', '/')}.py"
+    own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(path)]
+    own = [frame for frame in own if frame.filename != adapter.__file__]
     place = f"{own[-1].filename}:{own[-1].lineno}" if own else source
     return f"{place}: {problem}\nThe backend {spec} cannot be tested until its module imports."

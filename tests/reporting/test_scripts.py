@@ -56,7 +56,8 @@ BRANCHES = """
         ({"options": {"fast": True}}, "size = 0\nreturn run(module, size)"),
         (
             {"bias": False},
-            "if size:\n    # A reason that the reader needs.\n    size += 1\nelse:\n    size = f'{size}-lstm'\nreturn run(module, None)",
+            "if size:\n    # A reason that the reader needs.\n    size += 1\n"
+            "else:\n    size = f'{size}-lstm'\nreturn run(module, None)",
         ),
     ],
 )

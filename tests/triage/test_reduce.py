@@ -14,8 +14,9 @@ OPTIONS = {"scripted": [False, True]}
 SPACE = Space.supporting(EVERYTHING, OPTIONS)
 ANY_CASE = cases(**EVERYTHING, options=OPTIONS)
 LARGE = Case(
-    direction="bidirectional", layers=5, input_size=48, hidden_size=48, steps=9, batch=9, proj_size=7, bias=False,
-    layout="batch_first", lengths=[3, 9, 4, 1, 9, 2, 2, 8, 5], initial_state="random", dtype="float64", form="loop",
+    direction="bidirectional", layers=5, input_size=48, hidden_size=48, steps=9, batch=9, proj_size=7,
+    layout="batch_first", lengths=[3, 9, 4, 1, 9, 2, 2, 8, 5], initial_state="random", dtype="float64",
+    bias=False, form="loop",
     traced_at={"steps": 5, "batch": 4}, weight_scale=4.0, seed=99, options={"scripted": True},
 )  # fmt: skip
 
