@@ -18,6 +18,7 @@ from difftest.errors import DifftestError
 from difftest.finding import BACK_AGAIN, NEW, Finding
 from difftest.reporting.charts import HeatMap, feature_grid, heat_map, trend
 from difftest.reporting.digest import FIXED_EARLIER, GROUPS, TREND_STATUSES, Digest, Entry, readable_time
+from difftest.reporting.export import without_folders
 from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title, versions_line
 from difftest.reporting.own_script import own_script
 from difftest.reporting.script import built_in_script
@@ -87,7 +88,7 @@ def _card(entry: Entry, declarations: Mapping[str, Declaration], limits: Limits,
         [] if brief else list(filter(None, maps)),
         None if brief else _script(finding, declarations.get(finding.backend), limits),
         replay_command(finding, finding.id),
-        "" if brief else finding.verdict.log[-_LOG_CHARACTERS:].strip(),
+        "" if brief else without_folders(finding.verdict.log[-_LOG_CHARACTERS:]).strip(),
         unfolded,
     )
 
