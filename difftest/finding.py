@@ -87,6 +87,7 @@ class Finding:
     shrink_calls: int = 0
     trigger_calls: int = 0  # for everything after reduction: confirmation, trigger and diagnosis
     other_backends: Mapping[str, str] = field(default_factory=dict)  # each one's status on `case`
+    within: tuple[str, ...] = ()  # the findings whose triggers `case` meets too
     padding: str = "zeros"
     # How it was run, to be shown to people. Nothing is ever started from these.
     adapter: str = ""
@@ -156,6 +157,7 @@ class Finding:
                 rate=rate and tuple(rate),
                 timings=tuple(map(tuple, document.get("timings", ()))),
                 required=tuple(document.get("required", ())),
+                within=tuple(document.get("within", ())),
                 flags=tuple(document.get("flags", ())),
             )
             return cls(**fields)

@@ -57,6 +57,12 @@ def test_each_finding_says_which_other_backends_pass_it():
     }
 
 
+def test_a_finding_inside_anothers_trigger_says_so():
+    cases = (Case(layers=2), Case(layers=7))
+    outer, inner = run(planted_backend("OnlyTopState", "LayerTableTooShort"), given_cases=cases)[1].findings
+    assert (outer.within, inner.within) == ((), (outer.id,))
+
+
 def test_a_slow_backend_does_not_hold_up_another():
     events, _ = run(own_backend("slow"), own_backend("correct"), max_cases=6, workers=1)
     assert [event.target.spec for event in events if isinstance(event, Done)] == [

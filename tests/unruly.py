@@ -83,6 +83,13 @@ def slow_first_case(model):
 
 
 @difftest.backend
+def killed_once(model):
+    if next(_conversions) == 1:
+        os.kill(os.getpid(), 9)
+    return Port(model)
+
+
+@difftest.backend
 def slow(model):
     time.sleep(1)
     return Port(model)

@@ -24,6 +24,7 @@ from difftest.finding import Finding
 from difftest.runtime.generator import Generator
 from difftest.runtime.runner import Runner
 from difftest.runtime.worker import Stopped
+from difftest.triage.known import matching_trigger
 from difftest.triage.ledger import Ledger
 from difftest.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.where import parse_conditions
@@ -90,6 +91,15 @@ class Lane:
                     }
                     verdict = self.runner.verdict(dataclasses.replace(finding.case, options=options))
                     self.tried[finding.backend, finding.id] = verdict.status
+
+    def enclosing(self, finding: Finding) -> tuple[str, ...]:
+        """The ids of this backend's other findings whose triggers the case of `finding` meets."""
+        others = self.memory.current.values() if self.memory else ()
+        return tuple(
+            other.id
+            for other in others
+            if other.id != finding.id and matching_trigger(other.pattern, finding.case, self.runner.space)
+        )
 
     def _test(self, deadlines: Deadlines) -> None:
         plan, runner = self._plan, self.runner

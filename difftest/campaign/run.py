@@ -68,7 +68,8 @@ class Campaign:
         for finding in self._findings():
             key = (finding.backend, finding.id)
             others = {lane.name: lane.tried[key] for lane in lanes if key in lane.tried}
-            result.findings.append(dataclasses.replace(finding, other_backends=others))
+            within = next(lane for lane in lanes if lane.name == finding.backend).enclosing(finding)
+            result.findings.append(dataclasses.replace(finding, other_backends=others, within=within))
             self._events.put(Found(result.findings[-1]))
         return result
 

@@ -61,6 +61,8 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         "first differs at": first_difference(finding.verdict),
         "also wrong here": finding.verdict.also_wrong
         and f"{listed(finding.verdict.also_wrong)}, by another bug",
+        "related": finding.within
+        and f"it lies inside the trigger of {listed(finding.within)}, and may share a cause",
         "reproduces": _reproduction(finding),
         "other backends": _other_backends(finding),
         "changed since": ", ".join(changes),

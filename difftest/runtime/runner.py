@@ -18,6 +18,8 @@ from difftest.worker.outcome import Outcome
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
 # until a first case has shown how much is needed.
 _FIRST_CASE_SECONDS = 15.0
+# A person, a job scheduler or the kernel may have sent these. They count only if they come twice.
+_SENT_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 
 
 class Runner:
@@ -70,7 +72,7 @@ class Runner:
             reason = f"it supports only {phrase(self.space.violations(case))}"
             return Verdict(UNSUPPORTED, reason=reason, versions=self.versions)
 
-        def run(calls: Sequence[str], urgent: bool = True) -> Outcome:
+        def attempt(calls: Sequence[str], urgent: bool) -> Outcome:
             with self.pool.lease(self.account, urgent, fresh) as worker:
                 for other in earlier:
                     self._run(worker, other, BOTH_CALLS)
@@ -79,6 +81,13 @@ class Runner:
                 outcome = self._run(worker, case, calls)
             self.versions = outcome.versions
             return outcome
+
+        def run(calls: Sequence[str], urgent: bool = True) -> Outcome:
+            outcome = attempt(calls, urgent)
+            from_outside = (
+                outcome.fault and outcome.fault.kind == "crash" and outcome.fault.exception in _SENT_SIGNALS
+            )
+            return attempt(calls, urgent) if from_outside else outcome
 
         refusal_fails = bool(self._required) and self.space.meets(case, self._required)
         return judge(case, self.declaration, run(BOTH_CALLS, urgent), run, refusal_fails)

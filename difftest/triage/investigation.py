@@ -7,29 +7,22 @@ import dataclasses
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from difftest.axes import SIZE_NAMES
 from difftest.case import Case
 from difftest.edits import edited
-from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Sign, Trigger, akin, mint_id, signs_of
-from difftest.triage.diagnose import Trial, diagnose
+from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, akin, mint_id, signs_of
+from difftest.triage.explain import COSTLY_KINDS, explanations, reseeded
 from difftest.triage.known import KnownBugs
 from difftest.triage.moves import complexity, simplifications
 from difftest.triage.reduce import reduce
 from difftest.triage.stability import Stability, classify, measure_rate
 from difftest.triage.subject import Probe, Subject
-from difftest.triage.trigger import find_trigger, undoings
 from difftest.verdict import Verdict
 
-# Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
-_OTHER_SEEDS = 2
-_SEEDS_TO_TELL_LUCK = 4
 _MOST_RESEEDED_CALLS = 120
 _REPEATS = 4  # of the minimal case, to catch a failure that comes and goes
 # Each takes the whole time limit, so this bounds the reduction of a timeout.
-MOST_TIMEOUTS = 12
+_MOST_TIMEOUTS = 12
 _MOST_FRESH_PROCESSES = 40
-_COSTLY_KINDS = ("timeout", "memory", "flood")
-_SHAPE_AXES = (*SIZE_NAMES, "proj_size", "direction", "layout")
 
 
 class _OverBudget(Exception):
@@ -84,7 +77,9 @@ class Investigation:
             self._look_past_chance()
         else:
             self._reduce_unstable()
-        self._explain()
+        for explained in explanations(self.finding, self._probe, self._known, steady=self._stability is None):
+            self._update(**vars(explained))
+        self._update(trigger_calls=max(0, self._probe.calls - self.finding.shrink_calls))
         return self.finding
 
     def _update(self, **changes: Any) -> None:
@@ -109,7 +104,7 @@ class Investigation:
         def fails(case: Case) -> bool:
             timeouts = sum(verdict.kind == "timeout" for verdict in self._probe.verdicts.values())
             if case not in self._probe.verdicts and (
-                timeouts > MOST_TIMEOUTS or self._probe.calls > most_calls
+                timeouts > _MOST_TIMEOUTS or self._probe.calls > most_calls
             ):
                 raise _OverBudget
             if shown := self._shows_in(case, self._probe(case)):
@@ -150,7 +145,7 @@ class Investigation:
 
     def _repeats(self) -> bool:
         case = self.finding.case
-        repeats = 1 if self.finding.verdict.kind in (*_COSTLY_KINDS, "crash") else _REPEATS
+        repeats = 1 if self.finding.verdict.kind in (*COSTLY_KINDS, "crash") else _REPEATS
         return self._shows_in(case, self._subject.fresh_verdict([case])) and all(
             self._shows_in(case, self._probe.again(case)) for _ in range(repeats)
         )
@@ -187,114 +182,18 @@ class Investigation:
         if count == 1 or poisons(self.finding.sequence[0]):
             self._update(sequence=(reduce(self.finding.sequence[0], poisons, self._space),) * count)
 
-    def _reseeded(self, case: Case, count: int) -> list[Case]:
-        if self.finding.verdict.fault or self._stability:
-            return []
-        return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][
-            :count
-        ]
-
     def _look_past_chance(self) -> None:
         """Go on reducing from any simpler case that only passed by the luck of its numbers."""
         most_calls = self._probe.calls + _MOST_RESEEDED_CALLS
-        while self._reseeded(self.finding.case, 1) and self._probe.calls < most_calls:
+        while not self.finding.verdict.fault and self._probe.calls < most_calls:
             neighbours = [
                 case for case in simplifications(self.finding.case, self._space) if self._probe(case).passed
             ]
-            reseeded = (other for case in neighbours for other in self._reseeded(case, _OTHER_SEEDS))
+            retries = (other for case in neighbours for other in reseeded(case))
             limit = complexity(self.finding.case, self._space)
-            simpler = (case for case in reseeded if complexity(case, self._space) < limit)
+            simpler = (case for case in retries if complexity(case, self._space) < limit)
             lucky = next((case for case in simpler if self._shows_in(case, self._probe(case))), None)
             if lucky is None:
                 return
             self._adopt(lucky, self._probe(lucky))
             self._reduce()
-
-    def _needs_luck(self) -> bool:
-        others = self._reseeded(self.finding.case, _SEEDS_TO_TELL_LUCK)
-        return bool(others) and (
-            self.finding.case.weight_scale > 1 or any(self._probe(case).passed for case in others)
-        )
-
-    def _shows(self, case: Case | None) -> bool | None:
-        """Whether `case` has this bug; None if it cannot tell."""
-        outputs = {sign.where for sign in self._target} - {""}
-        if case is None or (self.finding.verdict.outputs and not outputs & set(case.output_names)):
-            return None
-        verdict = self._probe(case)
-        if self._shows_in(case, verdict):
-            return True
-        if not (verdict.passed or (verdict.mismatches and self._is_in_view(case, verdict))):
-            return None
-        return any(self._shows_in(other, self._probe(other)) for other in self._reseeded(case, _OTHER_SEEDS))
-
-    def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
-        """Whether this bug would have shown in a case that has other wrong outputs."""
-        own = self.finding.verdict
-        if own.fault or not set(own.outputs) & set(verdict.outputs):
-            return True
-        return (own.kind == "shape" and verdict.kind != "shape") or self._known.reproduces(case, verdict)
-
-    def _explain(self) -> None:
-        case, verdict = self.finding.case, self.finding.verdict
-        data_dependent = self._needs_luck()
-        explore = not (data_dependent or self._stability or verdict.kind in _COSTLY_KINDS)
-
-        def shows(other: Case | None) -> bool | None:
-            if explore:
-                return self._shows(other)
-            # Only what reduction has already tried. With other seeds, a borderline case would blur it all.
-            known = other and self._probe.verdicts.get(other)
-            return False if known and known.passed else None
-
-        trigger = find_trigger(case, shows, self._space, explore)
-        pattern = Pattern(self._signs_seen(), (trigger,), data_dependent=data_dependent)
-        self._update(pattern=pattern, nearest_passing=self._nearest_passing(trigger))
-        if verdict.kind == "timeout":
-            self._update(timings=self._timings(trigger))
-        outputs = frozenset(sign.where for sign in self.finding.pattern.signs)
-        if self.finding.reproduces == ALWAYS and (
-            variant := diagnose(case, trigger, outputs, self._probe, self._known.triggers_met)
-        ):
-            # Where the variant equals the reference, a condition only makes the bug visible.
-            scope = tuple(
-                condition
-                for condition in trigger
-                if (other := next(undoings(case, condition, self._space), None)) is None
-                or Trial(other, self._subject.declaration).predicted_signs(variant)
-            )
-            pattern = dataclasses.replace(pattern, variant=variant.name, scope=scope)
-            self._update(pattern=pattern, diagnosis=variant.description)
-        self._update(trigger_calls=max(0, self._probe.calls - self.finding.shrink_calls))
-
-    def _signs_seen(self) -> frozenset[Sign]:
-        """The minimal case's signs, and those that the same outputs showed at other sizes."""
-        case, signs = self.finding.case, self.finding.pattern.signs
-        others = [name for name in self._space.axes if name not in (*_SHAPE_AXES, "projection")]
-        for other, verdict in self._probe.verdicts.items():
-            if all(self._space.value(other, name) == self._space.value(case, name) for name in others):
-                signs |= signs_of(verdict) & akin(self.finding.pattern.signs)
-        return signs
-
-    def _nearest_passing(self, trigger: Trigger) -> Case | None:
-        for condition in trigger:
-            for other in undoings(self.finding.case, condition, self._space):
-                if other in self._probe.verdicts and self._probe(other).passed:
-                    return other
-        return None
-
-    def _timings(self, trigger: Trigger) -> tuple[tuple[str, int, float | None], ...]:
-        case = self.finding.case
-        sizes = [condition.axis for condition in trigger if condition.axis in SIZE_NAMES]
-        rows: list[tuple[str, int, float | None]] = []
-        for name in sizes:
-            top = getattr(case, name)
-            for size in (
-                range(1, top + 1) if top <= 8 else sorted({1, top // 8, top // 4, top // 2, top - 1, top})
-            ):
-                verdict = self._probe(edited(case, self._space, **{name: size}))
-                if verdict.passed or verdict.failed:
-                    rows.append(
-                        (name, size, None if verdict.kind == "timeout" else round(verdict.seconds, 2))
-                    )
-        return tuple(rows)

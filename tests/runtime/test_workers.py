@@ -34,6 +34,10 @@ def test_misbehaviour_costs_one_case_and_gets_its_own_verdict(name, limits, kind
     assert len(bad.log) < 2**21
 
 
+def test_a_kill_that_does_not_come_again_is_no_failure():
+    assert all(verdict.passed for verdict in verdicts(own_backend("killed_once"), [GOOD, BAD]))
+
+
 def test_much_output_alone_is_no_failure():
     assert all(verdict.passed for verdict in verdicts(own_backend("chatters"), [BAD, BAD]))
 

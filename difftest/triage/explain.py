@@ -1,0 +1,123 @@
+"""What a reduced finding's neighbours say: its trigger, nearest passing case, timings and diagnosis."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Iterator
+
+from difftest.axes import SIZE_NAMES
+from difftest.case import Case
+from difftest.edits import edited
+from difftest.finding import ALWAYS, Finding, Pattern, Sign, Trigger, akin, signs_of
+from difftest.triage.diagnose import Trial, diagnose
+from difftest.triage.known import KnownBugs
+from difftest.triage.subject import Probe
+from difftest.triage.trigger import find_trigger, undoings
+from difftest.triage.variants import Variant
+from difftest.verdict import Verdict
+
+COSTLY_KINDS = ("timeout", "memory", "flood")
+# Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
+_OTHER_SEEDS = 2
+_SEEDS_TO_TELL_LUCK = 4
+_SHAPE_AXES = (*SIZE_NAMES, "proj_size", "projection", "direction", "layout")
+
+
+def reseeded(case: Case, count: int = _OTHER_SEEDS) -> list[Case]:
+    return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][:count]
+
+
+def explanations(finding: Finding, probe: Probe, known: KnownBugs, steady: bool) -> Iterator[Finding]:
+    """`finding`, each time with more known of it. `steady` says that any worker shows it every time."""
+    neighbours = _Neighbours(finding, probe, known)
+    data_dependent = steady and neighbours.needs_luck()
+    explore = steady and not data_dependent and finding.verdict.kind not in COSTLY_KINDS
+    trigger = find_trigger(
+        finding.case, neighbours.shows if explore else neighbours.passed_before, probe.space, explore
+    )
+    pattern = Pattern(neighbours.signs_seen(), (trigger,), data_dependent=data_dependent)
+    finding = dataclasses.replace(
+        finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger)
+    )
+    yield finding
+    if finding.verdict.kind == "timeout":
+        yield dataclasses.replace(finding, timings=tuple(neighbours.timings(trigger)))
+    outputs = frozenset(sign.where for sign in pattern.signs)
+    if finding.reproduces == ALWAYS and (
+        variant := diagnose(finding.case, trigger, outputs, probe, known.triggers_met)
+    ):
+        pattern = dataclasses.replace(pattern, variant=variant.name, scope=neighbours.scope(trigger, variant))
+        yield dataclasses.replace(finding, pattern=pattern, diagnosis=variant.description)
+
+
+class _Neighbours:
+    def __init__(self, finding: Finding, probe: Probe, known: KnownBugs) -> None:
+        self._case, self._verdict, self._signs = finding.case, finding.verdict, finding.pattern.signs
+        self._probe = probe
+        self._space = probe.space
+        self._known = known
+
+    def needs_luck(self) -> bool:
+        if self._verdict.fault:
+            return False
+        others = reseeded(self._case, _SEEDS_TO_TELL_LUCK)
+        return self._case.weight_scale > 1 or any(self._probe(case).passed for case in others)
+
+    def shows(self, case: Case | None) -> bool | None:
+        """Whether `case` has this bug; None if it cannot tell."""
+        outputs = set(self._verdict.outputs)
+        if case is None or (outputs and not outputs & set(case.output_names)):
+            return None
+        if self._has_bug(case):
+            return True
+        verdict = self._probe(case)
+        if not (verdict.passed or (verdict.mismatches and self._is_in_view(case, verdict))):
+            return None
+        return not self._verdict.fault and any(map(self._has_bug, reseeded(case)))
+
+    def passed_before(self, case: Case | None) -> bool | None:
+        """Like `shows`, from what reduction has tried. Other seeds would blur a borderline case."""
+        return False if case in self._probe.verdicts and self._probe(case).passed else None
+
+    def signs_seen(self) -> frozenset[Sign]:
+        """The minimal case's signs, and those that the same outputs showed at other sizes."""
+        signs, space = self._signs, self._space
+        fixed = [name for name in space.axes if name not in _SHAPE_AXES]
+        for other, verdict in self._probe.verdicts.items():
+            if all(space.value(other, name) == space.value(self._case, name) for name in fixed):
+                signs |= signs_of(verdict) & akin(self._signs)
+        return signs
+
+    def nearest_passing(self, trigger: Trigger) -> Case | None:
+        undone = (other for condition in trigger for other in undoings(self._case, condition, self._space))
+        return next((other for other in undone if self.passed_before(other) is False), None)
+
+    def timings(self, trigger: Trigger) -> Iterator[tuple[str, int, float | None]]:
+        for name in (condition.axis for condition in trigger if condition.axis in SIZE_NAMES):
+            top = getattr(self._case, name)
+            sizes = range(1, top + 1) if top <= 8 else sorted({1, top // 8, top // 4, top // 2, top - 1, top})
+            for size in sizes:
+                verdict = self._probe(edited(self._case, self._space, **{name: size}))
+                if verdict.passed or verdict.failed:
+                    yield name, size, None if verdict.kind == "timeout" else round(verdict.seconds, 2)
+
+    def scope(self, trigger: Trigger, variant: Variant) -> Trigger:
+        """`trigger`, less the conditions without which `variant` equals the reference anyway."""
+        declaration = self._probe.subject.declaration
+        return tuple(
+            condition
+            for condition in trigger
+            if (other := next(undoings(self._case, condition, self._space), None)) is None
+            or Trial(other, declaration).predicted_signs(variant)
+        )
+
+    def _has_bug(self, case: Case) -> bool:
+        verdict = self._probe(case)
+        return verdict.failed and bool(akin(self._signs) & self._known.unexplained(case, verdict))
+
+    def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
+        """Whether this bug would have shown in a case that has other wrong outputs."""
+        own = self._verdict
+        if own.fault or not set(own.outputs) & set(verdict.outputs):
+            return True
+        return (own.kind == "shape" and verdict.kind != "shape") or self._known.reproduces(case, verdict)
