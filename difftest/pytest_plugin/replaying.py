@@ -45,7 +45,7 @@ def replay_regression(subject: Subject, regression: Regression) -> Outcome:
     if foreign:  # another backend's switches mean nothing here
         case = dataclasses.replace(case, options={})
     if finding and finding.complete and not foreign:
-        verdict, required = recheck(KnownBug.of(finding), subject.runner()), finding.required
+        verdict, required = recheck(finding, subject.runner()), finding.required
     else:
         verdict, required = _judge(subject, case), subject.settings.require
     if verdict.passed:

@@ -64,8 +64,13 @@ def _features(items: Iterable[pytest.Item], subject: Subject) -> Iterator[Featur
         for check in (check for mark in item.iter_markers(MARKER) for check in mark.args):
             ours = isinstance(check, Check) and check.subject is subject
             # A test that will be skipped must not be the one to report a bug.
-            if ours and isinstance(check.part, Feature) and not item.get_closest_marker("skip"):
+            if ours and isinstance(check.part, Feature) and not _will_be_skipped(item):
                 yield check.part
+
+
+def _will_be_skipped(item: pytest.Item) -> bool:
+    conditions = (condition for mark in item.iter_markers("skipif") for condition in mark.args)
+    return bool(item.get_closest_marker("skip")) or any(condition is True for condition in conditions)
 
 
 def _fuzz(subject: Subject, selected: list[Feature]) -> Outcomes:

@@ -72,6 +72,17 @@ def test_a_bug_met_under_two_selected_features_is_reduced_once(project):
     assert project.converted().count(Case()) == 1  # the passing neighbour, which each reduction would try
 
 
+def test_a_bug_is_not_left_to_a_test_that_is_skipped(project):
+    project.toy("deep", keywords="max_cases=2, where='layers>=2'")
+    project.write(
+        "conftest.py",
+        "import pytest\n"
+        "def pytest_itemcollected(item):\n"
+        "    item.add_marker(pytest.mark.skipif('layers' in item.name, reason='slow'))",
+    )
+    assert project.pytest("-k", "layers or bias").outcomes == {"layers-2+": "skipped", "bias-false": "failed"}
+
+
 def test_a_run_that_judges_nothing_fails_and_x_stops_there(project):
     project.toy("decline")
     run = project.pytest("-x")
