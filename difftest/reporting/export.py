@@ -24,7 +24,7 @@ from difftest.runtime.target import Limits
 
 # Folders of the machine that made a report mean nothing to its reader, and may name people.
 _FOLDERS = re.compile(
-    r"""(?<![\w.:/])/(?:[^\s"'/:]+/)+?(?:site-packages/|(?=difftest/(?:backends|worker)/)|(?=python3\.\d+/(?!site-packages)))"""
+    r"""(?<![\w.:/])/(?:[^\s"'/:]+/)+?(?:site-packages/|(?=difftest/(?:backends/|worker/|adapter\.py))|(?=python3\.\d+/(?!site-packages)))"""
 )
 
 
