@@ -1,8 +1,10 @@
+import dataclasses
 import re
 
 import pytest
 
 from difftest import Case
+from difftest.baseline import KnownBug
 from difftest.campaign.events import Done, Judged
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
@@ -117,3 +119,10 @@ def test_coverage_tells_passed_failed_declined_and_unseen_apart():
     assert "form=fused & bias=false" in failing["pairs"]["failed"]
     assert "cell=gru & batch=4-7" in failing["pairs"]["unseen"]
     assert "masking=none & short_rows=true" not in failing["pairs"]["unseen"]  # no case has both
+
+
+def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
+    (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
+    entry = dataclasses.replace(KnownBug.of(finding), id="0123abcd")
+    _, result = run(planted_backend("OnlyTopState"), max_cases=10, earlier=(finding,), baseline=(entry,))
+    assert [(found.id, found.known) for found in result.findings] == [("0123abcd", True)]

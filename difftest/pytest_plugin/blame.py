@@ -98,7 +98,7 @@ def _exported(subject: Subject, finding: Finding) -> dict[str, str]:
         exported = export(finding, subject.export, subject.runner(), limits_of(subject.settings))
     except DifftestError as error:  # the finding matters more than its report
         return {"report": f"not written. {error}"}
-    script, trial = commands.script(subject, exported.folder), exported.trial
+    script, trial = commands.script(exported.folder), exported.trial
     if trial and not trial.same_failure:
         script += f"  # it does not fail in the same way: {trial.problem}"
     return {"report": os.path.relpath(exported.folder / "report.md"), "script": script}

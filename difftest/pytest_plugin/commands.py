@@ -31,8 +31,8 @@ def shrink(subject: Subject, path: Path) -> str:
     return _with_backend(subject, ["shrink", os.path.relpath(path)], "state", "baseline", "require")
 
 
-def script(subject: Subject, report: Path) -> str:
-    return _with_paths(subject, ["python", os.path.relpath(report / "repro.py")])
+def script(report: Path) -> str:
+    return shlex.join(["python", os.path.relpath(report / "repro.py")])
 
 
 def one_case(subject: Subject, case: Case, required: Iterable[str]) -> str:

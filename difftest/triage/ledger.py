@@ -53,6 +53,9 @@ class Ledger:
     def is_new(self, case: Case, verdict: Verdict) -> bool:
         return bool(self._known.unexplained(case, verdict))
 
+    def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
+        return self._known.explaining(case, verdict)
+
     def absorb(self, case: Case, verdict: Verdict) -> list[str]:
         """Account for a failure. Returns the ids of the findings that it is counted to."""
         counted = self._account_for(case, verdict)
