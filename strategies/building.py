@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, TypeVar
 
 from hypothesis import strategies as st
@@ -27,7 +27,16 @@ _SIZE_WEIGHTS = {
     "layers": {1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
 }
 # How often a value is drawn, where 2 is usual: more for what people convert most, less for side roads.
-_WEIGHTS = {"lstm": 6, "fused": 8, "lengths": 3, "unbatched": 1, False: 3, True: 1}
+_WEIGHTS: dict[str, dict[Any, int]] = {
+    "cell": {"lstm": 8, "gru": 5},
+    "form": {"fused": 10},
+    "direction": {"forward": 3, "bidirectional": 3},
+    "layout": {"unbatched": 1},
+    "masking": {"none": 4, "lengths": 4},
+    "returns": {"all": 8},
+    "dtype": {"float32": 10},
+    **{name: {False: 6} for name in ("projection", "short_rows", "dynamic_steps", "dynamic_batch")},
+}
 _LONGEST_EVEN_DRAW = 127  # over a longer range, Hypothesis favours the start
 # The most cell steps (steps * layers * directions) in a case, unless the conditions force more.
 MAX_UNROLLED_CELLS = 260
@@ -52,6 +61,15 @@ def _pick(draw: st.DrawFn, choices: Sequence[T]) -> T:
     return choices[_below(draw, len(choices))]
 
 
+def _choice(draw: st.DrawFn, name: str, allowed: Iterable[Any]) -> Any:
+    choices = list(allowed)
+    weights: dict[Any, int] = {choices[0]: 4} if name.startswith(OPTION_PREFIX) else _WEIGHTS.get(name, {})
+    return _pick(
+        draw,
+        [choice for choice in choices for _ in range(weights.get(choice, 2))] if choices[1:] else choices,
+    )
+
+
 def _size(draw: st.DrawFn, name: str, allowed: list[int], earlier: list[int]) -> int:
     """A common size, now and then cut down to any smaller one; or one equal to an earlier size."""
     common = _pick(draw, [size for size, weight in _SIZE_WEIGHTS[name].items() for _ in range(weight)])
@@ -67,9 +85,9 @@ def _size(draw: st.DrawFn, name: str, allowed: list[int], earlier: list[int]) ->
 
 
 def _skeleton(draw: st.DrawFn, remaining: list[Skeleton]) -> Skeleton:
-    for position in range(len(Skeleton._fields)):
+    for position, name in enumerate(Skeleton._fields):
         choices = dict.fromkeys(skeleton[position] for skeleton in remaining)
-        chosen = _pick(draw, [choice for choice in choices for _ in range(_WEIGHTS.get(choice, 2))])
+        chosen = _choice(draw, name, choices)
         remaining = [skeleton for skeleton in remaining if skeleton[position] == chosen]
     return remaining[0]
 
@@ -130,12 +148,14 @@ def _case(draw: st.DrawFn, values: dict[str, list[Any]], valid: list[Skeleton]) 
     fields: dict[str, Any] = {
         axis.name: getattr(skeleton, axis.name)
         if axis.name in Skeleton._fields
-        else _pick(draw, values[axis.name])
+        else _choice(draw, axis.name, values[axis.name])
         for axis in FIELDS
         if isinstance(axis, Choice)
     }
     options = {
-        name: _pick(draw, choices) for name, choices in values.items() if name.startswith(OPTION_PREFIX)
+        name: _choice(draw, name, choices)
+        for name, choices in values.items()
+        if name.startswith(OPTION_PREFIX)
     }
     fields["options"] = {name.removeprefix(OPTION_PREFIX): value for name, value in options.items()}
     scales = values["weight_scale"]

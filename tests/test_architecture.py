@@ -51,7 +51,7 @@ def test_only_public_apis_of_hypothesis_and_pytest_are_used():
 
 @pytest.mark.parametrize(
     ("module", "allowed"),
-    [("difftest", set()), ("difftest.cli", {"click"}), ("difftest.worker.serve", {"numpy"})],
+    [("difftest", set()), ("difftest.cli", {"click", "packaging"}), ("difftest.worker.serve", {"numpy"})],
 )
 def test_what_an_import_loads(module, allowed):
     script = f"import sys; before = set(sys.modules); import {module}; print(*set(sys.modules) - before)"

@@ -69,7 +69,12 @@ def _chain(error: BaseException) -> list[BaseException]:
 def _is_converters(frame: traceback.FrameSummary) -> bool:
     path = Path(frame.filename)
     # These pass on every error of their kind, so they tell no two apart.
-    if frame.name in ("__getattr__", "__getitem__") or any(part.endswith("_ffi") for part in path.parts):
+    into_native_code = frame.name == "__call__" and "_ffi" in (frame.line or "")
+    if (
+        into_native_code
+        or frame.name in ("__getattr__", "__getitem__")
+        or any(part.endswith("_ffi") for part in path.parts)
+    ):
         return False
     in_standard_library = path.is_relative_to(_STANDARD_LIBRARY) and "site-packages" not in path.parts
     return not (
