@@ -100,3 +100,15 @@ def test_a_file_that_is_no_store_is_refused_and_left_alone(project, statement, r
     assert process.returncode == 2
     assert remedy in process.stderr
     assert path.read_bytes() == before
+
+
+def test_a_bug_that_the_baseline_has_under_another_id_is_one_known_finding(project):
+    project.install("top_cell")
+    (own,) = statuses(project.night(cases=10)[1])
+    assert project.command("baseline", "add", own).returncode == 0
+    baseline = project.folder / "difftest-baseline.toml"
+    baseline.write_text(baseline.read_text().replace(own, "0123abcd"))
+    assert project.night(cases=1)[0] == 0
+    assert list(project.stored()) == ["0123abcd"]
+    project.command("report", "--junit", "r.xml")
+    assert 'failures="0" errors="0" skipped="1"' in (project.folder / "r.xml").read_text()
