@@ -18,7 +18,7 @@ from difftest.reference import Reference
 
 TALLY = "DIFFTEST_BENCHMARK_TALLY"  # names a file that grows by a byte per conversion
 _SMALL = {"layers": range(1, 4), "steps": range(1, 7), "hidden_size": range(1, 9), "batch": range(1, 5)}
-_PROGRAM = "".join(f"def step{line}(h, c):\n    return h * {line} + c, c - h\n" for line in range(5000))
+_PROGRAM = "".join(f"def step{line}(h, c):\n    return h * {line} + c, c - h\n" for line in range(8000))
 
 
 def _correct(model: Model) -> Run:

@@ -17,6 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from distributed import Client, Future, KilledWorker, Queue, Variable
 from distributed import TimeoutError as DaskTimeout
+from distributed.comm import get_address_host_port
 
 from difftest.campaign.events import Event, Finished, Started
 from difftest.campaign.plan import Plan
@@ -49,6 +50,7 @@ class ClusterCampaign:
         self._began = time.monotonic()
         self._end = self._began + (plan.max_time or math.inf)
         try:
+            get_address_host_port(address)  # the client takes 20 seconds to refuse a malformed one
             self._client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
         except (OSError, ValueError) as error:
             raise DifftestError(
