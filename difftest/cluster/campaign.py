@@ -17,7 +17,7 @@ from collections.abc import Callable, Iterable, Iterator
 
 from distributed import Client, Future, KilledWorker, Queue, Variable
 from distributed import TimeoutError as DaskTimeout
-from distributed.comm import get_address_host_port
+from distributed.comm.addressing import get_address_host_port
 
 from difftest.campaign.events import Event, Finished, Started
 from difftest.campaign.plan import Plan

@@ -17,7 +17,7 @@ from difftest.twins import joined, twin_of
 
 
 class Gathering:
-    """A task that is run again, its worker being lost, replaces what it said before and adds nothing twice."""
+    """A task that runs again after a lost worker replaces what it said before and adds nothing twice."""
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
