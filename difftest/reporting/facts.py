@@ -24,6 +24,7 @@ _OTHERS = {
     UNSUPPORTED: "unsupported by",
 }
 _SEQUENCE_SHOWN = 3
+_TITLE_CONDITIONS = 3
 
 
 def printable(text: str) -> str:
@@ -32,9 +33,10 @@ def printable(text: str) -> str:
 
 
 def title(finding: Finding) -> str:
-    when = (
-        f" when {phrase(finding.trigger)}" if finding.trigger and not finding.pattern.data_dependent else ""
-    )
+    conditions = () if finding.pattern.data_dependent else finding.trigger or ()
+    if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
+        conditions = tuple(condition for condition in conditions if not condition.holds(Case(), {}))
+    when = f" when {phrase(conditions)}" if conditions else ""
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
     )

@@ -89,7 +89,9 @@ class _Neighbours:
         return signs
 
     def nearest_passing(self, trigger: Trigger) -> Case | None:
-        undone = (other for condition in trigger for other in undoings(self._case, condition, self._space))
+        # Taking something away says more than putting something else in.
+        ordered = sorted(trigger, key=lambda condition: self._space.meets(Case(), [condition]))
+        undone = (other for condition in ordered for other in undoings(self._case, condition, self._space))
         return next((other for other in undone if self.passed_before(other) is False), None)
 
     def timings(self, trigger: Trigger) -> Iterator[tuple[str, int, float | None]]:

@@ -8,13 +8,9 @@ from tests.support import verdicts
 
 pytestmark = pytest.mark.converter
 
-# Traces of PyTorch's own small modules take Relay a second each; loops and scripts take up to ten.
-TRACED = ("form==fused", "options.scripted==false", "options.state_list==false")
-QUICK = (*TRACED, "layers==1", "steps<=2", "batch<=2", "input_size<=2", "hidden_size<=2")
-
 
 def test_fuzzing_finds_the_extra_axis_of_a_bidirectional_gru(tmp_path):
-    result = fuzz(tmp_path, "tvm-relay", 60, *(f"--where={condition}" for condition in QUICK))
+    result = fuzz(tmp_path, "tvm-relay", 12)  # few, since each finding takes Relay minutes to explain
     finding = found_at(result, cell="gru", direction="bidirectional")
     assert (finding["kind"], finding["outputs"]) == ("shape", ["h_n"])
     assert "third party's fork" in finding["note"]
