@@ -54,7 +54,8 @@ def cases_in(space: Space) -> st.SearchStrategy[Case]:
 
 
 def _below(draw: st.DrawFn, count: int) -> int:
-    return draw(st.integers(0, count - 1)) if count > 1 else 0
+    # Also where there is no choice: Hypothesis takes a case with fewer draws for the simpler one.
+    return draw(st.integers(0, count - 1))
 
 
 def _pick(draw: st.DrawFn, choices: Sequence[T]) -> T:
@@ -64,10 +65,7 @@ def _pick(draw: st.DrawFn, choices: Sequence[T]) -> T:
 def _choice(draw: st.DrawFn, name: str, allowed: Iterable[Any]) -> Any:
     choices = list(allowed)
     weights: dict[Any, int] = {choices[0]: 4} if name.startswith(OPTION_PREFIX) else _WEIGHTS.get(name, {})
-    return _pick(
-        draw,
-        [choice for choice in choices for _ in range(weights.get(choice, 2))] if choices[1:] else choices,
-    )
+    return _pick(draw, [choice for choice in choices for _ in range(weights.get(choice, 2))])
 
 
 def _size(draw: st.DrawFn, name: str, allowed: list[int], earlier: list[int]) -> int:
@@ -78,10 +76,10 @@ def _size(draw: st.DrawFn, name: str, allowed: list[int], earlier: list[int]) ->
     largest = len(allowed) - 1 if common >= max(_SIZE_WEIGHTS[name]) else bisect_left(allowed, common)
     # The cut also lets Hypothesis shrink to any size, and not only to a common one.
     cut = _below(draw, max(_LONGEST_EVEN_DRAW, len(allowed)))
-    equal = [size for size in earlier if size in allowed]
-    if _below(draw, 8) == 7 and equal:
-        return _pick(draw, equal)
-    return allowed[min(largest, cut, len(allowed) - 1)]
+    size = allowed[min(largest, cut, len(allowed) - 1)]
+    # Only downwards, so that shrinking can drop the link without losing the size.
+    twin, linked = _pick(draw, earlier or [size]), _below(draw, 4) == 3
+    return twin if linked and twin < size and twin in allowed else size
 
 
 def _skeleton(draw: st.DrawFn, remaining: list[Skeleton]) -> Skeleton:
@@ -121,22 +119,19 @@ def _lengths(draw: st.DrawFn, steps: int, batch: int, short_rows: bool) -> list[
     return sorted(lengths, reverse=True) if _below(draw, 4) == 3 else lengths
 
 
-def _mask_row(draw: st.DrawFn, steps: int) -> list[int]:
+def _mask_row(draw: st.DrawFn, steps: int, length: int) -> list[int]:
+    row = [1] * length + [0] * (steps - length)
     style = _pick(draw, ("right", "right", "left", "left", "holes", "holes", "empty"))
     if style == "holes":
-        holes = {_below(draw, steps) for _ in range(1 + _below(draw, 4))}
-        return [int(step not in holes) for step in range(steps)]
-    padding = steps if style == "empty" else _below(draw, steps)
-    row = [1] * (steps - padding) + [0] * padding
-    return row[::-1] if style == "left" else row
+        for _ in range(3):  # move some of the padding from the end into the row
+            row.insert(_below(draw, steps), row.pop())
+        return row
+    return [0] * steps if style == "empty" and length < steps else row[::-1] if style == "left" else row
 
 
 def _mask(draw: st.DrawFn, steps: int, batch: int, short_rows: bool) -> list[list[int]]:
-    rows = [_mask_row(draw, steps) for _ in range(batch if short_rows else batch - 1)]
-    if short_rows:
-        return [[*row[:-1], 0] if all(row) else row for row in rows]
-    rows.insert(_below(draw, batch), [1] * steps)
-    return rows
+    lengths = _lengths(draw, steps, batch, short_rows and steps > 1)
+    return [_mask_row(draw, steps, 0 if short_rows and steps == 1 else length) for length in lengths]
 
 
 def _other_size(draw: st.DrawFn, own: int) -> int:
