@@ -5,11 +5,17 @@ import sys
 
 NAMES = ("discovery", "separation", "shrinking", "overhead", "scaling", "flatness", "cluster")
 
-if unknown := set(sys.argv[1:]) - set(NAMES):
-    sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(NAMES)}.")
-missed = []
-for name in sys.argv[1:] or NAMES:
-    print(f"\n== {name}", flush=True)
-    if not importlib.import_module(f"benchmarks.{name}").main():
-        missed.append(name)
-sys.exit(f"\nMissed its target: {', '.join(missed)}" if missed else 0)
+
+def main() -> None:
+    if unknown := set(sys.argv[1:]) - set(NAMES):
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from: {', '.join(NAMES)}.")
+    missed = []
+    for name in sys.argv[1:] or NAMES:
+        print(f"\n== {name}", flush=True)
+        if not importlib.import_module(f"benchmarks.{name}").main():
+            missed.append(name)
+    sys.exit(f"\nMissed its target: {', '.join(missed)}" if missed else 0)
+
+
+if __name__ == "__main__":
+    main()

@@ -69,10 +69,12 @@ class Reference:
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
         """One direction of one layer."""
         y = np.zeros((len(x), *state[0].shape), self.dtype)
+        all_live = live.all(axis=(1, 2)).tolist()
         for step in reversed(range(len(x))) if backward else range(len(x)):
-            state = _keep_masked(live[step], self.cell(x[step], state, suffix), state)
-            y[step] = np.where(live[step], state[0], 0)
-        return y, state
+            stepped = self.cell(x[step], state, suffix)
+            state = stepped if all_live[step] else _keep_masked(live[step], stepped, state)
+            y[step] = state[0]
+        return np.where(live, y, 0).astype(self.dtype, copy=False), state
 
     def decode(self, x: Array, live: Array, states: list[State]) -> tuple[Array, list[State]]:
         y = np.zeros((*x.shape[:2], self.case.hidden_size), self.dtype)

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import signal
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from importlib.util import find_spec
 from pathlib import Path
@@ -34,9 +33,6 @@ from difftest.worker.loader import locate
 if TYPE_CHECKING:
     from difftest.cluster.campaign import ClusterCampaign
 
-# Threads that feed workers should not wait long for one that is judging.
-_THREAD_SWITCH_SECONDS = 0.0005
-
 
 def run_campaign(
     settings: Settings, specs: Sequence[str], terminal: Terminal, **plan_fields: Any
@@ -48,7 +44,6 @@ def run_campaign(
         targets = [target_of(spec, settings, notify) for spec in specs]
     campaign_plan = plan_of(settings, targets, **plan_fields)
     check_conditions([*settings.where, *settings.require])
-    sys.setswitchinterval(_THREAD_SWITCH_SECONDS)
     with Store(settings.state) as store:
         campaign = _campaign(dataclasses.replace(campaign_plan, earlier=tuple(store.findings())), settings)
         stops = (signal.SIGINT, signal.SIGTERM)

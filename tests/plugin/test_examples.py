@@ -30,7 +30,7 @@ def test_the_docs_lead_to_a_finding_and_through_the_baseline(project, monkeypatc
     add, prune = blocks("baseline.md", "sh")
     assert project.shell(copy).returncode == 0
     project.write("test_tinyrnn.py", suite)
-    run = project.pytest()
+    run = project.pytest(apart=True)
     assert run.status == 1
     assert set(blocks("pytest.md", "text")[0].splitlines()) <= set(run.text.splitlines())
 
