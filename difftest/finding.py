@@ -19,6 +19,7 @@ FORMAT = 1
 ALWAYS, SEQUENCE, FLAKY = "always", "sequence", "flaky"
 NEW, STILL_FAILING, BACK_AGAIN, FIXED = "new", "still failing", "back again", "fixed"
 UNREPORTED = "unreported"  # its run was killed while reducing it
+UNTRIED = "untried"  # in place of another backend's status, if the time ran out first
 Trigger = tuple[Condition, ...]
 
 

@@ -126,3 +126,8 @@ def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
     entry = dataclasses.replace(KnownBug.of(finding), id="0123abcd")
     _, result = run(planted_backend("OnlyTopState"), max_cases=10, earlier=(finding,), baseline=(entry,))
     assert [(found.id, found.known) for found in result.findings] == [("0123abcd", True)]
+
+
+def test_a_default_time_limit_still_lets_a_slow_backend_judge_a_case():
+    assert run(own_backend("slow"), max_time=0.01, max_cases=1)[1].exit_status() == 2
+    assert run(own_backend("slow"), max_time=0.01, max_cases=1, lenient_time=True)[1].exit_status() == 0

@@ -48,6 +48,8 @@ class Lane:
         self._generator = generator
         self._emit = emit
         self._draft: Finding | None = None
+        self._deadlines = Deadlines()
+        self._after_first_case: Deadlines | None = None
 
     def run(self, deadlines: Deadlines, claim_name: Callable[[Lane], None]) -> None:
         account = self.runner.account
@@ -56,9 +58,9 @@ class Lane:
             self.runner.start()
             claim_name(self)
             self._emit(Ready(self.runner.target, self.name, self.runner.versions, self.runner.declaration))
-            deadlines = deadlines.once_warm()
-            account.exploring_deadline, account.deadline = deadlines.cases, deadlines.reduction
-            self._test(deadlines)
+            self._after_first_case = deadlines if deadlines.lenient else None
+            self._keep_to(deadlines.while_nothing_is_judged())
+            self._test()
         except Stopped:
             pass
         except DifftestError as error:
@@ -101,7 +103,11 @@ class Lane:
             if other.id != finding.id and matching_trigger(other.pattern, finding.case, self.runner.space)
         )
 
-    def _test(self, deadlines: Deadlines) -> None:
+    def _keep_to(self, deadlines: Deadlines) -> None:
+        self._deadlines, account = deadlines, self.runner.account
+        account.exploring_deadline, account.deadline = deadlines.cases, deadlines.reduction
+
+    def _test(self) -> None:
         plan, runner = self._plan, self.runner
         self.memory = memory = Memory(runner, plan.earlier, self._emit)
         ledger = Ledger(
@@ -126,7 +132,7 @@ class Lane:
             memory.replay_baseline(plan.baseline, ledger)
             if plan.given_cases is None:
                 memory.replay_earlier(lambda finding: runner.space.meets(finding.case, focus), ledger)
-            self._explore(cases, ledger, coverage, deadlines)
+            self._explore(cases, ledger, coverage)
         finally:
             for finding in (*ledger.findings.values(), *filter(None, [self._draft])):
                 memory.publish(self._labelled(finding))
@@ -148,9 +154,7 @@ class Lane:
             steer(itertools.chain(first, drawn), space, ledger, coverage), self._plan.max_cases
         )
 
-    def _explore(
-        self, cases: Iterator[Case], ledger: Ledger, coverage: Coverage, deadlines: Deadlines
-    ) -> None:
+    def _explore(self, cases: Iterator[Case], ledger: Ledger, coverage: Coverage) -> None:
         pending: deque[tuple[Case, Future[Verdict]]] = deque()
         # Twice the workers, so that one case runs while the one before it is judged.
         threads = ThreadPoolExecutor(2 * self._plan.workers)
@@ -159,14 +163,14 @@ class Lane:
                 window = min(_WIDEST_WINDOW, 2 + self.result.cases // 2)
                 while (
                     len(pending) < window
-                    and time.monotonic() < deadlines.new_cases
+                    and time.monotonic() < self._deadlines.new_cases
                     and (case := next(cases, None))
                 ):
                     pending.append((case, threads.submit(self.runner.verdict, case, urgent=False)))
                 if not pending:
                     return
                 case, future = pending.popleft()
-                if time.monotonic() < deadlines.new_cases or not future.cancel():
+                if time.monotonic() < self._deadlines.new_cases or not future.cancel():
                     self._fold(case, future, ledger, coverage)
         finally:
             self.runner.account.exploring_deadline = 0
@@ -179,6 +183,9 @@ class Lane:
             if self.runner.pool.stopped:
                 raise
             return
+        if self._after_first_case and (verdict.passed or verdict.failed):
+            self._keep_to(self._after_first_case.once_judging())
+            self._after_first_case = None
         try:
             if verdict.failed and not ledger.absorb(case, verdict):
                 verdict = Verdict(

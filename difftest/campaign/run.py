@@ -17,7 +17,7 @@ from difftest.campaign.plan import Plan
 from difftest.campaign.result import RunResult
 from difftest.campaign.timing import Timetable
 from difftest.errors import BackendError
-from difftest.finding import Finding
+from difftest.finding import UNTRIED, Finding
 from difftest.runtime.generator import Generator
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
@@ -67,7 +67,8 @@ class Campaign:
         result.fixed = [finding for lane in lanes if lane.memory for finding in lane.memory.fixed.values()]
         for finding in self._findings():
             key = (finding.backend, finding.id)
-            others = {lane.name: lane.tried[key] for lane in lanes if key in lane.tried}
+            able = (lane for lane in lanes if lane.name != finding.backend and not lane.result.error)
+            others = {lane.name: lane.tried.get(key, UNTRIED) for lane in able}
             within = next(lane for lane in lanes if lane.name == finding.backend).enclosing(finding)
             result.findings.append(dataclasses.replace(finding, other_backends=others, within=within))
             self._events.put(Found(result.findings[-1]))

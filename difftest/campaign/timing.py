@@ -11,6 +11,7 @@ from dataclasses import dataclass
 _FOR_CROSS_CHECKS = (0.08, 90.0)
 _FOR_REDUCTION = (0.15, 180.0)
 # Under a limit that the user did not set:
+_FIRST_CASE_SECONDS = 120.0
 _LEAST_EXPLORING_SECONDS = 10.0
 _REDUCTION_GRACE_SECONDS = 30.0
 _CROSS_CHECK_GRACE_SECONDS = 30.0
@@ -30,10 +31,16 @@ class Deadlines:
     reduction: float = math.inf
     lenient: bool = False
 
-    def once_warm(self) -> Deadlines:
+    def while_nothing_is_judged(self) -> Deadlines:
+        return self._lasting_at_least(_FIRST_CASE_SECONDS)
+
+    def once_judging(self) -> Deadlines:
+        return self._lasting_at_least(_LEAST_EXPLORING_SECONDS)
+
+    def _lasting_at_least(self, seconds: float) -> Deadlines:
         if not self.lenient:
             return self
-        new_cases = max(self.new_cases, time.monotonic() + _LEAST_EXPLORING_SECONDS)
+        new_cases = max(self.new_cases, time.monotonic() + seconds)
         return dataclasses.replace(
             self, new_cases=new_cases, cases=new_cases + 3, reduction=new_cases + _REDUCTION_GRACE_SECONDS
         )

@@ -10,7 +10,7 @@ from difftest.axes import show
 from difftest.backends import BUILT_IN
 from difftest.case import Case, describe
 from difftest.conditions import phrase
-from difftest.finding import FLAKY, SEQUENCE, Finding
+from difftest.finding import FLAKY, SEQUENCE, UNTRIED, Finding
 from difftest.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
 from difftest.wording import first_difference, listed, symptom
 
@@ -22,6 +22,7 @@ _OTHERS = {
     FAILED: "fails, for whatever reason, on",
     INCONCLUSIVE: "inconclusive on",
     UNSUPPORTED: "unsupported by",
+    UNTRIED: "no time was left for",
 }
 _SEQUENCE_SHOWN = 3
 _TITLE_CONDITIONS = 3

@@ -78,10 +78,15 @@ class Pool:
 
     def open_account(self, target: Target) -> Account:
         with self._changed:
-            # A latecomer starts level with the others, or it would have the cores to itself for a while.
-            level = min((account.spent for account in self._accounts if account.active), default=0.0)
-            self._accounts.append(Account(target, spent=level))
+            self._accounts.append(Account(target))
+            self.level(self._accounts[-1])
             return self._accounts[-1]
+
+    def level(self, account: Account) -> None:
+        """Put a backend level with the others: coming late is no credit, and slow imports are no debt."""
+        with self._changed:
+            others = (other.spent for other in self._accounts if other.active and other is not account)
+            account.spent = min(others, default=0.0)
 
     def should_stop(self, account: Account, urgent: bool) -> bool:
         deadline = account.deadline if urgent else min(account.deadline, account.exploring_deadline)

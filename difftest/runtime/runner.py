@@ -38,6 +38,7 @@ class Runner:
         with self.pool.lease(self.account, urgent=True) as worker:
             self.declaration = worker.declaration
             self.versions = worker.versions
+        self.pool.level(self.account)
         self.name = self.declaration.name
         self.space = self.declaration.space
         return self
