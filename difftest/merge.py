@@ -12,7 +12,7 @@ from difftest.adapter import Declaration
 from difftest.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding
 from difftest.history import History, Record, Run, Sighting
 from difftest.store import Store
-from difftest.twins import joined, twin_of
+from difftest.twins import joined, other_backends_of, twin_of
 
 # Where jobs disagree, the later status here holds: one job's memory beats another's surprise.
 _PRECEDENCE = (FIXED, UNREPORTED, NEW, BACK_AGAIN, STILL_FAILING)
@@ -154,7 +154,7 @@ def _settle(
     account = finding
     for record in every:
         account = joined(account, record.finding, declaration)
-    others = {name: status for record in fresh for name, status in record.finding.other_backends.items()}
+    others = other_backends_of(record.finding for record in fresh)
     account = dataclasses.replace(
         account,
         id=identifier,

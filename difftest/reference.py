@@ -69,7 +69,7 @@ class Reference:
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
         """One direction of one layer."""
         y = np.zeros((len(x), *state[0].shape), self.dtype)
-        all_live = live.all(axis=(1, 2)).tolist()
+        all_live = np.asarray(live.all(axis=(1, 2)))
         for step in reversed(range(len(x))) if backward else range(len(x)):
             stepped = self.cell(x[step], state, suffix)
             state = stepped if all_live[step] else _keep_masked(live[step], stepped, state)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable
 
 from difftest.adapter import Declaration
-from difftest.finding import ALWAYS, FIXED, Finding, akin
+from difftest.finding import ALWAYS, FIXED, UNTRIED, Finding, akin
 from difftest.space import Space
 from difftest.triage.known import Failure, matching_trigger
 from difftest.triage.sameness import same_bug
@@ -39,6 +39,15 @@ def joined(first: Finding, second: Finding, declaration: Declaration | None) -> 
         more = second.pattern.triggers
     triggers = tuple(dict.fromkeys((*first.pattern.triggers, *more)))[:_MOST_TRIGGERS]
     return dataclasses.replace(first, pattern=dataclasses.replace(first.pattern, triggers=triggers))
+
+
+def other_backends_of(accounts: Iterable[Finding]) -> dict[str, str]:
+    """What any of several runs learnt of the other backends."""
+    statuses: dict[str, str] = {}
+    for account in accounts:
+        for name, status in account.other_backends.items():
+            statuses[name] = statuses.get(name, status) if status == UNTRIED else status
+    return statuses
 
 
 def _same(finding: Finding, other: Finding, declaration: Declaration) -> bool:

@@ -131,3 +131,10 @@ def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
 def test_a_default_time_limit_still_lets_a_slow_backend_judge_a_case():
     assert run(own_backend("slow"), max_time=0.01, max_cases=1)[1].exit_status() == 2
     assert run(own_backend("slow"), max_time=0.01, max_cases=1, lenient_time=True)[1].exit_status() == 0
+
+
+def test_replaying_the_baseline_alone_does_not_make_a_run_green():
+    (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
+    plan = {"given_cases": (Case(cell="rnn_relu"),), "baseline": (KnownBug.of(finding),)}
+    _, result = run(planted_backend("OnlyTopState"), **plan)
+    assert result.findings[0].known and result.exit_status() == 2

@@ -90,6 +90,12 @@ def killed_once(model):
 
 
 @difftest.backend
+def leaks(model):
+    _seen.append(np.ones(2**23))  # 64 MB
+    raise difftest.Unsupported(str(os.getpid()))
+
+
+@difftest.backend
 def slow(model):
     time.sleep(1)
     return Port(model)

@@ -68,13 +68,7 @@ class Lane:
         finally:
             account.active = False
         result = self.result
-        if not (
-            result.judged
-            or result.error
-            or result.skipped
-            or self.runner.pool.stopped
-            or (self.memory and self.memory.current)
-        ):
+        if not (result.judged or result.error or result.skipped or self.runner.pool.stopped):
             result.error = self._why_nothing_was_judged()
 
     def try_findings(self, findings: Iterable[Finding], deadline: float) -> None:

@@ -67,9 +67,7 @@ class RunResult:
         if self.error:
             return TROUBLE
         results = self.backends.values()
-        if any(result.error for result in results) or not (
-            self.findings or any(result.judged for result in results)
-        ):
+        if any(result.error for result in results) or not any(result.judged for result in results):
             return TROUBLE
         excused = (FIXED, STILL_FAILING) if only_new else (FIXED,)
         return (

@@ -13,7 +13,7 @@ from difftest.campaign.plan import Plan
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.cluster.task import unpacked
 from difftest.finding import FIXED, NEW, Finding
-from difftest.twins import joined, twin_of
+from difftest.twins import joined, other_backends_of, twin_of
 
 
 class Gathering:
@@ -108,11 +108,7 @@ class Gathering:
             id=lasting,
             status=first.status,
             failures=sum(account.failures for account in accounts.values()),
-            other_backends={
-                name: status
-                for account in accounts.values()
-                for name, status in account.other_backends.items()
-            },
+            other_backends=other_backends_of(accounts.values()),
         )
         yield Found(self._open[lasting])
 

@@ -1,6 +1,7 @@
 import pytest
 
 from difftest import Case
+from difftest.wording import evidence
 from tests.support import verdicts
 
 pytestmark = pytest.mark.converter
@@ -19,3 +20,24 @@ def test_every_form_matches_with_layers_in_and_out_of_the_loop():
     cases.append(Case(direction="bidirectional", initial_state="random", **{**SIZES, "steps": 1}))
     results = verdicts("returnn-subnet", cases)
     assert [(case, verdict) for case, verdict in zip(cases, results, strict=True) if not verdict.passed] == []
+
+
+FAULTY_SUBNETWORK = """
+from difftest.backends.returnn_session import run_net_dict
+
+def convert(model):
+    unit = {
+        "first": {"class": "linear", "from": ["data:source", "prev:output"], "n_out": 1},
+        "second": {"class": "linear", "from": "first", "n_out": 1, "activation": "no_such_activation"},
+        "output": {"class": "linear", "from": ["second", "prev:first"], "n_out": 1},
+    }
+    return run_net_dict(model, {"output": {"class": "rec", "from": "data:x", "unit": unit}}, {}, [])
+"""
+
+
+def test_an_error_in_a_circular_subnetwork_comes_out_short_and_names_its_cause(tmp_path):
+    (tmp_path / "faulty.py").write_text(FAULTY_SUBNETWORK)
+    (verdict,) = verdicts(f"{tmp_path}/faulty.py:convert", [Case()])
+    lines = evidence(verdict)
+    assert "no_such_activation" in lines[0] and verdict.fault.location.startswith("returnn/")
+    assert len(lines) <= 7 < len(verdict.log.splitlines())

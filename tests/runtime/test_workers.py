@@ -1,12 +1,13 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import psutil
 import pytest
 
 from difftest import Case, DifftestError
-from difftest.runtime.pool import Pool
+from difftest.runtime.pool import Pool, default_workers
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits, Target
 from tests.support import own_backend, verdicts
@@ -36,6 +37,19 @@ def test_misbehaviour_costs_one_case_and_gets_its_own_verdict(name, limits, kind
 
 def test_a_kill_that_does_not_come_again_is_no_failure():
     assert all(verdict.passed for verdict in verdicts(own_backend("killed_once"), [GOOD, BAD]))
+
+
+def test_a_leaking_worker_is_replaced_with_no_finding(monkeypatch):
+    monkeypatch.setattr("difftest.runtime.worker._RECYCLE_GROWTH_BYTES", 160 * 2**20)
+    processes = [verdict.reason for verdict in verdicts(own_backend("leaks"), [GOOD] * 6)]
+    assert processes == [processes[0]] * 3 + [processes[3]] * 3 and processes[0] != processes[3]
+
+
+@pytest.mark.parametrize(("cores", "gigabytes", "workers"), [(8, 64, 8), (8, 7, 3), (8, 1, 1), (96, 512, 16)])
+def test_the_default_workers_go_by_cores_and_memory(monkeypatch, cores, gigabytes, workers):
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: range(cores), raising=False)
+    monkeypatch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(available=gigabytes * 2**30))
+    assert default_workers() == workers
 
 
 def test_much_output_alone_is_no_failure():
