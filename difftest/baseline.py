@@ -13,9 +13,9 @@ from typing import Any
 
 import tomlkit
 
-from difftest.axes import AXES, OPTION_PREFIX, SIZE_NAMES, Choice, Scale, name_hint
-from difftest.case import Case, changed_fields, is_option_value
-from difftest.conditions import ROW_TRAITS, Condition
+from difftest.axes import Choice, Scale
+from difftest.case import Case, changed_fields
+from difftest.conditions import Condition
 from difftest.errors import InvalidInput, suggest
 from difftest.files import check_format, naming, read_text, read_toml, write_text
 from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Sign, Trigger
@@ -35,8 +35,6 @@ _TYPES: dict[str, Any] = {
 }
 _TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table"}
 _KINDS = ("value", "shape", "nonfinite", "state_leak", "exception", "crash", "timeout", "memory", "flood")
-_SIZE = "|".join((*SIZE_NAMES, "proj_size"))
-_ARITHMETIC = re.compile(rf"({_SIZE})(( \* ({_SIZE}))+| % [1-9]\d*)")
 _CONDITION = re.compile(r"(.+?)\s*(==|!=|>=|<=|=|>|<| not in | in )\s*(\S.*)", re.DOTALL)
 _WORD = re.compile(r"[A-Za-z_][\w.-]*")
 
@@ -232,26 +230,11 @@ def _read_condition(text: str) -> Condition:
         name, operator = match[1], "==" if match[2] == "=" else match[2].strip()
         is_list = operator in ("in", "not in")
         words = re.findall(r'"(?:\\.|[^"\\])*"|[^\s,\[\]]+', match[3]) if is_list else [match[3]]
-        values = tuple(_checked(name, operator, _read_value(word)) for word in words)
-        return Condition(name, operator, values if is_list else values[0])
+        values = list(map(_read_value, words))
+        return Condition.from_list([name, operator, values if is_list else values[0]])
 
 
 def _read_value(word: str) -> Any:
     with contextlib.suppress(ValueError, RecursionError):
         return json.loads(word)
     return word if _WORD.fullmatch(word) else ...
-
-
-def _checked(name: str, operator: str, value: Any) -> Any:
-    axis = Choice(name, (False, True)) if name in ROW_TRAITS else AXES.get(name)
-    if not (axis or name.startswith(OPTION_PREFIX) or _ARITHMETIC.fullmatch(name)):
-        raise InvalidInput(f"There is no axis {name!r}. {name_hint(name, [*AXES, *ROW_TRAITS])}")
-    if not is_option_value(value):
-        raise InvalidInput("Write one value, or join several conditions as a list: ['a > 1', 'b > 1'].")
-    if isinstance(axis, Choice) or name.startswith(OPTION_PREFIX):
-        if operator in ("<", "<=", ">", ">="):
-            raise InvalidInput(f"{name} has no order. Compare it with ==, != or in.")
-        return axis.parse(value) if axis else value
-    if not isinstance(value, (int, float)) and not (name in SIZE_NAMES and value in SIZE_NAMES):
-        raise InvalidInput(f"Compare {name} with a number.")
-    return value

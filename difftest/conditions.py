@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 import operator
+import re
 from collections.abc import Callable, Iterable, Mapping
 from itertools import pairwise
 from typing import Any, NamedTuple
 
-from difftest.axes import OPTION_PREFIX, SIZE_NAMES, show
-from difftest.case import Case, live_rows
+from difftest.axes import AXES, OPTION_PREFIX, SIZE_NAMES, Choice, name_hint, show
+from difftest.case import Case, is_option_value, live_rows
+from difftest.errors import InvalidInput
 
 OPERATORS: dict[str, Callable[[Any, Any], bool]] = {
     "==": operator.eq,
@@ -30,6 +32,8 @@ ROW_TRAITS: dict[str, Callable[[list[list[int]]], bool]] = {
     "gaps": lambda rows: any(first < second for row in rows for first, second in pairwise(row)),
     "empty_rows": lambda rows: not all(map(any, rows)),
 }
+_SIZE = "|".join((*SIZE_NAMES, "proj_size"))
+_ARITHMETIC = re.compile(rf"({_SIZE})(( \* ({_SIZE}))+| % [1-9]\d*)")
 
 
 def axis_value(case: Case, name: str, option_defaults: Mapping[str, Any]) -> Any:
@@ -56,8 +60,12 @@ class Condition(NamedTuple):
 
     @classmethod
     def from_list(cls, parts: Iterable[Any]) -> Condition:
+        """A condition that was read from a file, checked so that it can be held against any case."""
         axis, comparison, value = parts
-        return cls(axis, comparison, tuple(value) if isinstance(value, list) else value)
+        comparison = Choice("A comparison", tuple(OPERATORS)).parse(comparison)
+        if comparison in ("in", "not in"):
+            return cls(axis, comparison, tuple(_checked(axis, comparison, item) for item in value))
+        return cls(axis, comparison, _checked(axis, comparison, value))
 
     @property
     def compares_sizes(self) -> bool:
@@ -74,6 +82,21 @@ class Condition(NamedTuple):
         if isinstance(self.value, tuple):
             return f"{self.axis} {self.operator} [{', '.join(map(show, self.value))}]"
         return f"{self.axis} {'=' if self.operator == '==' else self.operator} {show(self.value)}"
+
+
+def _checked(name: str, comparison: str, value: Any) -> Any:
+    axis = Choice(name, (False, True)) if name in ROW_TRAITS else AXES.get(name)
+    if not (axis or name.startswith(OPTION_PREFIX) or _ARITHMETIC.fullmatch(name)):
+        raise InvalidInput(f"There is no axis {name!r}. {name_hint(name, [*AXES, *ROW_TRAITS])}")
+    if not is_option_value(value):
+        raise InvalidInput("Write one value, or join several conditions as a list: ['a > 1', 'b > 1'].")
+    if isinstance(axis, Choice) or name.startswith(OPTION_PREFIX):
+        if comparison in ("<", "<=", ">", ">="):
+            raise InvalidInput(f"{name} has no order. Compare it with ==, != or in.")
+        return axis.parse(value) if axis else value
+    if not isinstance(value, (int, float)) and not (name in SIZE_NAMES and value in SIZE_NAMES):
+        raise InvalidInput(f"Compare {name} with a number.")
+    return value
 
 
 def one_of(axis: str, values: Iterable[Any]) -> Condition:

@@ -13,6 +13,8 @@ from typing import Any
 from difftest.errors import InvalidInput
 
 MAX_FILE_BYTES = 32 * 2**20
+MAX_NESTING = 32
+_TOO_DEEP = f"This is nested too deeply to be difftest's: the limit is {MAX_NESTING} levels. Check the path."
 
 
 @contextmanager
@@ -53,14 +55,27 @@ def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return document
 
 
+def _within_nesting_limit(document: Any) -> Any:
+    """Whatever prints or compares a deeper value might run out of stack."""
+    level = [document]
+    for _ in range(MAX_NESTING + 1):
+        containers = [value for value in level if isinstance(value, (dict, list))]
+        if not containers:
+            return document
+        level = [
+            item for value in containers for item in (value.values() if isinstance(value, dict) else value)
+        ]
+    raise InvalidInput(_TOO_DEEP)
+
+
 def parse_json(text: str | bytes) -> Any:
     text = decode(text) if isinstance(text, bytes) else text.removeprefix("\ufeff")
     try:
-        return json.loads(text, object_pairs_hook=_without_repeats)
+        return _within_nesting_limit(json.loads(text, object_pairs_hook=_without_repeats))
     except InvalidInput:
         raise
     except RecursionError:
-        raise InvalidInput("The JSON is nested too deeply to be difftest's. Check the path.") from None
+        raise InvalidInput(_TOO_DEEP) from None
     except ValueError as error:
         raise InvalidInput(f"Not valid JSON ({error}). Correct it there.") from None
 
@@ -70,7 +85,7 @@ def read_toml(path: Path) -> dict[str, Any]:
 
     text = read_text(path)
     try:
-        return tomlkit.parse(text).unwrap()
+        return dict(_within_nesting_limit(tomlkit.parse(text).unwrap()))
     except (tomlkit.exceptions.TOMLKitError, RecursionError) as error:
         raise InvalidInput(f"Not valid TOML ({error}). Correct it there.") from None
 

@@ -9,6 +9,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from difftest.annotations import misfit
 from difftest.case import Case, changed_fields
 from difftest.conditions import Condition
 from difftest.errors import InvalidInput
@@ -97,7 +98,7 @@ class Finding:
     note: str = ""
     known: bool = False  # it is in the baseline
     status: str = NEW  # against earlier runs
-    changed_versions: Mapping[str, list[str | None]] = field(default_factory=dict)  # then, and now
+    changed_versions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # then, and now
     passed_with: Mapping[str, str] = field(default_factory=dict)  # once fixed: the versions of the last pass
 
     def __post_init__(self) -> None:
@@ -119,10 +120,10 @@ class Finding:
     def complete(self) -> bool:
         return self.trigger is not None and self.reproduces is not None
 
-    def changes_to(self, versions: Mapping[str, str]) -> dict[str, list[str | None]]:
+    def changes_to(self, versions: Mapping[str, str]) -> dict[str, tuple[str, str]]:
         """What differs from when it was last run. A library that only one side imported is no change."""
         before = self.passed_with or self.verdict.versions
-        return {name: [before[name], now] for name, now in versions.items() if before.get(name, now) != now}
+        return {name: (before[name], now) for name, now in versions.items() if before.get(name, now) != now}
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""
@@ -160,12 +161,21 @@ class Finding:
                 required=tuple(document.get("required", ())),
                 within=tuple(document.get("within", ())),
                 flags=tuple(document.get("flags", ())),
+                changed_versions={
+                    name: tuple(pair) for name, pair in document.get("changed_versions", {}).items()
+                },
             )
-            return cls(**fields)
-        except (KeyError, TypeError) as error:
+            finding = cls(**fields)
+            if name := misfit(finding):
+                raise TypeError(f"the key {name} holds a value of the wrong type")
+        except InvalidInput:
+            raise
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            problem = f"the key {error} is missing" if isinstance(error, KeyError) else error
             raise InvalidInput(
-                f"This is no finding as difftest writes it ({error!r}). Export it again."
+                f"This is no finding as difftest writes it: {problem}. Export it again."
             ) from None
+        return finding
 
 
 def mint_id(backend: str, case: Case, verdict: Verdict) -> str:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import os
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -97,7 +98,7 @@ def _relative_to(settings: Settings, folder: Path) -> Settings:
 
     def path(text: str) -> str:
         return (
-            str(folder / Path(text).expanduser())
+            str(folder / os.path.expanduser(text))
             if folder != Path() and ("/" in text or ".py:" in text or (folder / text).exists())
             else text
         )
@@ -141,6 +142,8 @@ def _count(minimum: int) -> Callable[[str, Any], int]:
 def _text(name: str, value: Any) -> str:
     if not isinstance(value, (str, Path)) or not str(value).strip():
         raise InvalidInput(f"{name} must be text that is not empty, not {value!r}.")
+    if re.search(r"[\x00-\x09\x0b\x0c\x0e-\x1f]", str(value)):
+        raise InvalidInput(f"{name} holds a control character: {value!r}. Write a path with /, not with \\.")
     return str(value)
 
 
@@ -150,7 +153,7 @@ def _texts(name: str, value: Any) -> tuple[str, ...]:
 
 
 def _path(name: str, value: Any) -> Path:
-    return Path(_text(name, value)).expanduser()
+    return Path(os.path.expanduser(_text(name, value)))  # unlike Path's, it leaves an unknown ~name alone
 
 
 def _interpreters(name: str, value: Any) -> dict[str, str]:

@@ -15,14 +15,14 @@ def symptom(verdict: Verdict) -> str:
     """What is wrong, in a few words."""
     outputs, fault = listed(verdict.outputs), verdict.fault
     if fault is None:
-        if verdict.kind == "shape":
-            first = next(mismatch for mismatch in verdict.mismatches if mismatch.kind == "shape")
+        shapes = (mismatch for mismatch in verdict.mismatches if mismatch.kind == "shape")
+        if verdict.kind == "shape" and (first := next(shapes, None)):
             return f"{first.output} {first.detail}".strip()
         return {
             "value": f"wrong values in {outputs}",
             "nonfinite": f"NaN or infinity in {outputs}",
             "state_leak": f"a second call gives wrong {outputs}",
-        }[str(verdict.kind)]
+        }.get(str(verdict.kind), "no symptom on record")  # such as a baseline entry that now passes
     during = "during conversion" if fault.stage == "convert" else "at run time"
     return {
         "exception": f"{fault.exception}{f' in {fault.function}' if fault.function else ''} {during}",
@@ -30,7 +30,7 @@ def symptom(verdict: Verdict) -> str:
         "timeout": f"the time limit is passed {during}",
         "memory": f"memory runs out {during}",
         "flood": f"output is printed without end {during}",
-    }[fault.kind]
+    }.get(fault.kind, f"{fault.kind} {during}")
 
 
 def first_difference(verdict: Verdict) -> str | None:

@@ -71,6 +71,7 @@ def test_files_as_people_save_them(encoding):
         ("[1]", "must be a JSON object"),
         ('{"layers": 2,}', "line 1 column"),
         pytest.param("[" * 100_000, "nested too deeply", id="deep"),
+        pytest.param('{"lengths": ' + "[" * 32 + "]" * 32 + "}", "limit is 32 levels", id="just-too-deep"),
     ],
 )
 def test_errors_name_the_remedy(text, remedy):

@@ -32,6 +32,7 @@ def test_paths_start_from_the_settings_file(tmp_path):
     settings = load_settings(tmp_path / "deep")
     assert settings.backend == ("tvm", f"{tmp_path}/tests/adapter.py:mine")
     assert settings.state == Path(tmp_path, "runs")
+    assert settings.with_flags({"state": "~no such user/é"}).state == Path("~no such user/é")
 
 
 @pytest.mark.parametrize(
@@ -40,6 +41,7 @@ def test_paths_start_from_the_settings_file(tmp_path):
         ("max-case = 3", "Did you mean 'max-cases'"),
         ("workers = 0", "1 or more"),
         ("seed = ", "Not valid TOML"),
+        (r'state = "build\test"', "Write a path with /"),
     ],
 )
 def test_errors_name_the_file_and_the_remedy(tmp_path, text, remedy):

@@ -20,7 +20,7 @@ Notify = Callable[[str], None]
 
 def cache_dir() -> Path:
     chosen = os.environ.get("DIFFTEST_CACHE_DIR")
-    return Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("difftest")
+    return Path(os.path.expanduser(chosen)).absolute() if chosen else platformdirs.user_cache_path("difftest")
 
 
 def fingerprint(*parts: object) -> str:

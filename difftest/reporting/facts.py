@@ -52,10 +52,7 @@ def versions_line(versions: Mapping[str, str]) -> str:
 def facts(finding: Finding) -> list[tuple[str, str]]:
     """Labels and what is known under each, leaving out what is not."""
     nearest = finding.nearest_passing
-    changes = (
-        f"{name} {old or 'absent'} -> {new or 'absent'}"
-        for name, (old, new) in finding.changed_versions.items()
-    )
+    changes = (f"{name} {old} -> {new}" for name, (old, new) in finding.changed_versions.items())
     rows = {
         "minimal case" if finding.minimal else "case (not fully reduced)": describe(finding.case),
         "trigger": _trigger(finding),
