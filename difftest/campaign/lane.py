@@ -120,7 +120,7 @@ class Lane:
                 cases = self._cases(focus, ledger, coverage)
             except InvalidInput as error:
                 if not plan.skip_unfitting:
-                    raise InvalidInput(f"{self.name}: {error}") from None
+                    raise InvalidInput(f"{runner.place}{self.name}: {error}") from None
                 self.result.skipped = str(error)
                 return
             memory.replay_baseline(plan.baseline, ledger)
@@ -211,7 +211,11 @@ class Lane:
         if self.memory is None:
             return f"{self.name} was still warming up when the time ran out. Raise --max-time."
         if result.declined:
-            return f"{self.name} declined every case: {result.declined.most_common(1)[0][0]}"
+            reason = result.declined.most_common(1)[0][0].rstrip(".")
+            return (
+                f"{self.runner.place}{self.name} declined every case: {reason}. "
+                "Narrow `supports` or --where to cases that it takes."
+            )
         if result.cases:
             return (
                 f"Every case of {self.name} was too sensitive to rounding to be judged. Lower weight_scale."

@@ -57,9 +57,9 @@ def run(json_path: Path | None, **flags: Any) -> None:
     )
     specs, missing = (settings.backend, []) if settings.backend else installed_backends(settings)
     terminal.say(f"difftest run: {len(specs)} backend{'s' * (len(specs) != 1)}, seed {settings.seed}", "bold")
-    result = run_campaign(
-        settings, specs, terminal, lenient_time=unlimited, skip_unfitting=not settings.backend
-    )
+    # Among all installed backends, some are bound to have no case within a focus.
+    skip_unfitting = not settings.backend and bool(settings.where or settings.require)
+    result = run_campaign(settings, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting)
     show_result(terminal, result, state_flags(settings))
     if missing:
         terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")

@@ -37,6 +37,7 @@ class Runner:
         """Warm up one worker, and learn what the backend declares."""
         with self.pool.lease(self.account, urgent=True) as worker:
             self.declaration = worker.declaration
+            self.place = worker.place  # of a user's own adapter, to begin a message about it
             self.versions = worker.versions
         self.pool.level(self.account)
         self.name = self.declaration.name

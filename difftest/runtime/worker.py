@@ -70,6 +70,7 @@ class Worker:
                 f"{target.spec} did not start. {ended.message}{remedy}\n{last_words}".strip()
             ) from None
         self.declaration = Declaration.from_dict(ready["declaration"])
+        self.place: str = "" if target.spec in BUILT_IN else ready["place"]
         self.versions: dict[str, str] = ready["versions"]
         self._memory = self._warm_memory = self._resident()
         self._child.take_output()

@@ -6,6 +6,7 @@ import inspect
 import time
 import traceback
 from collections.abc import Callable, Sequence
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -13,7 +14,7 @@ import numpy as np
 from difftest import data
 from difftest.adapter import Backend, Model, Run
 from difftest.case import Case
-from difftest.errors import BackendError, Unsupported
+from difftest.errors import BackendError, Unsupported, suggest
 from difftest.worker.causes import explain, raised_by_difftest
 from difftest.worker.outcome import Outcome
 
@@ -29,7 +30,7 @@ def execute(
     outcome, stage = Outcome(), "convert"
     started = time.perf_counter()
     try:
-        run = backend(Model(case, backend.declaration.space.option_defaults))
+        run = backend.convert(Model(case, backend.declaration.space.option_defaults))
         if not callable(run):
             raise _mistake(backend, f"returned {_a(run)}. Return a function that runs the converted model.")
         stage = "run"
@@ -41,12 +42,8 @@ def execute(
     except BackendError:
         raise
     except (Exception, SystemExit) as error:
-        if isinstance(error, ModuleNotFoundError):
-            raise _mistake(
-                backend, f"cannot import {error.name!r}. Install it in its environment."
-            ) from error
-        if raised_by_difftest(error):
-            raise _mistake(backend, f"could not be given {case}: {type(error).__name__}: {error}") from error
+        if what := _adapters_fault(backend, case, error):
+            raise _mistake(backend, what, error) from error
         outcome.fault = explain(error, stage)
         outcome.calls_made = len(outcome.results) + 1
         outcome.log = "".join(traceback.format_exception(error))
@@ -59,19 +56,55 @@ def _a(value: object) -> str:
     return "None" if value is None else f"a {type(value).__name__}"
 
 
-def _mistake(backend: Backend, what: str) -> BackendError:
-    code = getattr(inspect.unwrap(backend.convert), "__code__", None)
-    place = f"{code.co_filename}:{code.co_firstlineno}: " if code else ""
-    return BackendError(f"{place}the adapter of {backend.name} {what}")
+def _code(backend: Backend) -> CodeType | None:
+    return getattr(inspect.unwrap(backend.convert), "__code__", None)
+
+
+def _own_lines(backend: Backend, error: BaseException) -> list[int | None]:
+    """For each frame that `error` passed, its line if it lies in the adapter's file."""
+    code, frames = _code(backend), traceback.extract_tb(error.__traceback__)
+    return [frame.lineno if code and frame.filename == code.co_filename else None for frame in frames]
+
+
+def place_of(backend: Backend, error: BaseException | None = None) -> str:
+    """The file and line to put before a message: where the adapter met `error`, or else where it begins."""
+    if (code := _code(backend)) is None:
+        return ""
+    *_, line = filter(None, [code.co_firstlineno, *(_own_lines(backend, error) if error else ())])
+    return f"{code.co_filename}:{line}: "
+
+
+def _mistake(backend: Backend, what: str, error: BaseException | None = None) -> BackendError:
+    return BackendError(f"{place_of(backend, error)}the adapter of {backend.name} {what}")
+
+
+def _adapters_fault(backend: Backend, case: Case, error: BaseException) -> str | None:
+    """What is wrong, if `error` cannot be the converter's doing."""
+    if isinstance(error, ModuleNotFoundError):
+        return f"cannot import {error.name!r}. Install it in its environment."
+    if isinstance(error, ImportError) and _own_lines(backend, error)[-1]:
+        return f"has an import that fails: {error}. Correct it, or install a release that has it."
+    if isinstance(error, AttributeError) and isinstance(error.obj, (Model, Case)):
+        names = [name for name in dir(error.obj) if not name.startswith("_")]
+        return f"asks a {type(error.obj).__name__} for {error.name!r}. {suggest(error.name, names)}"
+    if isinstance(error, TypeError) and _entered_no_frame(error):
+        return f"cannot be called with a model ({error}). Give it exactly one parameter."
+    if raised_by_difftest(error):
+        return f"could not be given {case}: {type(error).__name__}: {error}"
+    return None
+
+
+def _entered_no_frame(error: TypeError) -> bool:
+    """Then the call itself did not fit."""
+    return error.__traceback__ is not None and error.__traceback__.tb_next is None
 
 
 def _call(backend: Backend, run: Run, inputs: data.Arrays) -> Any:
     try:
         return run(**inputs)
     except TypeError as error:
-        if error.__traceback__ is None or error.__traceback__.tb_next is not None:
+        if not _entered_no_frame(error):
             raise
-        # No frame was entered, so the call itself did not fit.
         raise _mistake(
             backend,
             f"returned a function that does not take the keywords {', '.join(inputs)} ({error}). "

@@ -10,7 +10,7 @@ from multiprocessing.connection import Connection
 from difftest.adapter import Backend
 from difftest.case import Case
 from difftest.errors import BackendError
-from difftest.worker.execute import execute
+from difftest.worker.execute import execute, place_of
 from difftest.worker.loader import load_backend
 from difftest.worker.protocol import receive, send
 from difftest.worker.versions import VersionRecorder
@@ -23,10 +23,8 @@ def serve(connection: Connection, spec: str, overlaid: list[str]) -> None:
         backend = load_backend(spec)
         _warm_up(backend)
         versions = VersionRecorder(spec, backend, overlaid)
-        send(
-            connection,
-            {"type": "ready", "declaration": backend.declaration.to_dict(), "versions": versions()},
-        )
+        ready = {"declaration": backend.declaration.to_dict(), "place": place_of(backend)}
+        send(connection, {"type": "ready", **ready, "versions": versions()})
         while True:
             _run_case(connection, backend, versions)
     except BackendError as error:
