@@ -98,12 +98,13 @@ class Pool:
         worker, began = self._acquire(_Request(account, urgent, next(self._numbers)))
         ready = None
         try:
-            if worker and (not worker.usable or (fresh and worker.history)):
-                worker.close()
-                worker = None
             should_stop = functools.partial(self.should_stop, account, urgent)
+            if worker:
+                worker.should_stop = should_stop
+                if (not worker.usable or (fresh and worker.history)) and not worker.renew():
+                    worker.close()
+                    worker = None
             worker = worker or Worker(account.target, self.limits, should_stop)
-            worker.should_stop = should_stop
             ready = time.monotonic()
             yield worker
         finally:

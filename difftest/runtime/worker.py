@@ -40,14 +40,20 @@ class _Ended(Exception):
         self.kind, self.message, self.how = kind, message, how
 
 
+def _resident(pid: int) -> int:
+    try:
+        return int(psutil.Process(pid).memory_info().rss)
+    except psutil.Error:
+        return 0
+
+
 class Worker:
     def __init__(
         self, target: Target, limits: Limits, should_stop: Callable[[], bool] = lambda: False
     ) -> None:
         """Start the process and wait until it is warm. Raises BackendError if it cannot get there."""
-        self._limits = limits
+        self._target, self._limits = target, limits
         self.should_stop = should_stop
-        self.history: list[Case] = []
         environment = target.environment
         own_folder = [] if target.spec in BUILT_IN else [os.getcwd()]
         overlaid = [re.split("==|@", request)[0].replace("-", "_") for request in environment.requests]
@@ -58,6 +64,11 @@ class Worker:
             worker_variables(environment),
             first_paths=[*environment.overlays, *target.paths, *own_folder],
         )
+        self._await_ready()
+
+    def _await_ready(self) -> None:
+        target, limits = self._target, self._limits
+        self.history: list[Case] = []
         try:
             ready, _ = self._next_message(
                 Meter(self._child.process.pid), limits.warm_up_timeout, 2 * limits.memory
@@ -72,8 +83,22 @@ class Worker:
         self.declaration = Declaration.from_dict(ready["declaration"])
         self.place: str = "" if target.spec in BUILT_IN else ready["place"]
         self.versions: dict[str, str] = ready["versions"]
-        self._memory = self._warm_memory = self._resident()
+        self.pid: int = ready["pid"]  # of the process that runs the cases
+        self._renewable: bool = ready["renewable"]
+        # Not its own: a fork maps its libraries' pages only as it uses them.
+        self._memory = self._warm_memory = _resident(self._child.process.pid)
         self._child.take_output()
+
+    def renew(self) -> bool:
+        """Become a process that has run no case, if that can be done without starting again."""
+        if self.dead or not self._renewable:
+            return False
+        try:
+            self._send({"type": "renew"})
+            self._await_ready()
+        except (_Ended, BackendError):  # it was killed while it was idle
+            return False
+        return True
 
     @property
     def dead(self) -> bool:
@@ -90,7 +115,7 @@ class Worker:
     def run(self, case: Case, calls: Sequence[str], limit: float, extra_seconds: float = 0.0) -> Outcome:
         outcome = Outcome(history=tuple(self.history))
         self.history.append(case)
-        meter, begun = Meter(self._child.process.pid), 0
+        meter, begun = Meter(self.pid), 0
         seconds, memory = limit + extra_seconds, self._memory + self._limits.memory
         try:
             self._send({"case": case.to_dict(), "calls": list(calls)})
@@ -112,7 +137,7 @@ class Worker:
         outcome.fault = message["fault"] and Fault(**message["fault"])
         outcome.calls_made, outcome.declined = message["calls_made"], message["declined"]
         outcome.log = self._child.take_output() + message["log"]
-        self.versions, self._memory = message["versions"], self._resident()
+        self.versions, self._memory = message["versions"], _resident(self.pid)
         if outcome.fault and outcome.fault.kind == "memory":
             self.close()
 
@@ -123,12 +148,6 @@ class Worker:
             location = f"{portable_path(frame[1])}:{frame[2]}"
             return Fault("crash", stage, ended.message, ended.how, frame[3], location)
         return Fault(ended.kind, stage, ended.message, ended.how)
-
-    def _resident(self) -> int:
-        try:
-            return int(psutil.Process(self._child.process.pid).memory_info().rss)
-        except psutil.Error:
-            return 0
 
     def _send(self, message: Message) -> None:
         try:

@@ -4,15 +4,18 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import os
 import sys
 from multiprocessing.connection import Connection
 
 from difftest.adapter import Backend
+from difftest.backends import BUILT_IN
 from difftest.case import Case
 from difftest.errors import BackendError
 from difftest.worker.execute import execute, place_of
 from difftest.worker.loader import load_backend
-from difftest.worker.protocol import receive, send
+from difftest.worker.protocol import Message, receive, send
+from difftest.worker.renewal import can_fork, serve_in_copies
 from difftest.worker.versions import VersionRecorder
 
 
@@ -23,10 +26,10 @@ def serve(connection: Connection, spec: str, overlaid: list[str]) -> None:
         backend = load_backend(spec)
         _warm_up(backend)
         versions = VersionRecorder(spec, backend, overlaid)
-        ready = {"declaration": backend.declaration.to_dict(), "place": place_of(backend)}
-        send(connection, {"type": "ready", **ready, "versions": versions()})
-        while True:
-            _run_case(connection, backend, versions)
+        # A user's adapter may hold what a fork breaks, such as a connection or a child process.
+        if spec in BUILT_IN and can_fork():
+            serve_in_copies(lambda: _serve_cases(connection, backend, versions, renewable=True))
+        _serve_cases(connection, backend, versions, renewable=False)
     except BackendError as error:
         send(connection, {"type": "error", "message": str(error)})
     except EOFError:
@@ -41,8 +44,24 @@ def _warm_up(backend: Backend) -> None:
         raise BackendError(f"The warm-up of {backend.name} raised {type(error).__name__}: {error}") from error
 
 
-def _run_case(connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
-    request, _ = receive(connection)
+def _serve_cases(
+    connection: Connection, backend: Backend, versions: VersionRecorder, renewable: bool
+) -> None:
+    """Returns once the coordinator asks for a fresh process."""
+    ready = {
+        "type": "ready",
+        "declaration": backend.declaration.to_dict(),
+        "place": place_of(backend),
+        "versions": versions(),
+        "pid": os.getpid(),
+        "renewable": renewable,
+    }
+    send(connection, ready)
+    while "case" in (request := receive(connection)[0]):
+        _run_case(request, connection, backend, versions)
+
+
+def _run_case(request: Message, connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
     case = Case.from_dict(request["case"])
     outcome = execute(backend, case, request["calls"], lambda number: send(connection, {"type": "call"}))
     for stream in (sys.stdout, sys.stderr):
