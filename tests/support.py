@@ -1,7 +1,9 @@
 """Helpers that several test files use."""
 
+import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,12 +20,28 @@ ROOT = Path(__file__).parent.parent
 EVERYTHING = {name: axis.values for name, axis in AXES.items() if isinstance(axis, Choice)}
 
 
-def verdicts(backend, cases, env=None, overlays=(), limits=None):
-    """The verdicts of `cases`, in order, from one worker. `overlays` are --with arguments."""
+@contextlib.contextmanager
+def started(backend, env=None, overlays=(), limits=None):
+    """A runner with one warm worker. `overlays` are --with arguments."""
     environment = choose_environment(backend, env, list(overlays), {}, print)
     with Pool(1, limits or Limits()) as pool:
-        runner = Runner(pool, Target(backend, environment)).start()
+        yield Runner(pool, Target(backend, environment)).start()
+
+
+def verdicts(backend, cases, **how):
+    with started(backend, **how) as runner:
         return [runner.verdict(case) for case in cases]
+
+
+def copy_source(folder):
+    """What a build needs of the working copy. Building in place would leave files in it."""
+    for name in ("difftest", "strategies"):
+        shutil.copytree(
+            ROOT / name, folder / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
+        )
+    for name in ("pyproject.toml", "README.md"):
+        shutil.copy(ROOT / name, folder)
+    return folder
 
 
 def difftest_command(*arguments):

@@ -102,6 +102,7 @@ def test_any_json_gives_a_case_or_a_clear_error(document):
         assert Case.from_json(case.to_json()) == case
 
 
+@pytest.mark.converter
 def test_from_module_reads_a_users_configuration():
     import torch
 

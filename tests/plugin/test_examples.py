@@ -5,7 +5,7 @@ import shutil
 import subprocess
 import sys
 
-from tests.support import ROOT
+from tests.support import ROOT, copy_source
 
 pytest_plugins = ["pytester"]
 
@@ -68,13 +68,7 @@ def test_a_property_is_shrunk_by_hypothesis_and_shows_none_of_our_frames(project
 
 
 def test_the_example_passes_with_the_built_wheel(project, monkeypatch, tmp_path):
-    source, site = tmp_path / "source", tmp_path / "site"
-    for name in ("difftest", "strategies"):
-        shutil.copytree(
-            ROOT / name, source / name, symlinks=True, ignore=shutil.ignore_patterns("__pycache__")
-        )
-    for name in ("pyproject.toml", "README.md"):
-        shutil.copy(ROOT / name, source)
+    source, site = copy_source(tmp_path / "source"), tmp_path / "site"
     install = ["install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target", site]
     # Given a folder, pip builds the wheel and installs that.
     subprocess.run([sys.executable, "-m", "pip", *install, source], check=True)

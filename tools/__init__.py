@@ -1,0 +1,1 @@
+"""Scripts that write the repository's generated pages: `./dev pages`."""

@@ -1,0 +1,109 @@
+"""Write docs/features.md from what each built-in backend declares."""
+
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from pathlib import Path
+
+from difftest import backends
+from difftest.adapter import Declaration
+from difftest.axes import AXES, SIZE_NAMES, Choice, show
+from difftest.campaign.setup import target_of
+from difftest.reporting.route import names_in
+from difftest.runtime.pool import Pool
+from difftest.runtime.runner import Runner
+from difftest.runtime.target import Limits
+from difftest.settings import Settings
+
+PAGE = Path(__file__).parent.parent / "docs/features.md"
+_TABLES = {
+    "Networks": ("cell", "form", "direction", "layers", "projection", "bias"),
+    "Inputs and outputs": (
+        "layout",
+        "masking",
+        "short_rows",
+        "initial_state",
+        "returns",
+        "dtype",
+        "dynamic_steps",
+        "dynamic_batch",
+    ),
+}
+_INTRODUCTION = """\
+# Backends by feature
+
+<!-- Written by `./dev pages` from the backends' declarations. -->
+
+What difftest [generates](cases.md) for each built-in backend. A feature is left out only if the converter
+documents it as unsupported or cleanly refuses it. A feature that it gets wrong stays in: those are the
+[known bugs](../reports/README.md). For a boolean axis, *yes* means that both values are tested."""
+
+
+def _cell(declaration: Declaration, name: str) -> str:
+    axis, values = AXES[name], declaration.space.values(name)
+    if name in SIZE_NAMES:
+        limited = any(condition.axis == name for condition in declaration.space.conditions)
+        return ", ".join(map(show, values)) if limited else "any"
+    assert isinstance(axis, Choice)
+    if isinstance(axis.default, bool):
+        return "yes" if len(values) > 1 else "no"
+    return "all" if len(values) == len(axis.values) else ", ".join(map(show, values))
+
+
+def _refusals(backend: str) -> Iterator[str]:
+    """The reasons with which the adapter, or anything that it calls, declines a case."""
+    own_module, _, adapter = backends.BUILT_IN[backend].adapter.partition(":")
+    # Its own file last, since every file may call its adapter `convert`.
+    files = sorted(Path(backends.__file__).parent.glob("*.py"), key=lambda path: path.stem == own_module)
+    functions = {
+        node.name: node
+        for path in files
+        for node in ast.parse(path.read_text()).body
+        if isinstance(node, ast.FunctionDef)
+    }
+    waiting = [adapter]
+    while waiting:
+        if function := functions.pop(waiting.pop(0), None):
+            waiting += sorted(names_in(ast.unparse(function)))
+            for node in ast.walk(function):
+                if isinstance(node, ast.Call) and ast.unparse(node.func) == "difftest.Unsupported":
+                    reason = node.args[0]
+                    fixed = isinstance(reason, ast.Constant)
+                    yield ast.literal_eval(reason) if fixed else "an operator that it reports as unsupported"
+
+
+def _row(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |"
+
+
+def rows(declaration: Declaration) -> list[str]:
+    """One backend's row in each table of the page."""
+    name = f"`{declaration.name}`"
+    options = "; ".join(
+        f"`{option}`: {', '.join(map(show, values))}" for option, values in declaration.space.options.items()
+    )
+    return [
+        *(_row(name, *(_cell(declaration, axis) for axis in axes)) for axes in _TABLES.values()),
+        _row(name, options, declaration.padding, "; ".join(dict.fromkeys(_refusals(declaration.name)))),
+    ]
+
+
+def _declaration(backend: str) -> Declaration:
+    with Pool(1, Limits()) as pool:
+        return Runner(pool, target_of(backend, Settings(), print)).start().declaration
+
+
+def main() -> None:
+    headings = {title: [f"`{axis}`" for axis in axes] for title, axes in _TABLES.items()}
+    headings["Options and declined combinations"] = ["options", "padding", "declines a case because"]
+    tables = zip(*(rows(_declaration(backend)) for backend in backends.BUILT_IN), strict=True)
+    parts = [_INTRODUCTION]
+    for (title, columns), lines in zip(headings.items(), tables, strict=True):
+        head = [_row("backend", *columns), _row(*["---"] * (1 + len(columns)))]
+        parts += [f"## {title}", "\n".join([*head, *lines])]
+    PAGE.write_text("\n\n".join(parts) + "\n")
+
+
+if __name__ == "__main__":
+    main()
