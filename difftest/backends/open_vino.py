@@ -26,7 +26,14 @@ from difftest.backends.torch_routes import (
 OPENVINO_FEATURES = {**EVERYTHING, "dtype": ["float32"]}
 
 
-def compile_openvino(converted: Any) -> Any:
+def compile_openvino(source: Any, **how: Any) -> Any:
+    try:
+        converted = openvino.convert_model(source, **how)
+    except openvino.frontend.OpConversionFailure as report:
+        # The report either lists operations that have no conversion, or holds an internal error.
+        if "Exception" in str(report):
+            raise
+        raise difftest.Unsupported(str(report).split("Summary:")[-1].strip("-\n ")) from report
     # Some processors would otherwise compute in bfloat16.
     return openvino.Core().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
@@ -47,18 +54,17 @@ def from_torch(model: Model) -> Run:
     if model.options["source"] == "exported":
         if model.case.dynamic_steps:
             raise difftest.Unsupported("torch.export refuses a dynamic number of steps")
-        return run_by_name(compile_openvino(openvino.convert_model(export_program(model))))
+        return run_by_name(compile_openvino(export_program(model)))
     if model.options["source"] == "scripted":
         if model.case.form != "loop_append":
             raise difftest.Unsupported("OpenVINO refuses a scripted torch.nn.LSTM, and adding lists")
-        converted = openvino.convert_model(torch.jit.script(model.module), example_input=model.example_args)
+        compiled = compile_openvino(torch.jit.script(model.module), example_input=model.example_args)
     else:
         refuse_unrolled_dynamic_steps(model)
-        converted = openvino.convert_model(model.module, example_input=model.example_args)
-    compiled = compile_openvino(converted)
+        compiled = compile_openvino(model.module, example_input=model.example_args)
     return lambda **inputs: compiled(list(inputs.values())).to_tuple()
 
 
 @difftest.backend(name="openvino-onnx", supports=OPENVINO_FEATURES, options=EXPORT_OPTIONS)
 def from_onnx(model: Model) -> Run:
-    return run_by_name(compile_openvino(openvino.convert_model(io.BytesIO(export_onnx(model)))))
+    return run_by_name(compile_openvino(io.BytesIO(export_onnx(model))))

@@ -23,6 +23,10 @@ def steer(candidates: Iterator[Case], space: Space, ledger: Ledger, coverage: Co
     seen_pairs: set[Any] = set()
     passed_over: list[Case] = []
     for number in itertools.count():
+        # It may lie inside a known trigger, where few other cases will go.
+        if lead := ledger.take_lead(space):
+            yield lead
+            continue
         avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
         # A slow converter should show its common bugs before it is given a long case.
         most_cells = 4 + 2 * number

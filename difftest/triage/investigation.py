@@ -51,6 +51,8 @@ class Investigation:
         self._probe = Probe(subject, subject.verdict)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
+        # Not those of the trigger's search: an earlier run may spare us that, and must change nothing else.
+        self.met_in_reduction: dict[Case, Verdict] = {}
         name = subject.declaration.name
         pattern = Pattern(known.unexplained(case, verdict))
         self.finding = Finding(
@@ -69,6 +71,7 @@ class Investigation:
                 self._reduce()
         elif stable := self._shows_in(self._original, self._probe.again(self._original)):
             self._reduce()
+            self.met_in_reduction = dict(self._probe.verdicts)
             if self._take_over_earlier():
                 return self.finding
             stable = self._repeats()

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator
 from difftest.case import Case
 from difftest.edits import edited
 from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, akin, signs_of
+from difftest.space import Space
 from difftest.triage.investigation import Investigation
 from difftest.triage.known import KnownBugs
 from difftest.triage.sameness import same_bug
@@ -39,6 +40,16 @@ class Ledger:
         self._on_draft = on_draft
         self._on_finding = on_finding
         self._earlier = {finding.case: finding for finding in earlier}
+        self._leads: list[tuple[Case, Verdict]] = []
+
+    def take_lead(self, space: Space) -> Case | None:
+        """A case in `space` that reduction met on its way, and that fails as no finding does."""
+        while self._leads:
+            case, verdict = self._leads.pop()
+            if space.admits(case) and self.is_new(case, verdict):
+                self._leads = [lead for lead in self._leads if signs_of(lead[1]) != signs_of(verdict)]
+                return case
+        return None
 
     def expects_failure(self, case: Case) -> bool:
         """Whether `case` meets a known trigger that other cases can avoid."""
@@ -109,7 +120,11 @@ class Ledger:
         return None
 
     def _investigate(self, case: Case, verdict: Verdict) -> Finding | None:
-        found = Investigation(case, verdict, self._subject, self._known, self._on_draft, self._earlier).run()
+        investigation = Investigation(
+            case, verdict, self._subject, self._known, self._on_draft, self._earlier
+        )
+        found = investigation.run()
+        self._leads += [pair for pair in investigation.met_in_reduction.items() if pair[1].failed]
         if found:
             twins = (
                 other for other in self.findings.values() if other.id == found.id or same_bug(other, found)

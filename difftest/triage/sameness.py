@@ -40,7 +40,9 @@ def _raise_site(finding: Finding) -> tuple[str, str]:
     """The line that raised and what it said, less the numbers that follow from the case."""
     fault = finding.verdict.fault
     assert fault is not None
-    return fault.location, re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message.partition("\n")[0])
+    # The first line alone may be the same for all of a converter's errors.
+    lines = fault.message.splitlines()
+    return fault.location, re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", "\n".join(lines[:1] + lines[-1:]))
 
 
 def _features(trigger: Trigger) -> set[Condition]:

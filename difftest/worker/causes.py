@@ -93,4 +93,6 @@ def _shorten(error: BaseException, limit: int) -> str:
     # A message that embeds a traceback has its point at the end.
     if "most recent call last" in text:
         return lines[-1]
-    return "\n".join(lines[:limit]) + " [...]"
+    # Others may begin with boilerplate and end in a summary.
+    last = limit // 2
+    return "\n".join(["\n".join(lines[: limit - last]) + " [...]", *lines[len(lines) - last :]])

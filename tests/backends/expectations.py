@@ -4,7 +4,8 @@ from dataclasses import replace as changed
 
 from difftest import Case
 from difftest.case import describe
-from tests.support import verdicts
+from tests.support import started
+from tools import feature_table
 
 # Sizes differ, so that swapped axes show.
 PLAIN = Case(input_size=5, hidden_size=4, steps=3, batch=2)
@@ -31,12 +32,20 @@ def outcome(verdict):
     return f"{verdict.kind} in {', '.join(verdict.outputs)}"
 
 
+def built_in_verdicts(backend, cases):
+    """Also checks its rows of docs/features.md, since reading a declaration takes a warm worker."""
+    with started(backend) as runner:
+        documented = set(feature_table.PAGE.read_text().splitlines())
+        assert set(feature_table.rows(runner.declaration)) <= documented, "Run ./dev pages."
+        return [runner.verdict(case) for case in cases]
+
+
 def assert_outcomes(backend, expected):
     """Run the keys of `expected` in order in one worker, and compare their outcomes with its values."""
     __tracebackhide__ = True
     wrong = [
         f"{describe(case)}: {outcome(verdict)} instead of {expected[case]}\n{verdict.reason}{verdict.log}"
-        for case, verdict in zip(expected, verdicts(backend, list(expected)), strict=True)
+        for case, verdict in zip(expected, built_in_verdicts(backend, expected), strict=True)
         if outcome(verdict) != expected[case]
     ]
     assert not wrong, "\n".join(wrong)

@@ -23,6 +23,10 @@ ANY_ROUTE = dict.fromkeys(
 )
 
 
+def test_eager():
+    assert_outcomes("torch", {**ANY_ROUTE, PACKED: "passed"})
+
+
 def test_torchscript():
     dynamic_loop = changed(DYNAMIC_SHAPE, form="loop")
     assert_outcomes(

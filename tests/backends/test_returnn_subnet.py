@@ -2,6 +2,7 @@ import pytest
 
 from difftest import Case
 from difftest.wording import evidence
+from tests.backends.expectations import built_in_verdicts
 from tests.support import verdicts
 
 pytestmark = pytest.mark.converter
@@ -18,7 +19,7 @@ def test_every_form_matches_with_layers_in_and_out_of_the_loop():
     ]
     # In one step both directions agree, which checks the wiring apart from what `direction` does.
     cases.append(Case(direction="bidirectional", initial_state="random", **{**SIZES, "steps": 1}))
-    results = verdicts("returnn-subnet", cases)
+    results = built_in_verdicts("returnn-subnet", cases)
     assert [(case, verdict) for case, verdict in zip(cases, results, strict=True) if not verdict.passed] == []
 
 

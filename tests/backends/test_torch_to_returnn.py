@@ -3,7 +3,7 @@
 import pytest
 
 from difftest import Case
-from tests.support import verdicts
+from tests.backends.expectations import built_in_verdicts
 
 pytestmark = pytest.mark.converter
 
@@ -18,7 +18,7 @@ def test_its_last_release_matches_except_where_it_is_known_to_be_wrong():
         Case(direction="bidirectional", initial_state="random"): ("y", "h_n", "c_n"),
         Case(steps=2, batch=2, lengths=[2, 1]): ("h_n",),
     }
-    results = verdicts("pytorch-to-returnn", list(wrong_outputs), env="legacy")
+    results = built_in_verdicts("pytorch-to-returnn", wrong_outputs)
     assert [(verdict.status, verdict.outputs) for verdict in results] == [
         ("failed" if outputs else "passed", outputs) for outputs in wrong_outputs.values()
     ]

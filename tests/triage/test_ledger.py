@@ -2,10 +2,10 @@ import pytest
 
 import difftest
 from benchmarks.faults import FAULTS, with_faults
-from benchmarks.local import LocalSubject
+from benchmarks.local import LocalSubject, fuzz
 from benchmarks.port import Port
 from difftest import Case
-from difftest.conditions import phrase
+from difftest.conditions import Condition, phrase
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.triage.ledger import Ledger
@@ -138,3 +138,36 @@ def test_a_fault_that_depends_on_the_numbers_is_one_finding_and_says_so():
     ]
     (finding,) = absorb(with_faults("CellClipped"), *starts)
     assert finding.pattern.data_dependent
+
+
+def test_errors_that_share_their_boilerplate_stay_apart_and_show_their_summaries():
+    @difftest.backend
+    def backend(model):
+        if summary := "Cannot stack" if model.case.layers > 1 else "" if model.case.bias else "No bias":
+            raise RuntimeError("Conversion failed.\nDetails:\n" + "node\n" * 9 + summary)
+        return Port(model)
+
+    findings = absorb(backend, Case(layers=2), Case(bias=False))
+    assert [finding.verdict.fault.message.splitlines()[-1] for finding in findings] == [
+        "Cannot stack",
+        "No bias",
+    ]
+
+
+def test_another_failure_that_reduction_meets_is_run_next_unless_it_is_out_of_focus():
+    wrong = wrong_when(y=lambda case: not case.bias)
+
+    @difftest.backend
+    def two_bugs(model):
+        if not model.case.bias and model.case.layers == 1:
+            raise RuntimeError("no bias")
+        return wrong(model)
+
+    stacked = Case(bias=False, layers=2)
+    ledger, count = fuzz(two_bugs, iter([stacked]), budget=5)
+    assert ([finding.case for finding in ledger.findings.values()], count) == ([stacked, Case(bias=False)], 2)
+
+    subject = LocalSubject(two_bugs)
+    ledger = Ledger(subject)
+    ledger.absorb(stacked, subject.verdict(stacked))
+    assert ledger.take_lead(subject.space.narrowed([Condition("layers", ">=", 2)])) is None
