@@ -43,10 +43,8 @@ def refuse_what_export_lacks(model: Model) -> None:
 
 
 def dynamic_shapes(model: Model) -> list[Any]:
-    return [
-        dict.fromkeys(axes, torch.export.Dim.DYNAMIC)
-        for axes in [list(model.dynamic_axes.get(name, ())) for name in model.case.input_names]
-    ]
+    axes_by_input = [list(model.dynamic_axes.get(name, ())) for name in model.case.input_names]
+    return [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in axes_by_input]
 
 
 def export_program(model: Model) -> Any:

@@ -7,6 +7,7 @@ import re
 
 from difftest import __version__
 from difftest.backends import BUILT_IN
+from difftest.case import changed_fields
 from difftest.finding import Finding
 from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title
 from difftest.reporting.literals import DATA_FILE
@@ -15,6 +16,23 @@ from difftest.reporting.trial_run import TrialRun
 from difftest.wording import evidence, symptom
 
 LOG_FILE = "log.txt"
+# A report's reader has not read our manual. Each is explained if the case or the trigger uses it.
+_TERMS = {
+    "form": "`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
+    "masking": "how padding is given: `lengths` per row, or a `mask` of 0 and 1",
+    "padded": "some row has a step of padding",
+    "ragged": "the rows differ in length",
+    "unsorted": "a row is longer than the one before it",
+    "gaps": "a live step follows padding",
+    "empty_rows": "some row has no live step",
+    "short_rows": "no row fills all steps",
+    "projection": "`proj_size` is above 0",
+    "returns": "which outputs the model returns: the `sequence`, the final `state`, or `all`",
+    "traced_at": "the shape of the example that is converted. The result is run at the case's own",
+    "dynamic_steps": "the number of steps is marked as dynamic, and differs from the example's",
+    "dynamic_batch": "the batch size is marked as dynamic, and differs from the example's",
+    "options": "switches of the route, as the script sets them",
+}
 
 
 def escaped(text: str) -> str:
@@ -63,6 +81,7 @@ def report(finding: Finding, script: Script, trial: TrialRun | None, folder_name
         ),
         "What a case does not mention is at its simplest: one forward `torch.nn.LSTM` layer with biases, "
         "every size 1, float32, time-major, no initial state.",
+        _glossary(finding),
         "## Versions",
         table(("package", "version"), [*verdict.versions.items(), ("platform", _platform())]),
         "## Script",
@@ -71,7 +90,13 @@ def report(finding: Finding, script: Script, trial: TrialRun | None, folder_name
         f"Found and reduced by difftest {__version__}. With it installed:",
         fenced(replay_command(finding, folder_name), "sh"),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
+
+
+def _glossary(finding: Finding) -> str:
+    axes = (condition.axis.partition(".")[0] for trigger in finding.pattern.triggers for condition in trigger)
+    used = {*changed_fields(finding.case), *axes}
+    return "\n".join(f"- `{term}`: {meaning}." for term, meaning in _TERMS.items() if term in used)
 
 
 def _platform() -> str:

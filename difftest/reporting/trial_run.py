@@ -71,7 +71,10 @@ def _shows(finding: Finding, output: str) -> bool:
             "timeout": r"Timeout \(",
             "memory": "WRONG: it took more|MemoryError",
         }.get(fault.kind, "WRONG: the process ended")
-        return bool(re.search(sign, output))
+        # An exception of the same type may come from anywhere, such as the script itself.
+        frame = rf"line \d+.*, in .*(?<!\w){re.escape(fault.function)}(?!\w)"
+        elsewhere = fault.kind == "exception" and fault.function and not re.search(frame, output)
+        return bool(re.search(sign, output)) and not elsewhere
     if f"WRONG: {finding.backend}: " in output:  # a user's own backend
         return all(
             f"{mismatch.output} {mismatch.detail.split(' by up to')[0]}".strip() in output

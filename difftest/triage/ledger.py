@@ -87,7 +87,13 @@ class Ledger:
             # Reduction may end at another bug than this case has. That one is then known, and avoided.
             before = len(self.findings)
             reached = self._investigate(case, verdict)
-            if reached is None or len(self.findings) == before or reached.reproduces != ALWAYS:
+            if reached is None or len(self.findings) == before:
+                break
+            if reached.reproduces == SEQUENCE:
+                # Workers are seldom fresh, so what goes wrong only in a fresh one would stay unseen.
+                alone = self._subject.fresh_verdict([reached.case])
+                self._account_for(reached.case, alone)
+            if reached.reproduces != ALWAYS:
                 break
         explaining = [finding.id for finding in self._known.explaining(case, verdict)]
         return (

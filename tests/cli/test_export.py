@@ -52,7 +52,11 @@ def test_the_script_for_a_users_backend_follows_their_adapter(tmp_path):
     assert without_backend.returncode == 2 and "Name the adapter with -b" in without_backend.stderr
     assert difftest("replay", report, "-b", f"{adapter}:convert", cwd=tmp_path).returncode == 1
 
-    adapter.write_text(adapter.read_text().replace("layers > 1", "layers > 100"))
+    source = adapter.read_text()
+    adapter.write_text(source.replace("def convert(", "def moved(") + "convert = moved\n")
+    assert "it failed differently" in difftest("export", cwd=tmp_path).stdout
+
+    adapter.write_text(source.replace("layers > 1", "layers > 100"))
     assert run_script(report).returncode == 0
     stale = difftest("export", cwd=tmp_path)
     assert "does not fail in the same way: it passed" in stale.stdout

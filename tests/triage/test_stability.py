@@ -4,16 +4,13 @@ import pytest
 
 from difftest import Case
 from difftest.reporting.facts import facts, timing_rows
-from difftest.runtime.pool import Pool
-from difftest.runtime.runner import Runner
-from difftest.runtime.target import Limits, Target
+from difftest.runtime.target import Limits
 from difftest.triage.ledger import Ledger
-from tests.support import own_backend
+from tests.support import own_backend, started
 
 
 def findings(name, cases, timeout=None):
-    with Pool(1, Limits(timeout)) as pool:
-        runner = Runner(pool, Target(own_backend(name))).start()
+    with started(own_backend(name), limits=Limits(timeout)) as runner:
         ledger = Ledger(runner)
         for case in cases:
             if (verdict := runner.verdict(case)).failed:
@@ -38,6 +35,15 @@ def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
         "sequence",
         (Case(layers=2),),
     )
+
+
+def test_the_first_time_is_reported_even_if_no_generated_case_was_a_first():
+    with started(own_backend("first_only")) as runner:
+        runner.verdict(Case(layers=3))
+        ledger = Ledger(runner)
+        ledger.absorb(Case(layers=2), runner.verdict(Case(layers=2)))
+    found = [(finding.verdict.kind, finding.reproduces) for finding in ledger.findings.values()]
+    assert found == [("exception", "sequence"), ("value", "always")]
 
 
 def test_a_failure_that_comes_and_goes_is_reported_with_its_rate():
