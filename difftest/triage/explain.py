@@ -122,4 +122,9 @@ class _Neighbours:
         own = self._verdict
         if own.fault or not set(own.outputs) & set(verdict.outputs):
             return True
-        return (own.kind == "shape" and verdict.kind != "shape") or self._known.reproduces(case, verdict)
+        if own.kind == "shape" and verdict.kind != "shape":
+            return True
+        # A known mistake that gives all the numbers leaves no room for this bug, unless the two are alike.
+        trial = Trial(self._case, self._probe.subject.declaration, own.calls[-1])
+        mistakes = self._known.reproducing(case, verdict)
+        return any(not trial.reproduces(mistake, own, own.outputs) for mistake in mistakes)

@@ -9,7 +9,7 @@ from difftest.case import Case
 from difftest.finding import ALWAYS, Finding, Pattern, Sign, Trigger, signs_of
 from difftest.space import Space
 from difftest.triage.diagnose import Trial
-from difftest.triage.variants import variants
+from difftest.triage.variants import Variant, variants
 from difftest.verdict import Verdict
 
 
@@ -86,9 +86,11 @@ class KnownBugs:
         failure = self._failure(case, verdict)
         return failure.signs.difference(*(failure.covered_by(finding.pattern) for finding in self._firm()))
 
-    def reproduces(self, case: Case, verdict: Verdict) -> bool:
+    def reproducing(self, case: Case, verdict: Verdict) -> list[Variant]:
+        """The diagnosed mistakes that give these very numbers."""
         failure = self._failure(case, verdict)
-        return any(failure.reproduced_by(finding.pattern) for finding in self._firm())
+        patterns = (finding.pattern for finding in self._firm())
+        return [variants()[str(pattern.variant)] for pattern in patterns if failure.reproduced_by(pattern)]
 
     def _firm(self) -> list[Finding]:
         # An exception names its place even if it comes and goes.

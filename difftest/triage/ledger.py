@@ -153,7 +153,7 @@ class Ledger:
         queue = deque([case])
         while queue:
             current = queue.popleft()
-            if self._known.reproduces(current, probe(current)):
+            if self._known.reproducing(current, probe(current)):
                 continue
             for other in list(self.escapes(current)):
                 if other not in probe.verdicts and probe.calls < _MOST_UNDOINGS and probe(other).failed:

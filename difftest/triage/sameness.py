@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 import re
+from difflib import SequenceMatcher
 
 from difftest.conditions import Condition
 from difftest.finding import Finding, Trigger, akin
 from difftest.triage.trigger import sizes_in
+from difftest.worker.outcome import Fault
 
+_LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 _SECOND_STEP = Condition("steps", ">=", 2)
 _GIVEN_STATE = Condition("initial_state", "==", "random")
+# Both leave a converter without a static shape.
+_EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynamic_batch", "==", True)}
 
 
 def same_bug(first: Finding, second: Finding) -> bool:
@@ -23,11 +28,13 @@ def same_bug(first: Finding, second: Finding) -> bool:
         or first.pattern.variant != second.pattern.variant
     ):
         return False
-    if first.verdict.kind == "exception":
-        return _raise_site(first) == _raise_site(second)
+    if first.verdict.kind == "exception" and first.verdict.fault and second.verdict.fault:
+        return _same_error(first.verdict.fault, second.verdict.fault)
     if first.verdict.outputs != second.verdict.outputs or first.trigger is None or second.trigger is None:
         return False
     if first.verdict.kind == "shape" and _stacked_either_way(first, second):
+        return True
+    if first.pattern.variant and set(first.trigger) ^ set(second.trigger) == _EITHER_DYNAMIC_AXIS:
         return True
     if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
         return _features(first.trigger) == _features(second.trigger) and bool(
@@ -36,13 +43,14 @@ def same_bug(first: Finding, second: Finding) -> bool:
     return _sizes_trade_off(first.trigger, second.trigger) or _recurs(first, second) or _recurs(second, first)
 
 
-def _raise_site(finding: Finding) -> tuple[str, str]:
-    """The line that raised and what it said, less the numbers that follow from the case."""
-    fault = finding.verdict.fault
-    assert fault is not None
+def _same_error(first: Fault, second: Fault) -> bool:
+    """One line raised both, and said the same but for numbers and names that follow from the case."""
+    ours, theirs = (
+        re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message).split("\n") for fault in (first, second)
+    )
     # The first line alone may be the same for all of a converter's errors.
-    lines = fault.message.splitlines()
-    return fault.location, re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", "\n".join(lines[:1] + lines[-1:]))
+    likeness = SequenceMatcher(None, ours[-1], theirs[-1], autojunk=False).ratio()
+    return (first.location, ours[0]) == (second.location, theirs[0]) and likeness >= _LEAST_LIKENESS
 
 
 def _features(trigger: Trigger) -> set[Condition]:

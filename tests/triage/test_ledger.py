@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 import difftest
@@ -154,6 +155,17 @@ def test_errors_that_share_their_boilerplate_stay_apart_and_show_their_summaries
     ]
 
 
+def test_errors_that_differ_only_in_the_name_of_a_node_are_one_finding():
+    @difftest.backend
+    def backend(model):
+        if node := "/rnn/Loop" if model.case.layers > 1 else "" if model.case.bias else "/Loop":
+            raise RuntimeError(f"Conversion failed.\nThe shape of the node {node} could not be inferred.")
+        return Port(model)
+
+    (finding,) = absorb(backend, Case(layers=2), Case(bias=False))
+    assert len(finding.pattern.triggers) == 2
+
+
 def test_another_failure_that_reduction_meets_is_run_next_unless_it_is_out_of_focus():
     wrong = wrong_when(y=lambda case: not case.bias)
 
@@ -171,3 +183,17 @@ def test_another_failure_that_reduction_meets_is_run_next_unless_it_is_out_of_fo
     ledger = Ledger(subject)
     ledger.absorb(stacked, subject.verdict(stacked))
     assert ledger.take_lead(subject.space.narrowed([Condition("layers", ">=", 2)])) is None
+
+
+def test_a_diagnosed_bug_of_either_dynamic_axis_is_one_finding():
+    @difftest.backend(supports={"dynamic_steps": [False, True], "dynamic_batch": [False, True]})
+    def backend(model):
+        port = Port(model)
+        if model.case.lengths and model.dynamic_axes:
+            full = [model.case.steps] * model.case.batch
+            return lambda **inputs: port(**{**inputs, "lengths": np.array(full)})
+        return port
+
+    shapes = ({"steps": 4, "batch": 2}, {"steps": 3, "batch": 4})
+    (finding,) = absorb(backend, *(Case(steps=3, batch=2, lengths=[3, 1], traced_at=at) for at in shapes))
+    assert finding.diagnosis == "the lengths or mask are ignored" and len(finding.pattern.triggers) == 2
