@@ -34,7 +34,7 @@ def same_bug(first: Finding, second: Finding) -> bool:
         return False
     if first.verdict.kind == "shape" and _stacked_either_way(first, second):
         return True
-    if first.pattern.variant and set(first.trigger) ^ set(second.trigger) == _EITHER_DYNAMIC_AXIS:
+    if first.pattern.variant and set(first.trigger) ^ set(second.trigger) >= _EITHER_DYNAMIC_AXIS:
         return True
     if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
         return _features(first.trigger) == _features(second.trigger) and bool(
