@@ -10,7 +10,10 @@ from difftest.axes import show
 from difftest.backends import BUILT_IN
 from difftest.case import Case, describe
 from difftest.conditions import phrase
+from difftest.edits import edited
 from difftest.finding import FLAKY, SEQUENCE, UNTRIED, Finding
+from difftest.space import Space
+from difftest.triage.moves import choice_axes
 from difftest.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
 from difftest.wording import first_difference, listed, symptom
 
@@ -56,6 +59,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     rows = {
         "minimal case" if finding.minimal else "case (not fully reduced)": describe(finding.case),
         "trigger": _trigger(finding),
+        "not known for": _unknown(finding),
         "nearest passing": nearest and _difference(finding.case, nearest),
         "diagnosis": finding.diagnosis,
         "first differs at": first_difference(finding.verdict),
@@ -105,6 +109,22 @@ def _trigger(finding: Finding) -> str:
     else:
         text = "; or ".join(phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
     return f"{text} (a rough guide: it depends on the numbers)" if finding.pattern.data_dependent else text
+
+
+def _unknown(finding: Finding) -> str:
+    """Simpler values that the trigger admits. Had they shown this bug, reduction would have taken them."""
+    if not (finding.minimal and finding.trigger) or finding.pattern.data_dependent:
+        return ""
+    space = Space(options={name: (None, value) for name, value in finding.case.options.items()})
+    own = [condition for condition in finding.trigger if condition.holds(finding.case, {})]
+    values = [
+        f"{axis.name}={show(axis.default)}"
+        for axis in choice_axes(Space())
+        if (other := edited(finding.case, space, **{axis.name: axis.default}))
+        and other != finding.case
+        and space.meets(other, own)
+    ]
+    return f"{listed(values)}, where this case is declined or fails in another way" if values else ""
 
 
 def _reproduction(finding: Finding) -> str:

@@ -13,6 +13,7 @@ from difftest.space import Space
 
 # Up to this many positions, each step of a mask or length is tried on its own.
 _FINE_POSITIONS = 64
+_ROOMY_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 8, "batch": 4}
 
 
 def choice_axes(space: Space) -> list[Choice]:
@@ -37,7 +38,7 @@ def complexity(case: Case, space: Space) -> tuple[float, ...]:
 def simplifications(case: Case, space: Space) -> list[Case]:
     """Every case one step simpler than `case`, bolder steps first."""
     candidates = [*_choice_moves(case, space), *_size_moves(case, space), *_row_moves(case, space)]
-    candidates += _data_moves(case, space)
+    candidates += [*_data_moves(case, space), *_trades(case, space)]
     limit = complexity(case, space)
     return [other for other in dict.fromkeys(candidates) if other and complexity(other, space) < limit]
 
@@ -112,3 +113,12 @@ def _data_moves(case: Case, space: Space) -> Iterator[Case | None]:
         yield edited(case, space, weight_scale=scale)
     for seed in (0, 1, 2):
         yield edited(case, space, seed=seed)
+
+
+def _trades(case: Case, space: Space) -> Iterator[Case | None]:
+    """Give up a feature for larger sizes, where it may only have supplied the numbers that the bug needs."""
+    if case.initial_state == "random" and case.steps == 1:
+        yield edited(case, space, initial_state="none", steps=2)
+    if case.weight_scale > 1:
+        sizes = {name: max(size, getattr(case, name)) for name, size in _ROOMY_SIZES.items()}
+        yield edited(Case(weight_scale=case.weight_scale), space, **sizes)

@@ -7,6 +7,7 @@ from benchmarks.local import LocalSubject, fuzz
 from benchmarks.port import Port
 from difftest import Case
 from difftest.conditions import Condition, phrase
+from difftest.reporting.facts import facts
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.triage.ledger import Ledger
@@ -197,3 +198,17 @@ def test_a_diagnosed_bug_of_either_dynamic_axis_is_one_finding():
     shapes = ({"steps": 4, "batch": 2}, {"steps": 3, "batch": 4})
     (finding,) = absorb(backend, *(Case(steps=3, batch=2, lengths=[3, 1], traced_at=at) for at in shapes))
     assert finding.diagnosis == "the lengths or mask are ignored" and len(finding.pattern.triggers) == 2
+
+
+def test_a_feature_that_is_kept_only_because_the_simpler_case_is_declined_is_said_to_be():
+    wrong = wrong_when(y=lambda case: not case.bias)
+
+    @difftest.backend
+    def backend(model):
+        if model.case.layout == "time_major":
+            raise difftest.Unsupported("batch first only")
+        return wrong(model)
+
+    (finding,) = absorb(backend, Case(bias=False, layout="batch_first", direction="bidirectional"))
+    told = dict(facts(finding))
+    assert told["trigger"] == "bias = false" and told["not known for"].startswith("layout=time_major, where")
