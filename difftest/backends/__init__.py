@@ -12,6 +12,7 @@ class BuiltIn(NamedTuple):
     modules: tuple[str, ...]  # what must be importable; their versions are recorded
     extra: str | None = None  # the extra of lstm-difftest that installs them
     environment: str | None = None  # the side environment that has them, where no extra can
+    requirement: str | None = None  # the releases that have this route, where newer ones do not
 
 
 _ONNX = ("onnxruntime", "onnx", "torch")
@@ -21,7 +22,7 @@ _KERAS = ("keras", "tensorflow")
 
 BUILT_IN = {
     "torch": BuiltIn("pytorch:eager", "PyTorch eager mode (the control)", ("torch",)),
-    "torchscript": BuiltIn("pytorch:torchscript", "TorchScript", ("torch",)),
+    "torchscript": BuiltIn("pytorch:torchscript", "TorchScript", ("torch",), requirement="torch<2.16"),
     "torch-export": BuiltIn("pytorch:export", "torch.export", ("torch",)),
     "onnxruntime": BuiltIn("onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", _ONNX, "onnx"),
     "onnxruntime-dynamo": BuiltIn(

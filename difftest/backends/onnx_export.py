@@ -7,9 +7,12 @@ import torch
 
 import difftest
 from difftest.adapter import Model
-from difftest.backends.torch_routes import refuse_unrolled_dynamic_steps
+from difftest.backends.torch_routes import HAS_TORCHSCRIPT, refuse_unrolled_dynamic_steps
 
-EXPORT_OPTIONS: dict[str, Any] = {"scripted": [False, True], "opset": [20, 17, 14]}
+EXPORT_OPTIONS: dict[str, Any] = {
+    "scripted": [False, True] if HAS_TORCHSCRIPT else [False],
+    "opset": [20, 17, 14],
+}
 
 
 def refuse_what_onnx_export_lacks(model: Model) -> None:

@@ -17,6 +17,7 @@ from difftest.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.torch_routes import (
     EVERYTHING,
+    HAS_TORCHSCRIPT,
     export_program,
     refuse_unrolled_dynamic_steps,
     warm_up_export,
@@ -47,7 +48,8 @@ def run_by_name(compiled: Any) -> Run:
 @difftest.backend(
     name="openvino",
     supports=OPENVINO_FEATURES,
-    options={"source": ["module", "exported", "scripted"]},
+    # OpenVINO converts a module by tracing it.
+    options={"source": ["module", "exported", "scripted"] if HAS_TORCHSCRIPT else ["exported"]},
     warm_up=warm_up_export,
 )
 def from_torch(model: Model) -> Run:

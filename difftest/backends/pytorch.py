@@ -10,6 +10,7 @@ from difftest.adapter import Model, Run
 from difftest.backends.torch_routes import (
     EVERYTHING,
     EXPORTABLE,
+    HAS_TORCHSCRIPT,
     export_program,
     to_torchscript,
     warm_up_export,
@@ -25,7 +26,14 @@ def eager(model: Model) -> Run:
     return on_numpy(model.module)
 
 
-@difftest.backend(name="torchscript", supports=EVERYTHING, options={"scripted": [False, True]})
+def require_torchscript() -> None:
+    if not HAS_TORCHSCRIPT:
+        raise ImportError(f'PyTorch {torch.__version__} has no TorchScript. Run: pip install "torch<2.16"')
+
+
+@difftest.backend(
+    name="torchscript", supports=EVERYTHING, options={"scripted": [False, True]}, warm_up=require_torchscript
+)
 def torchscript(model: Model) -> Run:
     saved = io.BytesIO()
     torch.jit.save(to_torchscript(model), saved)

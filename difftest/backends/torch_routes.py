@@ -22,6 +22,7 @@ EVERYTHING: dict[str, Any] = {
 }
 # torch.export unrolls every recurrent module, and says so when the steps are marked as dynamic.
 EXPORTABLE: dict[str, Any] = {**EVERYTHING, "dynamic_steps": [False]}
+HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # PyTorch 2.16 removed it
 
 
 def refuse_unrolled_dynamic_steps(model: Model) -> None:

@@ -6,10 +6,12 @@ import dataclasses
 import os
 import shutil
 from collections.abc import Mapping, Sequence
+from importlib import metadata
 from importlib.machinery import PathFinder
 from importlib.util import find_spec
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from difftest.backends import BUILT_IN
@@ -40,6 +42,8 @@ def choose_environment(
 def availability(spec: str, interpreters: Mapping[str, str]) -> tuple[bool, str]:
     """Whether a built-in backend can run, and either where or the command that would install it."""
     built_in = BUILT_IN[spec]
+    if built_in.requirement and _rules_out_installed(Requirement(built_in.requirement)):
+        return False, f'pip install "{built_in.requirement}"'
     if _importable_here(spec):
         return True, "this environment"
     name = built_in.environment
@@ -61,6 +65,13 @@ def _name_for(spec: str, name: str | None, overlaid: bool, interpreters: Mapping
     if recipe.base and name == recipe.base.name and (side.existing(recipe) or not overlaid):
         return needed
     return name
+
+
+def _rules_out_installed(requirement: Requirement) -> bool:
+    try:
+        return not requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
+    except metadata.PackageNotFoundError:  # such as a source build on the path
+        return False
 
 
 def _importable_here(spec: str) -> bool:

@@ -1,6 +1,6 @@
 import pytest
 
-from difftest import Case
+from difftest import Case, DifftestError
 from tests.backends.expectations import (
     DECODER,
     DYNAMIC_BATCH,
@@ -14,6 +14,7 @@ from tests.backends.expectations import (
     assert_outcomes,
     changed,
 )
+from tests.support import verdicts
 
 pytestmark = pytest.mark.converter
 
@@ -44,3 +45,11 @@ def test_torchscript():
 
 def test_export():
     assert_outcomes("torch-export", {**ANY_ROUTE, Case(lengths=[1]): "unsupported"})
+
+
+def test_a_pytorch_without_torchscript_gives_an_error_and_no_finding(tmp_path):
+    (tmp_path / "adapter.py").write_text(
+        "import torch\ndel torch.jit.script\nfrom difftest.backends.pytorch import torchscript\n"
+    )
+    with pytest.raises(DifftestError, match=r"has no TorchScript\. Run: pip install"):
+        verdicts(f"{tmp_path}/adapter.py:torchscript", [Case()])

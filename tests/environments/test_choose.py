@@ -75,3 +75,10 @@ def test_unusable_interpreters(tmp_path):
     venv.create(tmp_path / "empty", symlinks=True)
     with pytest.raises(DifftestError, match="pip install numpy"):
         choose("torch", str(tmp_path / "empty"))
+
+
+@pytest.mark.parametrize(("version", "available"), [("2.15.1+cpu", True), ("2.16.0.dev1", False)])
+def test_a_route_that_a_newer_release_has_removed_is_not_available(monkeypatch, version, available):
+    monkeypatch.setattr("importlib.metadata.version", lambda name: version)
+    expected = (True, "this environment") if available else (False, 'pip install "torch<2.16"')
+    assert availability("torchscript", {}) == expected and availability("torch", {})[0]

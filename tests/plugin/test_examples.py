@@ -48,9 +48,9 @@ def test_the_docs_lead_to_a_finding_and_through_the_baseline(project, monkeypatc
 
 
 def test_the_docs_pytorch_adapter_passes(project):
-    project.write("test_traced.py", blocks("pytest.md", "python")[1])
+    project.write("test_exported.py", blocks("pytest.md", "python")[1])
     run = project.pytest('--difftest-case={"cell": "gru", "initial_state": "random", "steps": 2}', apart=True)
-    assert run.outcomes == {"test_traced[case]": "passed"}
+    assert run.outcomes == {"test_exported[case]": "passed"}
 
 
 def test_a_property_is_shrunk_by_hypothesis_and_shows_none_of_our_frames(project):
