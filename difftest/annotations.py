@@ -5,12 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 import types
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any, Union, get_args, get_origin, get_type_hints
 
 from difftest.case import Case
 
-_hints = functools.cache(get_type_hints)
+_hints: Callable[[type], dict[str, Any]] = functools.cache(get_type_hints)
 
 
 def misfit(record: Any) -> str | None:
@@ -25,7 +25,8 @@ def _fits(value: Any, hint: Any) -> bool:
         return True
     if origin in (Union, types.UnionType):
         return any(_fits(value, part) for part in parts)
-    if not isinstance(value, origin or ((int, float) if hint is float else hint)):
+    classes: Any = origin or ((int, float) if hint is float else hint)
+    if not isinstance(value, classes):
         return False
     if origin is None:
         is_record = dataclasses.is_dataclass(value) or isinstance(value, tuple)

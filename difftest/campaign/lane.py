@@ -94,7 +94,9 @@ class Lane:
         return tuple(
             other.id
             for other in others
-            if other.id != finding.id and matching_trigger(other.pattern, finding.case, self.runner.space)
+            if other.id != finding.id
+            and matching_trigger(other.pattern, finding.case, self.runner.space)
+            and (finding.verdict.fault or not other.verdict.fault)  # a case with outputs got past that error
         )
 
     def _keep_to(self, deadlines: Deadlines) -> None:

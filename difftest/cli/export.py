@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import sys
 from pathlib import Path
 from typing import Any
@@ -29,6 +28,8 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
     from difftest.finding import FIXED
     from difftest.reporting import export as exporting
     from difftest.reporting.console import Terminal
+    from difftest.runtime.runner import Runner
+    from difftest.settings import Settings
     from difftest.store import Store
 
     settings, terminal = settings_from(flags), Terminal()
@@ -37,17 +38,26 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
             found for found in store.findings() if found.status != FIXED
         ]
     status, documents = 0, []
-    for finding in findings:
+    runners: list[tuple[Settings, Runner]] = []
+
+    def runner_for(chosen: Settings) -> Runner:
+        """Only what it declared is needed, so each backend is started once and closed again."""
+        if not runners or runners[-1][0] != chosen:
+            with started(chosen.backend[0], chosen) as runner:
+                runners.append((chosen, runner))
+        return runners[-1][1]
+
+    for finding in sorted(findings, key=lambda finding: finding.backend):
         try:
             chosen = settings_for(finding, settings, flags["backend"], from_store=True)
-            with started(chosen.backend[0], chosen) if chosen.backend else contextlib.nullcontext() as runner:
-                if runner and runner.name != finding.backend:
-                    if identifiers:
-                        raise DifftestError(
-                            f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
-                        )
-                    continue
-                exported = exporting.export(finding, settings.out, runner, limits_of(chosen))
+            runner = runner_for(chosen) if chosen.backend else None
+            if runner and runner.name != finding.backend:
+                if identifiers:
+                    raise DifftestError(
+                        f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
+                    )
+                continue
+            exported = exporting.export(finding, settings.out, runner, limits_of(chosen))
         except DifftestError as error:
             complain(f"{finding.id} was not exported. {error}")
             status = 2

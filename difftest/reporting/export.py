@@ -35,7 +35,10 @@ class Exported:
 
 
 def without_folders(log: str) -> str:
-    return _FOLDERS.sub("", log).replace(f"{Path.cwd()}/", "").replace(f"{Path.home()}/", "~/")
+    log = _FOLDERS.sub("", log)
+    for folder, short in ((Path.cwd(), ""), (Path.home(), "~/"), (tempfile.gettempdir(), "$TMPDIR/")):
+        log = re.sub(rf"(?<![\w./]){re.escape(str(folder))}/", short, log)
+    return log
 
 
 def read_exported(path: Path) -> Finding:
