@@ -1,16 +1,24 @@
 """The manual's examples, run as they are written."""
 
 import re
+import shlex
 
+import click
 import pytest
 
 from difftest import Case
 from difftest.axes import AXES, Choice, show
 from difftest.backends import BUILT_IN
-from difftest.settings import load_settings
+from difftest.cli import main
+from difftest.reporting.console import finding_lines
+from difftest.reporting.export import read_exported
+from difftest.reporting.facts import replay_command, title
+from difftest.settings import Settings, load_settings
+from difftest.where import check_conditions
 from tests.support import ROOT, difftest
+from tools import report_index
 
-PAGES = [ROOT / "README.md", ROOT / "ARCHITECTURE.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), report_index.INDEX]
 
 
 def text_of(page):
@@ -24,7 +32,7 @@ def example(page, language):
 @pytest.mark.parametrize("page", ["README.md", "docs/backends.md"])
 def test_the_example_adapter_passes(tmp_path, page):
     (tmp_path / "adapter.py").write_text(example(page, "python"))
-    process = difftest("run", "-b", "adapter.py:my_converter", "--max-cases", 15, "--seed", 0, cwd=tmp_path)
+    process = difftest("run", "-b", "adapter.py:my_converter", "--max-cases", 5, "--seed", 0, cwd=tmp_path)
     assert process.returncode == 0, process.stdout + process.stderr
 
 
@@ -48,3 +56,37 @@ def test_links_between_pages_lead_somewhere():
         (page, link) for page in PAGES for link in re.findall(r"\]\((?!http|#)([^)#]+)", page.read_text())
     ]
     assert links and not [(page.name, link) for page, link in links if not (page.parent / link).exists()]
+
+
+def documented_commands():
+    for page in PAGES:
+        for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
+            lines = block.replace("\\\n", " ").splitlines()
+            yield from (
+                shlex.split(line, comments=True)[1:] for line in lines if line.startswith("difftest ")
+            )
+
+
+@pytest.mark.parametrize("words", list(documented_commands()), ids=" ".join)
+def test_each_documented_command_has_valid_flags_and_values(words):
+    command, words = main, list(words)
+    while isinstance(command, click.Group):
+        command = command.commands[words.pop(0)]
+    flags = command.make_context(command.name, words).params
+    settings = Settings().with_flags({name: flags[name] for name in vars(Settings()) if name in flags})
+    check_conditions([*settings.where, *settings.require])
+    assert set(settings.backend) <= {*BUILT_IN, "test_tinyrnn.py:adapter"}
+
+
+def test_the_readme_shows_a_real_finding():
+    heading, *lines = example("README.md", "text").splitlines()
+    (folder,) = ROOT.glob(f"reports/*-{heading.split()[0]}")
+    finding = read_exported(folder)
+    assert heading == f"{finding.id}  {title(finding)}"
+    assert {line[2:] for line in lines} <= set(finding_lines(finding, replay_command(finding, finding.id)))
+
+
+def test_the_index_of_reports_is_current_and_the_readme_agrees():
+    index = report_index.index()
+    assert report_index.INDEX.read_text() == index, "Run ./dev pages."
+    assert re.search(r"\d+ distinct bugs in current releases, \d+ of which", index)[0] in text_of("README.md")

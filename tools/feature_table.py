@@ -10,6 +10,8 @@ from difftest import backends
 from difftest.adapter import Declaration
 from difftest.axes import AXES, SIZE_NAMES, Choice, show
 from difftest.campaign.setup import target_of
+from difftest.conditions import one_of
+from difftest.pytest_plugin.features import has_cases
 from difftest.reporting.route import names_in
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
@@ -46,6 +48,7 @@ def _cell(declaration: Declaration, name: str) -> str:
         limited = any(condition.axis == name for condition in declaration.space.conditions)
         return ", ".join(map(show, values)) if limited else "any"
     assert isinstance(axis, Choice)
+    values = [value for value in values if has_cases(declaration.space.narrowed([one_of(name, [value])]))]
     if isinstance(axis.default, bool):
         return "yes" if len(values) > 1 else "no"
     return "all" if len(values) == len(axis.values) else ", ".join(map(show, values))

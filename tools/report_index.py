@@ -1,7 +1,8 @@
 """Write reports/README.md from the exported reports and the baseline.
 
 Which findings share a cause is read off the converters' source, and recorded by giving their baseline
-entries the same `reason`.
+entries the same `reason`. Its first sentence is the headline, and "Fixed in ..." marks a bug that a newer
+release than the pinned one has lost.
 """
 
 from __future__ import annotations
@@ -17,23 +18,21 @@ from difftest.reporting.markdown import escaped
 
 ROOT = Path(__file__).parent.parent
 INDEX = ROOT / "reports/README.md"
-_SILENT, _LOUD, _RETIRED = (
-    "Silent wrong results",
-    "Errors and crashes",
-    "Converters that are no longer released",
-)
+_SILENT, _LOUD, _PAST = "Silent wrong results", "Errors", "Not in current releases"
 _INTRODUCTION = """\
 # Bugs found in real converters
 
 <!-- Written by `./dev pages` from these folders and difftest-baseline.toml. -->
 
-**{current} distinct bugs in current releases; {silent} of them give wrong results without an error.** Another
-{retired} are in converters that are no longer released. Together they show as {findings} findings, since one
-cause can reach several backends or fail in several ways.
+**{current} distinct bugs in current releases, {silent} of which give wrong results without an error.**
+Another {past} have been fixed since the release that was tested, or are in converters that are no longer
+developed. Together they show as {findings} findings, since one cause can reach several backends or fail in
+several ways.
 
 Each folder is as `difftest export` wrote it, with the exact versions and a `repro.py` that exits 1 while the
 bug is there. `difftest replay reports` tries them all. This project has filed none of them; a link leads to
-someone else's report. The [method](../docs/hunting.md) is in the manual."""
+a related thread upstream. The causes are model-labelled: see the
+[method](../docs/benchmarks.md#real-converters)."""
 
 
 class Report(NamedTuple):
@@ -43,8 +42,8 @@ class Report(NamedTuple):
 
 
 def _section(reports: list[Report]) -> str:
-    if all("--env" in report.finding.flags for report in reports):
-        return _RETIRED
+    if "Fixed in " in reports[0].entry.reason or all("--env" in report.finding.flags for report in reports):
+        return _PAST
     return _LOUD if all(report.finding.verdict.fault for report in reports) else _SILENT
 
 
@@ -73,12 +72,11 @@ def _item(number: int, reports: list[Report]) -> str:
 def index() -> str:
     causes = _by_cause()
     sections = {
-        name: [reports for reports in causes if _section(reports) == name]
-        for name in (_SILENT, _LOUD, _RETIRED)
+        name: [reports for reports in causes if _section(reports) == name] for name in (_SILENT, _LOUD, _PAST)
     }
-    silent, loud, retired = map(len, sections.values())
+    silent, loud, past = map(len, sections.values())
     findings = sum(map(len, causes))
-    parts = [_INTRODUCTION.format(current=silent + loud, silent=silent, retired=retired, findings=findings)]
+    parts = [_INTRODUCTION.format(current=silent + loud, silent=silent, past=past, findings=findings)]
     listed = 0
     for name, members in sections.items():
         items = (_item(number, reports) for number, reports in enumerate(members, start=listed + 1))
