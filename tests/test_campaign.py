@@ -65,6 +65,12 @@ def test_a_finding_inside_anothers_trigger_says_so():
     assert (outer.within, inner.within) == ((), (outer.id,))
 
 
+def test_wrong_values_are_not_related_to_an_error_that_their_case_does_not_raise():
+    cases = (Case(bias=False, layout="batch_first"), Case(bias=False, layers=2))
+    error, wrong = run(own_backend("declines_the_neighbour"), given_cases=cases)[1].findings
+    assert (error.trigger, wrong.case, wrong.within) == ((("bias", "==", False),), cases[1], ())
+
+
 def test_a_slow_backend_does_not_hold_up_another():
     events, _ = run(own_backend("slow"), own_backend("correct"), max_cases=6, workers=1)
     assert [event.target.spec for event in events if isinstance(event, Done)] == [

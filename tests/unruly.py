@@ -150,3 +150,14 @@ def refuses_stacks(model):
 @difftest.backend
 def reports_variables(model):
     raise difftest.Unsupported(os.environ["ORT_DISABLE_TELEMETRY"] + str(sys.modules["openvino_telemetry"]))
+
+
+@difftest.backend
+def declines_the_neighbour(model):
+    """The error's trigger cannot rule out the layout in which the values are wrong."""
+    case = model.case
+    if not case.bias and case.layout == "batch_first":
+        raise ValueError("no bias")
+    if not case.bias and case.layers == 1:
+        raise difftest.Unsupported("no bias")
+    return Port(model) if case.bias else _off(Port(model))

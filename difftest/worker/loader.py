@@ -96,7 +96,11 @@ def _import_file(path: Path) -> ModuleType:
 def _import_failure(spec: str, source: str, error: BaseException) -> str:
     problem = f"{type(error).__name__}: {error}"
     if spec in BUILT_IN:
-        return f"{spec} cannot be imported ({problem}). `difftest backends` says how to install it."
+        extra = BUILT_IN[spec].extra
+        remedy = (
+            f'In a clone of difftest, run: pip install ".[{extra}]"' if extra else "See `difftest backends`."
+        )
+        return f"{spec} cannot be imported ({problem}). {remedy}"
     path = str(Path(source).resolve()) if source.endswith(".py") else f"/{source.replace('.', '/')}.py"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(path)]
     own = [frame for frame in own if frame.filename != adapter.__file__]

@@ -71,7 +71,7 @@ def declared_options(name):
         for node in ast.walk(ast.parse(path.read_text())):
             keywords = {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
             if getattr(keywords.get("name"), "value", None) == name and "options" in keywords:
-                return ast.literal_eval(_resolved(keywords["options"]))
+                return eval(ast.unparse(_resolved(keywords["options"])), {"HAS_TORCHSCRIPT": True})
     return {}
 
 
