@@ -122,3 +122,11 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
     if case.weight_scale > 1:
         sizes = {name: max(size, getattr(case, name)) for name, size in _ROOMY_SIZES.items()}
         yield edited(Case(weight_scale=case.weight_scale), space, **sizes)
+        # Such a bug needs enough numbers, on whichever axis: gather two sizes in a third, for one unit less.
+        for kept in ("input_size", "hidden_size", "batch"):
+            others = [name for name in ("input_size", "hidden_size", "batch") if name != kept]
+            surplus = sum(getattr(case, name) - 1 for name in others)
+            if surplus > 1:
+                yield edited(
+                    case, space, **dict.fromkeys(others, 1), **{kept: getattr(case, kept) + surplus - 1}
+                )
