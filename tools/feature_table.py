@@ -9,13 +9,10 @@ from pathlib import Path
 from difftest import backends
 from difftest.adapter import Declaration
 from difftest.axes import AXES, SIZE_NAMES, Choice, show
-from difftest.campaign.setup import target_of
+from difftest.cli.session import started
 from difftest.conditions import one_of
 from difftest.pytest_plugin.features import has_cases
 from difftest.reporting.route import names_in
-from difftest.runtime.pool import Pool
-from difftest.runtime.runner import Runner
-from difftest.runtime.target import Limits
 from difftest.settings import Settings
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
@@ -93,8 +90,8 @@ def rows(declaration: Declaration) -> list[str]:
 
 
 def _declaration(backend: str) -> Declaration:
-    with Pool(1, Limits()) as pool:
-        return Runner(pool, target_of(backend, Settings(), print)).start().declaration
+    with started(backend, Settings()) as runner:
+        return runner.declaration
 
 
 def main() -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +29,6 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
     from difftest.finding import FIXED
     from difftest.reporting import export as exporting
     from difftest.reporting.console import Terminal
-    from difftest.runtime.runner import Runner
-    from difftest.settings import Settings
     from difftest.store import Store
 
     settings, terminal = settings_from(flags), Terminal()
@@ -38,19 +37,14 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
             found for found in store.findings() if found.status != FIXED
         ]
     status, documents = 0, []
-    runners: list[tuple[Settings, Runner]] = []
-
-    def runner_for(chosen: Settings) -> Runner:
-        """Only what it declared is needed, so each backend is started once and closed again."""
-        if not runners or runners[-1][0] != chosen:
-            with started(chosen.backend[0], chosen) as runner:
-                runners.append((chosen, runner))
-        return runners[-1][1]
-
+    started_with, runner = None, None
     for finding in sorted(findings, key=lambda finding: finding.backend):
         try:
             chosen = settings_for(finding, settings, flags["backend"], from_store=True)
-            runner = runner_for(chosen) if chosen.backend else None
+            if chosen != started_with:
+                # Only what it declares is needed, so each backend is started once and closed again.
+                with started(chosen.backend[0], chosen) if chosen.backend else nullcontext() as runner:
+                    started_with = chosen
             if runner and runner.name != finding.backend:
                 if identifiers:
                     raise DifftestError(

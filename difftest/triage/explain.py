@@ -124,7 +124,8 @@ class _Neighbours:
             return True
         if own.kind == "shape" and verdict.kind != "shape":
             return True
+        if not (mistakes := self._known.reproducing(case, verdict)):
+            return False
         # A known mistake that gives all the numbers leaves no room for this bug, unless the two are alike.
         trial = Trial(self._case, self._probe.subject.declaration, own.calls[-1])
-        mistakes = self._known.reproducing(case, verdict)
         return any(not trial.reproduces(mistake, own, own.outputs) for mistake in mistakes)
