@@ -87,3 +87,12 @@ def own_backend(name):
 
 def planted_backend(*faults):
     return f"{ROOT}/benchmarks/faults.py:backends.{'_'.join(faults) or 'Correct'}"
+
+
+def lost(old, new, path=""):
+    """Where `new` lacks or changes what `old` holds. It may hold more."""
+    if isinstance(old, dict) and isinstance(new, dict):
+        return [place for key in old for place in lost(old[key], new.get(key, ...), f"{path}.{key}")]
+    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        return [place for pair in zip(old, new, strict=True) for place in lost(*pair, f"{path}[]")]
+    return [] if old == new else [path]

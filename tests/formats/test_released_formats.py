@@ -14,6 +14,7 @@ from difftest import Case
 from difftest.baseline import read_baseline
 from difftest.reporting.export import read_exported
 from tests.nightly.project import TOY, Project, statuses
+from tests.support import lost
 from tests.test_baseline import EVERYTHING
 
 SAMPLES = Path(__file__).with_name("1")
@@ -22,15 +23,6 @@ KNOWN, RAISES, FIXED = "65992f27", "887f92d2", "c132676b"
 
 def saved(name):
     return json.loads((SAMPLES / name).read_text())
-
-
-def lost(old, new, path=""):
-    """Where `new` lacks or changes what `old` holds. It may hold more."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        return [place for key in old for place in lost(old[key], new.get(key, ...), f"{path}.{key}")]
-    if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
-        return [place for pair in zip(old, new, strict=True) for place in lost(*pair, f"{path}[]")]
-    return [] if old == new else [path]
 
 
 @pytest.fixture
