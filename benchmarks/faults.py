@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from benchmarks.port import Port, planted
-from difftest.adapter import Backend
+from difftest.backends.adapter import Backend
 from difftest.case import Case
 
 BOTH, BACK = "bidirectional", "reverse"

@@ -13,8 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import difftest
-from difftest.adapter import Model, Run
-from difftest.reference import Reference
+from difftest.backends.adapter import Model, Run
+from difftest.network.reference import Reference
 
 TALLY = "DIFFTEST_BENCHMARK_TALLY"  # names a file that grows by a byte per conversion
 _SMALL = {"layers": range(1, 4), "steps": range(1, 7), "hidden_size": range(1, 9), "batch": range(1, 5)}

@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from difftest.adapter import Backend
-from difftest.assertion import judge_here
+from difftest.backends.adapter import Backend
 from difftest.campaign.steering import steer
 from difftest.case import Case
-from difftest.coverage import Coverage
+from difftest.judging.assertion import judge_here
+from difftest.judging.coverage import Coverage
+from difftest.judging.verdict import Verdict
 from difftest.triage.ledger import Ledger
-from difftest.verdict import Verdict
 
 
 class LocalSubject:

@@ -17,17 +17,17 @@ from unittest import mock
 
 import psutil
 
-from difftest import data
-from difftest.adapter import Model
+from difftest.backends.adapter import Model
 from difftest.campaign.events import Judged
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
 from difftest.case import Case
-from difftest.environments.environment import Environment
-from difftest.judge import BOTH_CALLS
+from difftest.case.space import Space
+from difftest.judging.judge import BOTH_CALLS
+from difftest.network import data
+from difftest.runtime.environments.environment import Environment
 from difftest.runtime.generator import Generator
 from difftest.runtime.target import Target, worker_variables
-from difftest.space import Space
 from difftest.worker.loader import load_backend
 
 BACKEND = "onnxruntime"

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from difftest.adapter import Backend, Model, Run, backend
+from difftest.backends.adapter import Backend, Model, Run, backend
 
 SUPPORTS: dict[str, Any] = {"cell": ["lstm", "gru"], "direction": ["forward", "reverse", "bidirectional"]}
 

@@ -10,7 +10,7 @@ from difftest.campaign.events import Finished
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
 from difftest.case import Case, describe
-from difftest.finding import Finding
+from difftest.findings.finding import Finding
 from difftest.runtime.target import Target
 
 SEEDS = range(10)

@@ -10,10 +10,10 @@ import hypothesis
 from benchmarks.faults import FAULTS, with_faults
 from benchmarks.local import LocalSubject
 from difftest.case import Case
+from difftest.judging.verdict import Verdict
 from difftest.strategies import cases
 from difftest.triage.ledger import Ledger
 from difftest.triage.moves import complexity
-from difftest.verdict import Verdict
 
 SEEDS = range(3)
 MOST_RATIO = 0.6

@@ -4,10 +4,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from difftest.adapter import Model, backend
-    from difftest.assertion import assert_matches
+    from difftest.backends.adapter import Model, backend
     from difftest.case import Case
     from difftest.errors import DifftestError, Unsupported
+    from difftest.judging.assertion import assert_matches
     from difftest.pytest_plugin.suites import suite
 
 __version__ = "0.1.0"
@@ -17,10 +17,10 @@ __all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "b
 _HOMES = {
     "Case": "case",
     "DifftestError": "errors",
-    "Model": "adapter",
+    "Model": "backends.adapter",
     "Unsupported": "errors",
-    "assert_matches": "assertion",
-    "backend": "adapter",
+    "assert_matches": "judging.assertion",
+    "backend": "backends.adapter",
     "suite": "pytest_plugin.suites",
 }
 

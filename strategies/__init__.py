@@ -6,9 +6,9 @@ from typing import Any
 
 from hypothesis.strategies import SearchStrategy
 
-from difftest.adapter import Backend
+from difftest.backends.adapter import Backend
 from difftest.case import Case
-from difftest.space import Space
+from difftest.case.space import Space
 from difftest.strategies.building import cases_in
 from difftest.worker.loader import load_backend
 

@@ -8,9 +8,9 @@ from typing import Any, TypeVar
 
 from hypothesis import strategies as st
 
-from difftest.axes import FIELDS, OPTION_PREFIX, Choice
 from difftest.case import Case
-from difftest.space import Space
+from difftest.case.axes import FIELDS, OPTION_PREFIX, Choice
+from difftest.case.space import Space
 from difftest.strategies.skeletons import Skeleton, least_projection, skeletons
 
 T = TypeVar("T")

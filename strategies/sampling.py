@@ -11,9 +11,9 @@ import hypothesis
 from hypothesis import strategies as st
 
 from difftest.case import Case
+from difftest.case.space import Space
 from difftest.errors import InvalidInput
 from difftest.files import parse_json
-from difftest.space import Space
 from difftest.strategies.building import cases_in
 from difftest.worker.protocol import receive, send
 

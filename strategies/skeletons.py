@@ -6,9 +6,9 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from difftest.case import LOOP_FORMS, MIN_LAYERNORM_SIZE
-from difftest.conditions import phrase
+from difftest.case.conditions import phrase
+from difftest.case.space import Space
 from difftest.errors import InvalidInput
-from difftest.space import Space
 
 
 class Skeleton(NamedTuple):

@@ -10,8 +10,8 @@ from pathlib import Path
 
 import hypothesis
 
-from difftest.axes import AXES, Choice
-from difftest.environments.choose import choose_environment
+from difftest.case.axes import AXES, Choice
+from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits, Target

@@ -4,11 +4,12 @@ import shutil
 import pytest
 
 from difftest import Case
-from difftest.baseline import KnownBug, add_to_baseline, read_baseline, remove_from_baseline
-from difftest.conditions import Condition
+from difftest.case.conditions import Condition
 from difftest.errors import InvalidInput
-from difftest.finding import Finding, Pattern, Sign
-from difftest.verdict import Verdict
+from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline, remove_from_baseline
+from difftest.findings.finding import Finding, Pattern
+from difftest.judging.signs import Sign
+from difftest.judging.verdict import Verdict
 from tests.plugin.planted import ADAPTER, plant
 from tests.support import difftest, difftest_json
 

@@ -8,9 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from difftest.bisect import bisect
+from difftest.campaign.bisect import bisect
 from difftest.errors import BackendError, DifftestError
-from difftest.verdict import FAILED, PASSED, Verdict
+from difftest.judging.verdict import FAILED, PASSED, Verdict
 from difftest.worker.outcome import Fault
 from tests.environments.toy import (
     ADAPTER,

@@ -4,10 +4,10 @@ import re
 import pytest
 
 from difftest import Case
-from difftest.baseline import KnownBug
 from difftest.campaign.events import Done, Judged
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
+from difftest.findings.baseline import KnownBug
 from difftest.runtime.target import Target
 from tests.support import own_backend, planted_backend
 

@@ -5,7 +5,8 @@ import hashlib
 import numpy as np
 import pytest
 
-from difftest import Case, data
+from difftest import Case
+from difftest.network import data
 
 
 def test_the_default_case_has_these_numbers():

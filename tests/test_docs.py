@@ -7,14 +7,14 @@ import click
 import pytest
 
 from difftest import Case
-from difftest.axes import AXES, Choice, show
 from difftest.backends import BUILT_IN
+from difftest.campaign.settings import Settings, load_settings
+from difftest.case.axes import AXES, Choice, show
+from difftest.case.where import check_conditions
 from difftest.cli import main
+from difftest.export.folder import read_exported
+from difftest.findings.facts import replay_command, title
 from difftest.reporting.console import finding_lines
-from difftest.reporting.export import read_exported
-from difftest.reporting.facts import replay_command, title
-from difftest.settings import Settings, load_settings
-from difftest.where import check_conditions
 from tests.support import ROOT, difftest
 from tools import report_index
 

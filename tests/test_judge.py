@@ -5,8 +5,9 @@ from hypothesis import given
 import difftest
 from benchmarks.faults import with_faults
 from benchmarks.port import Port
-from difftest import Case, DifftestError, data
-from difftest.assertion import judge_here
+from difftest import Case, DifftestError
+from difftest.judging.assertion import judge_here
+from difftest.network import data
 from difftest.strategies import cases
 from tests.support import quick
 

@@ -5,8 +5,9 @@ import pytest
 import torch
 from hypothesis import given
 
-from difftest import Case, Model, data
-from difftest.reference import Reference
+from difftest import Case, Model
+from difftest.network import data
+from difftest.network.reference import Reference
 from difftest.strategies import cases
 from tests.support import EVERYTHING, quick
 

@@ -4,8 +4,8 @@ from hypothesis import Phase
 
 from benchmarks.faults import with_faults
 from difftest import Case, DifftestError
-from difftest.axes import AXES
-from difftest.space import Space
+from difftest.case.axes import AXES
+from difftest.case.space import Space
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from tests.support import EVERYTHING, quick

@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from difftest import DifftestError
-from difftest.conditions import phrase
-from difftest.space import Space
-from difftest.where import parse_conditions
+from difftest.case.conditions import phrase
+from difftest.case.space import Space
+from difftest.case.where import parse_conditions
 from tests.support import quick
 
 SPACE = Space.supporting({}, {"scripted": [False, True], "opset": [20, 17]})

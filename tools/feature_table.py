@@ -7,13 +7,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from difftest import backends
-from difftest.adapter import Declaration
-from difftest.axes import AXES, SIZE_NAMES, Choice, show
+from difftest.backends.adapter import Declaration
+from difftest.campaign.settings import Settings
+from difftest.case.axes import AXES, SIZE_NAMES, Choice, show
+from difftest.case.conditions import one_of
 from difftest.cli.session import started
-from difftest.conditions import one_of
+from difftest.export.route import names_in
 from difftest.pytest_plugin.features import has_cases
-from difftest.reporting.route import names_in
-from difftest.settings import Settings
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
 _TABLES = {

@@ -10,11 +10,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import NamedTuple
 
-from difftest.baseline import KnownBug, read_baseline
-from difftest.finding import Finding
-from difftest.reporting.export import read_exported
-from difftest.reporting.facts import title
-from difftest.reporting.markdown import escaped
+from difftest.export.folder import read_exported
+from difftest.export.markdown import escaped
+from difftest.findings.baseline import KnownBug, read_baseline
+from difftest.findings.facts import title
+from difftest.findings.finding import Finding
 
 ROOT = Path(__file__).parent.parent
 INDEX = ROOT / "reports/README.md"

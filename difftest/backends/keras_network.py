@@ -9,7 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from difftest.adapter import Model
+from difftest.backends.adapter import Model
 from difftest.case import state_names
 
 # Keras has no projection, no layer-norm cell and no unbatched input.

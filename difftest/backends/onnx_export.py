@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import difftest
-from difftest.adapter import Model
+from difftest.backends.adapter import Model
 from difftest.backends.torch_routes import HAS_TORCHSCRIPT, refuse_unrolled_dynamic_steps
 
 EXPORT_OPTIONS: dict[str, Any] = {

@@ -3,7 +3,7 @@
 from onnx.reference import ReferenceEvaluator
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.torch_routes import EVERYTHING
 

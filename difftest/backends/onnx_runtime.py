@@ -8,7 +8,7 @@ import onnxruntime
 import torch
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.torch_routes import EVERYTHING, dynamic_shapes, refuse_what_export_lacks
 

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.torch_routes import (
     EVERYTHING,
     EXPORTABLE,

@@ -16,7 +16,7 @@ from returnn.tf.frontend_layers.config_entry_points import get_net_dict
 from returnn.tf.network import TFNetwork
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.returnn_session import compile_native_lstm
 from difftest.case import direction_count
 

@@ -3,7 +3,7 @@
 from typing import Any
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.returnn_session import compile_native_lstm, reorder_gates, run_net_dict, summed_bias
 
 

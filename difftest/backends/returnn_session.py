@@ -16,7 +16,7 @@ from returnn.config import Config
 from returnn.tf.network import TFNetwork
 from returnn.tf.util.basic import OpCodeCompiler
 
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.case import direction_count
 
 

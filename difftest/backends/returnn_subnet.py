@@ -13,7 +13,7 @@ from returnn.tf.util.data import FeatureDim
 from returnn.util.basic import BehaviorVersion
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.returnn_session import extern_data_options, feed_dict, reorder_gates, summed_bias
 
 # The newest that releases from April 2022 on all know.

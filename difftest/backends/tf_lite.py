@@ -7,7 +7,7 @@ os.environ["KERAS_BACKEND"] = "tensorflow"
 import tensorflow as tf
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_network import KERAS_FEATURES, keras_network
 
 

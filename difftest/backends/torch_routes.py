@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 import difftest
-from difftest.adapter import Model
+from difftest.backends.adapter import Model
 
 # Spelt out, so that a value added in a later release stays off until a backend asks for it.
 EVERYTHING: dict[str, Any] = {

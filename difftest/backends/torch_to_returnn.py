@@ -12,7 +12,7 @@ from pytorch_to_returnn.naming import Naming
 from returnn.tf.util.data import Data
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.returnn_session import compile_native_lstm, use_cpp14_in_old_releases
 
 

@@ -6,7 +6,7 @@ import tvm
 from tvm.relax.frontend.torch import from_exported_program
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.torch_routes import EXPORTABLE, export_program, warm_up_export
 
 

@@ -11,9 +11,9 @@ from tvm import relay
 from tvm.contrib import graph_executor
 
 import difftest
-from difftest.adapter import Model, Run
+from difftest.backends.adapter import Model, Run
 from difftest.backends.torch_routes import EVERYTHING, to_torchscript
-from difftest.modules.state_list import carrying_source, unpacking_source
+from difftest.network.pytorch.state_list import carrying_source, unpacking_source
 
 # Named, since the LLVM in a chip vendor's build defaults to the vendor's own processor.
 TARGET = f"llvm -mtriple={sysconfig.get_config_var('HOST_GNU_TYPE')}" if sys.platform == "linux" else "llvm"

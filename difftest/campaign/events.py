@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from difftest.adapter import Declaration
+from difftest.backends.adapter import Declaration
 from difftest.campaign.result import RunResult
 from difftest.case import Case
-from difftest.finding import Finding
+from difftest.findings.finding import Finding
+from difftest.judging.verdict import Verdict
 from difftest.runtime.target import Target
-from difftest.verdict import Verdict
 
 
 @dataclass(frozen=True)

@@ -17,17 +17,17 @@ from difftest.campaign.result import BackendResult
 from difftest.campaign.steering import steer
 from difftest.campaign.timing import Deadlines
 from difftest.case import Case
-from difftest.conditions import Condition
-from difftest.coverage import Coverage
+from difftest.case.conditions import Condition
+from difftest.case.where import parse_conditions
 from difftest.errors import DifftestError, InvalidInput
-from difftest.finding import Finding
+from difftest.findings.finding import Finding
+from difftest.findings.known import matching_trigger
+from difftest.judging.coverage import Coverage
+from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.runtime.generator import Generator
 from difftest.runtime.runner import Runner
 from difftest.runtime.worker import Stopped
-from difftest.triage.known import matching_trigger
 from difftest.triage.ledger import Ledger
-from difftest.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
-from difftest.where import parse_conditions
 
 # Case n is chosen when case n - window has been accounted for. The window does not depend on the number of
 # workers, so neither do the cases. It opens slowly, so that a common bug is avoided early.

@@ -6,16 +6,17 @@ import dataclasses
 import functools
 from collections.abc import Callable, Iterable
 
-from difftest.baseline import KnownBug
 from difftest.campaign.events import Event, Found, StillFixed, Withdrawn
 from difftest.campaign.recheck import recheck, same_symptom
-from difftest.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding, signs_of
+from difftest.findings.baseline import KnownBug
+from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding
+from difftest.findings.twins import joined, twin_of
+from difftest.judging.signs import signs_of
+from difftest.judging.variants import variants
+from difftest.judging.verdict import Verdict
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits
 from difftest.triage.ledger import Ledger
-from difftest.triage.variants import variants
-from difftest.twins import joined, twin_of
-from difftest.verdict import Verdict
 
 
 class Memory:

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from difftest.baseline import KnownBug
 from difftest.case import Case
-from difftest.finding import Finding
+from difftest.findings.baseline import KnownBug
+from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits, Target
 
 

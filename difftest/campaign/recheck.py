@@ -5,11 +5,12 @@ from __future__ import annotations
 from typing import Protocol
 
 from difftest.case import Case
+from difftest.case.where import parse_conditions
 from difftest.errors import InvalidInput
-from difftest.finding import FLAKY, Pattern, Sign, akin, signs_of
+from difftest.findings.finding import FLAKY, Pattern
+from difftest.judging.signs import Sign, akin, signs_of
+from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.runtime.runner import Runner
-from difftest.verdict import UNSUPPORTED, Verdict
-from difftest.where import parse_conditions
 
 _FLAKY_TRIES = 60
 

@@ -7,11 +7,11 @@ import dataclasses
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
-from difftest.adapter import Declaration
+from difftest.backends.adapter import Declaration
 from difftest.campaign.events import Event, Finished, Found, Ready, Reducing, Started, StillFixed, Withdrawn
 from difftest.campaign.result import RunResult
-from difftest.store import Store, StoreError
-from difftest.twins import twin_of
+from difftest.findings.store import Store, StoreError
+from difftest.findings.twins import twin_of
 
 
 def recorded(

@@ -7,9 +7,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from difftest.coverage import added
-from difftest.finding import FIXED, STILL_FAILING, Finding
-from difftest.verdict import FAILED, PASSED, STATUSES
+from difftest.findings.finding import FIXED, STILL_FAILING, Finding
+from difftest.judging.coverage import added
+from difftest.judging.verdict import FAILED, PASSED, STATUSES
 
 FORMAT = 1
 CLEAN, FOUND, TROUBLE, INTERRUPTED = 0, 1, 2, 130

@@ -17,7 +17,7 @@ from difftest.campaign.plan import Plan
 from difftest.campaign.result import RunResult
 from difftest.campaign.timing import Timetable
 from difftest.errors import BackendError
-from difftest.finding import UNTRIED, Finding
+from difftest.findings.finding import UNTRIED, Finding
 from difftest.runtime.generator import Generator
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from difftest.baseline import read_baseline
 from difftest.campaign.plan import Plan
-from difftest.environments.choose import choose_environment
+from difftest.campaign.settings import Settings
+from difftest.findings.baseline import read_baseline
+from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import default_workers
 from difftest.runtime.target import Limits, Target
-from difftest.settings import Settings
 from difftest.worker.loader import locate
 
 

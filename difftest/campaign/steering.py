@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from difftest.case import Case, unrolled_cells
-from difftest.coverage import Coverage
-from difftest.space import Space
+from difftest.case.space import Space
+from difftest.judging.coverage import Coverage
 from difftest.triage.ledger import Ledger
 
 _MOST_LOOKS = 8  # candidates per choice

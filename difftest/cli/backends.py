@@ -11,11 +11,11 @@ from difftest.backends import BUILT_IN
 from difftest.cli.options import json_option, settings_from, state_option
 
 if TYPE_CHECKING:
-    from difftest.settings import Settings
+    from difftest.campaign.settings import Settings
 
 
 def _survey(settings: Settings) -> dict[str, dict[str, Any]]:
-    from difftest.environments.choose import availability
+    from difftest.runtime.environments.choose import availability
     from difftest.worker.loader import registered
 
     survey = {}

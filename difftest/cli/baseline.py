@@ -14,10 +14,10 @@ from difftest.cli.options import backend_options, baseline_option, json_option, 
 from difftest.errors import DifftestError, InvalidInput
 
 if TYPE_CHECKING:
-    from difftest.baseline import KnownBug
-    from difftest.finding import Finding
-    from difftest.settings import Settings
-    from difftest.verdict import Verdict
+    from difftest.campaign.settings import Settings
+    from difftest.findings.baseline import KnownBug
+    from difftest.findings.finding import Finding
+    from difftest.judging.verdict import Verdict
 
 
 @click.group()
@@ -37,10 +37,10 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
 
     With no argument, adds every open finding. To change an entry's reason or link, name it again.
     """
-    from difftest.baseline import KnownBug, add_to_baseline, read_baseline
     from difftest.cli.output import save_json
+    from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline
+    from difftest.findings.facts import printable, title
     from difftest.reporting.console import Terminal
-    from difftest.reporting.facts import printable, title
 
     settings, terminal = settings_from(flags), Terminal()
     present = {bug.id: bug for bug in read_baseline(settings.baseline)}
@@ -60,9 +60,9 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
 
 
 def _findings(subjects: Sequence[str], settings: Settings) -> Iterator[Finding]:
-    from difftest.finding import FIXED
-    from difftest.reporting.export import read_exported
-    from difftest.store import Store
+    from difftest.export.folder import read_exported
+    from difftest.findings.finding import FIXED
+    from difftest.findings.store import Store
 
     if not subjects:
         with Store(settings.state, create=False) as store:
@@ -88,11 +88,11 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
 
     With -b, only that backend's entries are tried. Exits 2 if an entry could not be tried.
     """
-    from difftest.baseline import read_baseline, remove_from_baseline
     from difftest.campaign.recheck import same_symptom
     from difftest.cli.output import complain, save_json
+    from difftest.findings.baseline import read_baseline, remove_from_baseline
+    from difftest.judging.wording import symptom
     from difftest.reporting.console import Terminal
-    from difftest.wording import symptom
 
     settings, terminal = settings_from(flags), Terminal()
     if not settings.baseline.exists():
@@ -128,8 +128,8 @@ def _try_entries(
     bugs: Sequence[KnownBug], settings: Settings, only_named: bool
 ) -> tuple[dict[str, Verdict], list[str]]:
     """The verdicts by id, and why any entry has none."""
-    from difftest import launches
     from difftest.backends import BUILT_IN
+    from difftest.campaign import launches
 
     verdicts: dict[str, Verdict] = {}
     problems: list[str] = []

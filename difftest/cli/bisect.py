@@ -21,7 +21,7 @@ from difftest.cli.options import (
 )
 
 if TYPE_CHECKING:
-    from difftest.bisect import Boundary
+    from difftest.campaign.bisect import Boundary
 
 
 @click.command()
@@ -41,11 +41,11 @@ def bisect(
 
     Either of --good and --bad may be the older one. Releases that cannot be tested are skipped.
     """
-    from difftest import bisect as search
+    from difftest.campaign import bisect as search
     from difftest.campaign.setup import limits_of, target_of
     from difftest.cli.output import notify, save_json
-    from difftest.environments.overlays import parse_request
     from difftest.reporting.console import Terminal
+    from difftest.runtime.environments.overlays import parse_request
 
     settings, case, terminal = settings_from(flags), read_case(case_path), Terminal()
     spec, *others = named_backends(settings)
@@ -63,9 +63,10 @@ def bisect(
     terminal.say(f"Bisecting {len(releases)} releases of {package} on {spec}", "bold")
     styles = {search.PASSES: "green", search.FAILS: "red", search.SKIPPED: "yellow"}
 
-    def show(trial: search.Trial) -> None:
+    def show(attempt: search.Attempt) -> None:
         terminal.say(
-            f"  {trial.release} {trial.result}{trial.detail and ': '}{trial.detail}", styles[trial.result]
+            f"  {attempt.release} {attempt.result}{attempt.detail and ': '}{attempt.detail}",
+            styles[attempt.result],
         )
 
     judge = search.release_judge(case, target, package, limits_of(settings), settings.require, notify)

@@ -23,9 +23,9 @@ def env() -> None:
 def create(names: tuple[str, ...], **flags: Any) -> None:
     """Install environments from their pinned recipes, once per user."""
     from difftest.cli.output import notify
-    from difftest.environments import side
-    from difftest.environments.recipes import find_recipe
     from difftest.reporting.console import Terminal
+    from difftest.runtime.environments import side
+    from difftest.runtime.environments.recipes import find_recipe
 
     for recipe in [find_recipe(name) for name in names]:
         side.create(recipe, notify)
@@ -40,10 +40,10 @@ def create(names: tuple[str, ...], **flags: Any) -> None:
 def list_environments(json_path: Path | None, **flags: Any) -> None:
     """List the recipes, and the interpreters named in the settings."""
     from difftest.cli.output import save_json
-    from difftest.environments import side
-    from difftest.environments.cache import cache_dir
-    from difftest.environments.recipes import RECIPES
     from difftest.reporting.console import Terminal
+    from difftest.runtime.environments import side
+    from difftest.runtime.environments.cache import cache_dir
+    from difftest.runtime.environments.recipes import RECIPES
 
     entries = {}
     for name, recipe in RECIPES.items():
@@ -65,9 +65,9 @@ def list_environments(json_path: Path | None, **flags: Any) -> None:
 def remove(names: tuple[str, ...], **flags: Any) -> None:
     """Delete environments that `create` made."""
     from difftest.cli.output import notify
-    from difftest.environments import side
-    from difftest.environments.recipes import find_recipe
     from difftest.reporting.console import Terminal
+    from difftest.runtime.environments import side
+    from difftest.runtime.environments.recipes import find_recipe
 
     for recipe in [find_recipe(name) for name in names]:
         removed = side.remove(recipe, notify)

@@ -26,10 +26,10 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
     from difftest.campaign.setup import limits_of
     from difftest.cli.output import complain, save_json
     from difftest.cli.session import needs_backend, settings_for, started
-    from difftest.finding import FIXED
-    from difftest.reporting import export as exporting
+    from difftest.export import folder as exporting
+    from difftest.findings.finding import FIXED
+    from difftest.findings.store import Store
     from difftest.reporting.console import Terminal
-    from difftest.store import Store
 
     settings, terminal = settings_from(flags), Terminal()
     with Store(settings.state, create=False) as store:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
+    from difftest.campaign.settings import Settings
     from difftest.case import Case
-    from difftest.settings import Settings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -74,7 +74,7 @@ case_argument = click.argument("case_path", metavar="CASE.json", type=click.Path
 
 
 def settings_from(flags: dict[str, Any]) -> Settings:
-    from difftest.settings import load_settings
+    from difftest.campaign.settings import load_settings
 
     return load_settings().with_flags(flags)
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from difftest.case import Case, describe
 from difftest.files import write_json
+from difftest.findings.facts import versions_line
+from difftest.judging.verdict import Verdict
+from difftest.judging.wording import evidence, first_difference, symptom
 from difftest.reporting.console import Terminal
-from difftest.reporting.facts import versions_line
-from difftest.verdict import Verdict
-from difftest.wording import evidence, first_difference, symptom
 
 
 def notify(message: str) -> None:

@@ -12,8 +12,8 @@ from difftest.cli.options import backend_options, json_option, settings_from
 from difftest.errors import DifftestError, InvalidInput
 
 if TYPE_CHECKING:
-    from difftest.finding import Finding
-    from difftest.settings import Settings
+    from difftest.campaign.settings import Settings
+    from difftest.findings.finding import Finding
 
 
 @click.command()
@@ -68,9 +68,9 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
 
 def _findings(subjects: tuple[str, ...], settings: Settings) -> list[tuple[Finding, bool]]:
     """Each finding, and whether it comes from the store."""
-    from difftest.finding import FIXED
-    from difftest.reporting.export import read_exported
-    from difftest.store import Store
+    from difftest.export.folder import read_exported
+    from difftest.findings.finding import FIXED
+    from difftest.findings.store import Store
 
     if not subjects:
         with Store(settings.state, create=False) as store:

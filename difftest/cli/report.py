@@ -35,13 +35,13 @@ def report(
     from difftest.campaign.setup import limits_of
     from difftest.cli.output import save_json
     from difftest.files import write_text
+    from difftest.findings.facts import title
+    from difftest.findings.store import Store
     from difftest.reporting.console import Terminal
     from difftest.reporting.digest import FIXED_EARLIER, digest_of
-    from difftest.reporting.facts import title
     from difftest.reporting.junit import junit
     from difftest.reporting.page import page
     from difftest.reporting.summary import summary
-    from difftest.store import Store
 
     settings, terminal = settings_from(flags), Terminal()
     with Store(settings.state, create=False) as store:
@@ -73,12 +73,12 @@ def merge(folders: tuple[Path, ...], json_path: Path | None, **flags: Any) -> No
 
     Name all the jobs of a night in one command. Merging a folder again changes nothing.
     """
-    from difftest import merge as merging
     from difftest.cli.output import save_json
+    from difftest.findings import merge as merging
+    from difftest.findings.facts import title
+    from difftest.findings.store import FILE_NAME, Store
     from difftest.reporting.console import Terminal
     from difftest.reporting.digest import digest_of
-    from difftest.reporting.facts import title
-    from difftest.store import FILE_NAME, Store
 
     settings, terminal = settings_from(flags), Terminal()
     sources = []

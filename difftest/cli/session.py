@@ -10,28 +10,28 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from difftest import launches
 from difftest.backends import BUILT_IN
+from difftest.campaign import launches
 from difftest.campaign.events import Event, Ready
 from difftest.campaign.plan import Plan
 from difftest.campaign.recording import recorded
 from difftest.campaign.result import RunResult
 from difftest.campaign.run import Campaign
+from difftest.campaign.settings import Settings
 from difftest.campaign.setup import limits_of, plan_of, target_of
+from difftest.case.where import check_conditions, parse_conditions
 from difftest.cli.output import complain, notify
 from difftest.errors import DifftestError, InvalidInput
-from difftest.finding import Finding
+from difftest.findings.finding import Finding
+from difftest.findings.store import Store
 from difftest.reporting.console import Progress, Terminal
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Target
-from difftest.settings import Settings
-from difftest.store import Store
-from difftest.where import check_conditions, parse_conditions
 from difftest.worker.loader import locate
 
 if TYPE_CHECKING:
-    from difftest.cluster.campaign import ClusterCampaign
+    from difftest.campaign.cluster.campaign import ClusterCampaign
 
 
 def run_campaign(
@@ -62,7 +62,7 @@ def _campaign(plan: Plan, settings: Settings) -> Campaign | ClusterCampaign:
         return Campaign(plan)
     if not find_spec("distributed"):
         raise DifftestError('--scheduler needs Dask. In a clone of difftest, run: pip install ".[dask]"')
-    from difftest.cluster.campaign import ClusterCampaign
+    from difftest.campaign.cluster.campaign import ClusterCampaign
 
     return ClusterCampaign(plan, settings, settings.scheduler, notify)
 

@@ -7,15 +7,15 @@ from dataclasses import dataclass
 
 import pytest
 
-from difftest.baseline import KnownBug
 from difftest.case import Case
 from difftest.errors import DifftestError
+from difftest.findings.baseline import KnownBug
 from difftest.pytest_plugin import MARKER
 from difftest.pytest_plugin.features import Feature, features_of
 from difftest.pytest_plugin.options import given_case
 from difftest.pytest_plugin.regressions import Regression, regressions_in
-from difftest.pytest_plugin.subject import Subject, where_started
 from difftest.pytest_plugin.suites import Suite
+from difftest.pytest_plugin.tested import Tested, where_started
 
 _PARAMETER = "difftest_part"
 Part = Feature | KnownBug | Regression | Case
@@ -25,7 +25,7 @@ Part = Feature | KnownBug | Regression | Case
 class Check:
     """What one test does."""
 
-    subject: Subject
+    tested: Tested
     part: Part
 
 
@@ -35,8 +35,8 @@ def parametrize(metafunc: pytest.Metafunc, suite: Suite) -> None:
         with where_started(metafunc.config):
             node = metafunc.definition
             test = f"{os.path.relpath(node.path)}::{node.nodeid.partition('::')[2]}"
-            subject = Subject(metafunc.config, suite, test)
-            checks = [(name, Check(subject, part)) for name, part in _parts(subject, suite)]
+            tested = Tested(metafunc.config, suite, test)
+            checks = [(name, Check(tested, part)) for name, part in _parts(tested, suite)]
     except (
         DifftestError
     ) as error:  # an error of collection would keep the repository's other tests from running
@@ -49,13 +49,13 @@ def parametrize(metafunc: pytest.Metafunc, suite: Suite) -> None:
     )
 
 
-def _parts(subject: Subject, suite: Suite) -> list[tuple[str, Part]]:
+def _parts(tested: Tested, suite: Suite) -> list[tuple[str, Part]]:
     """The quick ones first, for -x."""
-    if case := given_case(subject.config):
+    if case := given_case(tested.config):
         return [("case", case)]
     regressions = regressions_in(suite.regressions) if suite.regressions else []
     return [
         *((regression.id, regression) for regression in regressions),
-        *((f"known-{bug.id}", bug) for bug in subject.known),
-        *((feature.id, feature) for feature in features_of(subject.declaration.space, subject.space)),
+        *((f"known-{bug.id}", bug) for bug in tested.known),
+        *((feature.id, feature) for feature in features_of(tested.declaration.space, tested.space)),
     ]

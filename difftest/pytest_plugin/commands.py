@@ -8,64 +8,64 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from difftest.campaign.settings import Settings, key_of, load_settings
 from difftest.case import Case, changed_fields
-from difftest.finding import Finding
-from difftest.pytest_plugin.subject import Subject
-from difftest.settings import Settings, key_of, load_settings
+from difftest.findings.finding import Finding
+from difftest.pytest_plugin.tested import Tested
 
 
-def replay(subject: Subject, finding: Finding) -> str:
-    return _with_backend(subject, ["replay", finding.id], "state")
+def replay(tested: Tested, finding: Finding) -> str:
+    return _with_backend(tested, ["replay", finding.id], "state")
 
 
-def accept(subject: Subject, finding: Finding) -> str:
-    flags = _flags(subject, load_settings(), ["state", "baseline"])
+def accept(tested: Tested, finding: Finding) -> str:
+    flags = _flags(tested, load_settings(), ["state", "baseline"])
     return shlex.join(["difftest", "baseline", "add", finding.id, *flags])
 
 
-def prune(subject: Subject) -> str:
-    return _with_backend(subject, ["baseline", "prune"], "baseline")
+def prune(tested: Tested) -> str:
+    return _with_backend(tested, ["baseline", "prune"], "baseline")
 
 
-def shrink(subject: Subject, path: Path) -> str:
-    return _with_backend(subject, ["shrink", os.path.relpath(path)], "state", "baseline", "require")
+def shrink(tested: Tested, path: Path) -> str:
+    return _with_backend(tested, ["shrink", os.path.relpath(path)], "state", "baseline", "require")
 
 
 def script(report: Path) -> str:
     return shlex.join(["python", os.path.relpath(report / "repro.py")])
 
 
-def one_case(subject: Subject, case: Case, required: Iterable[str]) -> str:
+def one_case(tested: Tested, case: Case, required: Iterable[str]) -> str:
     """This one needs no state folder, so it can be copied from a CI log."""
-    flags = _flags(subject, load_settings(), ["env", "overlays", "timeout", "max_memory"], "--difftest-")
+    flags = _flags(tested, load_settings(), ["env", "overlays", "timeout", "max_memory"], "--difftest-")
     flags += [f"--difftest-require={condition}" for condition in required]
-    if subject.config.getoption("importmode") != "prepend":
-        flags.append(f"--import-mode={subject.config.getoption('importmode')}")
+    if tested.config.getoption("importmode") != "prepend":
+        flags.append(f"--import-mode={tested.config.getoption('importmode')}")
     text = json.dumps(changed_fields(case), separators=(",", ":"))
-    return shlex.join(["pytest", subject.test, f"--difftest-case={text}", *flags])
+    return shlex.join(["pytest", tested.test, f"--difftest-case={text}", *flags])
 
 
-def _with_backend(subject: Subject, words: list[str], *settings: str) -> str:
-    flags = _flags(subject, load_settings(), [*settings, "env", "overlays", "timeout", "max_memory"])
-    return _with_paths(subject, ["difftest", *words, "-b", subject.target.spec, *flags])
+def _with_backend(tested: Tested, words: list[str], *settings: str) -> str:
+    flags = _flags(tested, load_settings(), [*settings, "env", "overlays", "timeout", "max_memory"])
+    return _with_paths(tested, ["difftest", *words, "-b", tested.target.spec, *flags])
 
 
-def _with_paths(subject: Subject, words: list[str]) -> str:
+def _with_paths(tested: Tested, words: list[str]) -> str:
     command = shlex.join(words)
     # A worker finds these two by itself.
-    source = subject.target.spec.rpartition(":")[0]
+    source = tested.target.spec.rpartition(":")[0]
     own = (Path.cwd(), Path(source).absolute().parent if source.endswith(".py") else None)
-    paths = [os.path.relpath(path) for path in subject.target.paths if Path(path) not in own]
+    paths = [os.path.relpath(path) for path in tested.target.paths if Path(path) not in own]
     if paths and os.environ.get("PYTHONPATH"):
         return f'PYTHONPATH={shlex.quote(os.pathsep.join(paths))}{os.pathsep}"$PYTHONPATH" {command}'
     return f"PYTHONPATH={shlex.quote(os.pathsep.join(paths))} {command}" if paths else command
 
 
-def _flags(subject: Subject, usual: Settings, names: Iterable[str], prefix: str = "--") -> list[str]:
+def _flags(tested: Tested, usual: Settings, names: Iterable[str], prefix: str = "--") -> list[str]:
     """Those settings of the suite that the command would not arrive at by itself."""
     flags = []
     for name in names:
-        value, default = getattr(subject.settings, name), getattr(usual, name)
+        value, default = getattr(tested.settings, name), getattr(usual, name)
         if isinstance(value, Path):
             value, default = os.path.relpath(value), os.path.relpath(default)
         elif name == "max_memory" and value != default:

@@ -6,10 +6,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from difftest.axes import Choice, show
-from difftest.conditions import Condition
+from difftest.case.axes import Choice, show
+from difftest.case.conditions import Condition
+from difftest.case.space import Space
 from difftest.errors import InvalidInput
-from difftest.space import Space
 from difftest.strategies.building import cases_in
 
 

@@ -9,19 +9,19 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from difftest import launches
-from difftest.baseline import KnownBug
+from difftest.campaign import launches
 from difftest.campaign.events import Event, Finished, Found, Judged, Withdrawn
 from difftest.campaign.recording import recorded
 from difftest.campaign.result import RunResult
 from difftest.campaign.run import Campaign
 from difftest.campaign.setup import plan_of
-from difftest.conditions import Condition
-from difftest.finding import ALWAYS, FIXED, Finding
+from difftest.case.conditions import Condition
+from difftest.findings.baseline import KnownBug
+from difftest.findings.finding import ALWAYS, FIXED, Finding
+from difftest.findings.known import Failure
+from difftest.findings.store import Store
 from difftest.pytest_plugin.features import GENERAL, Feature, without
-from difftest.pytest_plugin.subject import Subject
-from difftest.store import Store
-from difftest.triage.known import Failure
+from difftest.pytest_plugin.tested import Tested
 
 # For a feature that the general run did not reach.
 _EXTRA_CASES = 5
@@ -41,9 +41,9 @@ class Tally:
 
 
 class Fuzzing:
-    def __init__(self, subject: Subject, selected: Sequence[Feature]) -> None:
-        self.subject = subject
-        self.seed = subject.settings.seed_or_random()
+    def __init__(self, tested: Tested, selected: Sequence[Feature]) -> None:
+        self.tested = tested
+        self.seed = tested.settings.seed_or_random()
         self.tallies = {feature: Tally() for feature in selected}
         self.total = Tally()
         self.findings: dict[str, Finding] = {}
@@ -52,12 +52,12 @@ class Fuzzing:
 
     def run(self, excluded: Sequence[Feature]) -> None:
         """One campaign over everything but `excluded`, if `GENERAL` is selected; else one per feature."""
-        settings, selected = self.subject.settings, list(self.tallies)
-        self.subject.release_worker()
-        launches.remember(settings, self.subject.name, self.subject.target)
+        settings, selected = self.tested.settings, list(self.tallies)
+        self.tested.release_worker()
+        launches.remember(settings, self.tested.name, self.tested.target)
         if GENERAL in selected:
             self._campaign(
-                GENERAL, without(excluded, self.subject.space), settings.max_cases, settings.max_time
+                GENERAL, without(excluded, self.tested.space), settings.max_cases, settings.max_time
             )
             cases: int | None = min(_EXTRA_CASES, settings.max_cases or _EXTRA_CASES)
             seconds = settings.max_time and _EXTRA_SECONDS
@@ -68,16 +68,16 @@ class Fuzzing:
             tally = self.tallies[feature]
             reached = GENERAL in selected and (tally.judged or tally.reasons or feature == GENERAL)
             if not (reached or self.error):
-                others = without(excluded, self.subject.space.narrowed(feature.conditions))
+                others = without(excluded, self.tested.space.narrowed(feature.conditions))
                 self._campaign(feature, [*feature.conditions, *others], cases, seconds)
 
     def _campaign(
         self, feature: Feature, focus: Iterable[Condition], cases: int | None, seconds: float | None
     ) -> None:
-        subject = self.subject
-        where = (*subject.settings.where, *map(str, focus))
+        tested = self.tested
+        where = (*tested.settings.where, *map(str, focus))
         settings = dataclasses.replace(
-            subject.settings, seed=self.seed, where=where, max_cases=cases, max_time=seconds
+            tested.settings, seed=self.seed, where=where, max_cases=cases, max_time=seconds
         )
         # What an earlier campaign of this run found counts as known, so that it is not reduced again.
         met = {
@@ -89,8 +89,8 @@ class Fuzzing:
             campaign = Campaign(
                 plan_of(
                     settings,
-                    [subject.target],
-                    baseline=(*subject.known, *met.values()),
+                    [tested.target],
+                    baseline=(*tested.known, *met.values()),
                     earlier=tuple(store.findings()),
                     lenient_time=feature != GENERAL,  # a share of the time may be less than a warm-up
                 )
@@ -123,7 +123,7 @@ class Fuzzing:
     def _count(self, event: Judged) -> None:
         case, verdict = event.case, event.verdict
         hits = self._explaining(event) if verdict.failed else []
-        having = (feature for feature in self.tallies if self.subject.space.meets(case, feature.conditions))
+        having = (feature for feature in self.tallies if self.tested.space.meets(case, feature.conditions))
         for tally in (self.total, *(self.tallies[feature] for feature in having)):
             if verdict.passed or verdict.failed:
                 tally.judged += 1
@@ -133,7 +133,7 @@ class Fuzzing:
                 tally.reasons[verdict.reason] += 1
 
     def _explaining(self, event: Judged) -> list[str]:
-        failure = Failure(event.case, event.verdict, self.subject.declaration, self.subject.space)
+        failure = Failure(event.case, event.verdict, self.tested.declaration, self.tested.space)
         findings = self.findings.values()
         firm = [finding.id for finding in findings if failure.covered_by(finding.pattern)]
         loose = [found.id for found in findings if found.reproduces != ALWAYS or found.pattern.data_dependent]

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from difftest.case import Case
 from difftest.errors import InvalidInput
+from difftest.export.folder import read_exported
 from difftest.files import naming, read_text
-from difftest.finding import Finding
-from difftest.reporting.export import read_exported
+from difftest.findings.finding import Finding
 
 
 @dataclass(frozen=True)

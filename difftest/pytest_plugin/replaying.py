@@ -5,17 +5,17 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterable
 
-from difftest.baseline import KnownBug
 from difftest.campaign.recheck import recheck, same_symptom
 from difftest.case import Case, describe
+from difftest.findings.baseline import KnownBug
+from difftest.findings.facts import versions_line
+from difftest.findings.known import Failure
+from difftest.judging.verdict import Verdict
+from difftest.judging.wording import evidence, first_difference, symptom
 from difftest.pytest_plugin import commands
-from difftest.pytest_plugin.outcome import FAIL, FIXED, KNOWN, PASS, SKIP, Outcome
+from difftest.pytest_plugin.ending import FAIL, FIXED, KNOWN, PASS, SKIP, Ending
 from difftest.pytest_plugin.regressions import Regression
-from difftest.pytest_plugin.subject import Subject
-from difftest.reporting.facts import versions_line
-from difftest.triage.known import Failure
-from difftest.verdict import Verdict
-from difftest.wording import evidence, first_difference, symptom
+from difftest.pytest_plugin.tested import Tested
 
 
 def known_as(bugs: Iterable[KnownBug]) -> str:
@@ -23,71 +23,71 @@ def known_as(bugs: Iterable[KnownBug]) -> str:
     return "; ".join(f"known bug {name}{': ' * bool(note)}{note}" for name, note in notes)
 
 
-def replay_entry(subject: Subject, bug: KnownBug) -> Outcome:
-    verdict = recheck(bug, subject.runner())
+def replay_entry(tested: Tested, bug: KnownBug) -> Ending:
+    verdict = recheck(bug, tested.runner())
     if verdict.passed:
-        remedy = f"Remove it from the baseline: {commands.prune(subject)}"
-        return Outcome(FIXED, f"{bug.id} is fixed. {remedy}", f"{subject.name}: {bug.id} is fixed. {remedy}")
+        remedy = f"Remove it from the baseline: {commands.prune(tested)}"
+        return Ending(FIXED, f"{bug.id} is fixed. {remedy}", f"{tested.name}: {bug.id} is fixed. {remedy}")
     if not verdict.failed:
-        return Outcome(
+        return Ending(
             SKIP, f"{bug.id} was not judged: {verdict.reason}. If that is for good, delete its entry."
         )
     if same_symptom(bug.pattern, verdict):
-        return Outcome(KNOWN, known_as([bug]))
-    if others := _explaining(subject, bug.case, verdict):
-        return Outcome(KNOWN, f"hidden behind {known_as(others)}")
-    return _failure(subject, bug.case, verdict, bug.required, f"note: {bug.id} used to fail in another way")
+        return Ending(KNOWN, known_as([bug]))
+    if others := _explaining(tested, bug.case, verdict):
+        return Ending(KNOWN, f"hidden behind {known_as(others)}")
+    return _failure(tested, bug.case, verdict, bug.required, f"note: {bug.id} used to fail in another way")
 
 
-def replay_regression(subject: Subject, regression: Regression) -> Outcome:
+def replay_regression(tested: Tested, regression: Regression) -> Ending:
     case, finding = regression.read()
-    foreign = finding is not None and finding.backend != subject.name
+    foreign = finding is not None and finding.backend != tested.name
     if foreign:  # another backend's switches mean nothing here
         case = dataclasses.replace(case, options={})
     if finding and finding.complete and not foreign:
-        verdict, required = recheck(finding, subject.runner()), finding.required
+        verdict, required = recheck(finding, tested.runner()), finding.required
     else:
-        verdict, required = _judge(subject, case), subject.settings.require
+        verdict, required = _judge(tested, case), tested.settings.require
     if verdict.passed:
-        return Outcome(PASS)
+        return Ending(PASS)
     if not verdict.failed:
         remedy = "Widen `supports`, or remove the case."
-        return Outcome(
+        return Ending(
             SKIP if foreign else FAIL, f"{regression.id} was not judged: {verdict.reason}. {remedy}"
         )
-    if bugs := _explaining(subject, case, verdict):
-        return Outcome(KNOWN, known_as(bugs))
+    if bugs := _explaining(tested, case, verdict):
+        return Ending(KNOWN, known_as(bugs))
     if finding and finding.sequence:  # the case alone would pass
-        return _failure(subject, case, verdict, None, "note: it fails only after the report's earlier cases")
-    return _failure(subject, case, verdict, required, f"reduce: {commands.shrink(subject, regression.path)}")
+        return _failure(tested, case, verdict, None, "note: it fails only after the report's earlier cases")
+    return _failure(tested, case, verdict, required, f"reduce: {commands.shrink(tested, regression.path)}")
 
 
-def replay_case(subject: Subject, case: Case) -> Outcome:
-    verdict = _judge(subject, case)
+def replay_case(tested: Tested, case: Case) -> Ending:
+    verdict = _judge(tested, case)
     if verdict.failed:
-        return _failure(subject, case, verdict, None)
-    return Outcome(PASS) if verdict.passed else Outcome(FAIL, f"The case was not judged: {verdict.reason}")
+        return _failure(tested, case, verdict, None)
+    return Ending(PASS) if verdict.passed else Ending(FAIL, f"The case was not judged: {verdict.reason}")
 
 
-def _judge(subject: Subject, case: Case) -> Verdict:
-    runner = subject.runner()
-    runner.require(subject.required)
+def _judge(tested: Tested, case: Case) -> Verdict:
+    runner = tested.runner()
+    runner.require(tested.required)
     return runner.verdict(case)
 
 
-def _explaining(subject: Subject, case: Case, verdict: Verdict) -> list[KnownBug]:
+def _explaining(tested: Tested, case: Case, verdict: Verdict) -> list[KnownBug]:
     """The known bugs in a failure; none unless they account for all of it."""
-    failure = Failure(case, verdict, subject.declaration, subject.space)
+    failure = Failure(case, verdict, tested.declaration, tested.space)
     covered = {
         bug: failure.signs & bug.pattern.signs if bug.case == case else failure.covered_by(bug.pattern)
-        for bug in subject.known
+        for bug in tested.known
     }
     return [] if failure.signs.difference(*covered.values()) else [bug for bug in covered if covered[bug]]
 
 
 def _failure(
-    subject: Subject, case: Case, verdict: Verdict, required: Iterable[str] | None, *more: str
-) -> Outcome:
+    tested: Tested, case: Case, verdict: Verdict, required: Iterable[str] | None, *more: str
+) -> Ending:
     """With `required` None, no command to replay it is shown."""
     place = first_difference(verdict)
     lines = [
@@ -95,7 +95,7 @@ def _failure(
         *(f"    {line}" for line in evidence(verdict)),
         *([f"first differs at: {place}"] if place else []),
         f"versions: {versions_line(verdict.versions)}",
-        *([] if required is None else [f"replay: {commands.one_case(subject, case, required)}"]),
+        *([] if required is None else [f"replay: {commands.one_case(tested, case, required)}"]),
         *more,
     ]
-    return Outcome(FAIL, "\n  ".join([f"{subject.name}: {symptom(verdict)}", *lines]))
+    return Ending(FAIL, "\n  ".join([f"{tested.name}: {symptom(verdict)}", *lines]))

@@ -6,23 +6,21 @@ from collections.abc import Iterable, Iterator
 
 import pytest
 
-from difftest.baseline import KnownBug
 from difftest.case import Case
 from difftest.errors import DifftestError
+from difftest.findings.baseline import KnownBug
+from difftest.findings.facts import printable
 from difftest.pytest_plugin import MARKER, SUMMARY_PROPERTY
-from difftest.pytest_plugin.blame import outcomes_of
+from difftest.pytest_plugin.blame import endings_of
 from difftest.pytest_plugin.collecting import Check
+from difftest.pytest_plugin.ending import FAIL, FIXED, KNOWN, SKIP, Ending
 from difftest.pytest_plugin.features import GENERAL, Feature, features_of
 from difftest.pytest_plugin.fuzzing import Fuzzing
-from difftest.pytest_plugin.outcome import FAIL, FIXED, KNOWN, SKIP, Outcome
 from difftest.pytest_plugin.replaying import replay_case, replay_entry, replay_regression
-from difftest.pytest_plugin.sharing import Outcomes, once
-from difftest.pytest_plugin.subject import Subject, where_started
-from difftest.reporting.facts import printable
+from difftest.pytest_plugin.sharing import Endings, once
+from difftest.pytest_plugin.tested import Tested, where_started
 
-_CUT_SHORT = Outcome(
-    FAIL, "The fuzzing of this suite was cut short in the test that began it. See that test."
-)
+_CUT_SHORT = Ending(FAIL, "The fuzzing of this suite was cut short in the test that began it. See that test.")
 
 
 def run(request: pytest.FixtureRequest, check: Check | str) -> None:
@@ -30,10 +28,10 @@ def run(request: pytest.FixtureRequest, check: Check | str) -> None:
     __tracebackhide__ = True
     try:
         with where_started(request.config):
-            outcome = Outcome(FAIL, check) if isinstance(check, str) else _outcome(request, check)
+            ending = Ending(FAIL, check) if isinstance(check, str) else _ending(request, check)
     except DifftestError as error:
-        outcome = Outcome(FAIL, str(error))
-    status, message, summary = map(printable, outcome)
+        ending = Ending(FAIL, str(error))
+    status, message, summary = map(printable, ending)
     if summary:
         request.node.user_properties.append((SUMMARY_PROPERTY, summary))
     if status in (KNOWN, FIXED):
@@ -45,24 +43,24 @@ def run(request: pytest.FixtureRequest, check: Check | str) -> None:
         pytest.skip(message)
 
 
-def _outcome(request: pytest.FixtureRequest, check: Check) -> Outcome:
-    subject, part = check.subject, check.part
+def _ending(request: pytest.FixtureRequest, check: Check) -> Ending:
+    tested, part = check.tested, check.part
     if isinstance(part, Case):
-        return replay_case(subject, part)
-    selected = list(dict.fromkeys(_features(request.session.items, subject)))
+        return replay_case(tested, part)
+    selected = list(dict.fromkeys(_features(request.session.items, tested)))
     if isinstance(part, Feature):
         # What is left of the id is the same for all features, unless a parametrized fixture makes variants.
         variant = "".join(request.node.nodeid.rsplit(part.id, 1))
-        return once(request, variant, lambda: _fuzz(subject, selected)).get(part.id, _CUT_SHORT)
-    outcome = replay_entry(subject, part) if isinstance(part, KnownBug) else replay_regression(subject, part)
+        return once(request, variant, lambda: _fuzz(tested, selected)).get(part.id, _CUT_SHORT)
+    ending = replay_entry(tested, part) if isinstance(part, KnownBug) else replay_regression(tested, part)
     # Fuzzing fails if it judges nothing. Without it, a skip could leave a green run that judged nothing.
-    return outcome._replace(status=FAIL) if outcome.status == SKIP and not selected else outcome
+    return ending._replace(status=FAIL) if ending.status == SKIP and not selected else ending
 
 
-def _features(items: Iterable[pytest.Item], subject: Subject) -> Iterator[Feature]:
+def _features(items: Iterable[pytest.Item], tested: Tested) -> Iterator[Feature]:
     for item in items:
         for check in (check for mark in item.iter_markers(MARKER) for check in mark.args):
-            ours = isinstance(check, Check) and check.subject is subject
+            ours = isinstance(check, Check) and check.tested is tested
             # A test that will be skipped must not be the one to report a bug.
             if ours and isinstance(check.part, Feature) and not _will_be_skipped(item):
                 yield check.part
@@ -73,18 +71,18 @@ def _will_be_skipped(item: pytest.Item) -> bool:
     return bool(item.get_closest_marker("skip")) or any(condition is True for condition in conditions)
 
 
-def _fuzz(subject: Subject, selected: list[Feature]) -> Outcomes:
+def _fuzz(tested: Tested, selected: list[Feature]) -> Endings:
     selected.sort(key=lambda feature: (feature != GENERAL, feature.id))  # whatever order the tests run in
-    config = subject.config
+    config = tested.config
     # `-k "not gru"` means no GRU cases. --lf leaves out what passed, which says nothing of what a bug needs.
     by_name = (config.getoption("keyword") or config.getoption("deselect")) and not config.getoption(
         "lf", False
     )
-    everything = features_of(subject.declaration.space, subject.space)
+    everything = features_of(tested.declaration.space, tested.space)
     excluded = [feature for feature in everything if feature not in selected]
-    fuzzing = Fuzzing(subject, selected)
+    fuzzing = Fuzzing(tested, selected)
     try:
         fuzzing.run(excluded if by_name and GENERAL in selected else [])
     except DifftestError as error:
         fuzzing.error = str(error)
-    return outcomes_of(fuzzing)
+    return endings_of(fuzzing)

@@ -9,13 +9,13 @@ import pytest
 from filelock import FileLock
 
 from difftest.files import parse_json, read_text, write_json
-from difftest.pytest_plugin.outcome import Outcome
+from difftest.pytest_plugin.ending import Ending
 
-Outcomes = dict[str, Outcome]
-_DONE = pytest.StashKey[dict[str, Outcomes]]()
+Endings = dict[str, Ending]
+_DONE = pytest.StashKey[dict[str, Endings]]()
 
 
-def once(request: pytest.FixtureRequest, key: str, work: Callable[[], Outcomes]) -> Outcomes:
+def once(request: pytest.FixtureRequest, key: str, work: Callable[[], Endings]) -> Endings:
     """What `work` returned for the first test to ask. Empty if that test was cut short, as by a timeout."""
     done = request.config.stash.setdefault(_DONE, {})
     if key not in done:
@@ -25,7 +25,7 @@ def once(request: pytest.FixtureRequest, key: str, work: Callable[[], Outcomes])
     return done[key]
 
 
-def _across_processes(request: pytest.FixtureRequest, key: str, work: Callable[[], Outcomes]) -> Outcomes:
+def _across_processes(request: pytest.FixtureRequest, key: str, work: Callable[[], Endings]) -> Endings:
     # The workers' temporary folders have one parent, which pytest clears away in time.
     folder = request.getfixturevalue("tmp_path_factory").getbasetemp().parent
     path = folder / f"difftest-{hashlib.sha256(key.encode()).hexdigest()[:16]}.json"
@@ -33,4 +33,4 @@ def _across_processes(request: pytest.FixtureRequest, key: str, work: Callable[[
         if not path.exists():
             write_json(path, {})
             write_json(path, work())
-        return {name: Outcome(*fields) for name, fields in parse_json(read_text(path)).items()}
+        return {name: Ending(*fields) for name, fields in parse_json(read_text(path)).items()}

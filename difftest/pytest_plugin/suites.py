@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from difftest.adapter import Convert
+from difftest.backends.adapter import Convert
 from difftest.errors import DifftestError, InvalidInput
 from difftest.pytest_plugin import MARKER, SUITE_ATTRIBUTE
 

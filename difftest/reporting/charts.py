@@ -9,9 +9,9 @@ from typing import Any, NamedTuple
 
 from difftest.campaign.result import BackendResult
 from difftest.case import Case, direction_count
-from difftest.compare import block_starts
+from difftest.judging.compare import block_starts
+from difftest.judging.verdict import FAILED, PASSED, STATUSES, UNSUPPORTED, Mismatch
 from difftest.reporting.digest import TREND_STATUSES, Night
-from difftest.verdict import FAILED, PASSED, STATUSES, UNSUPPORTED, Mismatch
 
 _SHADES = 5
 _DECADES_SHADED = 2  # below the worst error; anything smaller that is wrong gets the lightest shade

@@ -16,10 +16,10 @@ from rich.text import Text
 
 from difftest.campaign.events import Counted, Done, Event, Finished, Found, Judged, Ready, Reducing, Started
 from difftest.campaign.result import BackendResult, RunResult
-from difftest.finding import FIXED, NEW, Finding
-from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title, versions_line
-from difftest.verdict import STATUSES
-from difftest.wording import evidence
+from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
+from difftest.findings.finding import FIXED, NEW, Finding
+from difftest.judging.verdict import STATUSES
+from difftest.judging.wording import evidence
 
 _PLAIN_PROGRESS_SECONDS = 20
 _PLAIN_WIDTH = 200

@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from difftest.campaign.result import BackendResult
-from difftest.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding
-from difftest.history import History, Record, Run
+from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding
+from difftest.findings.history import History, Record, StoredRun
 
 KNOWN, NOT_RECHECKED, FIXED_EARLIER = "in the baseline", "not rechecked", "fixed earlier"
 GROUPS = (NEW, BACK_AGAIN, FIXED, STILL_FAILING, NOT_RECHECKED, KNOWN, FIXED_EARLIER)
@@ -169,7 +169,7 @@ def _nights(history: History) -> list[Night]:
     return list(nights.values())
 
 
-def _add(night: Night, run: Run) -> None:
+def _add(night: Night, run: StoredRun) -> None:
     night.seeds.append(run.seed)
     for name, document in run.backends.items():
         night.backends.setdefault(name, BackendResult()).add(BackendResult.from_dict(document))

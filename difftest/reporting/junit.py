@@ -5,9 +5,9 @@ from __future__ import annotations
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
+from difftest.findings.facts import printable, replay_command, title, versions_line
 from difftest.reporting.console import finding_lines
 from difftest.reporting.digest import FIXED_EARLIER, KNOWN, Digest, Entry
-from difftest.reporting.facts import printable, replay_command, title, versions_line
 
 
 def junit(digest: Digest) -> str:

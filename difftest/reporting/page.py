@@ -12,19 +12,19 @@ import jinja2
 from markupsafe import Markup
 
 from difftest import __version__
-from difftest.adapter import Declaration
 from difftest.backends import BUILT_IN
+from difftest.backends.adapter import Declaration
 from difftest.errors import DifftestError
-from difftest.finding import BACK_AGAIN, NEW, Finding
+from difftest.export.folder import without_folders
+from difftest.export.own_script import own_script
+from difftest.export.script import built_in_script
+from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
+from difftest.findings.finding import BACK_AGAIN, NEW, Finding
+from difftest.judging.verdict import STATUSES
+from difftest.judging.wording import evidence
 from difftest.reporting.charts import HeatMap, feature_grid, heat_map, trend
 from difftest.reporting.digest import FIXED_EARLIER, GROUPS, TREND_STATUSES, Digest, Entry, readable_time
-from difftest.reporting.export import without_folders
-from difftest.reporting.facts import facts, printable, replay_command, timing_rows, title, versions_line
-from difftest.reporting.own_script import own_script
-from difftest.reporting.script import built_in_script
 from difftest.runtime.target import Limits
-from difftest.verdict import STATUSES
-from difftest.wording import evidence
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _MOST_NIGHTS = 60

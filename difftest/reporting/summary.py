@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from difftest.finding import BACK_AGAIN, NEW, Finding
+from difftest.export.markdown import escaped, fenced, table
+from difftest.findings.facts import facts, replay_command, title, versions_line
+from difftest.findings.finding import BACK_AGAIN, NEW, Finding
+from difftest.judging.verdict import STATUSES
+from difftest.judging.wording import evidence
 from difftest.reporting.digest import FIXED_EARLIER, GROUPS, Digest
-from difftest.reporting.facts import facts, replay_command, title, versions_line
-from difftest.reporting.markdown import escaped, fenced, table
-from difftest.verdict import STATUSES
-from difftest.wording import evidence
 
 # GitHub drops a job's summary if it is over 1 MiB.
 _MOST_IN_FULL = 25

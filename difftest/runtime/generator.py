@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from difftest.case import Case
+from difftest.case.space import Space
 from difftest.errors import DifftestError, InvalidInput
 from difftest.runtime.child import Child
-from difftest.space import Space
 from difftest.worker.protocol import receive, send
 
 _CHUNK = 40

@@ -7,12 +7,12 @@ import dataclasses
 from collections.abc import Sequence
 
 from difftest.case import Case
-from difftest.conditions import Condition, phrase
-from difftest.judge import BOTH_CALLS, judge
+from difftest.case.conditions import Condition, phrase
+from difftest.judging.judge import BOTH_CALLS, judge
+from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.runtime.pool import Pool
 from difftest.runtime.target import Target
 from difftest.runtime.worker import Worker
-from difftest.verdict import UNSUPPORTED, Verdict
 from difftest.worker.outcome import Outcome
 
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,

@@ -7,8 +7,8 @@ import site
 from dataclasses import dataclass, field
 
 from difftest.case import Case, unrolled_cells
-from difftest.environments.cache import cache_dir
-from difftest.environments.environment import Environment
+from difftest.runtime.environments.cache import cache_dir
+from difftest.runtime.environments.environment import Environment
 
 # Converters that unroll take time in proportion to the cell steps, and that is no bug.
 BASE_TIMEOUT = 30.0

@@ -10,11 +10,11 @@ from typing import Any
 
 import psutil
 
-from difftest.adapter import Declaration
 from difftest.backends import BUILT_IN
+from difftest.backends.adapter import Declaration
 from difftest.case import Case
-from difftest.data import Array
 from difftest.errors import BackendError
+from difftest.network.data import Array
 from difftest.runtime.child import Child
 from difftest.runtime.meter import Meter
 from difftest.runtime.target import Limits, Target, worker_variables

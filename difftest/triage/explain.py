@@ -5,16 +5,18 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Iterator
 
-from difftest.axes import SIZE_NAMES
 from difftest.case import Case
-from difftest.edits import edited
-from difftest.finding import ALWAYS, Finding, Pattern, Sign, Trigger, akin, signs_of
-from difftest.triage.diagnose import Trial, diagnose
-from difftest.triage.known import KnownBugs
+from difftest.case.axes import SIZE_NAMES
+from difftest.case.edits import edited
+from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger
+from difftest.findings.known import KnownBugs
+from difftest.judging.prediction import Prediction
+from difftest.judging.signs import Sign, akin, signs_of
+from difftest.judging.variants import Variant
+from difftest.judging.verdict import Verdict
+from difftest.triage.diagnose import diagnose
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import find_trigger, undoings
-from difftest.triage.variants import Variant
-from difftest.verdict import Verdict
 
 COSTLY_KINDS = ("timeout", "memory", "flood")
 # Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
@@ -110,7 +112,7 @@ class _Neighbours:
             condition
             for condition in trigger
             if (other := next(undoings(self._case, condition, self._space), None)) is None
-            or Trial(other, declaration).predicted_signs(variant)
+            or Prediction(other, declaration).predicted_signs(variant)
         )
 
     def _has_bug(self, case: Case) -> bool:
@@ -127,5 +129,5 @@ class _Neighbours:
         if not (mistakes := self._known.reproducing(case, verdict)):
             return False
         # A known mistake that gives all the numbers leaves no room for this bug, unless the two are alike.
-        trial = Trial(self._case, self._probe.subject.declaration, own.calls[-1])
-        return any(not trial.reproduces(mistake, own, own.outputs) for mistake in mistakes)
+        prediction = Prediction(self._case, self._probe.subject.declaration, own.calls[-1])
+        return any(not prediction.reproduces(mistake, own, own.outputs) for mistake in mistakes)

@@ -8,15 +8,16 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from difftest.case import Case
-from difftest.edits import edited
-from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, akin, mint_id, signs_of
+from difftest.case.edits import edited
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, mint_id
+from difftest.findings.known import KnownBugs
+from difftest.judging.signs import akin, signs_of
+from difftest.judging.verdict import Verdict
 from difftest.triage.explain import COSTLY_KINDS, explanations, reseeded
-from difftest.triage.known import KnownBugs
 from difftest.triage.moves import complexity, simplifications
 from difftest.triage.reduce import reduce
 from difftest.triage.stability import Stability, classify, measure_rate
 from difftest.triage.subject import Probe, Subject
-from difftest.verdict import Verdict
 
 _MOST_RESEEDED_CALLS = 120
 _REPEATS = 4  # of the minimal case, to catch a failure that comes and goes

@@ -7,15 +7,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 
 from difftest.case import Case
-from difftest.edits import edited
-from difftest.finding import ALWAYS, FLAKY, SEQUENCE, Finding, akin, signs_of
-from difftest.space import Space
+from difftest.case.edits import edited
+from difftest.case.space import Space
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
+from difftest.findings.known import KnownBugs
+from difftest.findings.sameness import same_bug
+from difftest.judging.signs import akin, signs_of
+from difftest.judging.verdict import Verdict
 from difftest.triage.investigation import Investigation
-from difftest.triage.known import KnownBugs
-from difftest.triage.sameness import same_bug
 from difftest.triage.subject import Probe, Subject
 from difftest.triage.trigger import undoings
-from difftest.verdict import Verdict
 
 # Bounds on the work for one failure. A bug that is missed here comes up again in another case.
 _MOST_INVESTIGATIONS = 6

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Iterator
 from itertools import combinations
 
-from difftest.axes import SIZE_NAMES, Choice
 from difftest.case import Case, live_rows
-from difftest.conditions import ROW_TRAITS
-from difftest.edits import edited, with_rows
-from difftest.space import Space
+from difftest.case.axes import SIZE_NAMES, Choice
+from difftest.case.conditions import ROW_TRAITS
+from difftest.case.edits import edited, with_rows
+from difftest.case.space import Space
 
 # Up to this many positions, each step of a mask or length is tried on its own.
 _FINE_POSITIONS = 64

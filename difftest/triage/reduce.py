@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from difftest.axes import SIZE_NAMES
 from difftest.case import Case
-from difftest.edits import edited
-from difftest.space import Space
+from difftest.case.axes import SIZE_NAMES
+from difftest.case.edits import edited
+from difftest.case.space import Space
 from difftest.triage.moves import choice_axes, complexity, simplifications
 
 # Thresholds in converters sit at or just past a power of two.

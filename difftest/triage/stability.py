@@ -7,9 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from difftest.case import Case
-from difftest.finding import ALWAYS, FLAKY, SEQUENCE
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE
+from difftest.judging.verdict import Verdict
 from difftest.triage.subject import Subject
-from difftest.verdict import Verdict
 
 _AGREEING_RUNS = 3  # fresh processes that must agree before a failure is put down to history
 _WARM_REPEATS = 8

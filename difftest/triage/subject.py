@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from difftest.adapter import Declaration
+from difftest.backends.adapter import Declaration
 from difftest.case import Case
-from difftest.space import Space
-from difftest.verdict import UNSUPPORTED, Verdict
+from difftest.case.space import Space
+from difftest.judging.verdict import UNSUPPORTED, Verdict
 
 
 class Subject(Protocol):

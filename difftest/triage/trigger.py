@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from difftest.axes import SIZE_NAMES, Choice
 from difftest.case import Case
-from difftest.conditions import ROW_TRAITS, Condition, one_of
-from difftest.edits import edited
-from difftest.finding import Trigger
-from difftest.space import Space
+from difftest.case.axes import SIZE_NAMES, Choice
+from difftest.case.conditions import ROW_TRAITS, Condition, one_of
+from difftest.case.edits import edited
+from difftest.case.space import Space
+from difftest.findings.finding import Trigger
 from difftest.triage.moves import choice_axes
 
 # True if the case shows the bug, False if it is free of it, None if it cannot tell.
@@ -33,10 +33,6 @@ def undoings(case: Case, condition: Condition, space: Space) -> Iterator[Case]:
         other = edited(case, space, **changes)
         if other and not space.meets(other, [condition]):
             yield other
-
-
-def sizes_in(condition: Condition) -> set[str]:
-    return {word for word in (*condition.axis.split(), condition.value) if word in (*SIZE_NAMES, "proj_size")}
 
 
 def _undoing_changes(case: Case, condition: Condition, space: Space) -> Iterator[dict[str, Any]]:

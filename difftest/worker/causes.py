@@ -39,7 +39,7 @@ def explain(error: BaseException, stage: str) -> Fault:
 def raised_by_difftest(error: BaseException) -> bool:
     """Whether the error arose while `Model` was building something: no fault of the converter."""
     files = (Path(frame.filename) for frame in traceback.extract_tb(error.__traceback__))
-    return any(file == _PACKAGE / "data.py" or file.parent == _PACKAGE / "modules" for file in files)
+    return any(file.is_relative_to(_PACKAGE / "network") for file in files)
 
 
 def portable_path(filename: str) -> str:

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from difftest import data
-from difftest.adapter import Backend, Model, Run
+from difftest.backends.adapter import Backend, Model, Run
 from difftest.case import Case
 from difftest.errors import BackendError, Unsupported, suggest
+from difftest.network import data
 from difftest.worker.causes import explain, raised_by_difftest
 from difftest.worker.outcome import Outcome
 

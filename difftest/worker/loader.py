@@ -11,9 +11,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from difftest import adapter
-from difftest.adapter import Backend, backend
-from difftest.backends import BUILT_IN
+from difftest.backends import BUILT_IN, adapter
+from difftest.backends.adapter import Backend, backend
 from difftest.errors import BackendError, suggest
 
 ENTRY_POINT_GROUP = "difftest.backends"

@@ -8,8 +8,8 @@ import os
 import sys
 from multiprocessing.connection import Connection
 
-from difftest.adapter import Backend
 from difftest.backends import BUILT_IN
+from difftest.backends.adapter import Backend
 from difftest.case import Case
 from difftest.errors import BackendError
 from difftest.worker.execute import execute, place_of

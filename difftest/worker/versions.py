@@ -12,8 +12,8 @@ from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
-from difftest.adapter import Backend
 from difftest.backends import BUILT_IN
+from difftest.backends.adapter import Backend
 
 
 class VersionRecorder:

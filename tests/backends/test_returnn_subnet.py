@@ -1,7 +1,7 @@
 import pytest
 
 from difftest import Case
-from difftest.wording import evidence
+from difftest.judging.wording import evidence
 from tests.backends.expectations import built_in_verdicts
 from tests.support import verdicts
 

@@ -7,8 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from difftest.environments.cache import build_once
 from difftest.errors import DifftestError
+from difftest.runtime.environments.cache import build_once
 from tests.support import ROOT
 
 
@@ -30,7 +30,7 @@ def test_an_interrupted_build_leaves_nothing(tmp_path):
 def test_what_a_killed_build_left_is_never_used_and_is_cleared(tmp_path):
     script = (
         "import os, pathlib, sys\n"
-        "from difftest.environments.cache import build_once\n"
+        "from difftest.runtime.environments.cache import build_once\n"
         "def fill(draft): (draft / 'half').touch(); os.kill(os.getpid(), 9)\n"
         "build_once(pathlib.Path(sys.argv[1]), fill, print)"
     )

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from difftest.environments.choose import availability, choose_environment
-from difftest.environments.environment import Environment
-from difftest.environments.recipes import LEGACY, RELAY
 from difftest.errors import DifftestError
+from difftest.runtime.environments.choose import availability, choose_environment
+from difftest.runtime.environments.environment import Environment
+from difftest.runtime.environments.recipes import LEGACY, RELAY
 from tests.environments.toy import pretend_created, write_package
 from tests.support import ROOT
 
@@ -53,7 +53,7 @@ def test_a_build_with_relay_here_is_used_without_importing_it(tmp_path):
     write_package(tmp_path / "tvm", name="relay")
     script = (
         f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
-        "from difftest.environments.choose import *\n"
+        "from difftest.runtime.environments.choose import *\n"
         "print(availability('tvm-relay', {}), choose_environment('tvm-relay', None, [], {}, print).name)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)

@@ -1,5 +1,5 @@
-from difftest.environments import side
-from difftest.environments.recipes import LEGACY
+from difftest.runtime.environments import side
+from difftest.runtime.environments.recipes import LEGACY
 from tests.environments.toy import pretend_created
 from tests.support import difftest, difftest_json
 

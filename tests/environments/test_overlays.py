@@ -1,9 +1,9 @@
 import pytest
 
 from difftest import Case
-from difftest.environments.environment import Environment
-from difftest.environments.overlays import lay_over
 from difftest.errors import DifftestError
+from difftest.runtime.environments.environment import Environment
+from difftest.runtime.environments.overlays import lay_over
 from tests.environments.toy import ADAPTER, WRONG, write_package, write_wheel
 from tests.support import verdicts
 

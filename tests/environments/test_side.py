@@ -4,10 +4,10 @@ import sys
 
 import pytest
 
-from difftest.environments import side
-from difftest.environments.pythons import find_python
-from difftest.environments.recipes import Recipe
 from difftest.errors import DifftestError
+from difftest.runtime.environments import side
+from difftest.runtime.environments.pythons import find_python
+from difftest.runtime.environments.recipes import Recipe
 from tests.environments.toy import write_wheel
 
 THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"

@@ -3,8 +3,8 @@
 import sys
 import zipfile
 
-from difftest.environments import side
-from difftest.environments.pythons import python_in
+from difftest.runtime.environments import side
+from difftest.runtime.environments.pythons import python_in
 
 CORRECT = "def finish(outputs):\n    return outputs\n"
 WRONG = "def finish(outputs):\n    return [2 * output for output in outputs]\n"
@@ -15,7 +15,7 @@ NO_IMPORT = "raise ImportError('built for another machine')\n"
 ADAPTER = """
 import difftest
 import toyconv
-from difftest.reference import Reference
+from difftest.network.reference import Reference
 
 @difftest.backend(name="toy")
 def convert(model):

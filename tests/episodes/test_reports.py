@@ -2,11 +2,11 @@
 
 import pytest
 
+from difftest.campaign.settings import Settings
 from difftest.campaign.setup import target_of
-from difftest.reporting.export import read_exported
-from difftest.reporting.trial_run import run_script
+from difftest.export.folder import read_exported
+from difftest.export.trial_run import run_script
 from difftest.runtime.target import Limits
-from difftest.settings import Settings
 from tests.support import ROOT
 
 pytestmark = pytest.mark.converter

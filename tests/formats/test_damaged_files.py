@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from difftest import DifftestError
-from difftest.baseline import read_baseline
-from difftest.finding import Finding
+from difftest.campaign.settings import Settings, key_of, load_settings
+from difftest.case.space import Space
+from difftest.findings.baseline import read_baseline
+from difftest.findings.facts import title
+from difftest.findings.finding import Finding
 from difftest.reporting.console import finding_lines
-from difftest.reporting.facts import title
-from difftest.settings import Settings, key_of, load_settings
-from difftest.space import Space
 from tests.formats.test_released_formats import SAMPLES, saved
 from tests.support import quick
 

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 from difftest import Case
-from difftest.baseline import read_baseline
-from difftest.reporting.export import read_exported
+from difftest.export.folder import read_exported
+from difftest.findings.baseline import read_baseline
 from tests.nightly.project import TOY, Project, statuses
 from tests.support import lost
 from tests.test_baseline import EVERYTHING

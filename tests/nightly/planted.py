@@ -9,7 +9,7 @@ from pathlib import Path
 import planted_library
 
 import difftest
-from difftest.reference import Reference
+from difftest.network.reference import Reference
 
 INSTALLED = json.loads(Path(__file__).with_name("converter.json").read_text())
 FAULTS = INSTALLED["faults"]

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 
-from difftest.store import Store
+from difftest.findings.store import Store
 from tests.support import difftest, difftest_command, difftest_json
 
 TOY = ("-b", "planted.py:toy", "--workers", 1)

@@ -15,10 +15,11 @@ from selenium import webdriver
 from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
-from difftest import Case, data
-from difftest.compare import compare
+from difftest import Case
+from difftest.judging.compare import compare
+from difftest.judging.tolerance import Expectation
+from difftest.network import data
 from difftest.reporting.charts import heat_map
-from difftest.tolerance import Expectation
 from tests.nightly.project import Project, wait_for
 
 MARKUP = '</pre></script><script>document.title="taken"</script>'

@@ -6,7 +6,7 @@ import signal
 from pathlib import Path
 
 import difftest
-from difftest.reference import Reference
+from difftest.network.reference import Reference
 
 HERE = Path(__file__).parent
 

@@ -1,9 +1,10 @@
 import dataclasses
 
 from difftest import Case
-from difftest.baseline import add_to_baseline
-from difftest.conditions import Condition
-from difftest.finding import Pattern, Sign
+from difftest.case.conditions import Condition
+from difftest.findings.baseline import add_to_baseline
+from difftest.findings.finding import Pattern
+from difftest.judging.signs import Sign
 from tests.plugin.planted import plant
 from tests.test_baseline import NAME, PLAIN
 

@@ -9,20 +9,21 @@ import pytest
 
 from difftest import Case, Model
 from difftest.backends import BUILT_IN
+from difftest.campaign.settings import Settings
 from difftest.campaign.setup import target_of
-from difftest.finding import Finding, Pattern, signs_of
-from difftest.reporting.literals import DATA_FILE
-from difftest.reporting.route import route_source
-from difftest.reporting.script import built_in_script
-from difftest.reporting.specialize import specialize
-from difftest.reporting.trial_run import run_script
+from difftest.export.literals import DATA_FILE
+from difftest.export.route import route_source
+from difftest.export.script import built_in_script
+from difftest.export.specialize import specialize
+from difftest.export.trial_run import run_script
+from difftest.findings.finding import Finding, Pattern
+from difftest.judging.signs import signs_of
+from difftest.judging.verdict import Verdict
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits
-from difftest.settings import Settings
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
-from difftest.verdict import Verdict
 from difftest.worker.outcome import Fault
 from tests.support import EVERYTHING, ROOT
 

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from difftest import Case
-from difftest.judge import BOTH_CALLS
+from difftest.judging.judge import BOTH_CALLS
 from tests.support import own_backend, started
 
 pytestmark = [pytest.mark.converter, pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")]

@@ -6,8 +6,8 @@ from benchmarks.faults import FAULTS, with_faults
 from benchmarks.local import LocalSubject, fuzz
 from benchmarks.port import Port
 from difftest import Case
-from difftest.conditions import Condition, phrase
-from difftest.reporting.facts import facts
+from difftest.case.conditions import Condition, phrase
+from difftest.findings.facts import facts
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.triage.ledger import Ledger

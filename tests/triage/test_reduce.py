@@ -3,8 +3,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from difftest import Case
-from difftest.axes import SIZE_NAMES
-from difftest.space import Space
+from difftest.case.axes import SIZE_NAMES
+from difftest.case.space import Space
 from difftest.strategies import cases
 from difftest.triage.moves import complexity, simplifications
 from difftest.triage.reduce import reduce

@@ -3,7 +3,7 @@
 import pytest
 
 from difftest import Case
-from difftest.reporting.facts import facts, timing_rows
+from difftest.findings.facts import facts, timing_rows
 from difftest.runtime.target import Limits
 from difftest.triage.ledger import Ledger
 from tests.support import own_backend, started

@@ -1,0 +1,158 @@
+"""What the author of a backend sees: the `backend` decorator and the `Model` that it is given."""
+
+from __future__ import annotations
+
+import functools
+import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, overload
+
+from difftest.case import Case
+from difftest.case.axes import Scale
+from difftest.case.space import Space
+from difftest.errors import InvalidInput, suggest
+from difftest.network import data
+from difftest.network.pytorch import build_module
+
+Run = Callable[..., Any]
+Convert = Callable[["Model"], Run]
+
+_PADDINGS = ("zeros", "unspecified")
+
+
+class Model:
+    """The network to convert, in whichever form the converter takes. Each form is built on first use."""
+
+    def __init__(self, case: Case, option_defaults: Mapping[str, Any] | None = None) -> None:
+        self.case = case
+        self.options: dict[str, Any] = {**(option_defaults or {}), **case.options}
+
+    @functools.cached_property
+    def weights(self) -> data.Arrays:
+        """NumPy arrays under PyTorch's names."""
+        return data.weights(self.case)
+
+    @functools.cached_property
+    def module(self) -> Any:
+        """An equivalent `torch.nn.Module`: frozen, in eval mode, returning a flat tuple."""
+        return build_module(self.case, data.weights(self.case))
+
+    @functools.cached_property
+    def example_inputs(self) -> data.Arrays:
+        """Inputs to trace with: other data than the run gets, and no padding."""
+        return data.inputs(self.case, data.EXAMPLE)
+
+    @functools.cached_property
+    def example_args(self) -> tuple[Any, ...]:
+        """`example_inputs` as tensors, in the order of `module.forward`."""
+        import torch
+
+        return tuple(torch.tensor(array) for array in self.example_inputs.values())
+
+    @property
+    def dynamic_axes(self) -> dict[str, dict[int, str]]:
+        """For each input with dynamic axes, their positions and names, as `torch.onnx.export` takes them."""
+        case = self.case
+        dynamic = {"steps": case.dynamic_steps, "batch": case.dynamic_batch}
+        positions = {
+            "x": {0: "batch", 1: "steps"} if case.layout == "batch_first" else {0: "steps", 1: "batch"},
+            "lengths": {0: "batch"},
+            "mask": {0: "batch", 1: "steps"},
+            "h0": {1: "batch"},
+            "c0": {1: "batch"},
+        }
+        axes = {
+            name: {position: axis for position, axis in positions[name].items() if dynamic[axis]}
+            for name in case.input_names
+        }
+        return {name: found for name, found in axes.items() if found}
+
+
+@dataclass(frozen=True)
+class Declaration:
+    """What a backend says of itself. A worker sends it, since the coordinator never imports an adapter."""
+
+    name: str
+    space: Space
+    padding: str = "zeros"
+    tolerance: float | None = None
+
+    def to_dict(self) -> dict[str, Any]:
+        return {**vars(self), "space": self.space.to_dict()}
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Declaration:
+        return cls(**{**document, "space": Space.from_dict(document["space"])})
+
+
+class Backend:
+    """A decorated adapter. Calling it calls the adapter."""
+
+    def __init__(
+        self, convert: Convert, declaration: Declaration, warm_up: Callable[[], object] | None
+    ) -> None:
+        functools.update_wrapper(self, convert, updated=())
+        self.convert = convert
+        self.declaration = declaration
+        self.warm_up = warm_up
+
+    @property
+    def name(self) -> str:
+        return self.declaration.name
+
+    def __call__(self, model: Model) -> Run:
+        return self.convert(model)
+
+    def __repr__(self) -> str:
+        return f"<difftest backend {self.name!r}>"
+
+
+@overload
+def backend(convert: Convert, /) -> Backend: ...
+@overload
+def backend(
+    *,
+    name: str | None = ...,
+    supports: Mapping[str, Any] | None = ...,
+    options: Mapping[str, Sequence[Any]] | None = ...,
+    padding: str = ...,
+    tolerance: float | None = ...,
+    warm_up: Callable[[], object] | None = ...,
+) -> Callable[[Convert], Backend]: ...
+def backend(
+    convert: Convert | None = None,
+    /,
+    *,
+    name: str | None = None,
+    supports: Mapping[str, Any] | None = None,
+    options: Mapping[str, Sequence[Any]] | None = None,
+    padding: str = "zeros",
+    tolerance: float | None = None,
+    warm_up: Callable[[], object] | None = None,
+) -> Backend | Callable[[Convert], Backend]:
+    """Declare a function from a `Model` to a converted, callable model as a backend.
+
+    name: how reports call it; the function's name by default.
+    supports: allowed values per axis, as a list or range. An axis left out takes its standard values.
+    options: the backend's own switches and their values, default first.
+    padding: "unspecified" if the converter promises nothing about padded positions of `y`.
+    tolerance: the relative error allowed, for a converter that reduces precision on purpose.
+    warm_up: slow one-time work, run in each worker outside the time limit of any case.
+    """
+    if padding not in _PADDINGS:
+        raise InvalidInput(f"padding cannot be {padding!r}. {suggest(padding, _PADDINGS)}")
+    if tolerance is not None:
+        tolerance = Scale("tolerance", ()).parse(tolerance)
+    # The name becomes part of a folder name and of shell commands.
+    if name is not None and not (isinstance(name, str) and re.fullmatch(r"\w[\w.+-]*", name)):
+        raise InvalidInput(f"The backend name {name!r} may hold only letters, digits and . _ + -")
+    space = Space.supporting({} if supports is None else supports, options)
+
+    def decorate(function: Convert) -> Backend:
+        if not callable(function):
+            raise InvalidInput(f"Pass the name by keyword: @difftest.backend(name={function!r}).")
+        own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
+        return Backend(function, Declaration(name or own_name, space, padding, tolerance), warm_up)
+
+    return decorate if convert is None else decorate(convert)

@@ -1,0 +1,83 @@
+"""Run an exported script, to see whether it fails as its finding did."""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import re
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from difftest.findings.finding import Finding
+from difftest.runtime.target import Limits, Target, worker_variables
+
+_KEPT_BYTES = 2**20
+
+
+@dataclass(frozen=True)
+class TrialRun:
+    status: int | None  # None if it had to be stopped
+    output: str
+    same_failure: bool
+
+    @property
+    def problem(self) -> str:
+        if self.status is None:
+            return "it did not finish"
+        return {0: "it passed", 1: "it failed differently"}.get(
+            self.status, f"it exited with status {self.status}"
+        )
+
+
+def run_script(
+    script: Path, finding: Finding, target: Target, limits: Limits, import_paths: list[str]
+) -> TrialRun:
+    variables = worker_variables(target.environment)
+    paths = [*target.environment.overlays, *import_paths, variables.get("PYTHONPATH", "")]
+    variables.update(PYTHONPATH=os.pathsep.join(filter(None, paths)), PYTHONDONTWRITEBYTECODE="1")
+    seconds = limits.warm_up_timeout + limits.seconds_for(finding.case) * (1 + len(finding.sequence))
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(
+            [target.environment.python, str(script)],
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=subprocess.STDOUT,
+            env=variables,
+            start_new_session=True,
+        )
+        try:
+            status: int | None = process.wait(seconds)
+        except subprocess.TimeoutExpired:
+            status = None
+        finally:
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+        log.seek(max(0, log.tell() - _KEPT_BYTES))
+        output = log.read().decode(errors="replace")
+    return TrialRun(status, output, status == 1 and _shows(finding, output))
+
+
+def _shows(finding: Finding, output: str) -> bool:
+    verdict = finding.verdict
+    if fault := verdict.fault:
+        sign = {
+            "exception": rf"{re.escape(fault.exception)}\b|NotImplementedError"
+            if fault.exception == "Unsupported"
+            else rf"{re.escape(fault.exception)}\b",
+            "timeout": r"Timeout \(",
+            "memory": "WRONG: it took more|MemoryError",
+        }.get(fault.kind, "WRONG: the process ended")
+        # An exception of the same type may come from anywhere, such as the script itself.
+        frame = rf"line \d+.*, in .*(?<!\w){re.escape(fault.function)}(?!\w)"
+        elsewhere = fault.kind == "exception" and fault.function and not re.search(frame, output)
+        return bool(re.search(sign, output)) and not elsewhere
+    if f"WRONG: {finding.backend}: " in output:  # a user's own backend
+        return all(
+            f"{mismatch.output} {mismatch.detail.split(' by up to')[0]}".strip() in output
+            for mismatch in verdict.mismatches
+        )
+    return all(f"{name} is WRONG" in output for name in verdict.outputs) and "WRONG" in output

@@ -1,0 +1,241 @@
+"""The baseline: a committed list of known bugs. It holds data only, and never names code to run."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import math
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+
+from difftest.case import Case, changed_fields
+from difftest.case.axes import Choice, Scale
+from difftest.case.conditions import Condition
+from difftest.errors import InvalidInput, suggest
+from difftest.files import check_format, naming, read_text, read_toml, write_text
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Trigger
+from difftest.judging.signs import Sign
+
+FORMAT = 1
+_HEADER = f"""\
+# Known bugs: difftest expects these failures, and still reports any other.
+# `difftest baseline add` and `difftest baseline prune` keep this file, and keep your comments.
+format = {FORMAT}
+"""
+_TYPES: dict[str, Any] = {
+    **dict.fromkeys(("id", "backend", "title", "reason", "link", "variant", "reproduces"), str),
+    **dict.fromkeys(("symptoms", "trigger", "other-triggers", "scope", "sequence", "require"), list),
+    "case": (dict, str),
+    "data-dependent": bool,
+    "timeout": (int, float),
+}
+_TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table"}
+_KINDS = ("value", "shape", "nonfinite", "state_leak", "exception", "crash", "timeout", "memory", "flood")
+_CONDITION = re.compile(r"(.+?)\s*(==|!=|>=|<=|=|>|<| not in | in )\s*(\S.*)", re.DOTALL)
+_WORD = re.compile(r"[A-Za-z_][\w.-]*")
+
+
+@dataclass(frozen=True)
+class KnownBug:
+    id: str
+    backend: str
+    case: Case
+    pattern: Pattern
+    reproduces: str = ALWAYS
+    sequence: tuple[Case, ...] = ()
+    reason: str = ""
+    link: str = ""
+    title: str = ""
+    required: tuple[str, ...] = ()  # the --require conditions under which its case is a failure
+    timeout: float | None = None  # the limit that a `timeout` bug passed, if it was not the default
+
+    @classmethod
+    def of(cls, finding: Finding, title: str = "", reason: str = "", link: str = "") -> KnownBug:
+        if not finding.complete or finding.reproduces is None:
+            raise InvalidInput(
+                f"{finding.id} has no trigger yet, so its other failures could not be recognised. "
+                "Run difftest again to finish it."
+            )
+        identity = (finding.id, finding.backend, finding.case, finding.pattern, finding.reproduces)
+        return cls(*identity, finding.sequence, reason, link, title, finding.required, finding.timeout)
+
+
+def read_baseline(path: Path) -> tuple[KnownBug, ...]:
+    """The entries of `path`; none if there is no such file."""
+    if not path.exists():
+        return ()
+    with naming(path):
+        document = check_format(read_toml(path), FORMAT, "A baseline")
+        entries = document.get("bug", [])
+        if stray := sorted(set(document) - {"format", "bug"}):
+            raise InvalidInput(f"A baseline has no key {stray[0]!r}. Start each entry with [[bug]].")
+        if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+            raise InvalidInput("Start each entry with the line [[bug]].")
+        bugs: dict[str, KnownBug] = {}
+        for number, entry in enumerate(entries, start=1):
+            with naming(f"entry {entry.get('id', number)}"):
+                bug = _read_entry(entry)
+                if bugs.setdefault(bug.id, bug) is not bug:
+                    raise InvalidInput("It appears twice. Keep one.")
+    return tuple(bugs.values())
+
+
+def add_to_baseline(path: Path, bugs: Iterable[KnownBug]) -> None:
+    """Append entries. One that is already there takes only a new reason or link: the rest may be edited."""
+    text = _editable_text(path)
+    for bug in bugs:
+        document = tomlkit.parse(text)
+        entry: Any = next((entry for entry in document.get("bug", []) if entry["id"] == bug.id), None)
+        if entry is None:
+            text = f"{text.rstrip()}\n\n{_entry_text(bug)}"
+        else:
+            entry.update({key: new for key, new in (("reason", bug.reason), ("link", bug.link)) if new})
+            text = document.as_string()
+    write_text(path, text)
+
+
+def remove_from_baseline(path: Path, identifiers: Collection[str]) -> None:
+    """An entry takes with it the comments inside it and those that touch its first line."""
+    # Cut as text: to a TOML parser, the comment above one entry belongs to the entry before.
+    text = _editable_text(path)
+    entries: Any = tomlkit.parse(text).get("bug", [])
+    for source in (entry.as_string() for entry in entries if entry["id"] in identifiers):
+        body = re.sub(r"(?m)^(?:[ \t]*(?:#.*)?\n)*\Z", "", source).strip()
+        above = r"(?m)^(?:[ \t]*#.*\n)*[ \t]*\[\[\s*bug\s*\]\].*\n\s*"
+        text, count = re.subn(
+            above + re.escape(body) + r"\n(?:[ \t]*#.*\n)*?(?:\n+|\Z|(?=\s*[#\[]))", "", text
+        )
+        if count != 1:
+            raise InvalidInput(
+                f"{path} is laid out in a way that cannot be edited. Remove the entry by hand."
+            )
+    write_text(path, text.rstrip() + "\n")
+
+
+def _editable_text(path: Path) -> str:
+    read_baseline(path)  # a file that is damaged, or of a newer format, is left as it is
+    text = read_text(path).replace("\r\n", "\n").rstrip() if path.exists() else ""
+    if text and isinstance(tomlkit.parse(text).get("bug"), tomlkit.items.Array):
+        raise InvalidInput(f"{path} has `bug = [...]`. Start each entry with the line [[bug]] instead.")
+    return text + "\n" if text else _HEADER
+
+
+def _entry_text(bug: KnownBug) -> str:
+    pattern = bug.pattern
+    trigger, *other_triggers = ([*map(_condition_text, trigger)] for trigger in pattern.triggers)
+    always = {
+        **{name: getattr(bug, name) for name in ("id", "backend", "title", "reason", "link")},
+        "case": _case_value(bug.case),
+        "symptoms": [": ".join(filter(None, sign)) for sign in sorted(pattern.signs)],
+        "trigger": trigger,
+    }
+    if_any = {
+        "other-triggers": other_triggers,
+        "variant": pattern.variant,
+        "scope": [*map(_condition_text, pattern.scope)],
+        "data-dependent": pattern.data_dependent,
+        "reproduces": bug.reproduces != ALWAYS and bug.reproduces,
+        "sequence": [*map(_case_value, bug.sequence)],
+        "require": list(bug.required),
+        "timeout": bug.timeout,
+    }
+    fields = {**always, **{key: value for key, value in if_any.items() if value}}
+    return "[[bug]]\n" + "".join(f"{key} = {_inline(value)}\n" for key, value in fields.items())
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        pairs = (f"{tomlkit.key(key).as_string()} = {_inline(item)}" for key, item in value.items())
+        return f"{{{', '.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{', '.join(map(_inline, value))}]"
+    # JSON's escapes are TOML's too, and unlike tomlkit's they stay within TOML 1.0.
+    return json.dumps(value, ensure_ascii=False).replace("\x7f", r"\u007f")
+
+
+def _case_value(case: Case) -> dict[str, Any] | str:
+    fields = changed_fields(case)
+    unwritable = (None, math.inf, -math.inf)  # TOML has no null, and spells infinity in its own way
+    return json.dumps(fields) if any(value in unwritable for value in case.options.values()) else fields
+
+
+def _condition_text(condition: Condition) -> str:
+    def word(value: Any) -> str:
+        return value if isinstance(value, str) and _read_value(value) == value else json.dumps(value)
+
+    value = condition.value
+    text = f"[{', '.join(map(word, value))}]" if isinstance(value, tuple) else word(value)
+    return f"{condition.axis} {condition.operator} {text}"
+
+
+def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
+    for key, value in entry.items():
+        if key not in _TYPES:
+            raise InvalidInput(f"There is no key {key!r}. {suggest(key, _TYPES)}")
+        if not isinstance(value, _TYPES[key]):
+            raise InvalidInput(f"{key} must be {_TYPE_NAMES.get(_TYPES[key], 'a number')}, not {value!r}.")
+    for key in ("id", "backend", "case", "symptoms", "trigger"):
+        if key not in entry or (not entry[key] and key not in ("case", "trigger")):
+            raise InvalidInput(
+                f"It has no {key}. Remove the entry, and let `difftest baseline add` write it."
+            )
+    pattern = Pattern(
+        frozenset(map(_read_sign, _texts(entry["symptoms"]))),
+        tuple(map(_read_trigger, (entry["trigger"], *entry.get("other-triggers", ())))),
+        entry.get("variant"),
+        _read_trigger(entry.get("scope", [])),
+        entry.get("data-dependent", False),
+    )
+    return KnownBug(
+        entry["id"],
+        entry["backend"],
+        _read_case(entry["case"]),
+        pattern,
+        Choice("reproduces", (ALWAYS, SEQUENCE, FLAKY)).parse(entry.get("reproduces", ALWAYS)),
+        tuple(map(_read_case, entry.get("sequence", ()))),
+        **{key: entry.get(key, "") for key in ("reason", "link", "title")},
+        required=_texts(entry.get("require", [])),
+        timeout=Scale("timeout", ()).parse(entry["timeout"]) if "timeout" in entry else None,
+    )
+
+
+def _texts(value: Any) -> tuple[str, ...]:
+    if not isinstance(value, list) or not all(isinstance(item, str) for item in value):
+        raise InvalidInput(f"{value!r} must be a list of texts in quotes.")
+    return tuple(value)
+
+
+def _read_case(value: Any) -> Case:
+    return Case.from_json(value) if isinstance(value, str) else Case.from_dict(value)
+
+
+def _read_sign(text: str) -> Sign:
+    kind, _, where = text.partition(":")
+    return Sign(Choice("The kind of a symptom", _KINDS).parse(kind), where.strip())
+
+
+def _read_trigger(value: Any) -> Trigger:
+    return tuple(map(_read_condition, _texts(value)))
+
+
+def _read_condition(text: str) -> Condition:
+    """Unlike `--where`, this takes row traits and arithmetic, and does not know the backend's options."""
+    with naming(f"In the condition {text!r}"):
+        if not (match := _CONDITION.fullmatch(text.strip())):
+            raise InvalidInput("Write an axis, a comparison and a value, such as 'layers >= 2'.")
+        name, operator = match[1], "==" if match[2] == "=" else match[2].strip()
+        is_list = operator in ("in", "not in")
+        words = re.findall(r'"(?:\\.|[^"\\])*"|[^\s,\[\]]+', match[3]) if is_list else [match[3]]
+        values = list(map(_read_value, words))
+        return Condition.from_list([name, operator, values if is_list else values[0]])
+
+
+def _read_value(word: str) -> Any:
+    with contextlib.suppress(ValueError, RecursionError):
+        return json.loads(word)
+    return word if _WORD.fullmatch(word) else ...

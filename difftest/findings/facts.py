@@ -1,0 +1,158 @@
+"""A finding in words. Every kind of report is put together from these."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+
+from difftest.backends import BUILT_IN
+from difftest.case import Case, describe
+from difftest.case.axes import show
+from difftest.case.conditions import phrase
+from difftest.case.edits import edited
+from difftest.case.space import Space
+from difftest.findings.finding import FLAKY, SEQUENCE, UNTRIED, Finding
+from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
+from difftest.judging.wording import first_difference, listed, symptom
+from difftest.triage.moves import choice_axes
+
+_CONTROL_CHARACTERS = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+)
+_OTHERS = {
+    PASSED: "passes on",
+    FAILED: "fails, for whatever reason, on",
+    INCONCLUSIVE: "inconclusive on",
+    UNSUPPORTED: "unsupported by",
+    UNTRIED: "no time was left for",
+}
+_SEQUENCE_SHOWN = 3
+_TITLE_CONDITIONS = 3
+
+
+def printable(text: str) -> str:
+    """Text from a converter, with nothing left that a terminal or an XML parser would act on."""
+    return _CONTROL_CHARACTERS.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def title(finding: Finding) -> str:
+    conditions = () if finding.pattern.data_dependent else finding.trigger or ()
+    if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
+        conditions = tuple(condition for condition in conditions if not condition.holds(Case(), {}))
+    when = f" when {phrase(conditions)}" if conditions else ""
+    how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
+        finding.reproduces or "", ""
+    )
+    what = finding.diagnosis or symptom(finding.verdict)
+    return f"{finding.backend}: {what}{when}{how}"
+
+
+def versions_line(versions: Mapping[str, str]) -> str:
+    return ", ".join(f"{name} {version}" for name, version in versions.items())
+
+
+def facts(finding: Finding) -> list[tuple[str, str]]:
+    """Labels and what is known under each, leaving out what is not."""
+    nearest = finding.nearest_passing
+    changes = (f"{name} {old} -> {new}" for name, (old, new) in finding.changed_versions.items())
+    rows = {
+        "minimal case" if finding.minimal else "case (not fully reduced)": describe(finding.case),
+        "trigger": _trigger(finding),
+        "not known for": _unknown(finding),
+        "nearest passing": nearest and _difference(finding.case, nearest),
+        "diagnosis": finding.diagnosis,
+        "first differs at": first_difference(finding.verdict),
+        "also wrong here": finding.verdict.also_wrong
+        and f"{listed(finding.verdict.also_wrong)}, by another bug",
+        "related": finding.within
+        and f"it lies inside the trigger of {listed(finding.within)}, and may share a cause",
+        "reproduces": _reproduction(finding),
+        "other backends": _other_backends(finding),
+        "changed since": ", ".join(changes),
+        "note": finding.note,
+    }
+    return [(label, text) for label, text in rows.items() if text]
+
+
+def timing_rows(finding: Finding) -> list[tuple[str, str]]:
+    return [
+        (f"{axis} = {size}", "over the limit" if seconds is None else f"{seconds:.2f} s")
+        for axis, size, seconds in finding.timings
+    ]
+
+
+def replay_command(finding: Finding, subject: str, *more: str) -> str:
+    backend = [] if finding.adapter in BUILT_IN or not finding.adapter else ["-b", finding.adapter]
+    return shlex.join(["difftest", "replay", subject, *backend, *finding.flags, *more])
+
+
+def _difference(case: Case, other: Case) -> str:
+    changes = [f"{name}={show(value)}" for name, value in vars(other).items() if value != getattr(case, name)]
+    return f"the same with {', '.join(changes)}"
+
+
+def _trigger(finding: Finding) -> str:
+    if finding.trigger is None:
+        return "not worked out: the time ran out. The next run goes on with it."
+    if not finding.trigger:
+        explored = finding.reproduces == "always" and finding.verdict.kind not in (
+            "timeout",
+            "memory",
+            "flood",
+        )
+        text = (
+            "every variation that was tried"
+            if explored
+            else "no feature or size beyond the simplest is needed"
+        )
+    else:
+        text = "; or ".join(phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
+    return f"{text} (a rough guide: it depends on the numbers)" if finding.pattern.data_dependent else text
+
+
+def _unknown(finding: Finding) -> str:
+    """Simpler values that the trigger admits. Had they shown this bug, reduction would have taken them."""
+    if not (finding.minimal and finding.trigger) or finding.pattern.data_dependent:
+        return ""
+    space = Space(options={name: (None, value) for name, value in finding.case.options.items()})
+    own = [condition for condition in finding.trigger if condition.holds(finding.case, {})]
+    values = [
+        f"{axis.name}={show(axis.default)}"
+        for axis in choice_axes(Space())
+        if (other := edited(finding.case, space, **{axis.name: axis.default}))
+        and other != finding.case
+        and space.meets(other, own)
+    ]
+    return f"{listed(values)}, where this case is declined or fails in another way" if values else ""
+
+
+def _reproduction(finding: Finding) -> str:
+    if finding.reproduces == FLAKY and finding.rate:
+        failures, tries = finding.rate
+        return (
+            f"flaky: {failures} of {tries} tries"
+            if failures
+            else f"flaky: seen once, and not in {tries} more tries"
+        )
+    if finding.reproduces != SEQUENCE:
+        return "always, in a fresh process" if finding.reproduces else "not yet tried in a fresh process"
+    sequence = finding.sequence
+    if sequence == (finding.case,):
+        return "only the second time in a process; the first time it does not fail in this way"
+    if len(set(sequence)) == 1:
+        return f"only after the process has run {describe(sequence[0])}" + (
+            f", {len(sequence)} times" if len(sequence) > 1 else ""
+        )
+    more = f"; and {len(sequence) - _SEQUENCE_SHOWN} more" if len(sequence) > _SEQUENCE_SHOWN else ""
+    return (
+        f"only after the process has run: {'; then '.join(map(describe, sequence[:_SEQUENCE_SHOWN]))}{more}"
+    )
+
+
+def _other_backends(finding: Finding) -> str:
+    groups = {
+        words: [name for name, found in finding.other_backends.items() if found == status]
+        for status, words in _OTHERS.items()
+    }
+    return "; ".join(f"{words} {listed(names)}" for words, names in groups.items() if names)

@@ -1,0 +1,54 @@
+"""`History`: all that a store holds at one moment, as plain values."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from difftest.backends.adapter import Declaration
+from difftest.findings.finding import Finding
+
+
+@dataclass(frozen=True)
+class StoredRun:
+    id: str
+    started: str  # ISO 8601 in UTC, so that text order is time order
+    seed: int
+    result: Mapping[str, Any] | None  # the JSON result without its findings; None if killed or still going
+
+    @property
+    def night(self) -> str:
+        """What the runs of separate jobs share once they have been merged."""
+        return str((self.result or {}).get("night", self.id))
+
+    @property
+    def backends(self) -> Mapping[str, Mapping[str, Any]]:
+        return dict((self.result or {}).get("backends", {}))
+
+    @property
+    def fuzzed(self) -> bool:
+        """False for `difftest shrink`, which says nothing about a backend's other findings."""
+        return bool((self.result or {}).get("fuzzed", True))
+
+
+@dataclass(frozen=True)
+class Record:
+    finding: Finding
+    first_run: str
+    last_run: str  # the one that gave it its status
+
+
+class Sighting(NamedTuple):
+    run: str
+    finding: str
+    status: str
+
+
+@dataclass(frozen=True)
+class History:
+    runs: Mapping[str, StoredRun]  # by id, oldest first
+    records: Mapping[str, Record]  # by id, oldest first
+    sightings: frozenset[Sighting]
+    aliases: Mapping[str, str]  # from an id that was shown once to the finding that it turned out to be
+    declarations: Mapping[str, Declaration]  # by backend

@@ -1,0 +1,1 @@
+"""From what a backend returned to a verdict."""

@@ -1,0 +1,107 @@
+"""Compare one output with its expectation, and say where it first differs."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from difftest.case import Case, direction_count, live_rows
+from difftest.judging.tolerance import Expectation
+from difftest.judging.verdict import Mismatch
+from difftest.network.data import Array, from_layout, state_size, to_layout
+
+_EXCERPT_VALUES = 8
+_MAP_BLOCKS = (12, 4, 8)  # at most, along steps or states, rows and units
+
+
+class CannotJudge(Exception):
+    """The case is too sensitive to rounding for this output to tell anything."""
+
+
+def judged_part(case: Case, name: str, actual: Array, shape: tuple[int, ...], padding: str) -> Array:
+    """`actual`, with what the converter makes no promise about set to the reference's zeros."""
+    if name != "y" or padding != "unspecified" or case.masking == "none" or actual.ndim != 3:
+        return actual
+    live = np.array(live_rows(case), bool).T
+    sequence = from_layout(case, name, actual)
+    if len(sequence) == max(np.flatnonzero(live.any(axis=1)), default=-1) + 1:  # trimmed to the longest row
+        sequence = np.pad(sequence, [(0, case.steps - len(sequence)), (0, 0), (0, 0)])
+    if to_layout(case, name, sequence).shape != shape:
+        return actual
+    return to_layout(case, name, np.where(live[..., None], sequence, sequence.dtype.type(0)))
+
+
+def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | None:
+    case, expected = expectation.case, expectation.outputs[name]
+    if actual.shape != expected.shape or actual.dtype != case.dtype:
+        if actual.shape != expected.shape:
+            detail = f"has shape {actual.shape} instead of {expected.shape}"
+        else:
+            detail = f"has dtype {actual.dtype} instead of {case.dtype}"
+        return Mismatch(name, "shape", detail, excerpt(expected), excerpt(actual))
+    if not expectation.is_finite(name):
+        raise CannotJudge(f"the reference's {name} is not finite")
+    errors = np.abs(actual.astype(np.float64) - expected)
+    if errors.max() <= expectation.base_tolerance(name):
+        return None
+    tolerance = expectation.tolerance(name)
+    if tolerance is None:
+        raise CannotJudge(f"rounding alone moves {name} too far")
+    wrong = ~(errors <= tolerance)
+    if not wrong.any():
+        return None
+    finite = bool(np.isfinite(actual).all())
+    worst = float(errors.max()) if finite else None
+    detail = f"is off by up to {worst:.3g} (tolerance {tolerance:.2g})" if finite else "holds NaN or infinity"
+    start = int(np.flatnonzero(wrong)[0]) if wrong.size > _EXCERPT_VALUES else 0
+    # A float64 fault may lie beyond the digits that float32 has.
+    digits = 6 if worst is None or worst > 5e-6 else 15
+    return Mismatch(
+        output=name,
+        kind="value" if finite else "nonfinite",
+        detail=detail,
+        expected=excerpt(expected, start, digits),
+        actual=excerpt(actual, start, digits),
+        place=_first_difference(case, name, wrong),
+        error=worst,
+        tolerance=tolerance,
+        error_map=_error_map(from_layout(case, name, errors)),
+    )
+
+
+def block_starts(size: int, blocks: int) -> list[int]:
+    return [size * block // blocks for block in range(blocks)]
+
+
+def _error_map(errors: Array) -> dict[str, Any]:
+    shape = errors.shape
+    with np.errstate(invalid="ignore"):
+        for axis, (size, most) in enumerate(zip(shape, _MAP_BLOCKS, strict=True)):
+            errors = np.maximum.reduceat(errors, block_starts(size, min(size, most)), axis)
+    rounded = [
+        [[float(f"{error:.3g}") if math.isfinite(error) else None for error in row] for row in plane]
+        for plane in errors.tolist()
+    ]
+    return {"shape": list(shape), "errors": rounded}
+
+
+def excerpt(array: Array, start: int = 0, digits: int = 6) -> str:
+    """A small array whole, or a few values of a large one from the flat index `start` on."""
+    style: Any = {"float_kind": lambda value: f"{value:.{digits}g}"}
+    if array.size <= _EXCERPT_VALUES:
+        return " ".join(np.array2string(array, separator=", ", formatter=style).split())
+    values = np.array2string(array.ravel()[start : start + _EXCERPT_VALUES], separator=", ", formatter=style)
+    index = [int(position) for position in np.unravel_index(start, array.shape)]
+    return f"{' '.join(values[1:-1].split())} ... (from index {index} of shape {array.shape})"
+
+
+def _first_difference(case: Case, name: str, wrong: Array) -> dict[str, Any]:
+    first, row, unit = (int(index) for index in np.argwhere(from_layout(case, name, wrong))[0])
+    if name == "y":
+        layer, second = case.layers - 1, unit >= state_size(case, "h") and case.direction == "bidirectional"
+    else:
+        layer, second = first // direction_count(case), first % direction_count(case) == 1
+    direction = "reverse" if second or case.direction == "reverse" else "forward"
+    return {"layer": layer, "direction": direction, "row": row, **({"step": first} if name == "y" else {})}

@@ -1,0 +1,28 @@
+"""What is wrong in a verdict, in the terms by which failures are told apart."""
+
+from typing import NamedTuple
+
+from difftest.judging.verdict import Verdict
+
+
+class Sign(NamedTuple):
+    """One thing that is wrong. It holds no message, line or version, so it outlasts releases."""
+
+    kind: str
+    where: str  # an output; or for a fault its stage, exception type and the converter's function
+
+
+def signs_of(verdict: Verdict) -> frozenset[Sign]:
+    if fault := verdict.fault:
+        # A crash's frame depends on when the damage was noticed.
+        function = fault.function if fault.kind == "exception" else ""
+        cause = fault.exception if fault.kind in ("exception", "crash") else ""
+        return frozenset({Sign(fault.kind, " ".join(filter(None, (fault.stage, cause, function))))})
+    leak = verdict.kind == "state_leak"
+    return frozenset(Sign("state_leak" if leak else wrong.kind, wrong.output) for wrong in verdict.mismatches)
+
+
+def akin(signs: frozenset[Sign]) -> frozenset[Sign]:
+    """`signs`, with `shape` and `value` standing for each other: at size 1 a wrong shape can look right."""
+    other = {"shape": "value", "value": "shape"}
+    return signs | {Sign(other[sign.kind], sign.where) for sign in signs if sign.kind in other}

@@ -1,0 +1,77 @@
+"""What a case should give, and how far a correct implementation may be from it."""
+
+from __future__ import annotations
+
+from functools import cached_property
+
+import numpy as np
+
+from difftest.case import Case
+from difftest.network import data
+from difftest.network.data import Array, Arrays
+from difftest.network.reference import Reference
+
+# All relative to max(1, largest expected value). docs/verdicts.md gives the reasons.
+BASE_TOLERANCE = 1e-5
+NOISE_MARGIN = 20
+TOO_SENSITIVE = 1e-2
+FLOAT32_EPSILON = 2.0**-23
+FLOAT64_FACTOR = 2.0**-29  # float64 has 29 more bits than float32
+
+
+class _Noisy(Reference):
+    """Float64, with an error the size of float32's rounding added to every operation."""
+
+    def __init__(self, case: Case, weights: Arrays, seed: int) -> None:
+        super().__init__(case, weights)
+        self._random = np.random.RandomState(seed)  # the generator whose stream NumPy never changes
+
+    def rounded(self, values: Array) -> Array:
+        noise = self._random.uniform(-FLOAT32_EPSILON, FLOAT32_EPSILON, values.shape)
+        return np.asarray(values + noise * np.maximum(1, np.abs(values)))
+
+
+class Expectation:
+    """The reference's outputs for one call of one case, with their tolerances."""
+
+    def __init__(
+        self, case: Case, weights: Arrays, which: str, declared_tolerance: float | None = None
+    ) -> None:
+        self.case = case
+        self.weights = weights
+        self.inputs = data.inputs(case, which)
+        self.outputs = Reference(case, weights)(self.inputs)
+        if declared_tolerance is not None:
+            self._precision = declared_tolerance / BASE_TOLERANCE
+        else:
+            self._precision = FLOAT64_FACTOR if case.dtype == "float64" else 1.0
+
+    def is_finite(self, name: str) -> bool:
+        return bool(np.isfinite(self.outputs[name]).all())
+
+    def base_tolerance(self, name: str) -> float:
+        """The part that costs nothing to work out. Most correct outputs are within it."""
+        return BASE_TOLERANCE * self._scale(name) * self._precision
+
+    def tolerance(self, name: str) -> float | None:
+        """The whole tolerance, or None if rounding alone moves this output too far to judge it."""
+        noise = NOISE_MARGIN * self._rounding_errors[name]
+        # Checked before float64's factor: a chaotic case amplifies float64's rounding beyond any linear rule.
+        limit = max(TOO_SENSITIVE, 10 * BASE_TOLERANCE * self._precision) * self._scale(name)
+        if not noise * max(1.0, self._precision) <= limit:
+            return None
+        return max(self.base_tolerance(name), noise * self._precision)
+
+    def _scale(self, name: str) -> float:
+        return max(1.0, float(np.abs(self.outputs[name]).max()))
+
+    @cached_property
+    def _rounding_errors(self) -> dict[str, float]:
+        case, weights = self.case, self.weights
+        variants = (Reference(case, weights, "float32"), _Noisy(case, weights, 1), _Noisy(case, weights, 2))
+        runs = [variant(self.inputs) for variant in variants]
+        with np.errstate(all="ignore"):
+            return {
+                name: float(np.max([np.abs(run[name] - exact).max() for run in runs]))
+                for name, exact in self.outputs.items()
+            }

@@ -1,0 +1,103 @@
+"""`Verdict`: how one case went on one backend."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Container, Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from difftest.case import Case
+from difftest.network.data import FIRST_CALL, Arrays
+from difftest.worker.outcome import Fault
+
+PASSED, FAILED, UNSUPPORTED, INCONCLUSIVE = STATUSES = ("passed", "failed", "unsupported", "inconclusive")
+
+
+@dataclass(frozen=True)
+class Mismatch:
+    """One output that is wrong."""
+
+    output: str  # empty if the number of outputs is wrong, so that none can be named
+    kind: str  # shape, nonfinite or value
+    detail: str
+    expected: str  # a short excerpt, as text
+    actual: str
+    place: dict[str, Any] = field(default_factory=dict)  # where it first differs: layer, direction, row, step
+    error: float | None = None
+    tolerance: float | None = None
+    # `shape`, time-major; and `errors`, the worst of each block of positions, with None for NaN or infinity.
+    error_map: dict[str, Any] = field(default_factory=dict, repr=False)
+
+
+def gravest_kind(mismatches: Iterable[Mismatch]) -> str:
+    return min((mismatch.kind for mismatch in mismatches), key=("shape", "nonfinite", "value").index)
+
+
+@dataclass(frozen=True)
+class Verdict:
+    status: str
+    kind: str | None = None
+    stage: str | None = None
+    reason: str = ""  # why it is unsupported or inconclusive
+    mismatches: tuple[Mismatch, ...] = ()
+    also_wrong: tuple[str, ...] = ()  # outputs left out of `mismatches`, as another finding's
+    fault: Fault | None = None
+    calls: tuple[str, ...] = (FIRST_CALL,)  # the sets of inputs that show a failure; the last one fails
+    versions: Mapping[str, str] = field(default_factory=dict)
+    seconds: float = field(default=0.0, compare=False)
+    log: str = field(default="", compare=False, repr=False)
+    history: tuple[Case, ...] = field(default=(), compare=False, repr=False)  # the process's earlier cases
+    actual: Arrays = field(
+        default_factory=dict, compare=False, repr=False
+    )  # of the failing call; never stored
+
+    @property
+    def passed(self) -> bool:
+        return self.status == PASSED
+
+    @property
+    def failed(self) -> bool:
+        return self.status == FAILED
+
+    @property
+    def outputs(self) -> tuple[str, ...]:
+        """The names of the wrong outputs."""
+        return tuple(mismatch.output for mismatch in self.mismatches if mismatch.output)
+
+    def limited_to(self, outputs: Container[str]) -> Verdict:
+        """This verdict with only these outputs' mismatches, if it has any."""
+        own = tuple(mismatch for mismatch in self.mismatches if mismatch.output in outputs)
+        if len(own) in (0, len(self.mismatches)):
+            return self
+        others = tuple(name for name in self.outputs if name not in outputs)
+        kind = self.kind if self.kind == "state_leak" else gravest_kind(own)
+        return dataclasses.replace(self, kind=kind, mismatches=own, also_wrong=(*self.also_wrong, *others))
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "status": self.status,
+            "kind": self.kind,
+            "stage": self.stage,
+            "outputs": list(self.outputs),
+            "reason": self.reason,
+            "mismatches": [dataclasses.asdict(mismatch) for mismatch in self.mismatches],
+            "also_wrong": list(self.also_wrong),
+            "fault": self.fault and dataclasses.asdict(self.fault),
+            "calls": list(self.calls),
+            "versions": dict(self.versions),
+        }
+
+    @classmethod
+    def from_dict(cls, document: Mapping[str, Any]) -> Verdict:
+        return cls(
+            status=document["status"],
+            kind=document["kind"],
+            stage=document["stage"],
+            reason=document["reason"],
+            mismatches=tuple(Mismatch(**mismatch) for mismatch in document["mismatches"]),
+            also_wrong=tuple(document.get("also_wrong", ())),
+            fault=document["fault"] and Fault(**document["fault"]),
+            calls=tuple(document["calls"]),
+            versions=document["versions"],
+        )

@@ -1,0 +1,64 @@
+"""A verdict in words, the same in the terminal, in reports and in assertions."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from difftest.judging.verdict import Verdict
+
+
+def listed(words: Sequence[str]) -> str:
+    return " and ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
+
+
+def symptom(verdict: Verdict) -> str:
+    """What is wrong, in a few words."""
+    outputs, fault = listed(verdict.outputs), verdict.fault
+    if fault is None:
+        shapes = (mismatch for mismatch in verdict.mismatches if mismatch.kind == "shape")
+        if verdict.kind == "shape" and (first := next(shapes, None)):
+            return f"{first.output} {first.detail}".strip()
+        return {
+            "value": f"wrong values in {outputs}",
+            "nonfinite": f"NaN or infinity in {outputs}",
+            "state_leak": f"a second call gives wrong {outputs}",
+        }.get(str(verdict.kind), "no symptom on record")  # such as a baseline entry that now passes
+    during = "during conversion" if fault.stage == "convert" else "at run time"
+    return {
+        "exception": f"{fault.exception}{f' in {fault.function}' if fault.function else ''} {during}",
+        "crash": f"the process dies ({fault.exception}) {during}",
+        "timeout": f"the time limit is passed {during}",
+        "memory": f"memory runs out {during}",
+        "flood": f"output is printed without end {during}",
+    }.get(fault.kind, f"{fault.kind} {during}")
+
+
+def first_difference(verdict: Verdict) -> str | None:
+    for mismatch in verdict.mismatches:
+        if mismatch.place:
+            return ", ".join(
+                [mismatch.output, *(f"{name} {value}" for name, value in mismatch.place.items())]
+            )
+    return None
+
+
+def evidence(verdict: Verdict) -> list[str]:
+    """Expected and actual values, or the root cause and the converter's frame."""
+    lines = []
+    if fault := verdict.fault:
+        lines += (
+            f"{fault.exception}: {fault.message}" if fault.kind == "exception" else fault.message
+        ).splitlines()
+        if fault.location:
+            lines.append(f"  at {fault.location} in {fault.function}")
+        if fault.code:
+            lines.append(f"    {fault.code}")
+        if fault.raised_as:
+            lines.append(f"  raised as {fault.raised_as}")
+    for mismatch in verdict.mismatches:
+        lines += [
+            f"{mismatch.output} {mismatch.detail}".strip(),
+            f"  expected {mismatch.expected}",
+            f"  actual   {mismatch.actual}",
+        ]
+    return lines

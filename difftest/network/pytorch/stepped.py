@@ -1,0 +1,178 @@
+"""Source of a module that steps a cell in a Python loop."""
+
+from difftest.case import Case, state_names
+from difftest.network.data import state_size, suffixes
+from difftest.network.pytorch.text import indented, module_class, return_tuple
+
+_EMPTY_LIST = "outputs = torch.jit.annotate(list[torch.Tensor], [])"
+
+
+def stepped_source(case: Case) -> str:
+    classes = [_cell(case)]
+    if case.form != "decoder":
+        backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[case.direction]
+        classes += [_layer(case, flag) for flag in backward]
+    return "\n\n".join([*classes, _net(case)])
+
+
+def _cell(case: Case) -> str:
+    states = state_names(case)
+    init = [
+        "for name, value in weights.items():",
+        "    if name.endswith(suffix):",
+        "        setattr(self, name[: -len(suffix)], torch.nn.Parameter(torch.tensor(value)))",
+    ]
+    lines = [f"from_x = {_affine(case, 'x', 'ih')}", f"from_h = {_affine(case, 'h', 'hh')}"]
+    if case.cell == "gru":
+        lines += [
+            "x_r, x_z, x_n = from_x.chunk(3, 1)",
+            "h_r, h_z, h_n = from_h.chunk(3, 1)",
+            "z = torch.sigmoid(x_z + h_z)",
+            "h = (1 - z) * torch.tanh(x_n + torch.sigmoid(x_r + h_r) * h_n) + z * h",
+        ]
+    elif "c" in states:
+        lines += [
+            "i, f, g, o = (from_x + from_h).chunk(4, 1)",
+            "c = torch.sigmoid(f) * c + torch.sigmoid(i) * torch.tanh(g)",
+            *([f"c = {_norm(case, 'c', 'c', case.hidden_size)}"] if case.cell == "lstm_layernorm" else []),
+            "h = torch.sigmoid(o) * torch.tanh(c)",
+            *(["h = torch.mm(h, self.weight_hr.t())"] if case.projection else []),
+        ]
+    else:
+        lines.append(f"h = torch.{case.cell.removeprefix('rnn_')}(from_x + from_h)")
+    return module_class(
+        "Cell", "weights, suffix", init, ["x", *states], [*lines, f"return {', '.join(states)}"]
+    )
+
+
+def _affine(case: Case, operand: str, name: str) -> str:
+    product = f"torch.mm({operand}, self.weight_{name}.t())"
+    if case.cell == "lstm_layernorm":
+        return _norm(case, product, name, 4 * case.hidden_size)
+    return f"{product} + self.bias_{name}" if case.bias else product
+
+
+def _norm(case: Case, operand: str, name: str, size: int) -> str:
+    shift = f", self.ln_bias_{name}" if case.bias else ""
+    return f"torch.nn.functional.layer_norm({operand}, [{size}], self.ln_weight_{name}{shift})"
+
+
+def step_lines(case: Case, cell: str, operand: str, tag: str = "") -> list[str]:
+    """Advance the states named h<tag> and c<tag>; a masked step keeps them."""
+    states = [name + tag for name in state_names(case)]
+    call = f"{cell}({operand}, {', '.join(states)})"
+    if case.masking == "none":
+        return [f"{', '.join(states)} = {call}"]
+    return [
+        f"{', '.join(f'new_{state}' for state in states)} = {call}",
+        *(f"{state} = torch.where(live[t], new_{state}, {state})" for state in states),
+    ]
+
+
+def step_output(case: Case, name: str) -> str:
+    return name if case.masking == "none" else f"torch.where(live[t], {name}, torch.zeros_like({name}))"
+
+
+def time_loop(backward: bool) -> list[str]:
+    # The range counts up in both directions, since not every importer of TorchScript takes a descending one.
+    if backward:
+        return ["for done in range(x.size(0)):", "    t = x.size(0) - 1 - done"]
+    return ["for t in range(x.size(0)):"]
+
+
+def _layer(case: Case, backward: bool) -> str:
+    states, output = state_names(case), step_output(case, "h")
+    result = "torch.stack(outputs)"
+    if case.form == "loop_append":
+        collect = f"outputs.append({output})"
+        result += ".flip(0)" if backward else ""
+    else:
+        collect = f"outputs = [{output}] + outputs" if backward else f"outputs += [{output}]"
+    lines = [
+        _EMPTY_LIST,
+        *time_loop(backward),
+        *indented([*step_lines(case, "self.cell", "x[t]"), collect]),
+        f"return {result}, {', '.join(states)}",
+    ]
+    arguments = ["x", *([] if case.masking == "none" else ["live"]), *states]
+    name = "BackwardLayer" if backward else "Layer"
+    return module_class(name, "weights, suffix", ["self.cell = Cell(weights, suffix)"], arguments, lines)
+
+
+def _zeros(case: Case, size: int) -> str:
+    return f"torch.zeros(x.size(1), {size}{', dtype=torch.float64' if case.dtype == 'float64' else ''})"
+
+
+def _initial(case: Case, state: str, index: int) -> str:
+    if case.initial_state == "none":
+        return f"zero_{state}"
+    return f"{state}0[{index}]" + (".unsqueeze(0)" if case.layout == "unbatched" else "")
+
+
+def prologue(case: Case) -> list[str]:
+    """Makes `x` time-major, and defines `live` if the case is masked."""
+    lines = {"batch_first": ["x = x.transpose(0, 1)"], "unbatched": ["x = x.unsqueeze(1)"]}.get(
+        case.layout, []
+    )
+    if case.masking == "mask":
+        lines.append("live = mask.t().unsqueeze(2)")
+    elif case.masking == "lengths":
+        lines.append("live = (torch.arange(x.size(0)).unsqueeze(1) < lengths).unsqueeze(2)")
+    return lines
+
+
+def _net(case: Case) -> str:
+    lines = prologue(case)
+    if case.initial_state == "none":
+        lines += [f"zero_{state} = {_zeros(case, state_size(case, state))}" for state in state_names(case)]
+    tags = [suffix for layer in range(case.layers) for suffix in suffixes(case, layer)]
+    init, body = _decoder(case, tags) if case.form == "decoder" else _stack(case, tags)
+    results = {
+        f"{name}_n": f"torch.stack([{', '.join(name + tag for tag in tags)}])" for name in state_names(case)
+    }
+    results["y"] = "y.transpose(0, 1)" if case.layout == "batch_first" else "y"
+    squeeze = ".squeeze(1)" if case.layout == "unbatched" else ""
+    lines += [*body, return_tuple([results[name] + squeeze for name in case.output_names])]
+    return module_class("Net", "weights", init, case.input_names, lines)
+
+
+def _stack(case: Case, tags: list[str]) -> tuple[list[str], list[str]]:
+    init, lines = [], []
+    live = [] if case.masking == "none" else ["live"]
+    for layer in range(case.layers):
+        pair = suffixes(case, layer)
+        for tag in pair:
+            backward = case.direction == "reverse" or tag.endswith("_reverse")
+            init.append(f'self.{tag[1:]} = {"BackwardLayer" if backward else "Layer"}(weights, "{tag}")')
+            initial = [_initial(case, state, tags.index(tag)) for state in state_names(case)]
+            targets = ["y" + (tag if len(pair) > 1 else ""), *(state + tag for state in state_names(case))]
+            arguments = ["y" if layer else "x", *live, *initial]
+            lines.append(f"{', '.join(targets)} = self.{tag[1:]}({', '.join(arguments)})")
+        if len(pair) > 1:
+            lines.append(f"y = torch.cat([y{pair[0]}, y{pair[1]}], 2)")
+    return init, lines
+
+
+def _decoder(case: Case, tags: list[str]) -> tuple[list[str], list[str]]:
+    matrices = [*(f"weight_p{tag}" for tag in tags), "weight_r"]
+    init = [f'self.{name} = torch.nn.Parameter(torch.tensor(weights.pop("{name}")))' for name in matrices]
+    init = ["weights = dict(weights)", *init, *(f'self.{tag[1:]} = Cell(weights, "{tag}")' for tag in tags)]
+    step, z = [], "o"
+    for tag in tags:
+        step += step_lines(case, f"self.{tag[1:]}", f"torch.mm({z}, self.weight_p{tag})", tag)
+        z = "h" + tag
+    readout = f"torch.mm(torch.cat([{z}, x[t]], 1), self.weight_r)"
+    step.append(f"o = {readout}" if case.masking == "none" else f"o = torch.where(live[t], {readout}, o)")
+    lines = [
+        *(
+            f"{name}{tag} = {_initial(case, name, index)}"
+            for index, tag in enumerate(tags)
+            for name in state_names(case)
+        ),
+        f"o = {_zeros(case, case.hidden_size)}",
+        _EMPTY_LIST,
+        "for t in range(x.size(0)):",
+        *indented([*step, f"outputs += [{step_output(case, 'o')}]"]),
+        "y = torch.stack(outputs)",
+    ]
+    return init, lines
