@@ -10,7 +10,8 @@ from pathlib import Path
 
 import hypothesis
 
-from difftest.case.axes import AXES, Choice
+from difftest.case.axes import AXES
+from difftest.case.kinds import Choice
 from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner

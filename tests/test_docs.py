@@ -9,8 +9,9 @@ import pytest
 from difftest import Case
 from difftest.backends import BUILT_IN
 from difftest.campaign.settings import Settings, load_settings
-from difftest.case.axes import AXES, Choice, show
-from difftest.case.where import check_conditions
+from difftest.case.axes import AXES
+from difftest.case.kinds import Choice, show
+from difftest.case.space import check_where
 from difftest.cli import main
 from difftest.export.folder import read_exported
 from difftest.findings.facts import replay_command, title
@@ -74,7 +75,7 @@ def test_each_documented_command_has_valid_flags_and_values(words):
         command = command.commands[words.pop(0)]
     flags = command.make_context(command.name, words).params
     settings = Settings().with_flags({name: flags[name] for name in vars(Settings()) if name in flags})
-    check_conditions([*settings.where, *settings.require])
+    check_where([*settings.where, *settings.require])
     assert set(settings.backend) <= {*BUILT_IN, "test_tinyrnn.py:adapter"}
 
 

@@ -5,7 +5,6 @@ from hypothesis import strategies as st
 from difftest import DifftestError
 from difftest.case.conditions import phrase
 from difftest.case.space import Space
-from difftest.case.where import parse_conditions
 from tests.support import quick
 
 SPACE = Space.supporting({}, {"scripted": [False, True], "opset": [20, 17]})
@@ -25,9 +24,9 @@ SPACE = Space.supporting({}, {"scripted": [False, True], "opset": [20, 17]})
     ],
 )
 def test_conditions_are_read_and_print_as_they_can_be_typed(text, conditions):
-    parsed = parse_conditions([text], SPACE)
+    parsed = SPACE.read_where([text])
     assert parsed == conditions
-    assert parse_conditions([phrase(parsed)], SPACE) == conditions
+    assert SPACE.read_where([phrase(parsed)]) == conditions
 
 
 @pytest.mark.parametrize(
@@ -43,7 +42,7 @@ def test_conditions_are_read_and_print_as_they_can_be_typed(text, conditions):
 )
 def test_errors_name_the_remedy(text, remedy):
     with pytest.raises(DifftestError, match=remedy):
-        parse_conditions([text], SPACE)
+        SPACE.read_where([text])
 
 
 @quick(300)
@@ -54,7 +53,7 @@ def test_errors_name_the_remedy(text, remedy):
 )
 def test_any_text_gives_usable_conditions_or_a_clear_error(words):
     try:
-        space = SPACE.narrowed(parse_conditions(["".join(words)], SPACE))
+        space = SPACE.narrowed(SPACE.read_where(["".join(words)]))
     except DifftestError as error:
         assert "In the condition" in str(error)
     else:

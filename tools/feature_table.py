@@ -9,11 +9,12 @@ from pathlib import Path
 from difftest import backends
 from difftest.backends.adapter import Declaration
 from difftest.campaign.settings import Settings
-from difftest.case.axes import AXES, SIZE_NAMES, Choice, show
+from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import one_of
+from difftest.case.kinds import Choice, show
+from difftest.case.remaining import has_cases
 from difftest.cli.session import started
 from difftest.export.route import names_in
-from difftest.pytest_plugin.features import has_cases
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
 _TABLES = {

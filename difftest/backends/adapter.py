@@ -9,10 +9,12 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from difftest.case import Case
-from difftest.case.axes import Scale
+from difftest.case.hashed import Arrays
+from difftest.case.kinds import positive_number
 from difftest.case.space import Space
 from difftest.errors import InvalidInput, suggest
 from difftest.network import data
+from difftest.network.description import Network, dimensions
 from difftest.network.pytorch import build_module
 
 Run = Callable[..., Any]
@@ -29,9 +31,14 @@ class Model:
         self.options: dict[str, Any] = {**(option_defaults or {}), **case.options}
 
     @functools.cached_property
-    def weights(self) -> data.Arrays:
+    def weights(self) -> Arrays:
         """NumPy arrays under PyTorch's names."""
         return data.weights(self.case)
+
+    @property
+    def layers(self) -> list[dict[str, bool]]:
+        """For each layer and direction, the ending of its weights' names, and whether it runs backward."""
+        return [{scan.suffix: scan.backward for scan in layer} for layer in Network(self.case).layers]
 
     @functools.cached_property
     def module(self) -> Any:
@@ -39,7 +46,7 @@ class Model:
         return build_module(self.case, data.weights(self.case))
 
     @functools.cached_property
-    def example_inputs(self) -> data.Arrays:
+    def example_inputs(self) -> Arrays:
         """Inputs to trace with: other data than the run gets, and no padding."""
         return data.inputs(self.case, data.EXAMPLE)
 
@@ -53,18 +60,10 @@ class Model:
     @property
     def dynamic_axes(self) -> dict[str, dict[int, str]]:
         """For each input with dynamic axes, their positions and names, as `torch.onnx.export` takes them."""
-        case = self.case
-        dynamic = {"steps": case.dynamic_steps, "batch": case.dynamic_batch}
-        positions = {
-            "x": {0: "batch", 1: "steps"} if case.layout == "batch_first" else {0: "steps", 1: "batch"},
-            "lengths": {0: "batch"},
-            "mask": {0: "batch", 1: "steps"},
-            "h0": {1: "batch"},
-            "c0": {1: "batch"},
-        }
+        dynamic = {"steps": self.case.dynamic_steps, "batch": self.case.dynamic_batch}
         axes = {
-            name: {position: axis for position, axis in positions[name].items() if dynamic[axis]}
-            for name in case.input_names
+            name: {place: axis for place, axis in enumerate(dimensions(self.case, name)) if dynamic.get(axis)}
+            for name in self.case.input_names
         }
         return {name: found for name, found in axes.items() if found}
 
@@ -143,7 +142,7 @@ def backend(
     if padding not in _PADDINGS:
         raise InvalidInput(f"padding cannot be {padding!r}. {suggest(padding, _PADDINGS)}")
     if tolerance is not None:
-        tolerance = Scale("tolerance", ()).parse(tolerance)
+        tolerance = positive_number("tolerance", tolerance)
     # The name becomes part of a folder name and of shell commands.
     if name is not None and not (isinstance(name, str) and re.fullmatch(r"\w[\w.+-]*", name)):
         raise InvalidInput(f"The backend name {name!r} may hold only letters, digits and . _ + -")

@@ -11,7 +11,6 @@ from typing import Any
 from packaging.version import Version
 
 from difftest.case import Case
-from difftest.case.where import parse_conditions
 from difftest.errors import BackendError, DifftestError, InvalidInput
 from difftest.judging.signs import akin, signs_of
 from difftest.judging.verdict import Verdict
@@ -74,7 +73,7 @@ def release_judge(
         environment = lay_over(beneath.environment, [f"{package}=={release}"], notify)
         with Pool(1, limits) as pool:
             runner = Runner(pool, dataclasses.replace(beneath, environment=environment)).start()
-            runner.require(parse_conditions(require, runner.space))
+            runner.require(runner.space.read_where(require))
             return runner.verdict(case)
 
     return judge

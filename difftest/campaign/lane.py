@@ -18,7 +18,6 @@ from difftest.campaign.steering import steer
 from difftest.campaign.timing import Deadlines
 from difftest.case import Case
 from difftest.case.conditions import Condition
-from difftest.case.where import parse_conditions
 from difftest.errors import DifftestError, InvalidInput
 from difftest.findings.finding import Finding
 from difftest.findings.known import matching_trigger
@@ -115,9 +114,9 @@ class Lane:
         coverage = None
         try:
             try:
-                required = parse_conditions(plan.require, runner.space)
+                required = runner.space.read_where(plan.require)
                 runner.require(required)
-                focus = [*required, *parse_conditions(plan.where, runner.space)]
+                focus = [*required, *runner.space.read_where(plan.where)]
                 coverage = Coverage(runner.space)
                 cases = self._cases(focus, ledger, coverage)
             except InvalidInput as error:

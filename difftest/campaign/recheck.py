@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Protocol
 
 from difftest.case import Case
-from difftest.case.where import parse_conditions
 from difftest.errors import InvalidInput
 from difftest.findings.finding import FLAKY, Pattern
 from difftest.judging.signs import Sign, akin, signs_of
@@ -44,7 +43,7 @@ def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
 def recheck(known: Known, runner: Runner, passed_before: bool = False) -> Verdict:
     """The verdict of its own case, run in the way that brings it out."""
     try:
-        required = parse_conditions(known.required, runner.declaration.space)
+        required = runner.declaration.space.read_where(known.required)
         return _bring_out(known, runner.as_found(required, known.timeout), passed_before)
     except InvalidInput as error:  # such as an option that the backend no longer has
         return Verdict(UNSUPPORTED, reason=str(error))

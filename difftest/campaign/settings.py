@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from difftest.case.axes import Choice, whole_number
+from difftest.case.kinds import known_value, whole_number
 from difftest.errors import InvalidInput, suggest
 from difftest.files import naming, read_toml
 
@@ -182,5 +182,5 @@ _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     "state": _path,
     "out": _path,
     "baseline": _path,
-    "fail_on": lambda name, value: Choice(name, ("any", "new")).parse(value),
+    "fail_on": lambda name, value: known_value(name, value, ("any", "new")),
 }

@@ -1,128 +1,216 @@
-"""The one declaration of each axis. Validation, `supports`, generation and triage all read it."""
+"""The one declaration of each axis. `kinds.py` says what each keyword does.
 
-from __future__ import annotations
+Validation, `supports`, conditions, generation, reduction, triggers and coverage all follow from it.
+"""
 
-import json
-import math
-import numbers
-from dataclasses import dataclass
-from typing import Any
+import dataclasses
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Generic, TypeVar
 
-from difftest.errors import InvalidInput, suggest
+from difftest.case import rows
+from difftest.case.kinds import ANY, Axis, Choice, Count, Scale, Seed
+from difftest.case.rules import read_rules
 
-OPTION_PREFIX = "options."
+T = TypeVar("T")
 
-
-def show(value: object) -> str:
-    """A value as case files and `--where` spell it."""
-    return value if isinstance(value, str) else json.dumps(value, default=repr)
-
-
-def whole_number(name: str, value: Any, minimum: int) -> int:
-    is_number = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not is_number or not -math.inf < value < math.inf or value != int(value) or value < minimum:
-        raise InvalidInput(f"{name} must be a whole number, {minimum} or more, not {value!r}.")
-    return int(value)
+# Most sizes are drawn small, since conversion time grows with them. The others stand around powers of two,
+# where kernels change their code path.
+_EDGES = {6: 1, 7: 2, 8: 3, 9: 2, 15: 1, 16: 3, 17: 2, 31: 1, 32: 3, 33: 3, 63: 1, 64: 3, 65: 3, 66: 1}
+_LONG = {12: 1, 16: 1, 17: 1, 32: 1, 33: 1, 65: 1, 100: 2, 130: 3}
+_MOST_UNROLLED_CELLS = 260  # steps * layers * directions
+_SELDOM = {False: 6}
 
 
-@dataclass(frozen=True)
-class Choice:
-    """An axis with a few values, simplest first."""
-
-    name: str
-    values: tuple[Any, ...]
-    standard: tuple[Any, ...] | None = None  # what a backend gets unless it asks; None for all
-
-    @property
-    def default(self) -> Any:
-        return self.values[0]
-
-    def parse(self, value: Any) -> Any:
-        for known in self.values:
-            if value == known or (isinstance(value, str) and value.strip().lower() == show(known).lower()):
-                return known
-        raise InvalidInput(f"{self.name} cannot be {value!r}. {suggest(value, map(show, self.values))}")
+def _axis(axis: Axis) -> Any:
+    return field(default=axis.default, metadata={"axis": axis})
 
 
-@dataclass(frozen=True)
-class Count:
-    """An axis of whole numbers; smaller is simpler."""
+@dataclass
+class _Derived(Generic[T]):
+    """An axis that is read off the fields, for those that are no single value."""
 
-    name: str
-    default: int
-    reach: int  # the largest value generated unless a user asks for more
+    read: Callable[[Any], T]
+    axis: Choice
 
-    def parse(self, value: Any) -> int:
-        return whole_number(self.name, value, self.default)
+    def __get__(self, case: Any, owner: type) -> T:
+        return self if case is None else self.read(case)  # type: ignore[return-value]
+
+
+def _dynamic(name: str, words: str) -> _Derived[bool]:
+    return _Derived(
+        lambda case: rows.is_dynamic(case, name),
+        Choice(
+            (False, True),
+            rules=(f"dynamic_{name} needs {name} >= 2",),
+            weights=_SELDOM,
+            meaning=f"{words} is marked as dynamic, and differs from the example's",
+            write=lambda case, on: rows.dynamic(case, **{name: on}),
+        ),
+    )
 
 
 @dataclass(frozen=True)
-class Scale:
-    """An axis of positive numbers; nearer to 1 is simpler."""
+class Fields:
+    """A case, unchecked. Ids are hashed from the fields in this order, so never reorder them."""
 
-    name: str
-    values: tuple[float, ...]  # those generated unless a user asks for others
-    default: float = 1.0
+    cell: str = _axis(
+        Choice(
+            ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_layernorm"),
+            # Normalising one or two units leaves little but their sign, which hides faults.
+            rules=("cell = lstm_layernorm needs form in [loop, loop_append] and hidden_size >= 3",),
+            weights={"lstm": 8, "gru": 5},
+            elsewhere={"nonlinearity": "'rnn_tanh' or 'rnn_relu'"},
+            firm=True,
+        )
+    )
+    form: str = _axis(
+        Choice(
+            ("fused", "loop", "loop_append", "decoder"),
+            rules=("form = decoder needs direction = forward",),
+            weights={"fused": 10},
+            meaning="`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
+            firm=True,
+        )
+    )
+    direction: str = _axis(
+        Choice(
+            ("forward", "reverse", "bidirectional"),
+            standard=("forward", "bidirectional"),
+            weights={"forward": 3, "bidirectional": 3},
+            elsewhere={"bidirectional": "'bidirectional'"},
+            shapes=True,
+        )
+    )
+    layers: int = _axis(
+        Count(
+            range(1, 9),
+            standard=ANY,
+            weights={1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
+            elsewhere={"num_layers": ""},
+            turn=5,
+            most=lambda drawn: (
+                _MOST_UNROLLED_CELLS // (drawn["steps"] * (1 + (drawn["direction"] == "bidirectional")))
+            ),
+        )
+    )
+    input_size: int = _axis(
+        Count(
+            range(1, 67), standard=ANY, weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES}, stride=16, turn=3
+        )
+    )
+    hidden_size: int = _axis(
+        Count(
+            range(1, 67), standard=ANY, weights={1: 3, 2: 11, 3: 11, 4: 9, 5: 7, **_EDGES}, stride=16, turn=4
+        )
+    )
+    steps: int = _axis(
+        Count(
+            range(1, 131),
+            standard=ANY,
+            weights={1: 6, 2: 15, 3: 15, 4: 12, 5: 8, 6: 3, 7: 2, 8: 2, 9: 2, **_LONG},
+            elsewhere={"seq_len": ""},
+            write=rows.steps,
+            stride=4,
+            turn=1,
+        )
+    )
+    batch: int = _axis(
+        Count(
+            range(1, 19),
+            standard=ANY,
+            weights={1: 8, 2: 18, 3: 14, 4: 7, 5: 4, 7: 1, 8: 2, 9: 3, 16: 1, 17: 1, 18: 1},
+            elsewhere={"batch_size": ""},
+            write=rows.batch,
+            stride=8,
+            turn=2,
+        )
+    )
+    proj_size: int = _axis(
+        Count(
+            range(66),
+            standard=ANY,
+            rules=(
+                "proj_size > 0 needs cell = lstm",
+                "proj_size < hidden_size",
+                "projection needs proj_size > 0",
+                "not projection needs proj_size = 0",
+            ),
+            switch="projection",
+        )
+    )
+    bias: bool = _axis(Choice((True, False), standard=ANY))
+    layout: str = _axis(
+        Choice(
+            ("time_major", "batch_first", "unbatched"),
+            standard=("time_major", "batch_first"),
+            rules=("layout = unbatched needs batch = 1 and masking = none",),
+            weights={"unbatched": 1},
+            elsewhere={"batch_first": "'batch_first'"},
+            shapes=True,
+        )
+    )
+    lengths: tuple[int, ...] | None = None
+    mask: tuple[tuple[int, ...], ...] | None = None
+    initial_state: str = _axis(Choice(("none", "zeros", "random"), standard=ANY))
+    returns: str = _axis(
+        Choice(
+            ("all", "sequence", "state"),
+            weights={"all": 8},
+            meaning="which outputs the model returns: the `sequence`, the final `state`, or `all`",
+        )
+    )
+    dtype: str = _axis(Choice(("float32", "float64"), weights={"float32": 10}))
+    traced_at: Mapping[str, int] | None = None
+    weight_scale: float = _axis(Scale((1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY))
+    seed: int = _axis(Seed(range(1000), standard=ANY))
+    options: Mapping[str, Any] = field(default_factory=dict)
 
-    def parse(self, value: Any) -> float:
-        if isinstance(value, bool) or not isinstance(value, (int, float)) or not 0 < value < 1e30:
-            raise InvalidInput(f"{self.name} must be a positive number below 1e30, not {value!r}.")
-        return float(value)
+    masking = _Derived(
+        lambda case: "lengths" if case.lengths else "mask" if case.mask else "none",
+        Choice(
+            ("none", "lengths", "mask"),
+            standard=("none", "lengths"),
+            weights={"none": 4, "lengths": 4},
+            meaning="how padding is given: `lengths` per row, or a `mask` of 0 and 1",
+            write=rows.masking,
+        ),
+    )
+    short_rows = _Derived(
+        rows.are_short,
+        Choice(
+            (False, True),
+            standard=ANY,
+            rules=("short_rows needs masking != none", "short_rows and masking = lengths needs steps >= 2"),
+            weights=_SELDOM,
+            meaning="no row fills all steps",
+            write=rows.short_rows,
+            follows_rows=True,
+        ),
+    )
+    projection = _Derived(
+        lambda case: bool(case.proj_size),
+        Choice(
+            (False, True),
+            weights=_SELDOM,
+            meaning="`proj_size` is above 0",
+            write=lambda case, on: {"proj_size": int(on)},
+            shapes=True,
+        ),
+    )
+    dynamic_steps = _dynamic("steps", "the number of steps")
+    dynamic_batch = _dynamic("batch", "the batch size")
 
 
-Axis = Choice | Count | Scale
-
-SIZES = (
-    Count("layers", 1, reach=8),
-    Count("input_size", 1, reach=66),
-    Count("hidden_size", 1, reach=66),
-    Count("steps", 1, reach=130),
-    Count("batch", 1, reach=18),
-)
-SIZE_NAMES = tuple(axis.name for axis in SIZES)
-
-# Axes that are fields of `Case`.
-FIELDS: tuple[Axis, ...] = (
-    Choice("cell", ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_layernorm"), standard=("lstm",)),
-    Choice("form", ("fused", "loop", "loop_append", "decoder"), standard=("fused",)),
-    Choice("direction", ("forward", "reverse", "bidirectional"), standard=("forward", "bidirectional")),
-    *SIZES,
-    Count("proj_size", 0, reach=65),
-    Choice("bias", (True, False)),
-    Choice("layout", ("time_major", "batch_first", "unbatched"), standard=("time_major", "batch_first")),
-    Choice("initial_state", ("none", "zeros", "random")),
-    Choice("returns", ("all", "sequence", "state"), standard=("all",)),
-    Choice("dtype", ("float32", "float64"), standard=("float32",)),
-    Scale("weight_scale", (1.0, 2.0, 0.5, 4.0, 0.125, 8.0)),
-    Count("seed", 0, reach=999),
-)
-
-# Axes that are properties of `Case`, standing for the fields that are no single value.
-DERIVED = (
-    Choice("masking", ("none", "lengths", "mask"), standard=("none", "lengths")),
-    Choice("short_rows", (False, True)),
-    Choice("projection", (False, True), standard=(False,)),
-    Choice("dynamic_steps", (False, True), standard=(False,)),
-    Choice("dynamic_batch", (False, True), standard=(False,)),
-)
-
-AXES: dict[str, Axis] = {axis.name: axis for axis in (*FIELDS, *DERIVED)}
-
-# Names that people bring from PyTorch, and what to write in their place.
-_FOREIGN_NAMES = {
-    "num_layers": "layers",
-    "bidirectional": "direction, with the value 'bidirectional'",
-    "batch_first": "layout, with the value 'batch_first'",
-    "batch_size": "batch",
-    "seq_len": "steps",
-    "nonlinearity": "cell, with the value 'rnn_tanh' or 'rnn_relu'",
+_STORED = {spec.name: spec.metadata["axis"] for spec in dataclasses.fields(Fields) if spec.metadata}
+_DERIVED = {name: value.axis for name, value in vars(Fields).items() if isinstance(value, _Derived)}
+AXES: dict[str, Axis] = {
+    name: dataclasses.replace(axis, name=name) for name, axis in (_STORED | _DERIVED).items()
 }
+RULES = tuple(read_rules(AXES))
+COUNTS = {name: axis for name, axis in AXES.items() if isinstance(axis, Count)}
+SIZE_NAMES = tuple(name for name, axis in COUNTS.items() if not axis.switch)
 
 
-def name_hint(name: object, known: list[str]) -> str:
-    """What to write in place of an unknown axis or field."""
-    if name in _FOREIGN_NAMES:
-        return f"Use {_FOREIGN_NAMES[str(name)]}."
-    if f"{OPTION_PREFIX}{name}" in known:
-        return f"Did you mean '{OPTION_PREFIX}{name}'?"
-    return suggest(name, known)
+def axes_of(kind: type[Axis]) -> list[Axis]:
+    return [axis for axis in AXES.values() if isinstance(axis, kind)]

@@ -6,17 +6,19 @@ import dataclasses
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import permutations
 from typing import Any
 
-from difftest.case import Case, is_option_value
-from difftest.case.axes import AXES, OPTION_PREFIX, Axis, Choice, Count, name_hint
-from difftest.case.conditions import Condition, axis_value, one_of
+from difftest.case import Case
+from difftest.case.axes import AXES, COUNTS
+from difftest.case.conditions import BOUNDS, OPTION_PREFIX, Condition, axis_value, is_option_value, one_of
+from difftest.case.grammar import checked, find_axis, read_conditions
+from difftest.case.kinds import ANY, Axis, Choice, Scale
 from difftest.errors import InvalidInput
+from difftest.files import naming
 
-# Fields that are no single value, and the axes that stand for them.
-_STAND_INS = {"lengths": "masking", "mask": "masking", "traced_at": "dynamic_steps and dynamic_batch"}
 # Two names for one feature: stating either lifts what is standard, or supported, for both.
-_TWINS = {"proj_size": "projection", "projection": "proj_size"}
+_TWINS = {one: other for name, axis in COUNTS.items() for one, other in permutations((name, axis.switch))}
 
 
 @dataclass(frozen=True)
@@ -30,28 +32,38 @@ class Space:
     def supporting(cls, supports: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> Space:
         """The space that `supports` declares: an axis left out takes its standard values."""
         standard = tuple(
-            one_of(axis.name, axis.standard)
+            one_of(axis.name, axis.standard or [axis.default])
             for axis in AXES.values()
-            if isinstance(axis, Choice) and axis.standard
+            if axis.standard is not ANY
         )
         space = cls(standard, _parse_options({} if options is None else options))
         return space.overridden(space.read_supports(supports))
 
     @cached_property
     def axes(self) -> dict[str, Axis]:
-        options = (Choice(OPTION_PREFIX + name, values) for name, values in self.options.items())
+        options = (Choice(values, OPTION_PREFIX + name) for name, values in self.options.items())
         return {**AXES, **{axis.name: axis for axis in options}}
 
     @cached_property
     def option_defaults(self) -> dict[str, Any]:
         return {name: values[0] for name, values in self.options.items()}
 
-    def axis(self, name: str) -> Axis:
-        if name in _STAND_INS:
-            raise InvalidInput(f"{name} is not an axis. Use {_STAND_INS[name]}.")
-        if name not in self.axes:
-            raise InvalidInput(f"There is no axis {name!r}. {name_hint(name, list(self.axes))}")
-        return self.axes[name]
+    @cached_property
+    def choice_axes(self) -> list[Choice]:
+        """The axes with a few values that are simplified and tried one by one."""
+        return [axis for axis in self.axes.values() if isinstance(axis, Choice) and not axis.follows_rows]
+
+    def read_where(self, texts: Iterable[str]) -> list[Condition]:
+        """The conditions of `--where` or `--require`. Cases are drawn by them, so they must be about axes."""
+        return [self._drawable(condition) for text in texts for condition in read_conditions(text, self.axes)]
+
+    def _drawable(self, condition: Condition) -> Condition:
+        with naming(f"In the condition {str(condition)!r}"):
+            axis, value = find_axis(condition.axis, self.axes), condition.value
+            if value == 0 and condition.operator in BOUNDS:  # `layers > 0` is fair, though 0 is no value
+                return condition
+            value = tuple(map(axis.parse, value)) if isinstance(value, tuple) else axis.parse(value)
+        return condition._replace(value=value)
 
     def read_supports(self, supports: Mapping[str, Any]) -> list[Condition]:
         """The conditions of a mapping from axes to a value, a list or a range."""
@@ -64,8 +76,13 @@ class Space:
             if name == "options" and isinstance(allowed, Mapping):
                 conditions += self.read_supports({OPTION_PREFIX + key: item for key, item in allowed.items()})
                 continue
-            axis = self.axis(name)
-            if isinstance(allowed, range) and isinstance(axis, Count) and allowed.step == 1 and allowed:
+            axis = find_axis(name, self.axes)
+            if (
+                isinstance(allowed, range)
+                and isinstance(axis.values, range)
+                and allowed.step == 1
+                and allowed
+            ):
                 conditions += [Condition(name, ">=", allowed.start), Condition(name, "<", allowed.stop)]
                 continue
             is_list = isinstance(allowed, Iterable) and not isinstance(allowed, str)
@@ -105,34 +122,29 @@ class Space:
         """`case` with its options checked against those declared, and defaults left out."""
         if not case.options:
             return case
-        options = {name: self.axis(OPTION_PREFIX + name).parse(value) for name, value in case.options.items()}
+        options = {
+            name: find_axis(OPTION_PREFIX + name, self.axes).parse(value)
+            for name, value in case.options.items()
+        }
         changed = {name: value for name, value in options.items() if value != self.option_defaults[name]}
         return dataclasses.replace(case, options=changed)
 
     def values(self, name: str) -> list[Any]:
         """The values of one axis that generation may use, simplest first."""
-        axis = self.axes[name]
-        conditions = [condition for condition in self.conditions if condition.axis == name]
-        listed = [
-            value
-            for condition in conditions
-            if condition.operator in ("==", "in")
-            for value in (condition.value if condition.operator == "in" else [condition.value])
-        ]
-        bounds = [condition.value for condition in conditions if condition.operator in ("<", "<=", ">", ">=")]
-        candidates: Iterable[Any]
-        if isinstance(axis, Choice):
-            candidates = axis.values
-        elif isinstance(axis, Count):
-            floors = [condition.value for condition in conditions if condition.operator in (">", ">=")]
-            low = max([axis.default, *floors])
-            candidates = sorted(set(listed)) or range(low, max(axis.reach, low + axis.reach // 2) + 1)
-        else:
+        axis, own = self.axes[name], [condition for condition in self.conditions if condition.axis == name]
+        listed = {value for _, operator, values in own if operator == "in" for value in values}
+        listed |= {value for _, operator, value in own if operator == "=="}
+        bounds = [value for _, operator, value in own if operator in BOUNDS and value]
+        candidates = axis.values
+        if isinstance(axis, Scale):
             near_bounds = [bound * factor for bound in bounds for factor in (1, 2, 0.5)]
             between = [(min(bounds) + max(bounds)) / 2] if bounds else []
-            scales = set(listed or (*axis.values, *near_bounds, *between))
-            candidates = sorted(scales, key=lambda scale: (max(scale, 1 / scale), -scale))
-        return [value for value in candidates if all(condition.accepts(value) for condition in conditions)]
+            scales = listed or {*candidates, *near_bounds, *between}
+            candidates = sorted(scales, key=lambda scale: (axis.cost(scale), -scale))
+        elif not isinstance(axis, Choice):
+            low = max([axis.default, *(value for _, operator, value in own if operator in (">", ">="))])
+            candidates = sorted(listed) or range(low, max(candidates[-1], low + candidates[-1] // 2) + 1)
+        return [value for value in candidates if all(condition.accepts(value) for condition in own)]
 
     def to_dict(self) -> dict[str, Any]:
         return {"conditions": list(self.conditions), "options": dict(self.options)}
@@ -140,7 +152,20 @@ class Space:
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Space:
         options = {name: tuple(values) for name, values in document["options"].items()}
-        return cls(tuple(map(Condition.from_list, document["conditions"])), options)
+        return cls(tuple(map(stored_condition, document["conditions"])), options)
+
+
+def stored_condition(parts: Iterable[Any]) -> Condition:
+    name, operator, value = parts
+    return checked(name, operator, value, AXES)
+
+
+def check_where(texts: Iterable[str]) -> None:
+    """Raise for what is wrong whatever the backend, so that no worker starts for a typing error."""
+    conditions = (condition for text in texts for condition in read_conditions(text, AXES))
+    Space().read_where(
+        str(condition) for condition in conditions if not condition.axis.startswith(OPTION_PREFIX)
+    )
 
 
 def _parse_options(options: Mapping[str, Any]) -> dict[str, tuple[Any, ...]]:

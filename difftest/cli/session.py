@@ -19,7 +19,7 @@ from difftest.campaign.result import RunResult
 from difftest.campaign.run import Campaign
 from difftest.campaign.settings import Settings
 from difftest.campaign.setup import limits_of, plan_of, target_of
-from difftest.case.where import check_conditions, parse_conditions
+from difftest.case.space import check_where
 from difftest.cli.output import complain, notify
 from difftest.errors import DifftestError, InvalidInput
 from difftest.findings.finding import Finding
@@ -43,7 +43,7 @@ def run_campaign(
     else:
         targets = [target_of(spec, settings, notify) for spec in specs]
     campaign_plan = plan_of(settings, targets, **plan_fields)
-    check_conditions([*settings.where, *settings.require])
+    check_where([*settings.where, *settings.require])
     with Store(settings.state) as store:
         campaign = _campaign(dataclasses.replace(campaign_plan, earlier=tuple(store.findings())), settings)
         stops = (signal.SIGINT, signal.SIGTERM)
@@ -91,7 +91,7 @@ def started(spec: str, settings: Settings) -> Iterator[Runner]:
     """One backend, warm, with the conditions of --require in force."""
     with Pool(1, limits_of(settings)) as pool:
         runner = Runner(pool, target_of(spec, settings, notify)).start()
-        runner.require(parse_conditions(settings.require, runner.space))
+        runner.require(runner.space.read_where(settings.require))
         yield runner
 
 

@@ -6,7 +6,7 @@ import textwrap
 
 import numpy as np
 
-from difftest.network.data import Array, Arrays
+from difftest.case.hashed import Array, Arrays
 
 DATA_FILE = "data.npz"
 MOST_LITERAL_NUMBERS = 600

@@ -8,6 +8,8 @@ import re
 from difftest import __version__
 from difftest.backends import BUILT_IN
 from difftest.case import changed_fields
+from difftest.case.axes import AXES
+from difftest.case.rows import TRAITS
 from difftest.export.literals import DATA_FILE
 from difftest.export.script import Script
 from difftest.export.trial_run import TrialRun
@@ -18,19 +20,9 @@ from difftest.judging.wording import evidence, symptom
 LOG_FILE = "log.txt"
 # A report's reader has not read our manual. Each is explained if the case or the trigger uses it.
 _TERMS = {
-    "form": "`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
-    "masking": "how padding is given: `lengths` per row, or a `mask` of 0 and 1",
-    "padded": "some row has a step of padding",
-    "ragged": "the rows differ in length",
-    "unsorted": "a row is longer than the one before it",
-    "gaps": "a live step follows padding",
-    "empty_rows": "some row has no live step",
-    "short_rows": "no row fills all steps",
-    "projection": "`proj_size` is above 0",
-    "returns": "which outputs the model returns: the `sequence`, the final `state`, or `all`",
+    **{name: axis.meaning for name, axis in AXES.items() if axis.meaning},
+    **{name: trait.meaning for name, trait in TRAITS.items()},
     "traced_at": "the shape of the example that is converted. The result is run at the case's own",
-    "dynamic_steps": "the number of steps is marked as dynamic, and differs from the example's",
-    "dynamic_batch": "the batch size is marked as dynamic, and differs from the example's",
     "options": "switches of the route, as the script sets them",
 }
 

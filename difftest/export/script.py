@@ -12,7 +12,9 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from difftest.backends.adapter import Declaration
-from difftest.case import Case, live_rows
+from difftest.case import Case
+from difftest.case.hashed import Arrays
+from difftest.case.rows import live_rows
 from difftest.export.endings import docstring, ending
 from difftest.export.literals import DATA_FILE, MOST_LITERAL_NUMBERS, Literals
 from difftest.export.route import Route, names_in, route_source
@@ -20,7 +22,7 @@ from difftest.export.specialize import literal
 from difftest.findings.finding import Finding
 from difftest.judging.tolerance import Expectation
 from difftest.network import data
-from difftest.network.data import Arrays
+from difftest.network.description import to_layout
 from difftest.network.pytorch import module_source
 from difftest.runtime.target import Limits
 
@@ -222,7 +224,7 @@ class _Writer:
             or "y" not in case.output_names
         ):
             return []
-        live = data.to_layout(case, "y", np.array(live_rows(case), bool).T[..., None])[..., 0]
+        live = to_layout(case, "y", np.array(live_rows(case), bool).T[..., None])[..., 0]
         return [
             'if name == "y" and got.shape == want.shape:  # padded positions may hold anything',
             f"    got, want = (array[{self._literals.array(live)}] for array in (got, want))",

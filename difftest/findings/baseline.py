@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import json
 import math
 import re
@@ -14,8 +13,9 @@ from typing import Any
 import tomlkit
 
 from difftest.case import Case, changed_fields
-from difftest.case.axes import Choice, Scale
-from difftest.case.conditions import Condition
+from difftest.case.axes import AXES
+from difftest.case.grammar import read_conditions
+from difftest.case.kinds import known_value, positive_number
 from difftest.errors import InvalidInput, suggest
 from difftest.files import check_format, naming, read_text, read_toml, write_text
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Trigger
@@ -36,8 +36,6 @@ _TYPES: dict[str, Any] = {
 }
 _TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table"}
 _KINDS = ("value", "shape", "nonfinite", "state_leak", "exception", "crash", "timeout", "memory", "flood")
-_CONDITION = re.compile(r"(.+?)\s*(==|!=|>=|<=|=|>|<| not in | in )\s*(\S.*)", re.DOTALL)
-_WORD = re.compile(r"[A-Za-z_][\w.-]*")
 
 
 @dataclass(frozen=True)
@@ -127,7 +125,9 @@ def _editable_text(path: Path) -> str:
 
 def _entry_text(bug: KnownBug) -> str:
     pattern = bug.pattern
-    trigger, *other_triggers = ([*map(_condition_text, trigger)] for trigger in pattern.triggers)
+    scope, trigger, *other_triggers = (
+        [condition.text("==") for condition in trigger] for trigger in (pattern.scope, *pattern.triggers)
+    )
     always = {
         **{name: getattr(bug, name) for name in ("id", "backend", "title", "reason", "link")},
         "case": _case_value(bug.case),
@@ -137,7 +137,7 @@ def _entry_text(bug: KnownBug) -> str:
     if_any = {
         "other-triggers": other_triggers,
         "variant": pattern.variant,
-        "scope": [*map(_condition_text, pattern.scope)],
+        "scope": scope,
         "data-dependent": pattern.data_dependent,
         "reproduces": bug.reproduces != ALWAYS and bug.reproduces,
         "sequence": [*map(_case_value, bug.sequence)],
@@ -164,15 +164,6 @@ def _case_value(case: Case) -> dict[str, Any] | str:
     return json.dumps(fields) if any(value in unwritable for value in case.options.values()) else fields
 
 
-def _condition_text(condition: Condition) -> str:
-    def word(value: Any) -> str:
-        return value if isinstance(value, str) and _read_value(value) == value else json.dumps(value)
-
-    value = condition.value
-    text = f"[{', '.join(map(word, value))}]" if isinstance(value, tuple) else word(value)
-    return f"{condition.axis} {condition.operator} {text}"
-
-
 def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
     for key, value in entry.items():
         if key not in _TYPES:
@@ -196,11 +187,11 @@ def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
         entry["backend"],
         _read_case(entry["case"]),
         pattern,
-        Choice("reproduces", (ALWAYS, SEQUENCE, FLAKY)).parse(entry.get("reproduces", ALWAYS)),
+        known_value("reproduces", entry.get("reproduces", ALWAYS), (ALWAYS, SEQUENCE, FLAKY)),
         tuple(map(_read_case, entry.get("sequence", ()))),
         **{key: entry.get(key, "") for key in ("reason", "link", "title")},
         required=_texts(entry.get("require", [])),
-        timeout=Scale("timeout", ()).parse(entry["timeout"]) if "timeout" in entry else None,
+        timeout=positive_number("timeout", entry["timeout"]) if "timeout" in entry else None,
     )
 
 
@@ -216,26 +207,8 @@ def _read_case(value: Any) -> Case:
 
 def _read_sign(text: str) -> Sign:
     kind, _, where = text.partition(":")
-    return Sign(Choice("The kind of a symptom", _KINDS).parse(kind), where.strip())
+    return Sign(known_value("The kind of a symptom", kind, _KINDS), where.strip())
 
 
 def _read_trigger(value: Any) -> Trigger:
-    return tuple(map(_read_condition, _texts(value)))
-
-
-def _read_condition(text: str) -> Condition:
-    """Unlike `--where`, this takes row traits and arithmetic, and does not know the backend's options."""
-    with naming(f"In the condition {text!r}"):
-        if not (match := _CONDITION.fullmatch(text.strip())):
-            raise InvalidInput("Write an axis, a comparison and a value, such as 'layers >= 2'.")
-        name, operator = match[1], "==" if match[2] == "=" else match[2].strip()
-        is_list = operator in ("in", "not in")
-        words = re.findall(r'"(?:\\.|[^"\\])*"|[^\s,\[\]]+', match[3]) if is_list else [match[3]]
-        values = list(map(_read_value, words))
-        return Condition.from_list([name, operator, values if is_list else values[0]])
-
-
-def _read_value(word: str) -> Any:
-    with contextlib.suppress(ValueError, RecursionError):
-        return json.loads(word)
-    return word if _WORD.fullmatch(word) else ...
+    return tuple(condition for text in _texts(value) for condition in read_conditions(text, AXES))

@@ -8,14 +8,13 @@ from collections.abc import Mapping
 
 from difftest.backends import BUILT_IN
 from difftest.case import Case, describe
-from difftest.case.axes import show
 from difftest.case.conditions import phrase
 from difftest.case.edits import edited
+from difftest.case.kinds import show
 from difftest.case.space import Space
 from difftest.findings.finding import FLAKY, SEQUENCE, UNTRIED, Finding
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
 from difftest.judging.wording import first_difference, listed, symptom
-from difftest.triage.moves import choice_axes
 
 _CONTROL_CHARACTERS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
@@ -119,7 +118,7 @@ def _unknown(finding: Finding) -> str:
     own = [condition for condition in finding.trigger if condition.holds(finding.case, {})]
     values = [
         f"{axis.name}={show(axis.default)}"
-        for axis in choice_axes(Space())
+        for axis in Space().choice_axes
         if (other := edited(finding.case, space, **{axis.name: axis.default}))
         and other != finding.case
         and space.meets(other, own)

@@ -11,6 +11,7 @@ from typing import Any
 
 from difftest.case import Case, changed_fields
 from difftest.case.conditions import Condition
+from difftest.case.space import stored_condition
 from difftest.errors import InvalidInput
 from difftest.files import check_format
 from difftest.findings.annotations import misfit
@@ -40,11 +41,9 @@ class Pattern:
     def from_dict(cls, document: Mapping[str, Any]) -> Pattern:
         return cls(
             signs=frozenset(Sign(*sign) for sign in document["signs"]),
-            triggers=tuple(
-                tuple(map(Condition.from_list, trigger)) for trigger in document.get("triggers", ())
-            ),
+            triggers=tuple(tuple(map(stored_condition, trigger)) for trigger in document.get("triggers", ())),
             variant=document.get("variant"),
-            scope=tuple(map(Condition.from_list, document.get("scope", ()))),
+            scope=tuple(map(stored_condition, document.get("scope", ()))),
             data_dependent=document.get("data_dependent", False),
         )
 

@@ -5,7 +5,9 @@ from __future__ import annotations
 import re
 from difflib import SequenceMatcher
 
-from difftest.case.conditions import Condition, sizes_in
+from difftest.case.axes import COUNTS
+from difftest.case.conditions import Condition
+from difftest.case.rules import axes_in
 from difftest.findings.finding import Finding, Trigger
 from difftest.judging.signs import akin
 from difftest.worker.outcome import Fault
@@ -54,11 +56,11 @@ def _same_error(first: Fault, second: Fault) -> bool:
 
 
 def _features(trigger: Trigger) -> set[Condition]:
-    return {condition for condition in trigger if not sizes_in(condition)}
+    return {condition for condition in trigger if not axes_in(condition, COUNTS)}
 
 
 def _sizes(trigger: Trigger) -> set[str]:
-    return {name for condition in trigger for name in sizes_in(condition)}
+    return {name for condition in trigger for name in axes_in(condition, COUNTS)}
 
 
 def _sizes_trade_off(first: Trigger, second: Trigger) -> bool:

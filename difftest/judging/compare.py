@@ -7,10 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from difftest.case import Case, direction_count, live_rows
+from difftest.case import Case
+from difftest.case.hashed import Array
+from difftest.case.rows import live_rows
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import Mismatch
-from difftest.network.data import Array, from_layout, state_size, to_layout
+from difftest.network.description import Network, from_layout, to_layout
 
 _EXCERPT_VALUES = 8
 _MAP_BLOCKS = (12, 4, 8)  # at most, along steps or states, rows and units
@@ -99,9 +101,12 @@ def excerpt(array: Array, start: int = 0, digits: int = 6) -> str:
 
 def _first_difference(case: Case, name: str, wrong: Array) -> dict[str, Any]:
     first, row, unit = (int(index) for index in np.argwhere(from_layout(case, name, wrong))[0])
-    if name == "y":
-        layer, second = case.layers - 1, unit >= state_size(case, "h") and case.direction == "bidirectional"
-    else:
-        layer, second = first // direction_count(case), first % direction_count(case) == 1
-    direction = "reverse" if second or case.direction == "reverse" else "forward"
-    return {"layer": layer, "direction": direction, "row": row, **({"step": first} if name == "y" else {})}
+    network = Network(case)
+    scan = network.scans[first] if name != "y" else network.layers[-1][-(unit >= network.output_size)]
+    direction = "reverse" if scan.backward else "forward"
+    return {
+        "layer": scan.layer,
+        "direction": direction,
+        "row": row,
+        **({"step": first} if name == "y" else {}),
+    }

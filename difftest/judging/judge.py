@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.hashed import Array
 from difftest.judging.compare import CannotJudge, compare, judged_part
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import (
@@ -19,7 +20,7 @@ from difftest.judging.verdict import (
     gravest_kind,
 )
 from difftest.network import data
-from difftest.network.data import FIRST_CALL, SECOND_CALL, Array
+from difftest.network.data import FIRST_CALL, SECOND_CALL
 from difftest.worker.outcome import Fault, Outcome
 
 BOTH_CALLS = (FIRST_CALL, SECOND_CALL)

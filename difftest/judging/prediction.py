@@ -8,13 +8,13 @@ import numpy as np
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.hashed import Array, Arrays
 from difftest.judging.compare import judged_part
 from difftest.judging.signs import Sign
 from difftest.judging.tolerance import Expectation
 from difftest.judging.variants import Variant
 from difftest.judging.verdict import Verdict
 from difftest.network import data
-from difftest.network.data import Array, Arrays
 
 # A variant must be this much closer to the numbers than the reference is.
 _CLOSER = 0.1

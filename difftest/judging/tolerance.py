@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 from difftest.case import Case
+from difftest.case.hashed import Array, Arrays
 from difftest.network import data
-from difftest.network.data import Array, Arrays
 from difftest.network.reference import Reference
 
 # All relative to max(1, largest expected value). docs/verdicts.md gives the reasons.

@@ -9,9 +9,11 @@ from itertools import permutations
 
 import numpy as np
 
-from difftest.case import Case, direction_count, live_rows
+from difftest.case import Case, direction_count
+from difftest.case.hashed import Array, Arrays
+from difftest.case.rows import live_rows
 from difftest.judging import wrong_recurrences as wrong
-from difftest.network.data import GATES, Array, Arrays, from_layout, state_size, to_layout
+from difftest.network.description import GATES, Network, from_layout, to_layout
 from difftest.network.reference import Reference
 
 Compute = Callable[[Case, Arrays, Arrays], Arrays]  # case, weights, inputs
@@ -125,7 +127,7 @@ def _swap_final_states(case: Case, outputs: Arrays) -> Arrays:
 
 
 def _swap_halves(case: Case, outputs: Arrays) -> Arrays:
-    return {"y": np.roll(outputs["y"], state_size(case, "h") * (direction_count(case) - 1), axis=-1)}
+    return {"y": np.roll(outputs["y"], Network(case).output_size * (direction_count(case) - 1), axis=-1)}
 
 
 def _repeat_into_padding(case: Case, outputs: Arrays) -> Arrays:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from difftest.network.data import Array
+from difftest.case.hashed import Array
 from difftest.network.reference import Reference, State, split_gates
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from difftest.case import Case, direction_count, state_names
-from difftest.network.data import Array, Arrays, from_layout, state_size, suffixes, to_layout
+from difftest.case import Case
+from difftest.case.hashed import Array, Arrays
+from difftest.network.description import Network, from_layout, to_layout
 
 LAYERNORM_EPSILON = 1e-5
 State = tuple[Array, ...]
@@ -16,6 +17,7 @@ class Reference:
 
     def __init__(self, case: Case, weights: Arrays, dtype: str = "float64") -> None:
         self.case = case
+        self.network = Network(case)
         self.dtype = dtype
         self.weights = {name: array.astype(dtype) for name, array in weights.items()}
 
@@ -26,7 +28,7 @@ class Reference:
         live = self.live_positions(inputs, *x.shape[:2])
         states = self.initial_states(inputs, x.shape[1])
         with np.errstate(all="ignore"):  # the judge deals with overflow
-            y, states = (self.decode if case.form == "decoder" else self.stack)(x, live, states)
+            y, states = (self.decode if self.network.decodes else self.stack)(x, live, states)
         finals = (np.stack(column) for column in zip(*states, strict=True))
         outputs = dict(zip(("y", "h_n", "c_n"), (y, *finals), strict=False))
         return {name: to_layout(case, name, outputs[name]) for name in case.output_names}
@@ -44,26 +46,20 @@ class Reference:
 
     def initial_states(self, inputs: Arrays, batch: int) -> list[State]:
         """One state per layer and direction."""
-        case = self.case
-        count = case.layers * direction_count(case)
         columns = [
-            from_layout(case, f"{name}0", inputs[f"{name}0"]).astype(self.dtype)
+            from_layout(self.case, f"{name}0", inputs[f"{name}0"]).astype(self.dtype)
             if f"{name}0" in inputs
-            else np.zeros((count, batch, state_size(case, name)), self.dtype)
-            for name in state_names(case)
+            else np.zeros((len(self.network.scans), batch, size), self.dtype)
+            for name, size in self.network.state_sizes.items()
         ]
         return list(zip(*columns, strict=True))
 
     def stack(self, x: Array, live: Array, states: list[State]) -> tuple[Array, list[State]]:
         finals: list[State] = []
-        for layer in range(self.case.layers):
-            sequences = []
-            for suffix in suffixes(self.case, layer):
-                backward = self.case.direction == "reverse" or suffix.endswith("_reverse")
-                sequence, final = self.scan(x, live, states[len(finals)], suffix, backward)
-                sequences.append(sequence)
-                finals.append(final)
-            x = np.concatenate(sequences, axis=-1)
+        for layer in self.network.layers:
+            results = [self.scan(x, live, states[scan.row], scan.suffix, scan.backward) for scan in layer]
+            x = np.concatenate([sequence for sequence, _ in results], axis=-1)
+            finals += [final for _, final in results]
         return x, finals
 
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
@@ -81,10 +77,10 @@ class Reference:
         output = y[0].copy()
         for step in range(len(x)):
             z = output
-            for layer, state in enumerate(states):
-                projected = self.rounded(z @ self.weights[f"weight_p_l{layer}"])
-                states[layer] = _keep_masked(live[step], self.cell(projected, state, f"_l{layer}"), state)
-                z = states[layer][0]
+            for scan, state in zip(self.network.scans, states, strict=True):
+                projected = self.rounded(z @ self.weights["weight_p" + scan.suffix])
+                states[scan.row] = _keep_masked(live[step], self.cell(projected, state, scan.suffix), state)
+                z = states[scan.row][0]
             readout = self.rounded(np.concatenate([z, x[step]], axis=-1) @ self.weights["weight_r"])
             output = np.where(live[step], readout, output)
             y[step] = np.where(live[step], output, 0)
@@ -100,7 +96,7 @@ class Reference:
             return (self.tanh(gates),)
         i, f, g, o = split_gates(gates, 4)
         c = self.rounded(self.sigmoid(f) * state[1] + self.sigmoid(i) * self.tanh(g))
-        if self.case.cell == "lstm_layernorm":
+        if self.network.normalised:
             c = self.layernorm(c, "c" + suffix)
         h = self.rounded(self.sigmoid(o) * self.tanh(c))
         if self.case.projection:
@@ -115,7 +111,7 @@ class Reference:
 
     def affine(self, values: Array, name: str) -> Array:
         product = values @ self.weights["weight_" + name].T
-        if self.case.cell == "lstm_layernorm":
+        if self.network.normalised:
             return self.layernorm(self.rounded(product), name)
         return self.rounded(product + self.weights.get("bias_" + name, 0))
 

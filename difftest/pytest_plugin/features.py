@@ -6,11 +6,11 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from difftest.case.axes import Choice, show
 from difftest.case.conditions import Condition
+from difftest.case.kinds import Choice, show
+from difftest.case.remaining import has_cases, remaining_in
 from difftest.case.space import Space
 from difftest.errors import InvalidInput
-from difftest.strategies.building import cases_in
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ GENERAL = Feature("general", ())  # every case; it reports the bugs that need no
 def features_of(declared: Space, focused: Space) -> list[Feature]:
     """`GENERAL`, then each feature that has a case in `focused`. Raises if that space is empty."""
     try:
-        cases_in(focused)
+        remaining_in(focused)
     except InvalidInput as error:
         raise InvalidInput(f"{error} To test what `supports` leaves out, use --difftest-require.") from None
     features = {GENERAL.id: GENERAL}
@@ -43,19 +43,10 @@ def features_of(declared: Space, focused: Space) -> list[Feature]:
 def without(features: Iterable[Feature], space: Space) -> list[Condition]:
     """Conditions that rule out `features`, as far as that leaves any case."""
     conditions: list[Condition] = []
-    for axis, operator, value in (condition for feature in features for condition in feature.conditions):
-        opposite = Condition(axis, "<" if operator == ">=" else "!=", value)
+    for opposite in (condition.negated() for feature in features for condition in feature.conditions):
         if has_cases(space.narrowed([*conditions, opposite])):
             conditions.append(opposite)
     return conditions
-
-
-def has_cases(space: Space) -> bool:
-    try:
-        cases_in(space)
-    except InvalidInput:
-        return False
-    return True
 
 
 def _candidates(declared: Space, focused: Space) -> Iterator[Condition]:

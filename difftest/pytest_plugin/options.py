@@ -11,7 +11,7 @@ import pytest
 
 from difftest.campaign.settings import Settings, load_settings
 from difftest.case import Case
-from difftest.case.where import check_conditions
+from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.files import naming, read_text
 from difftest.pytest_plugin import given_flags
@@ -25,7 +25,7 @@ DEFAULT_CASES = 100
 def check_flags(config: pytest.Config) -> None:
     try:
         settings = _overlaid(Settings(), given_flags(config), "--difftest-")
-        check_conditions([*settings.where, *settings.require])
+        check_where([*settings.where, *settings.require])
         given_case(config)
     except DifftestError as error:
         raise pytest.UsageError(str(error)) from None

@@ -11,7 +11,6 @@ import pytest
 
 from difftest.backends.adapter import Declaration
 from difftest.campaign.setup import limits_of, target_of
-from difftest.case.where import parse_conditions
 from difftest.findings.baseline import read_baseline
 from difftest.pytest_plugin.locating import locate_adapter
 from difftest.pytest_plugin.options import export_folder, suite_settings
@@ -51,8 +50,8 @@ class Tested:
         self.name = self.declaration.name
         self.known = tuple(bug for bug in read_baseline(settings.baseline) if bug.backend == self.name)
         declared = self.declaration.space
-        self.required = parse_conditions(settings.require, declared)
-        self.space = declared.overridden(self.required).narrowed(parse_conditions(settings.where, declared))
+        self.required = declared.read_where(settings.require)
+        self.space = declared.overridden(self.required).narrowed(declared.read_where(settings.where))
 
     def runner(self) -> Runner:
         """A warm worker for single cases."""

@@ -13,8 +13,8 @@ import psutil
 from difftest.backends import BUILT_IN
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.hashed import Array
 from difftest.errors import BackendError
-from difftest.network.data import Array
 from difftest.runtime.child import Child
 from difftest.runtime.meter import Meter
 from difftest.runtime.target import Limits, Target, worker_variables

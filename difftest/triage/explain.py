@@ -6,8 +6,9 @@ import dataclasses
 from collections.abc import Iterator
 
 from difftest.case import Case
-from difftest.case.axes import SIZE_NAMES
+from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
 from difftest.case.edits import edited
+from difftest.case.kinds import Choice
 from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger
 from difftest.findings.known import KnownBugs
 from difftest.judging.prediction import Prediction
@@ -22,7 +23,7 @@ COSTLY_KINDS = ("timeout", "memory", "flood")
 # Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
 _OTHER_SEEDS = 2
 _SEEDS_TO_TELL_LUCK = 4
-_SHAPE_AXES = (*SIZE_NAMES, "proj_size", "projection", "direction", "layout")
+_SHAPE_AXES = (*COUNTS, *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.shapes))
 
 
 def reseeded(case: Case, count: int = _OTHER_SEEDS) -> list[Case]:

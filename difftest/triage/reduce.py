@@ -5,10 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from difftest.case import Case
-from difftest.case.axes import SIZE_NAMES
+from difftest.case.axes import COUNTS, SIZE_NAMES, axes_of
 from difftest.case.edits import edited
+from difftest.case.kinds import Scale, Seed
 from difftest.case.space import Space
-from difftest.triage.moves import choice_axes, complexity, simplifications
+from difftest.triage.moves import complexity, simplifications
 
 # Thresholds in converters sit at or just past a power of two.
 _LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
@@ -25,10 +26,8 @@ class _Reducer:
         self.best = case
         self._fails = fails
         self._space = space
-        self._defaults = {axis.name: axis.default for axis in choice_axes(space)}
-        self._defaults.update(
-            {name: space.axes[name].default for name in (*SIZE_NAMES, "seed", "weight_scale")}
-        )
+        axes = [*space.choice_axes, *map(COUNTS.__getitem__, SIZE_NAMES), *axes_of(Seed), *axes_of(Scale)]
+        self._defaults = {axis.name: axis.default for axis in axes}
 
     def run(self) -> Case:
         # Bold moves first: most bugs need few features and tiny sizes, and small cases convert quickly.
@@ -81,7 +80,7 @@ class _Reducer:
         def resized(size: int) -> bool:
             return self._try(edited(self.best, self._space, **{name: size}))
 
-        if any(resized(size) for size in (1, 2, 3) if size < getattr(self.best, name)):
+        if any(resized(size) for size in range(COUNTS[name].default, 4) if size < getattr(self.best, name)):
             return
         passing = 3
         while likely := [size for size in _LIKELY_SIZES if passing < size < getattr(self.best, name)]:

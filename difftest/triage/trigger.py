@@ -6,19 +6,19 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import SIZE_NAMES, Choice
-from difftest.case.conditions import ROW_TRAITS, Condition, one_of
+from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
+from difftest.case.conditions import Condition, one_of
 from difftest.case.edits import edited
+from difftest.case.kinds import Choice, Scale
+from difftest.case.rows import TRAITS
+from difftest.case.rules import axes_in
 from difftest.case.space import Space
 from difftest.findings.finding import Trigger
-from difftest.triage.moves import choice_axes
 
 # True if the case shows the bug, False if it is free of it, None if it cannot tell.
 Shows = Callable[[Case | None], bool | None]
 
 _MODULI = (2, 4, 8, 16, 32, 3)
-# Each size is tried one larger, and at the next multiple of this, where kernels take another path.
-_ALIGNMENTS = {"layers": 1, "input_size": 16, "hidden_size": 16, "steps": 4, "batch": 8}
 _LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 
 
@@ -37,22 +37,21 @@ def undoings(case: Case, condition: Condition, space: Space) -> Iterator[Case]:
 
 def _undoing_changes(case: Case, condition: Condition, space: Space) -> Iterator[dict[str, Any]]:
     axis = space.axes.get(condition.axis)
-    if condition.axis in ROW_TRAITS:
+    if condition.axis in TRAITS:
         yield {condition.axis: False}
     elif isinstance(axis, Choice):
         yield from ({axis.name: value} for value in axis.values)
-    elif condition.axis == "weight_scale":
-        yield from ({"weight_scale": scale} for scale in (1.0, 2.0))
+    elif isinstance(axis, Scale):
+        yield from ({axis.name: scale} for scale in axis.values[:2])
     elif " * " in condition.axis:
         first, second = condition.axis.split(" * ")
         yield {first: (condition.value - 1) // getattr(case, second)}
         yield {first: condition.value - 1, second: 1}
     else:
-        name = condition.axis.split()[0]
-        size = getattr(case, name)
-        yield from ({name: other} for other in (*range(size - 1, 0, -1), *range(size + 1, size + 33)))
-        if condition.compares_sizes:
-            yield {name: getattr(case, condition.value)}
+        name, *compared = axes_in(condition, AXES)
+        size, least = getattr(case, name), COUNTS[name].least if name in COUNTS else 0
+        yield from ({name: other} for other in (*reversed(range(least, size)), *range(size + 1, size + 33)))
+        yield from ({name: getattr(case, other)} for other in compared)
 
 
 class _Search:
@@ -64,7 +63,7 @@ class _Search:
         self._found: dict[str, list[Condition]] = {}
 
     def run(self) -> Trigger:
-        axes = choice_axes(self._space)
+        axes = self._space.choice_axes
         # A value that brings other changes with it is tried last, once those are known not to matter.
         last = [
             axis for axis in axes if self._has_side_effects(axis) and self._value(axis.name) == axis.default
@@ -76,8 +75,9 @@ class _Search:
         self._vary_sizes()
         for axis in last:
             self._vary_choice(axis)
-        self._vary_scale()
-        order = [*self._space.axes, *ROW_TRAITS]
+        for scale in axes_of(Scale):
+            self._vary_scale(scale.name, scale.default)
+        order = [*self._space.axes, *TRAITS]
         return tuple(dict.fromkeys(condition for name in order for condition in self._found.get(name, ())))
 
     def _with(self, **changes: Any) -> Case | None:
@@ -87,7 +87,7 @@ class _Search:
         return self._space.value(self._case, name)
 
     def _has_side_effects(self, axis: Choice) -> bool:
-        others = [name for name in self._space.axes if name not in (axis.name, "proj_size", "short_rows")]
+        others = [other.name for other in self._space.choice_axes if other is not axis] + list(SIZE_NAMES)
         variations = filter(None, (self._with(**{axis.name: value}) for value in axis.values))
         return any(
             self._space.value(other, name) != self._value(name) for other in variations for name in others
@@ -120,7 +120,10 @@ class _Search:
             return
         needed = [
             trait
-            for trait in (*ROW_TRAITS, "short_rows")
+            for trait in (
+                *TRAITS,
+                *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.follows_rows),
+            )
             if self._value(trait) and self._shows(self._with(**{trait: False})) is False
         ]
         implied = {"padded"} if len(needed) > 1 else set()
@@ -129,24 +132,29 @@ class _Search:
             {trait: [Condition(trait, "==", True)] for trait in needed if trait not in implied}
         )
 
-    def _vary_scale(self) -> None:
-        scale = self._case.weight_scale
-        if scale != 1 and self._shows(self._with(weight_scale=1.0)) is False:
-            self._found["weight_scale"] = [Condition("weight_scale", ">=" if scale > 1 else "<=", scale)]
+    def _vary_scale(self, name: str, default: float) -> None:
+        scale = self._value(name)
+        if scale != default and self._shows(self._with(**{name: default})) is False:
+            self._found[name] = [Condition(name, ">=" if scale > default else "<=", scale)]
 
     def _vary_sizes(self) -> None:
-        for name in SIZE_NAMES:
-            self._found[name] = self._size_conditions(name)
-        if self._case.proj_size > 1 and self._shows(self._with(proj_size=self._case.proj_size - 1)) is False:
-            self._found["proj_size"] = [Condition("proj_size", ">=", self._case.proj_size)]
+        for name, axis in COUNTS.items():
+            size = self._value(name)
+            if not axis.switch:
+                self._found[name] = self._size_conditions(name)
+            elif size > axis.least and self._shows(self._with(**{name: size - 1})) is False:
+                self._found[name] = [Condition(name, ">=", size)]
         for relation in [
-            condition for name in SIZE_NAMES for condition in self._found[name] if condition.compares_sizes
+            condition
+            for name in SIZE_NAMES
+            for condition in self._found[name]
+            if condition.value in SIZE_NAMES
         ]:
             self._drop_what_follows_from(relation)
 
     def _size_conditions(self, name: str) -> list[Condition]:
         size = self._value(name)
-        smaller = self._with(**{name: size - 1}) if size > 1 else None
+        smaller = self._with(**{name: size - 1})
         # A size that only a needed feature forces goes without saying.
         features = [
             found for key, conditions in self._found.items() if key not in SIZE_NAMES for found in conditions
@@ -155,7 +163,7 @@ class _Search:
         floor = [Condition(name, ">=", size)] if has_floor else []
         if not self._explore:
             return floor
-        width = _ALIGNMENTS[name]
+        width = COUNTS[name].stride
         results = self._size_results(name, size + 1, (size + 1) // width * width + width)
         if all(results.values()):
             return [self._product(name) or floor[0]] if floor else []
@@ -167,7 +175,11 @@ class _Search:
     def _smaller_cases(self, name: str) -> Iterator[Case]:
         # Masks make no difference here, and would make large sizes slow.
         return filter(
-            None, (self._with(masking="none", **{name: size}) for size in range(1, self._value(name)))
+            None,
+            (
+                self._with(masking="none", **{name: size})
+                for size in range(COUNTS[name].least, self._value(name))
+            ),
         )
 
     def _size_results(self, name: str, *sizes: int) -> dict[int, bool]:
@@ -197,7 +209,7 @@ class _Search:
                 other and self._space.meets(other, [condition]) == results[size]
                 for size, other in cases.items()
             )
-            if fits and (not condition.compares_sizes or self._moves_together(condition)):
+            if fits and (condition.value not in SIZE_NAMES or self._moves_together(condition)):
                 return condition
         return Condition(name, "not in", tuple(sorted(size for size in results if not results[size])))
 

@@ -13,6 +13,7 @@ import numpy as np
 
 from difftest.backends.adapter import Backend, Model, Run
 from difftest.case import Case
+from difftest.case.hashed import Array, Arrays
 from difftest.errors import BackendError, Unsupported, suggest
 from difftest.network import data
 from difftest.worker.causes import explain, raised_by_difftest
@@ -99,7 +100,7 @@ def _entered_no_frame(error: TypeError) -> bool:
     return error.__traceback__ is not None and error.__traceback__.tb_next is None
 
 
-def _call(backend: Backend, run: Run, inputs: data.Arrays) -> Any:
+def _call(backend: Backend, run: Run, inputs: Arrays) -> Any:
     try:
         return run(**inputs)
     except TypeError as error:
@@ -112,7 +113,7 @@ def _call(backend: Backend, run: Run, inputs: data.Arrays) -> Any:
         ) from None
 
 
-def _arrays(backend: Backend, case: Case, result: Any) -> list[data.Array]:
+def _arrays(backend: Backend, case: Case, result: Any) -> list[Array]:
     outputs = result if isinstance(result, (tuple, list)) else [result]
     arrays = []
     for output in outputs:
@@ -127,7 +128,7 @@ def _arrays(backend: Backend, case: Case, result: Any) -> list[data.Array]:
     return arrays
 
 
-def _to_numpy(output: Any) -> data.Array | None:
+def _to_numpy(output: Any) -> Array | None:
     if isinstance(output, (np.ndarray, np.generic)):
         return np.asarray(output)
     if hasattr(output, "detach") and hasattr(output, "cpu"):

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from difftest.case import Case
-from difftest.network.data import Array
+from difftest.case.hashed import Array
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from difftest.network.data import Array
+from difftest.case.hashed import Array
 
 Message = dict[str, Any]
 

@@ -14,7 +14,7 @@ from types import ModuleType
 from typing import Any
 
 from difftest.case import Case
-from difftest.network.data import Arrays
+from difftest.case.hashed import Arrays
 from difftest.network.pytorch.fused import fused_source
 from difftest.network.pytorch.stepped import stepped_source
 

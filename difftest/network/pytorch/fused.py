@@ -1,6 +1,7 @@
 """Source of a module around `torch.nn.LSTM`, `GRU` or `RNN`."""
 
 from difftest.case import Case, state_names
+from difftest.network.description import dimensions
 from difftest.network.pytorch.text import module_class, return_tuple
 
 _CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
@@ -33,7 +34,7 @@ def _forward(case: Case) -> list[str]:
     has_c = "c" in state_names(case)
     initial = "" if case.initial_state == "none" else ", (h0, c0)" if has_c else ", h0"
     final = "(h_n, c_n)" if has_c else "h_n"
-    time = int(case.layout == "batch_first")
+    time = dimensions(case, "x").index("steps")
     if case.lengths:
         layout = ", batch_first=True" if time else ""
         lines = [

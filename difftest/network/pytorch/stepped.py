@@ -1,18 +1,16 @@
 """Source of a module that steps a cell in a Python loop."""
 
 from difftest.case import Case, state_names
-from difftest.network.data import state_size, suffixes
+from difftest.network.description import Network
 from difftest.network.pytorch.text import indented, module_class, return_tuple
 
 _EMPTY_LIST = "outputs = torch.jit.annotate(list[torch.Tensor], [])"
 
 
 def stepped_source(case: Case) -> str:
-    classes = [_cell(case)]
-    if case.form != "decoder":
-        backward = {"forward": [False], "reverse": [True], "bidirectional": [False, True]}[case.direction]
-        classes += [_layer(case, flag) for flag in backward]
-    return "\n\n".join([*classes, _net(case)])
+    network = Network(case)
+    layers = [] if network.decodes else [_layer(case, scan.backward) for scan in network.layers[0]]
+    return "\n\n".join([_cell(case), *layers, _net(case, network)])
 
 
 def _cell(case: Case) -> str:
@@ -121,12 +119,12 @@ def prologue(case: Case) -> list[str]:
     return lines
 
 
-def _net(case: Case) -> str:
+def _net(case: Case, network: Network) -> str:
     lines = prologue(case)
     if case.initial_state == "none":
-        lines += [f"zero_{state} = {_zeros(case, state_size(case, state))}" for state in state_names(case)]
-    tags = [suffix for layer in range(case.layers) for suffix in suffixes(case, layer)]
-    init, body = _decoder(case, tags) if case.form == "decoder" else _stack(case, tags)
+        lines += [f"zero_{state} = {_zeros(case, size)}" for state, size in network.state_sizes.items()]
+    tags = [scan.suffix for scan in network.scans]
+    init, body = _decoder(case, tags) if network.decodes else _stack(case, network)
     results = {
         f"{name}_n": f"torch.stack([{', '.join(name + tag for tag in tags)}])" for name in state_names(case)
     }
@@ -136,20 +134,18 @@ def _net(case: Case) -> str:
     return module_class("Net", "weights", init, case.input_names, lines)
 
 
-def _stack(case: Case, tags: list[str]) -> tuple[list[str], list[str]]:
+def _stack(case: Case, network: Network) -> tuple[list[str], list[str]]:
     init, lines = [], []
     live = [] if case.masking == "none" else ["live"]
-    for layer in range(case.layers):
-        pair = suffixes(case, layer)
-        for tag in pair:
-            backward = case.direction == "reverse" or tag.endswith("_reverse")
+    for pair in network.layers:
+        for tag, backward, layer, row, _ in pair:
             init.append(f'self.{tag[1:]} = {"BackwardLayer" if backward else "Layer"}(weights, "{tag}")')
-            initial = [_initial(case, state, tags.index(tag)) for state in state_names(case)]
+            initial = [_initial(case, state, row) for state in state_names(case)]
             targets = ["y" + (tag if len(pair) > 1 else ""), *(state + tag for state in state_names(case))]
             arguments = ["y" if layer else "x", *live, *initial]
             lines.append(f"{', '.join(targets)} = self.{tag[1:]}({', '.join(arguments)})")
         if len(pair) > 1:
-            lines.append(f"y = torch.cat([y{pair[0]}, y{pair[1]}], 2)")
+            lines.append(f"y = torch.cat([y{pair[0].suffix}, y{pair[1].suffix}], 2)")
     return init, lines
 
 

@@ -1,0 +1,68 @@
+"""`Network`: the structure of a case, apart from any framework. Data, reference and builders all read it."""
+
+from typing import NamedTuple
+
+from difftest.case import Case, state_names
+from difftest.case.hashed import Array
+
+# In PyTorch's order. `g` is each cell's candidate, which PyTorch calls `n` in a GRU.
+GATES = {"lstm": "ifgo", "lstm_layernorm": "ifgo", "gru": "rzg", "rnn_tanh": "g", "rnn_relu": "u"}
+# A `reverse` case has one direction, under the plain names.
+_DIRECTIONS = {"forward": {"": False}, "reverse": {"": True}, "bidirectional": {"": False, "_reverse": True}}
+
+
+class Scan(NamedTuple):
+    """One direction of one layer."""
+
+    suffix: str  # of its weights' names
+    backward: bool
+    layer: int
+    row: int  # of the initial and final states
+    input_size: int
+
+
+class Network:
+    def __init__(self, case: Case) -> None:
+        self.gates = GATES[case.cell]
+        self.normalised = case.cell == "lstm_layernorm"
+        self.decodes = case.form == "decoder"  # each step's output is the next step's input
+        self.output_size = case.proj_size or case.hidden_size  # of one scan
+        self.state_sizes = dict(zip(state_names(case), (self.output_size, case.hidden_size), strict=False))
+        directions = _DIRECTIONS[case.direction]
+        self.layers: list[list[Scan]] = []
+        for layer in range(case.layers):
+            below = self.output_size * len(directions) if layer else case.input_size
+            size, first = case.hidden_size if self.decodes else below, layer * len(directions)
+            self.layers.append(
+                [
+                    Scan(f"_l{layer}{ending}", backward, layer, row, size)
+                    for row, (ending, backward) in enumerate(directions.items(), first)
+                ]
+            )
+        self.scans = [scan for layer in self.layers for scan in layer]
+
+
+def dimensions(case: Case, tensor: str) -> tuple[str, ...]:
+    """What each axis of an input or output counts."""
+    if tensor in ("lengths", "mask"):
+        return ("batch", "steps")[: 1 + (tensor == "mask")]
+    first = "steps" if tensor in ("x", "y") else "scans"
+    if case.layout == "unbatched":
+        return first, "units"
+    return (
+        ("batch", first, "units")
+        if case.layout == "batch_first" and first == "steps"
+        else (first, "batch", "units")
+    )
+
+
+def to_layout(case: Case, tensor: str, array: Array) -> Array:
+    """From (steps or scans, batch, units) to the layout of the case."""
+    own = dimensions(case, tensor)
+    return (array.swapaxes(1, own.index("batch")) if "batch" in own else array[:, 0]).copy()
+
+
+def from_layout(case: Case, tensor: str, array: Array) -> Array:
+    """The inverse of `to_layout`."""
+    own = dimensions(case, tensor)
+    return array.swapaxes(1, own.index("batch")) if "batch" in own else array[:, None]
