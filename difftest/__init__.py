@@ -5,13 +5,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from difftest.backends.adapter import Model, backend
+    from difftest.backends.stages import stage
     from difftest.case import Case
     from difftest.errors import DifftestError, Unsupported
     from difftest.judging.assertion import assert_matches
     from difftest.pytest_plugin.suites import suite
 
 __version__ = "0.1.0"
-__all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "backend", "suite"]
+__all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "backend", "stage", "suite"]
 
 # Loaded on first use: `import difftest` stays quick, and a worker needs none of the coordinator's libraries.
 _HOMES = {
@@ -21,6 +22,7 @@ _HOMES = {
     "Unsupported": "errors",
     "assert_matches": "judging.assertion",
     "backend": "backends.adapter",
+    "stage": "backends.stages",
     "suite": "pytest_plugin.suites",
 }
 

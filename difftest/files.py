@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -27,10 +26,8 @@ def naming(source: object) -> Iterator[None]:
 
 
 def decode(raw: bytes) -> str:
-    # Windows PowerShell redirects to UTF-16, and Notepad may add a byte-order mark to UTF-8.
-    utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return raw.decode("utf-16" if utf16 else "utf-8-sig")
+        return raw.decode(json.detect_encoding(raw))  # PowerShell writes UTF-16, and Notepad byte-order marks
     except UnicodeDecodeError:
         raise InvalidInput("This is not UTF-8 or UTF-16 text. Save it as UTF-8.") from None
 

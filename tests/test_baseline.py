@@ -92,7 +92,7 @@ def test_comments_stay_with_their_entries(path, gone, newline):
         ('["layers >= 2"]', '"layers >= 2"', "trigger must be a list"),
         ("layers >= 2", "layer >= 2", "Did you mean 'layers'"),
         ("layers >= 2", "layers >= many", "with a number"),
-        ("layers >= 2", "layers >= 2 and steps > 1", "as a list"),
+        ("layers >= 2", "layers >= 2 or steps > 1", "`or` is not available"),
         ("layers >= 2", "__class__ == 2", "no axis"),
         ("layers >= 2", "steps % 0 == 1", "no axis"),
         ("layers >= 2", "cell > gru", "no order"),

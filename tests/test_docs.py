@@ -7,7 +7,7 @@ import click
 import pytest
 
 from difftest import Case
-from difftest.backends import BUILT_IN
+from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.settings import Settings, load_settings
 from difftest.case.axes import AXES
 from difftest.case.kinds import Choice, show

@@ -94,8 +94,8 @@ def test_keywords_narrow_what_a_backend_supports():
         ({"layer": 2}, "Did you mean 'layers'"),
         ({"cell": []}, "List at least one"),
         ({"lengths": [None]}, "Use masking"),
-        ({"cell": "lstm_layernorm"}, "needs form loop"),
-        ({"projection": True, "hidden_size": 1}, "hidden_size 2 or more"),
+        ({"cell": "lstm_layernorm"}, r"needs form in \[loop"),
+        ({"projection": True, "hidden_size": 1}, "proj_size < hidden_size, and projection = true needs proj_size > 0"),
     ],
 )
 def test_impossible_narrowing_is_refused_at_once(axes, remedy):

@@ -8,12 +8,13 @@ from pathlib import Path
 
 from difftest import backends
 from difftest.backends.adapter import Declaration
+from difftest.backends.catalogue import BUILT_IN
+from difftest.campaign.session import Session
 from difftest.campaign.settings import Settings
 from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import one_of
 from difftest.case.kinds import Choice, show
 from difftest.case.remaining import has_cases
-from difftest.cli.session import started
 from difftest.export.route import names_in
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
@@ -54,7 +55,7 @@ def _cell(declaration: Declaration, name: str) -> str:
 
 def _refusals(backend: str) -> Iterator[str]:
     """The reasons with which the adapter, or anything that it calls, declines a case."""
-    own_module, _, adapter = backends.BUILT_IN[backend].adapter.partition(":")
+    own_module, _, adapter = BUILT_IN[backend].adapter.rpartition(".")[2].partition(":")
     # Its own file last, since every file may call its adapter `convert`.
     files = sorted(Path(backends.__file__).parent.glob("*.py"), key=lambda path: path.stem == own_module)
     functions = {
@@ -91,14 +92,14 @@ def rows(declaration: Declaration) -> list[str]:
 
 
 def _declaration(backend: str) -> Declaration:
-    with started(backend, Settings()) as runner:
+    with Session(Settings(), print).started(backend) as runner:
         return runner.declaration
 
 
 def main() -> None:
     headings = {title: [f"`{axis}`" for axis in axes] for title, axes in _TABLES.items()}
     headings["Options and declined combinations"] = ["options", "padding", "declines a case because"]
-    tables = zip(*(rows(_declaration(backend)) for backend in backends.BUILT_IN), strict=True)
+    tables = zip(*(rows(_declaration(backend)) for backend in BUILT_IN), strict=True)
     parts = [_INTRODUCTION]
     for (title, columns), lines in zip(headings.items(), tables, strict=True):
         head = [_row("backend", *columns), _row(*["---"] * (1 + len(columns)))]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, overload
 
+from difftest.backends.catalogue import BUILT_IN
 from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.case.kinds import positive_number
@@ -76,25 +77,34 @@ class Declaration:
     space: Space
     padding: str = "zeros"
     tolerance: float | None = None
+    standalone: bool = False
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "space": self.space.to_dict()}
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Declaration:
-        return cls(**{**document, "space": Space.from_dict(document["space"])})
+        # In stores of the first release, which lack the key, only built-in backends had such scripts.
+        return cls(
+            **{
+                "standalone": document["name"] in BUILT_IN,
+                **document,
+                "space": Space.from_dict(document["space"]),
+            }
+        )
 
 
 class Backend:
     """A decorated adapter. Calling it calls the adapter."""
 
     def __init__(
-        self, convert: Convert, declaration: Declaration, warm_up: Callable[[], object] | None
+        self, convert: Convert, declaration: Declaration, warm_up: Callable[[], object] | None, forkable: bool
     ) -> None:
         functools.update_wrapper(self, convert, updated=())
         self.convert = convert
         self.declaration = declaration
         self.warm_up = warm_up
+        self.forkable = forkable
 
     @property
     def name(self) -> str:
@@ -118,6 +128,8 @@ def backend(
     padding: str = ...,
     tolerance: float | None = ...,
     warm_up: Callable[[], object] | None = ...,
+    forkable: bool = ...,
+    standalone: bool = ...,
 ) -> Callable[[Convert], Backend]: ...
 def backend(
     convert: Convert | None = None,
@@ -129,6 +141,8 @@ def backend(
     padding: str = "zeros",
     tolerance: float | None = None,
     warm_up: Callable[[], object] | None = None,
+    forkable: bool = False,
+    standalone: bool = False,
 ) -> Backend | Callable[[Convert], Backend]:
     """Declare a function from a `Model` to a converted, callable model as a backend.
 
@@ -138,6 +152,8 @@ def backend(
     padding: "unspecified" if the converter promises nothing about padded positions of `y`.
     tolerance: the relative error allowed, for a converter that reduces precision on purpose.
     warm_up: slow one-time work, run in each worker outside the time limit of any case.
+    forkable: a warm worker holds nothing that a fork breaks, such as a connection or a child process.
+    standalone: exported scripts hold the adapter's own source, and need no difftest.
     """
     if padding not in _PADDINGS:
         raise InvalidInput(f"padding cannot be {padding!r}. {suggest(padding, _PADDINGS)}")
@@ -152,6 +168,8 @@ def backend(
         if not callable(function):
             raise InvalidInput(f"Pass the name by keyword: @difftest.backend(name={function!r}).")
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
-        return Backend(function, Declaration(name or own_name, space, padding, tolerance), warm_up)
+        return Backend(
+            function, Declaration(name or own_name, space, padding, tolerance, standalone), warm_up, forkable
+        )
 
     return decorate if convert is None else decorate(convert)

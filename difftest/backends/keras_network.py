@@ -9,8 +9,8 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+import difftest
 from difftest.backends.adapter import Model
-from difftest.case import state_names
 
 # Keras has no projection, no layer-norm cell and no unbatched input.
 KERAS_FEATURES: dict[str, Any] = {
@@ -60,6 +60,7 @@ def recurrent_layer(model: Model, index: int, unroll: bool) -> Any:
     return keras.layers.Bidirectional(rnn, dtype=case.dtype) if case.direction == "bidirectional" else rnn
 
 
+@difftest.stage("Keras")
 def keras_network(model: Model, unroll: bool) -> Any:
     case = model.case
     given = {}
@@ -77,18 +78,19 @@ def keras_network(model: Model, unroll: bool) -> Any:
         mask = given["mask"] if case.masking == "mask" else None
     if case.returns != "sequence":
         states = []
-    for index in range(case.layers):
+    for index, suffixes in enumerate(list(map(list, model.layers))):
         rnn = recurrent_layer(model, index, unroll)
         if case.initial_state == "none":
             results = rnn(y, mask=mask)
         else:
             rows = (2 * index, 2 * index + 1) if case.direction == "bidirectional" else (index,)
-            initial = [given[name + "0"][row] for row in rows for name in state_names(case)]
+            initial = [
+                given[name][row]
+                for row in rows
+                for name in (("h0", "c0") if case.cell == "lstm" else ("h0",))
+            ]
             results = rnn(y, mask=mask, initial_state=initial)
-        if case.direction == "bidirectional":
-            rnn.set_weights(keras_weights(model, f"_l{index}") + keras_weights(model, f"_l{index}_reverse"))
-        else:
-            rnn.set_weights(keras_weights(model, f"_l{index}"))
+        rnn.set_weights([array for suffix in suffixes for array in keras_weights(model, suffix)])
         if case.returns == "sequence":
             y = results
         else:

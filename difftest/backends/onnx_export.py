@@ -28,6 +28,7 @@ def refuse_what_onnx_export_lacks(model: Model) -> None:
         raise difftest.Unsupported("ONNX's LayerNormalization holds its epsilon in float32")
 
 
+@difftest.stage("torch.onnx.export")
 def export_onnx(model: Model) -> bytes:
     refuse_what_onnx_export_lacks(model)
     exported = io.BytesIO()

@@ -8,7 +8,10 @@ from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.torch_routes import EVERYTHING
 
 
-@difftest.backend(name="onnx-reference", supports=EVERYTHING, options=EXPORT_OPTIONS)
+@difftest.backend(
+    name="onnx-reference", supports=EVERYTHING, options=EXPORT_OPTIONS, forkable=True, standalone=True
+)
+@difftest.stage("onnx.reference")
 def convert(model: Model) -> Run:
     evaluator = ReferenceEvaluator(export_onnx(model))
     return lambda **inputs: evaluator.run(None, inputs)

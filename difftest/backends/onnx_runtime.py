@@ -1,6 +1,7 @@
 """Both of PyTorch's ONNX exporters, run by ONNX Runtime."""
 
 import os
+from typing import Any
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
@@ -13,18 +14,35 @@ from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.torch_routes import EVERYTHING, dynamic_shapes, refuse_what_export_lacks
 
 
+@difftest.stage("ONNX Runtime")
 def start_session(serialized: bytes) -> Run:
     session = onnxruntime.InferenceSession(serialized, providers=["CPUExecutionProvider"])
     # The exporter leaves out an input that no output depends on.
     return lambda **inputs: session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
 
 
-@difftest.backend(name="onnxruntime", supports=EVERYTHING, options=EXPORT_OPTIONS)
+@difftest.backend(
+    name="onnxruntime", supports=EVERYTHING, options=EXPORT_OPTIONS, forkable=True, standalone=True
+)
 def convert(model: Model) -> Run:
     case = model.case
     if case.dtype == "float64" and case.form == "fused" and case.masking != "mask":
         raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
     return start_session(export_onnx(model))
+
+
+@difftest.stage("torch.onnx.export(dynamo=True)")
+def export_with_dynamo(model: Model) -> Any:
+    program = torch.onnx.export(
+        model.module,
+        model.example_args,
+        dynamo=True,
+        input_names=list(model.case.input_names),
+        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
+        optimize=model.options["optimize"],
+        verbose=False,
+    )
+    return program.model_proto.SerializeToString()
 
 
 def warm_up_dynamo() -> None:
@@ -37,6 +55,8 @@ def warm_up_dynamo() -> None:
     supports=EVERYTHING,
     options={"optimize": [True, False]},
     warm_up=warm_up_dynamo,
+    forkable=True,
+    standalone=True,
 )
 def convert_dynamo(model: Model) -> Run:
     case = model.case
@@ -52,13 +72,4 @@ def convert_dynamo(model: Model) -> Run:
         raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
     if case.dtype == "float64" and case.cell == "lstm_layernorm":
         raise difftest.Unsupported("ONNX's LayerNormalization holds its epsilon in float32")
-    program = torch.onnx.export(
-        model.module,
-        model.example_args,
-        dynamo=True,
-        input_names=list(model.case.input_names),
-        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
-        optimize=model.options["optimize"],
-        verbose=False,
-    )
-    return start_session(program.model_proto.SerializeToString())
+    return start_session(export_with_dynamo(model))

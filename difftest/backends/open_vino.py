@@ -27,6 +27,7 @@ from difftest.backends.torch_routes import (
 OPENVINO_FEATURES = {**EVERYTHING, "dtype": ["float32"]}
 
 
+@difftest.stage("OpenVINO")
 def compile_openvino(source: Any, **how: Any) -> Any:
     try:
         converted = openvino.convert_model(source, **how)
@@ -51,6 +52,8 @@ def run_by_name(compiled: Any) -> Run:
     # OpenVINO converts a module by tracing it.
     options={"source": ["module", "exported", "scripted"] if HAS_TORCHSCRIPT else ["exported"]},
     warm_up=warm_up_export,
+    forkable=True,
+    standalone=True,
 )
 def from_torch(model: Model) -> Run:
     if model.options["source"] == "exported":
@@ -67,6 +70,8 @@ def from_torch(model: Model) -> Run:
     return lambda **inputs: compiled(list(inputs.values())).to_tuple()
 
 
-@difftest.backend(name="openvino-onnx", supports=OPENVINO_FEATURES, options=EXPORT_OPTIONS)
+@difftest.backend(
+    name="openvino-onnx", supports=OPENVINO_FEATURES, options=EXPORT_OPTIONS, forkable=True, standalone=True
+)
 def from_onnx(model: Model) -> Run:
     return run_by_name(compile_openvino(io.BytesIO(export_onnx(model))))

@@ -21,7 +21,7 @@ def on_numpy(function: Any) -> Run:
     return lambda **inputs: function(*map(torch.from_numpy, inputs.values()))
 
 
-@difftest.backend(name="torch", supports=EVERYTHING)
+@difftest.backend(name="torch", supports=EVERYTHING, forkable=True, standalone=True)
 def eager(model: Model) -> Run:
     return on_numpy(model.module)
 
@@ -32,7 +32,12 @@ def require_torchscript() -> None:
 
 
 @difftest.backend(
-    name="torchscript", supports=EVERYTHING, options={"scripted": [False, True]}, warm_up=require_torchscript
+    name="torchscript",
+    supports=EVERYTHING,
+    options={"scripted": [False, True]},
+    warm_up=require_torchscript,
+    forkable=True,
+    standalone=True,
 )
 def torchscript(model: Model) -> Run:
     saved = io.BytesIO()
@@ -41,6 +46,8 @@ def torchscript(model: Model) -> Run:
     return on_numpy(torch.jit.load(saved))
 
 
-@difftest.backend(name="torch-export", supports=EXPORTABLE, warm_up=warm_up_export)
+@difftest.backend(
+    name="torch-export", supports=EXPORTABLE, warm_up=warm_up_export, forkable=True, standalone=True
+)
 def export(model: Model) -> Run:
     return on_numpy(export_program(model).module())

@@ -18,15 +18,13 @@ from returnn.tf.network import TFNetwork
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.returnn_session import compile_native_lstm
-from difftest.case import direction_count
 
 
 def frontend_lstms(model: Model, in_dim: Any, hidden_dim: Any) -> Any:
     case = model.case
     lstms = []
-    for layer in range(case.layers):
-        for direction in ["", "_reverse"][: direction_count(case)]:
-            suffix = f"_l{layer}{direction}"
+    for suffixes in list(map(list, model.layers)):
+        for suffix in suffixes:
             lstm = rf.LSTM(in_dim, hidden_dim, with_bias=case.bias)
             lstm.ff_weight.initial = model.weights["weight_ih" + suffix]
             lstm.rec_weight.initial = model.weights["weight_hh" + suffix]
@@ -71,7 +69,7 @@ def input_dims(model: Model, batch: Any, time_dim: Any, in_dim: Any, hidden_dim:
     case = model.case
     dims = {"x": [batch, time_dim, in_dim] if case.layout == "batch_first" else [time_dim, batch, in_dim]}
     if case.initial_state != "none":
-        dims["h0"] = dims["c0"] = [Dim(case.layers * direction_count(case), name="lstms"), batch, hidden_dim]
+        dims["h0"] = dims["c0"] = [Dim(sum(map(len, model.layers)), name="lstms"), batch, hidden_dim]
     return dims
 
 
@@ -79,7 +77,7 @@ def stacked_outputs(model: Model, found: dict[str, Any]) -> list[Any]:
     case = model.case
     if case.returns == "sequence":
         return [found["y"]]
-    indices = range(case.layers * direction_count(case))
+    indices = range(sum(map(len, model.layers)))
     states = [np.stack([found[f"{key}_{index}"] for index in indices]) for key in "hc"]
     return states if case.returns == "state" else [found["y"], *states]
 
@@ -156,7 +154,10 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     options={"engine": ["torch", "tf_layers"]},
     padding="unspecified",
     warm_up=compile_native_lstm,
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("RETURNN")
 def convert(model: Model) -> Run:
     if model.case.dtype == "float64" and model.options["engine"] == "tf_layers":
         raise difftest.Unsupported("RETURNN's native LSTM op is float32 only")

@@ -18,18 +18,18 @@ from difftest.backends.returnn_session import compile_native_lstm, reorder_gates
     },
     padding="unspecified",
     warm_up=compile_native_lstm,
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("RETURNN")
 def convert(model: Model) -> Run:
     case = model.case
     net_dict: dict[str, Any] = {}
     params: dict[str, Any] = {}
     sources = ["data:x"]
-    for layer in range(case.layers):
-        if case.direction == "bidirectional":
-            directions = {f"_l{layer}": 1, f"_l{layer}_reverse": -1}
-        else:
-            directions = {f"_l{layer}": -1 if case.direction == "reverse" else 1}
-        for suffix, direction in directions.items():
+    for directions in model.layers:
+        for suffix, backward in directions.items():
+            direction = -1 if backward else 1
             rec = {"class": "rec", "unit": "nativelstm2", "n_out": case.hidden_size, "direction": direction}
             if case.initial_state != "none":
                 rec["initial_state"] = {"h": f"data:h0_{len(params)}", "c": f"data:c0_{len(params)}"}

@@ -17,7 +17,6 @@ from returnn.tf.network import TFNetwork
 from returnn.tf.util.basic import OpCodeCompiler
 
 from difftest.backends.adapter import Model, Run
-from difftest.case import direction_count
 
 
 def use_cpp14_in_old_releases() -> None:
@@ -85,7 +84,7 @@ def extern_data_options(model: Model) -> dict[str, Any]:
     else:
         options = {"x": {"dim": case.input_size, "time_dim_axis": 0, "batch_dim_axis": 1}}
     if case.initial_state != "none":
-        for index in range(case.layers * direction_count(case)):
+        for index in range(sum(map(len, model.layers))):
             options[f"h0_{index}"] = {"shape": (case.hidden_size,)}
             options[f"c0_{index}"] = {"shape": (case.hidden_size,)}
     return options

@@ -83,13 +83,13 @@ def bidirectional_net(model: Model) -> tuple[dict[str, Any], dict[str, str]]:
     net_dict: dict[str, Any] = {}
     homes: dict[str, str] = {}
     sources = ["data:x"]
-    for layer in range(model.case.layers):
-        for suffix, direction in ((f"_l{layer}", 1), (f"_l{layer}_reverse", -1)):
+    for directions in model.layers:
+        for suffix, backward in directions.items():
             unit = cell_layers(model, suffix, ["data:source"], len(homes))
             unit["output"] = {"class": "copy", "from": "h" + suffix}
-            net_dict["rec" + suffix] = rec_layer(model, sources, unit, direction)
+            net_dict["rec" + suffix] = rec_layer(model, sources, unit, -1 if backward else 1)
             homes[suffix] = "rec" + suffix
-        sources = [f"rec_l{layer}", f"rec_l{layer}_reverse"]
+        sources = ["rec" + suffix for suffix in directions]
     net_dict["output"] = {"class": "copy", "from": sources}
     return net_dict, homes
 
@@ -148,7 +148,10 @@ def final_state(model: Model, rec: Any, state: str, suffix: str) -> Any:
     },
     options={"optimize_move_layers_out": [True, False]},
     padding="unspecified",
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("RETURNN")
 def convert(model: Model) -> Run:
     case = model.case
     BehaviorVersion.set(BEHAVIOR_VERSION)

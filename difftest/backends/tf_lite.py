@@ -13,8 +13,13 @@ from difftest.backends.keras_network import KERAS_FEATURES, keras_network
 
 # The converter refuses float64 unless it may fall back on TensorFlow's own kernels.
 @difftest.backend(
-    name="tflite", supports={**KERAS_FEATURES, "dtype": ["float32"]}, options={"unroll": [False, True]}
+    name="tflite",
+    supports={**KERAS_FEATURES, "dtype": ["float32"]},
+    options={"unroll": [False, True]},
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("TFLite")
 def convert(model: Model) -> Run:
     if model.options["unroll"] and model.case.dynamic_steps:
         raise difftest.Unsupported("Keras refuses to unroll an unknown number of steps")

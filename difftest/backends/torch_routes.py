@@ -30,6 +30,7 @@ def refuse_unrolled_dynamic_steps(model: Model) -> None:
         raise difftest.Unsupported("tracing a Python loop fixes the number of steps, as documented")
 
 
+@difftest.stage("TorchScript")
 def to_torchscript(model: Model) -> Any:
     if model.options["scripted"]:
         return torch.jit.script(model.module)
@@ -48,6 +49,7 @@ def dynamic_shapes(model: Model) -> list[Any]:
     return [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in axes_by_input]
 
 
+@difftest.stage("torch.export")
 def export_program(model: Model) -> Any:
     refuse_what_export_lacks(model)
     if model.dynamic_axes:

@@ -24,7 +24,7 @@ def extern_data(model: Model) -> dict[str, Any]:
         x = Data("x", shape=(None, case.input_size), batch_dim_axis=1, time_dim_axis=0)
     if case.initial_state == "none":
         return {"x": x}
-    shape = (case.layers * (2 if case.direction == "bidirectional" else 1), case.hidden_size)
+    shape = (sum(map(len, model.layers)), case.hidden_size)
     return {
         "x": x,
         "h0": Data("h0", shape=shape, batch_dim_axis=1, time_dim_axis=None),
@@ -37,7 +37,10 @@ def extern_data(model: Model) -> dict[str, Any]:
     supports={"short_rows": [False]},  # RETURNN defines the size of a time axis as its longest sequence
     padding="unspecified",
     warm_up=compile_native_lstm,
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("pytorch-to-returnn")
 def convert(model: Model) -> Run:
     # These are the steps of verify_torch_and_convert_to_returnn, which takes one input and gives one output.
     case = model.case

@@ -15,7 +15,8 @@ def compile_relax(relax_module: Any) -> Run:
     return lambda **inputs: [y.numpy() for y in machine["main"](*map(tvm.runtime.tensor, inputs.values()))]
 
 
-@difftest.backend(name="tvm", supports=EXPORTABLE, warm_up=warm_up_export)
+@difftest.backend(name="tvm", supports=EXPORTABLE, warm_up=warm_up_export, forkable=True, standalone=True)
+@difftest.stage("TVM Relax")
 def decomposed(model: Model) -> Run:
     return compile_relax(from_exported_program(export_program(model)))
 
@@ -31,6 +32,9 @@ def decomposed(model: Model) -> Run:
         "masking": ["none"],
     },
     warm_up=warm_up_export,
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("TVM Relax")
 def direct(model: Model) -> Run:
     return compile_relax(from_exported_program(export_program(model), run_ep_decomposition=False))

@@ -104,7 +104,10 @@ def with_state_list(model: Model) -> Run:
     # from_pytorch takes one fixed shape for each input.
     supports={**EVERYTHING, "dynamic_steps": [False], "dynamic_batch": [False]},
     options={"scripted": [False, True], "state_list": [False, True]},
+    forkable=True,
+    standalone=True,
 )
+@difftest.stage("TVM Relay")
 def convert(model: Model) -> Run:
     if model.options["scripted"] and model.case.form == "fused" and model.case.masking != "mask":
         raise difftest.Unsupported(

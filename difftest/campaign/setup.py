@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 from typing import Any
 
+from difftest.backends.catalogue import listing_of, locate
 from difftest.campaign.plan import Plan
 from difftest.campaign.settings import Settings
 from difftest.findings.baseline import read_baseline
 from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import default_workers
 from difftest.runtime.target import Limits, Target
-from difftest.worker.loader import locate
 
 
 def limits_of(settings: Settings) -> Limits:
@@ -26,7 +26,7 @@ def target_of(spec: str, settings: Settings, notify: Callable[[str], None]) -> T
     located = locate(spec)  # a misspelt name is refused before anything starts
     environment = choose_environment(spec, settings.env, settings.overlays, settings.environments, notify)
     # A side environment does not have this one's entry points.
-    registered = ":" not in spec and not located.startswith("difftest.backends.")
+    registered = ":" not in spec and not listing_of(spec)
     return Target(located if registered and environment.name else spec, environment)
 
 

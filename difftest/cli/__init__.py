@@ -29,7 +29,7 @@ class _Commands(click.Group):
         try:
             return super().invoke(ctx)
         except DifftestError as error:
-            from difftest.cli.output import complain
+            from difftest.cli.shared import complain
 
             complain(str(error))
             sys.exit(2)

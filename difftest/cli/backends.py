@@ -7,22 +7,21 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from difftest.backends import BUILT_IN
-from difftest.cli.options import json_option, settings_from, state_option
+from difftest.cli.options import json_option, state_option
 
 if TYPE_CHECKING:
     from difftest.campaign.settings import Settings
 
 
 def _survey(settings: Settings) -> dict[str, dict[str, Any]]:
+    from difftest.backends.catalogue import listings, registered
     from difftest.runtime.environments.choose import availability
-    from difftest.worker.loader import registered
 
     survey = {}
-    for name, built_in in BUILT_IN.items():
-        available, words = availability(name, settings.environments)
+    for name, listing in listings().items():
+        available, words = availability(listing, settings.environments)
         survey[name] = {
-            "route": built_in.route,
+            "route": listing.route,
             "available": available,
             "where" if available else "install": words,
         }
@@ -44,10 +43,10 @@ def installed_backends(settings: Settings) -> tuple[tuple[str, ...], list[str]]:
 @json_option
 def backends(json_path: Path | None, **flags: Any) -> None:
     """List what can run here, and how to get the rest."""
-    from difftest.cli.output import save_json
+    from difftest.cli.shared import save_json, session_from
     from difftest.reporting.console import Terminal
 
-    survey, terminal = _survey(settings_from(flags)), Terminal()
+    survey, terminal = _survey(session_from(flags).settings), Terminal()
     rows = [
         (
             name,

@@ -4,19 +4,19 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from difftest.cli.options import backend_options, baseline_option, json_option, settings_from, state_option
+from difftest.cli.options import backend_options, baseline_option, json_option, state_option
 from difftest.errors import DifftestError, InvalidInput
 
 if TYPE_CHECKING:
+    from difftest.campaign.session import Session
     from difftest.campaign.settings import Settings
     from difftest.findings.baseline import KnownBug
-    from difftest.findings.finding import Finding
     from difftest.judging.verdict import Verdict
 
 
@@ -37,16 +37,19 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
 
     With no argument, adds every open finding. To change an entry's reason or link, name it again.
     """
-    from difftest.cli.output import save_json
+    from difftest.cli.shared import named_findings, save_json, session_from
     from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline
     from difftest.findings.facts import printable, title
+    from difftest.findings.finding import FIXED
     from difftest.reporting.console import Terminal
 
-    settings, terminal = settings_from(flags), Terminal()
+    settings, terminal = session_from(flags).settings, Terminal()
     present = {bug.id: bug for bug in read_baseline(settings.baseline)}
     bugs = {name: present[name] for name in subjects if name in present}  # these need no store
     others = [subject for subject in subjects if subject not in present]
-    for finding in _findings(others, settings) if others or not subjects else ():
+    for finding, stored in named_findings(others, settings) if others or not subjects else ():
+        if stored and finding.status == FIXED:
+            raise InvalidInput(f"{finding.id} passed in the last run. Add only bugs that still fail.")
         if subjects or finding.id not in present:
             bugs[finding.id] = KnownBug.of(finding, printable(title(finding)).partition(": ")[2])
     if bugs:
@@ -57,25 +60,6 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
         terminal.say(f"{label}  {bug.id}  {bug.backend}: {bug.title}")
     terminal.say(f"Commit {settings.baseline}." if bugs else "There is no open finding to add.")
     save_json(json_path, {"added": [name for name in bugs if name not in present]})
-
-
-def _findings(subjects: Sequence[str], settings: Settings) -> Iterator[Finding]:
-    from difftest.export.folder import read_exported
-    from difftest.findings.finding import FIXED
-    from difftest.findings.store import Store
-
-    if not subjects:
-        with Store(settings.state, create=False) as store:
-            yield from (finding for finding in store.findings() if finding.status != FIXED)
-    for subject in subjects:
-        if Path(subject).exists() or not subject.isalnum():
-            yield read_exported(Path(subject))
-            continue
-        with Store(settings.state, create=False) as store:
-            finding = store.finding(subject)
-        if finding.status == FIXED:
-            raise InvalidInput(f"{finding.id} passed in the last run. Add only bugs that still fail.")
-        yield finding
 
 
 @baseline.command()
@@ -89,18 +73,19 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
     With -b, only that backend's entries are tried. Exits 2 if an entry could not be tried.
     """
     from difftest.campaign.recheck import same_symptom
-    from difftest.cli.output import complain, save_json
+    from difftest.cli.shared import complain, save_json, session_from
     from difftest.findings.baseline import read_baseline, remove_from_baseline
     from difftest.judging.wording import symptom
     from difftest.reporting.console import Terminal
 
-    settings, terminal = settings_from(flags), Terminal()
+    session, terminal = session_from(flags), Terminal()
+    settings = session.settings
     if not settings.baseline.exists():
         raise InvalidInput(
             f"There is no {settings.baseline}. Pass --baseline, or run `difftest baseline add`."
         )
     bugs = read_baseline(settings.baseline)
-    verdicts, problems = _try_entries(bugs, settings, only_named=bool(flags["backend"]))
+    verdicts, problems = _try_entries(bugs, session, only_named=bool(flags["backend"]))
     fixed = [name for name, verdict in verdicts.items() if verdict.passed]
     if fixed and not dry_run:
         remove_from_baseline(settings.baseline, fixed)
@@ -125,24 +110,28 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
 
 
 def _try_entries(
-    bugs: Sequence[KnownBug], settings: Settings, only_named: bool
+    bugs: Sequence[KnownBug], session: Session, only_named: bool
 ) -> tuple[dict[str, Verdict], list[str]]:
     """The verdicts by id, and why any entry has none."""
-    from difftest.backends import BUILT_IN
+    from difftest.backends.catalogue import listing_of
     from difftest.campaign import launches
+    from difftest.campaign.recheck import recheck
 
+    settings = session.settings
     verdicts: dict[str, Verdict] = {}
     problems: list[str] = []
 
     def attempt(chosen: Settings) -> None:
         try:
-            verdicts.update(_try_backend([bug for bug in bugs if bug.id not in verdicts], chosen))
+            with dataclasses.replace(session, settings=chosen).started(chosen.backend[0]) as runner:
+                own = (bug for bug in bugs if bug.backend == runner.name and bug.id not in verdicts)
+                verdicts.update({bug.id: recheck(bug, runner) for bug in own})
         except DifftestError as error:
             problems.append(str(error))
 
     names = dict.fromkeys(bug.backend for bug in bugs)
     for spec in settings.backend:
-        if spec in names or spec not in BUILT_IN:
+        if spec in names or not listing_of(spec):
             attempt(dataclasses.replace(settings, backend=(spec,)))
     if only_named:
         if bugs and not verdicts and not problems:
@@ -151,21 +140,13 @@ def _try_entries(
     for name in names:
         if name in settings.backend or any(bug.backend == name and bug.id in verdicts for bug in bugs):
             continue
-        chosen = dataclasses.replace(settings, backend=(name,) if name in BUILT_IN else ())
+        chosen = dataclasses.replace(settings, backend=(name,) if listing_of(name) else ())
         chosen = chosen if chosen.backend else launches.recall(chosen, name)
         if chosen.backend:
             attempt(chosen)
         if not any(bug.backend == name and bug.id in verdicts for bug in bugs):
             remedy = (
-                "" if name in BUILT_IN else " A baseline never names code to run: name its adapter with -b."
+                "" if listing_of(name) else " A baseline never names code to run: name its adapter with -b."
             )
             problems.append(f"The entries of {name} were not tried.{remedy}")
     return verdicts, problems
-
-
-def _try_backend(bugs: Sequence[KnownBug], settings: Settings) -> dict[str, Verdict]:
-    from difftest.campaign.recheck import recheck
-    from difftest.cli.session import started
-
-    with started(settings.backend[0], settings) as runner:
-        return {bug.id: recheck(bug, runner) for bug in bugs if bug.backend == runner.name}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +16,6 @@ from difftest.cli.options import (
     named_backends,
     read_case,
     require_option,
-    settings_from,
 )
 
 if TYPE_CHECKING:
@@ -42,12 +40,13 @@ def bisect(
     Either of --good and --bad may be the older one. Releases that cannot be tested are skipped.
     """
     from difftest.campaign import bisect as search
-    from difftest.campaign.setup import limits_of, target_of
-    from difftest.cli.output import notify, save_json
+    from difftest.campaign.setup import limits_of
+    from difftest.cli.shared import notify, save_json, session_from
     from difftest.reporting.console import Terminal
     from difftest.runtime.environments.overlays import parse_request
 
-    settings, case, terminal = settings_from(flags), read_case(case_path), Terminal()
+    session, case, terminal = session_from(flags), read_case(case_path), Terminal()
+    settings = session.settings
     spec, *others = named_backends(settings)
     if others:
         raise click.UsageError("Bisect one backend at a time. Name it with -b.")
@@ -58,7 +57,7 @@ def bisect(
     fixed = tuple(
         text for text in settings.overlays if canonicalize_name(parse_request(text).package) != varied
     )
-    target = target_of(spec, dataclasses.replace(settings, overlays=fixed), notify)
+    target = session.changed(overlays=fixed).target(spec)
     releases = search.releases_to_search(target.environment.python, package, good, bad)
     terminal.say(f"Bisecting {len(releases)} releases of {package} on {spec}", "bold")
     styles = {search.PASSES: "green", search.FAILS: "red", search.SKIPPED: "yellow"}

@@ -15,7 +15,6 @@ from difftest.cli.options import (
     named_backends,
     read_case,
     require_option,
-    settings_from,
 )
 
 
@@ -30,18 +29,18 @@ def check(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     Exits 0 if it passes, 1 if it fails, and 2 if it is unsupported or too sensitive to judge.
     """
     from difftest.case import changed_fields
-    from difftest.cli.output import save_json, show_verdict
-    from difftest.cli.session import started
+    from difftest.cli.shared import save_json, session_from, show_verdict
+    from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal
 
-    settings, case, terminal = settings_from(flags), read_case(case_path), Terminal()
-    specs = named_backends(settings)
+    session, case, terminal = session_from(flags), read_case(case_path), Terminal()
+    specs = named_backends(session.settings)
     verdicts = {}
     for spec in specs:
-        with started(spec, settings) as runner:
+        with session.started(spec) as runner:
             verdicts[runner.name] = runner.verdict(case)
         show_verdict(terminal, runner.name, case, verdicts[runner.name])
-    documents = [{"backend": name, **verdict.to_dict()} for name, verdict in verdicts.items()]
+    documents = [{"backend": name, **document_of(verdict)} for name, verdict in verdicts.items()]
     # The usual single verdict stands at the top level too.
     save_json(
         json_path,

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from difftest.cli.options import json_option, settings_from, state_option
+from difftest.cli.options import json_option, state_option
 
 names_argument = click.argument("names", metavar="NAME...", nargs=-1, required=True)
 
@@ -22,7 +22,7 @@ def env() -> None:
 @state_option
 def create(names: tuple[str, ...], **flags: Any) -> None:
     """Install environments from their pinned recipes, once per user."""
-    from difftest.cli.output import notify
+    from difftest.cli.shared import notify
     from difftest.reporting.console import Terminal
     from difftest.runtime.environments import side
     from difftest.runtime.environments.recipes import find_recipe
@@ -39,7 +39,7 @@ def create(names: tuple[str, ...], **flags: Any) -> None:
 @json_option
 def list_environments(json_path: Path | None, **flags: Any) -> None:
     """List the recipes, and the interpreters named in the settings."""
-    from difftest.cli.output import save_json
+    from difftest.cli.shared import save_json, session_from
     from difftest.reporting.console import Terminal
     from difftest.runtime.environments import side
     from difftest.runtime.environments.cache import cache_dir
@@ -50,7 +50,7 @@ def list_environments(json_path: Path | None, **flags: Any) -> None:
         made = side.existing(recipe)
         status = "ready" if made else f"needs: difftest env create {name} ({recipe.size})"
         entries[name] = {"holds": recipe.summary, "status": status, "python": made.python if made else None}
-    for name, python in settings_from(flags).environments.items():
+    for name, python in session_from(flags).settings.environments.items():
         entries[name] = {"holds": python, "status": "named in the settings", "python": python}
     terminal = Terminal()
     rows = [(name, str(entry["holds"]), str(entry["status"])) for name, entry in entries.items()]
@@ -64,7 +64,7 @@ def list_environments(json_path: Path | None, **flags: Any) -> None:
 @state_option
 def remove(names: tuple[str, ...], **flags: Any) -> None:
     """Delete environments that `create` made."""
-    from difftest.cli.output import notify
+    from difftest.cli.shared import notify
     from difftest.reporting.console import Terminal
     from difftest.runtime.environments import side
     from difftest.runtime.environments.recipes import find_recipe

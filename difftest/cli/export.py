@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from difftest.cli.options import backend_options, json_option, settings_from
+from difftest.cli.options import backend_options, json_option
 from difftest.errors import DifftestError
 
 
@@ -24,15 +24,14 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
     With no id, exports every open finding. Each script is run first. Nothing is filed or sent anywhere.
     """
     from difftest.campaign.setup import limits_of
-    from difftest.cli.output import complain, save_json
-    from difftest.cli.session import needs_backend, settings_for, started
+    from difftest.cli.shared import complain, needs_backend, save_json, session_from
     from difftest.export import folder as exporting
     from difftest.findings.finding import FIXED
     from difftest.findings.store import Store
     from difftest.reporting.console import Terminal
 
-    settings, terminal = settings_from(flags), Terminal()
-    with Store(settings.state, create=False) as store:
+    session, terminal = session_from(flags), Terminal()
+    with Store(session.settings.state, create=False) as store:
         findings = [store.finding(name) for name in identifiers] or [
             found for found in store.findings() if found.status != FIXED
         ]
@@ -40,10 +39,11 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
     started_with, runner = None, None
     for finding in sorted(findings, key=lambda finding: finding.backend):
         try:
-            chosen = settings_for(finding, settings, flags["backend"], from_store=True)
+            chosen = session.for_finding(finding, flags["backend"], from_store=True)
+            settings = chosen.settings
             if chosen != started_with:
                 # Only what it declares is needed, so each backend is started once and closed again.
-                with started(chosen.backend[0], chosen) if chosen.backend else nullcontext() as runner:
+                with chosen.started(settings.backend[0]) if settings.backend else nullcontext() as runner:
                     started_with = chosen
             if runner and runner.name != finding.backend:
                 if identifiers:
@@ -51,7 +51,7 @@ def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -
                         f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
                     )
                 continue
-            exported = exporting.export(finding, settings.out, runner, limits_of(chosen))
+            exported = exporting.export(finding, settings.out, runner, limits_of(settings))
         except DifftestError as error:
             complain(f"{finding.id} was not exported. {error}")
             status = 2

@@ -73,12 +73,6 @@ backend_options = combined(
 case_argument = click.argument("case_path", metavar="CASE.json", type=click.Path(path_type=Path))
 
 
-def settings_from(flags: dict[str, Any]) -> Settings:
-    from difftest.campaign.settings import load_settings
-
-    return load_settings().with_flags(flags)
-
-
 def named_backends(settings: Settings) -> tuple[str, ...]:
     if not settings.backend:
         raise click.UsageError("Name a backend with -b. `difftest backends` lists the built-in ones.")

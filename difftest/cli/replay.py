@@ -8,12 +8,11 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from difftest.cli.options import backend_options, json_option, settings_from
+from difftest.cli.options import backend_options, json_option
 from difftest.errors import DifftestError, InvalidInput
 
 if TYPE_CHECKING:
-    from difftest.campaign.settings import Settings
-    from difftest.findings.finding import Finding
+    pass
 
 
 @click.command()
@@ -27,18 +26,25 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
     """
     from difftest.campaign.recheck import recheck, same_symptom
     from difftest.case import changed_fields
-    from difftest.cli.output import complain, save_json, show_verdict
-    from difftest.cli.session import needs_backend, settings_for, started
+    from difftest.cli.shared import (
+        complain,
+        named_findings,
+        needs_backend,
+        save_json,
+        session_from,
+        show_verdict,
+    )
+    from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal
 
-    settings, terminal = settings_from(flags), Terminal()
+    session, terminal = session_from(flags), Terminal()
     status, documents = 0, []
-    for finding, from_store in _findings(subjects, settings):
+    for finding, from_store in list(named_findings(subjects, session.settings)):
         try:
-            chosen = settings_for(finding, settings, flags["backend"], from_store)
-            if not chosen.backend:
+            chosen = session.for_finding(finding, flags["backend"], from_store)
+            if not chosen.settings.backend:
                 raise needs_backend(finding)
-            with started(chosen.backend[0], chosen) as runner:
+            with chosen.started(chosen.settings.backend[0]) as runner:
                 if not subjects and runner.name != finding.backend:
                     continue
                 verdict = recheck(finding, runner)
@@ -54,38 +60,14 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
                 "id": finding.id,
                 "backend": runner.name,
                 "case": changed_fields(finding.case),
-                **verdict.to_dict(),
+                **document_of(verdict),
             }
         )
         status = max(status, 0 if verdict.passed else 1 if verdict.failed else 2)
     save_json(json_path, {"verdicts": documents})
     if not documents and not status:
         raise InvalidInput(
-            f"There is no open finding to replay in {settings.state}. Name an id or a report's folder."
+            f"There is no open finding to replay in {session.settings.state}. "
+            "Name an id or a report's folder."
         )
     sys.exit(status)
-
-
-def _findings(subjects: tuple[str, ...], settings: Settings) -> list[tuple[Finding, bool]]:
-    """Each finding, and whether it comes from the store."""
-    from difftest.export.folder import read_exported
-    from difftest.findings.finding import FIXED
-    from difftest.findings.store import Store
-
-    if not subjects:
-        with Store(settings.state, create=False) as store:
-            return [(finding, True) for finding in store.findings() if finding.status != FIXED]
-    findings = []
-    for subject in subjects:
-        path = Path(subject)
-        if path.exists() or not subject.isalnum():
-            reports = (
-                sorted(path.glob("*/finding.json"))
-                if path.is_dir() and not (path / "finding.json").exists()
-                else []
-            )
-            findings += [(read_exported(report), False) for report in reports or [path]]
-        else:
-            with Store(settings.state, create=False) as store:
-                findings.append((store.finding(subject), True))
-    return findings

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from difftest.cli.options import Decorator, json_option, settings_from, state_option
+from difftest.cli.options import Decorator, json_option, state_option
 
 
 def _file_option(name: str, what: str) -> Decorator:
@@ -33,7 +33,7 @@ def report(
     Exits 0 whatever they found.
     """
     from difftest.campaign.setup import limits_of
-    from difftest.cli.output import save_json
+    from difftest.cli.shared import save_json, session_from
     from difftest.files import write_text
     from difftest.findings.facts import title
     from difftest.findings.store import Store
@@ -43,7 +43,7 @@ def report(
     from difftest.reporting.page import page
     from difftest.reporting.summary import summary
 
-    settings, terminal = settings_from(flags), Terminal()
+    settings, terminal = session_from(flags).settings, Terminal()
     with Store(settings.state, create=False) as store:
         history = store.history()
     digest = digest_of(history)
@@ -73,14 +73,14 @@ def merge(folders: tuple[Path, ...], json_path: Path | None, **flags: Any) -> No
 
     Name all the jobs of a night in one command. Merging a folder again changes nothing.
     """
-    from difftest.cli.output import save_json
+    from difftest.cli.shared import save_json, session_from
     from difftest.findings import merge as merging
     from difftest.findings.facts import title
     from difftest.findings.store import FILE_NAME, Store
     from difftest.reporting.console import Terminal
     from difftest.reporting.digest import digest_of
 
-    settings, terminal = settings_from(flags), Terminal()
+    settings, terminal = session_from(flags).settings, Terminal()
     sources = []
     for folder in folders:
         with Store(folder.parent if folder.name == FILE_NAME else folder, create=False) as source:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import sys
 from pathlib import Path
 from typing import Any
@@ -17,7 +16,6 @@ from difftest.cli.options import (
     named_backends,
     read_case,
     require_option,
-    settings_from,
 )
 
 DEFAULT_SECONDS = 110.0
@@ -46,20 +44,19 @@ def run(json_path: Path | None, **flags: Any) -> None:
     With no options, tests every installed backend for about two minutes.
     """
     from difftest.cli.backends import installed_backends
-    from difftest.cli.output import save_json
-    from difftest.cli.session import run_campaign, show_errors, state_flags
+    from difftest.cli.shared import run_campaign, save_json, session_from, show_errors, state_flags
     from difftest.reporting.console import Terminal, show_result
 
-    settings, terminal = settings_from(flags), Terminal()
-    unlimited = settings.max_time is None and settings.max_cases is None
-    settings = dataclasses.replace(
-        settings, seed=settings.seed_or_random(), max_time=DEFAULT_SECONDS if unlimited else settings.max_time
-    )
+    session, terminal = session_from(flags), Terminal()
+    if unlimited := session.settings.max_time is None and session.settings.max_cases is None:
+        session = session.changed(max_time=DEFAULT_SECONDS)
+    session = session.changed(seed=session.settings.seed_or_random())
+    settings = session.settings
     specs, missing = (settings.backend, []) if settings.backend else installed_backends(settings)
     terminal.say(f"difftest run: {len(specs)} backend{'s' * (len(specs) != 1)}, seed {settings.seed}", "bold")
     # Among all installed backends, some are bound to have no case within a focus.
     skip_unfitting = not settings.backend and bool(settings.where or settings.require)
-    result = run_campaign(settings, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting)
+    result = run_campaign(session, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting)
     show_result(terminal, result, state_flags(settings))
     if missing:
         terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
@@ -77,19 +74,18 @@ def run(json_path: Path | None, **flags: Any) -> None:
 @json_option
 def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     """Reduce a failing case to a finding."""
-    from difftest.cli.output import save_json
-    from difftest.cli.session import run_campaign, show_errors, state_flags
+    from difftest.cli.shared import run_campaign, save_json, session_from, show_errors, state_flags
     from difftest.reporting.console import Terminal
 
     case, terminal = read_case(case_path), Terminal()
-    settings = dataclasses.replace(settings_from(flags), where=(), seed=0, scheduler=None)
+    session = session_from(flags).changed(where=(), seed=0, scheduler=None)
     if flags["max_time"] is None:  # a settings file's limit is meant for fuzzing
-        settings = dataclasses.replace(settings, max_time=None)
-    result = run_campaign(settings, named_backends(settings), terminal, given_cases=(case,))
+        session = session.changed(max_time=None)
+    result = run_campaign(session, named_backends(session.settings), terminal, given_cases=(case,))
     # On the way, reduction may meet bugs that this case does not have. They stay in the store.
     result.findings = [finding for finding in result.findings if finding.failures or not finding.complete]
     for finding in result.findings:
-        terminal.show_finding(finding, state_flags(settings))
+        terminal.show_finding(finding, state_flags(session.settings))
     for name, backend in result.backends.items():
         if backend.counts["passed"]:
             terminal.say(f"{name} passes this case, so there is nothing to reduce.", "green")

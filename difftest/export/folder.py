@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
+import functools
 import re
 import tempfile
 from dataclasses import dataclass
@@ -11,11 +13,11 @@ from pathlib import Path
 import numpy as np
 
 import difftest
-from difftest.backends import BUILT_IN
 from difftest.export.literals import DATA_FILE
 from difftest.export.markdown import LOG_FILE, report
 from difftest.export.own_script import own_script
-from difftest.export.script import Script, built_in_script
+from difftest.export.route import NotStandalone
+from difftest.export.script import Script, standalone_script
 from difftest.export.trial_run import TrialRun, run_script
 from difftest.files import naming, parse_json, read_text, write_json, write_text
 from difftest.findings.finding import Finding
@@ -53,23 +55,7 @@ def export(finding: Finding, out: Path, runner: Runner | None, limits: Limits) -
     folder = out / re.sub(r"[^\w.+-]", "_", f"{finding.backend}-{finding.id}")
     log = without_folders(finding.verdict.log)
     finding = dataclasses.replace(finding, verdict=dataclasses.replace(finding.verdict, log=log))
-    trial: TrialRun | None
-    if runner and runner.target.spec in BUILT_IN:
-        script = built_in_script(finding, runner.declaration, limits)
-        trial = _write_and_run(script, folder, finding, runner, limits)
-        if not trial.same_failure:  # PyTorch may be missing there, or may share the fault
-            without_torch = built_in_script(finding, runner.declaration, limits, torch_expects=False)
-            if (second := _write_and_run(without_torch, folder, finding, runner, limits)).same_failure:
-                script, trial = without_torch, second
-    else:
-        script = own_script(
-            finding,
-            runner.target.spec if runner else finding.adapter,
-            folder,
-            limits,
-            runner.target.paths if runner else (),
-        )
-        trial = _write_and_run(script, folder, finding, runner, limits) if runner else None
+    script, trial = _tried_script(finding, folder, runner, limits)
     _write_script(script, folder)
     write_json(folder / "case.json", finding.case.to_dict())
     write_json(folder / "finding.json", finding.to_dict())
@@ -85,12 +71,26 @@ def _write_script(script: Script, folder: Path) -> None:
         np.savez_compressed(folder / DATA_FILE, **script.stored)  # type: ignore[arg-type]
 
 
-def _write_and_run(
-    script: Script, folder: Path, finding: Finding, runner: Runner, limits: Limits
-) -> TrialRun:
-    _write_script(script, folder)
+def _tried_script(
+    finding: Finding, folder: Path, runner: Runner | None, limits: Limits
+) -> tuple[Script, TrialRun | None]:
+    if runner is None:
+        return own_script(finding, finding.adapter, folder, limits), None
+    target = runner.target
+
+    def tried(script: Script, *import_paths: str) -> tuple[Script, TrialRun]:
+        _write_script(script, folder)
+        return script, run_script(folder / "repro.py", finding, target, limits, list(import_paths))
+
+    if runner.declaration.standalone:
+        write = functools.partial(standalone_script, finding, target.spec, runner.declaration, limits)
+        with contextlib.suppress(NotStandalone):  # a script that imports the adapter still shows the bug
+            first = tried(write())
+            if first[1].same_failure:
+                return first
+            second = tried(write(torch_expects=False))  # PyTorch may be missing there, or may share the fault
+            return second if second[1].same_failure else first
     with tempfile.TemporaryDirectory() as holder:
         # A side environment gets difftest, and nothing else of this one.
-        if runner.target.spec not in BUILT_IN:
-            Path(holder, "difftest").symlink_to(Path(difftest.__file__).parent)
-        return run_script(folder / "repro.py", finding, runner.target, limits, [holder])
+        Path(holder, "difftest").symlink_to(Path(difftest.__file__).parent)
+        return tried(own_script(finding, target.spec, folder, limits, target.paths), holder)

@@ -6,7 +6,7 @@ import platform
 import re
 
 from difftest import __version__
-from difftest.backends import BUILT_IN
+from difftest.backends.catalogue import listing_of
 from difftest.case import changed_fields
 from difftest.case.axes import AXES
 from difftest.case.rows import TRAITS
@@ -49,7 +49,7 @@ def table(headings: tuple[str, ...], rows: list[tuple[str, ...]] | list[tuple[st
 def report(finding: Finding, script: Script, trial: TrialRun | None, folder_name: str) -> str:
     """`trial` is None if the script could not be tried."""
     verdict = finding.verdict
-    route = f" Route: {BUILT_IN[finding.backend].route}." if finding.adapter in BUILT_IN else ""
+    route = f" Route: {listing.route}." if (listing := listing_of(finding.adapter)) else ""
     expectation = (
         "It should convert, run and match the PyTorch model." if verdict.fault else "No error is raised."
     )

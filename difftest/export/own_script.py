@@ -1,4 +1,4 @@
-"""`repro.py` for a user's own backend. It imports their adapter, so that it follows their fixes."""
+"""`repro.py` that imports difftest and the adapter, so that it follows the adapter's changes."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from difftest.backends.catalogue import listing_of
 from difftest.export.endings import ending
 from difftest.export.script import Script, assemble
 from difftest.export.specialize import literal
@@ -45,6 +46,9 @@ def main(case=CASE):
 def own_script(
     finding: Finding, spec: str, folder: Path, limits: Limits, paths: Sequence[str] = ()
 ) -> Script:
+    spec = (
+        listing.adapter if (listing := listing_of(spec)) else spec
+    )  # a side environment has no entry points
     source, _, function = spec.rpartition(":")
     found = '"DIFFTEST_ADAPTER" not in os.environ and PROJECT.is_dir()'
     if source.endswith(".py"):

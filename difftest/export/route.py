@@ -1,21 +1,25 @@
-"""A built-in backend as stand-alone source for one case, read from its files without importing them."""
+"""A backend as stand-alone source for one case, read from its files without importing them."""
 
 from __future__ import annotations
 
 import ast
-import importlib
+import importlib.util
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from difftest import backends
 from difftest.backends.adapter import Model
+from difftest.backends.catalogue import find_module, locate
 from difftest.case import Case
 from difftest.errors import DifftestError
 from difftest.export.specialize import STATIC_NAMES, specialize
 
-_PACKAGE = backends.__name__
+_USES_DIFFTEST = re.compile(rb"^(import|from) difftest\b", re.MULTILINE)
+
+
+class NotStandalone(DifftestError):
+    """The source breaks a rule of stand-alone scripts."""
 
 
 @dataclass
@@ -27,10 +31,14 @@ class Route:
     warm_up: str | None = None
 
 
-def route_source(backend: str, case: Case, option_defaults: dict[str, Any], with_warm_up: bool) -> Route:
-    module, _, function = backends.BUILT_IN[backend].adapter.partition(":")
+def route_source(spec: str, case: Case, option_defaults: dict[str, Any], with_warm_up: bool) -> Route:
+    module, _, function = locate(spec).rpartition(":")
+    file = module if module.endswith(".py") else getattr(find_module(module), "origin", None)
     reader = _Reader()
-    reader.read(module)
+    if file:
+        reader.read(Path(file))
+    if not reader.definitions.get(function, "").startswith("def "):
+        raise NotStandalone(f"{spec} is no function at the top level of a file that can be found from here.")
     route = reader.route
     route.function = function
     route.warm_up = reader.warm_ups.get(function) if with_warm_up else None
@@ -40,7 +48,7 @@ def route_source(backend: str, case: Case, option_defaults: dict[str, Any], with
     needed = _reachable(pieces, [function, *filter(None, [route.warm_up]), *reader.effects])
     route.code = "\n\n".join(source for name, source in pieces.items() if name in needed)
     if left := names_in(route.code) & {*STATIC_NAMES, "difftest", *reader.helpers}:
-        raise DifftestError(f"The source of {backend} uses {', '.join(left)} in a way that a script cannot.")
+        raise NotStandalone(f"The source of {spec} uses {', '.join(left)} in a way that a script cannot.")
     return route
 
 
@@ -80,18 +88,19 @@ class _Reader:
         self.effects: list[str] = []  # the keys of top-level statements that define nothing
         self.helpers: dict[str, Any] = {}
         self.warm_ups: dict[str, str] = {}
-        self._seen: set[str] = set()
+        self._seen: set[Path] = set()
 
-    def read(self, module: str) -> None:
-        if module in self._seen:
+    def read(self, file: Path) -> None:
+        if file in self._seen:
             return
-        self._seen.add(module)
-        source = Path(backends.__file__).with_name(f"{module}.py").read_text(encoding="utf-8")
-        lines, body = source.splitlines(keepends=True), ast.parse(source).body[1:]
+        self._seen.add(file)
+        source = importlib.util.decode_source(file.read_bytes())
+        lines, tree = source.splitlines(keepends=True), ast.parse(source)
+        body = tree.body[ast.get_docstring(tree) is not None :]
         last_import = max(node.lineno for node in body if isinstance(node, (ast.Import, ast.ImportFrom)))
         for node in body:
             if isinstance(node, (ast.Import, ast.ImportFrom)):
-                self._read_import(node)
+                self._read_import(node, file)
                 continue
             first = node.lineno
             decorators = getattr(node, "decorator_list", [])
@@ -118,12 +127,19 @@ class _Reader:
                 self.warm_ups[node.name] = ast.unparse(keyword.value)
         return True
 
-    def _read_import(self, node: ast.Import | ast.ImportFrom) -> None:
+    def _read_import(self, node: ast.Import | ast.ImportFrom, file: Path) -> None:
         origin = node.module or "" if isinstance(node, ast.ImportFrom) else ""
+        # A neighbour that uses difftest is a shared stage. One that does not is the converter itself.
+        neighbour = file.with_name(f"{origin.rpartition('.')[2]}.py")
+        is_stage = (
+            origin != Model.__module__
+            and neighbour.is_file()
+            and _USES_DIFFTEST.search(neighbour.read_bytes())
+        )
         for alias in node.names:
             bound = alias.asname or alias.name
-            if origin.startswith(f"{_PACKAGE}."):
-                self.read(origin.removeprefix(f"{_PACKAGE}."))
+            if is_stage:
+                self.read(neighbour)
             elif origin.startswith("difftest"):
                 self.helpers[bound] = getattr(importlib.import_module(origin), alias.name)
             elif origin != "__future__" and alias.name != "difftest":

@@ -1,4 +1,4 @@
-"""`repro.py` for a built-in backend: it exits 1 while the bug is there, and 0 once it is fixed."""
+"""`repro.py` that needs no difftest: it exits 1 while the bug is there, and 0 once it is fixed."""
 
 from __future__ import annotations
 
@@ -52,11 +52,11 @@ class Script:
     stored: Arrays = field(default_factory=dict)  # for DATA_FILE, if the tensors are too large to print
 
 
-def built_in_script(
-    finding: Finding, declaration: Declaration, limits: Limits, torch_expects: bool = True
+def standalone_script(
+    finding: Finding, spec: str, declaration: Declaration, limits: Limits, torch_expects: bool = True
 ) -> Script:
     """Imports nothing of difftest. Without `torch_expects`, it holds the reference's values as literals."""
-    return _Writer(finding, declaration, limits, torch_expects and finding.backend != "torch").script()
+    return _Writer(finding, spec, declaration, limits, torch_expects and finding.backend != "torch").script()
 
 
 def assemble(finding: Finding, needs: str, prelude: list[str], imports: dict[str, str], body: str) -> str:
@@ -100,9 +100,10 @@ def _free_names(source: str) -> set[str]:
 
 class _Writer:
     def __init__(
-        self, finding: Finding, declaration: Declaration, limits: Limits, torch_expects: bool
+        self, finding: Finding, spec: str, declaration: Declaration, limits: Limits, torch_expects: bool
     ) -> None:
         self._finding = finding
+        self._spec = spec
         self._declaration = declaration
         self._limits = limits
         self._torch_expects = torch_expects
@@ -147,7 +148,7 @@ class _Writer:
 
     def _route(self, case: Case, with_warm_up: bool) -> Route:
         defaults = self._declaration.space.option_defaults
-        self._routes.append(route_source(self._finding.backend, case, defaults, with_warm_up))
+        self._routes.append(route_source(self._spec, case, defaults, with_warm_up))
         return self._routes[-1]
 
     def _program(self, case: Case, route: Route, main: str, calls: dict[str, str]) -> str:

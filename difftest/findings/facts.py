@@ -6,7 +6,7 @@ import re
 import shlex
 from collections.abc import Mapping
 
-from difftest.backends import BUILT_IN
+from difftest.backends.catalogue import listing_of
 from difftest.case import Case, describe
 from difftest.case.conditions import phrase
 from difftest.case.edits import edited
@@ -82,7 +82,7 @@ def timing_rows(finding: Finding) -> list[tuple[str, str]]:
 
 
 def replay_command(finding: Finding, subject: str, *more: str) -> str:
-    backend = [] if finding.adapter in BUILT_IN or not finding.adapter else ["-b", finding.adapter]
+    backend = [] if not finding.adapter or listing_of(finding.adapter) else ["-b", finding.adapter]
     return shlex.join(["difftest", "replay", subject, *backend, *finding.flags, *more])
 
 

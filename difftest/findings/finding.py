@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import dataclasses
 import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from difftest.case import Case, changed_fields
+from difftest.case import Case
 from difftest.case.conditions import Condition
-from difftest.case.space import stored_condition
-from difftest.errors import InvalidInput
 from difftest.files import check_format
-from difftest.findings.annotations import misfit
+from difftest.findings.documents import document_of, read_document
 from difftest.judging.signs import Sign, signs_of
 from difftest.judging.verdict import Verdict
 
@@ -33,19 +30,6 @@ class Pattern:
     variant: str | None = None  # the variant of the reference that reproduces the wrong numbers
     scope: Trigger = ()  # the part of the trigger that the variant does not account for by itself
     data_dependent: bool = False  # it needs certain numbers, so its trigger is only a rough guide
-
-    def to_dict(self) -> dict[str, Any]:
-        return {**dataclasses.asdict(self), "signs": sorted(self.signs)}
-
-    @classmethod
-    def from_dict(cls, document: Mapping[str, Any]) -> Pattern:
-        return cls(
-            signs=frozenset(Sign(*sign) for sign in document["signs"]),
-            triggers=tuple(tuple(map(stored_condition, trigger)) for trigger in document.get("triggers", ())),
-            variant=document.get("variant"),
-            scope=tuple(map(stored_condition, document.get("scope", ()))),
-            data_dependent=document.get("data_dependent", False),
-        )
 
 
 @dataclass(frozen=True)
@@ -104,55 +88,14 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""
-        document = {
-            "format": FORMAT,
-            **vars(self),
-            "kind": self.verdict.kind,
-            "stage": self.verdict.stage,
-            "outputs": self.verdict.outputs,
-            "trigger": self.trigger,
-            "case": changed_fields(self.case),
-            "verdict": self.verdict.to_dict(),
-            "pattern": self.pattern.to_dict(),
-            "sequence": [changed_fields(case) for case in self.sequence],
-            "nearest_passing": self.nearest_passing and changed_fields(self.nearest_passing),
-        }
-        return dict(json.loads(json.dumps(document)))
+        document = document_of(self)
+        repeated = {key: document["verdict"][key] for key in ("kind", "stage", "outputs")}
+        trigger = next(iter(document["pattern"]["triggers"]), None)
+        return {"format": FORMAT, **document, **repeated, "trigger": trigger}
 
     @classmethod
     def from_dict(cls, document: Any) -> Finding:
-        document = check_format(document, FORMAT, "A finding")
-        try:
-            fields = {
-                spec.name: document[spec.name] for spec in dataclasses.fields(cls) if spec.name in document
-            }
-            nearest, rate = document.get("nearest_passing"), document.get("rate")
-            fields.update(
-                case=Case.from_dict(document["case"]),
-                verdict=Verdict.from_dict(document["verdict"]),
-                pattern=Pattern.from_dict(document["pattern"]),
-                sequence=tuple(map(Case.from_dict, document.get("sequence", ()))),
-                nearest_passing=None if nearest is None else Case.from_dict(nearest),
-                rate=rate and tuple(rate),
-                timings=tuple(map(tuple, document.get("timings", ()))),
-                required=tuple(document.get("required", ())),
-                within=tuple(document.get("within", ())),
-                flags=tuple(document.get("flags", ())),
-                changed_versions={
-                    name: tuple(pair) for name, pair in document.get("changed_versions", {}).items()
-                },
-            )
-            finding = cls(**fields)
-            if name := misfit(finding):
-                raise TypeError(f"the key {name} holds a value of the wrong type")
-        except InvalidInput:
-            raise
-        except (AttributeError, KeyError, TypeError, ValueError) as error:
-            problem = f"the key {error} is missing" if isinstance(error, KeyError) else error
-            raise InvalidInput(
-                f"This is no finding as difftest writes it: {problem}. Export it again."
-            ) from None
-        return finding
+        return read_document(check_format(document, FORMAT, "A finding"), cls)
 
 
 def mint_id(backend: str, case: Case, verdict: Verdict) -> str:

@@ -12,7 +12,7 @@ from difftest.case.conditions import phrase
 from difftest.errors import InvalidInput, Unsupported
 from difftest.judging.judge import BOTH_CALLS, judge
 from difftest.judging.verdict import UNSUPPORTED, Verdict
-from difftest.judging.wording import evidence, first_difference, symptom
+from difftest.judging.wording import account, symptom
 from difftest.worker.execute import execute
 from difftest.worker.loader import load_backend
 from difftest.worker.outcome import Outcome
@@ -51,9 +51,7 @@ def assert_matches(backend: Backend | str, case: Case) -> None:
     errors: list[BaseException] = []
     verdict = judge_here(loaded, case, errors)
     if verdict.failed:
-        lines = [f"{loaded.name}: {symptom(verdict)}", f"case: {describe(case)}", *evidence(verdict)]
-        if place := first_difference(verdict):
-            lines.append(f"first differs at {place}")
+        lines = [f"{loaded.name}: {symptom(verdict)}", *account(case, verdict)]
         raise AssertionError("\n".join(lines)) from (errors[0] if errors else None)
     if not verdict.passed:
         hypothesis = sys.modules.get("hypothesis")

@@ -41,7 +41,11 @@ def judge(
         verdict = alone if alone.mismatches else dataclasses.replace(verdict, kind="state_leak")
     if verdict.failed:
         verdict = dataclasses.replace(verdict, log=outcome.log, history=outcome.history)
-    return dataclasses.replace(verdict, seconds=outcome.seconds, versions=outcome.versions)
+    if verdict.fault and outcome.unended:
+        verdict = dataclasses.replace(verdict, failed_in=outcome.unended[-1])
+    return dataclasses.replace(
+        verdict, seconds=outcome.seconds, versions=outcome.versions, route=tuple(outcome.route)
+    )
 
 
 def _judge_calls(

@@ -46,6 +46,8 @@ class Verdict:
     fault: Fault | None = None
     calls: tuple[str, ...] = (FIRST_CALL,)  # the sets of inputs that show a failure; the last one fails
     versions: Mapping[str, str] = field(default_factory=dict)
+    route: tuple[str, ...] = field(default=(), compare=False)  # the named stages that the case got through
+    failed_in: str | None = field(default=None, compare=False)  # the one in which the fault arose
     seconds: float = field(default=0.0, compare=False)
     log: str = field(default="", compare=False, repr=False)
     history: tuple[Case, ...] = field(default=(), compare=False, repr=False)  # the process's earlier cases
@@ -74,31 +76,3 @@ class Verdict:
         others = tuple(name for name in self.outputs if name not in outputs)
         kind = self.kind if self.kind == "state_leak" else gravest_kind(own)
         return dataclasses.replace(self, kind=kind, mismatches=own, also_wrong=(*self.also_wrong, *others))
-
-    def to_dict(self) -> dict[str, Any]:
-        return {
-            "status": self.status,
-            "kind": self.kind,
-            "stage": self.stage,
-            "outputs": list(self.outputs),
-            "reason": self.reason,
-            "mismatches": [dataclasses.asdict(mismatch) for mismatch in self.mismatches],
-            "also_wrong": list(self.also_wrong),
-            "fault": self.fault and dataclasses.asdict(self.fault),
-            "calls": list(self.calls),
-            "versions": dict(self.versions),
-        }
-
-    @classmethod
-    def from_dict(cls, document: Mapping[str, Any]) -> Verdict:
-        return cls(
-            status=document["status"],
-            kind=document["kind"],
-            stage=document["stage"],
-            reason=document["reason"],
-            mismatches=tuple(Mismatch(**mismatch) for mismatch in document["mismatches"]),
-            also_wrong=tuple(document.get("also_wrong", ())),
-            fault=document["fault"] and Fault(**document["fault"]),
-            calls=tuple(document["calls"]),
-            versions=document["versions"],
-        )

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from difftest.case import Case, describe
 from difftest.judging.verdict import Verdict
 
 
@@ -55,6 +56,8 @@ def evidence(verdict: Verdict) -> list[str]:
             lines.append(f"    {fault.code}")
         if fault.raised_as:
             lines.append(f"  raised as {fault.raised_as}")
+        if verdict.failed_in:
+            lines.append(f"  in the stage {verdict.failed_in}")
     for mismatch in verdict.mismatches:
         lines += [
             f"{mismatch.output} {mismatch.detail}".strip(),
@@ -62,3 +65,9 @@ def evidence(verdict: Verdict) -> list[str]:
             f"  actual   {mismatch.actual}",
         ]
     return lines
+
+
+def account(case: Case, verdict: Verdict) -> list[str]:
+    """The case, the evidence and where it begins."""
+    place = first_difference(verdict)
+    return [f"case: {describe(case)}", *evidence(verdict), *([f"first differs at {place}"] if place else [])]

@@ -10,43 +10,19 @@ from collections.abc import Iterable
 from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
+from difftest.pytest_plugin.names import FLAGS, MARKER, SUITE_ATTRIBUTE, SUMMARY_PROPERTY, given_flags
+
 if TYPE_CHECKING:
     import pytest
 
-SUITE_ATTRIBUTE = "difftest_suite"  # of the test function that `suite` returns
-MARKER = "difftest"
-SUMMARY_PROPERTY = "difftest"  # a report's properties reach the main process under xdist, and JUnit files
 
-# The name in `Settings`, the flag's value, and its help.
-_FLAGS = (
-    ("max_cases", "N", "Generated cases per suite. Default: 100, unless a time is given."),
-    ("max_time", "TIME", "Time per suite, such as 90s or 1h."),
-    ("seed", "N|random", "Default: 0, so that a run repeats."),
-    ("where", "CONDITION", "Generate only such cases, as in 'layers>=2'."),
-    ("require", "CONDITION", "Like --difftest-where, but overrides `supports`, and a refusal fails."),
-    ("case", "JSON|FILE", "Judge this one case, and nothing else."),
-    ("export", "DIR", "Write a report and a script for each finding."),
-    ("baseline", "FILE", "The list of known bugs. Default: difftest-baseline.toml."),
-    ("state", "DIR", "Where runs and findings are kept. Default: .difftest."),
-    ("workers", "N", "Cases to run at once. Default: from cores and memory."),
-    ("timeout", "TIME", "The limit per case."),
-    ("warm_up_timeout", "TIME", "The limit for starting a worker."),
-    ("max_memory", "SIZE", "The memory that one case may take."),
-    ("env", "NAME", "Run the backend in a side environment, or under another Python."),
-    ("overlays", "NAME==VERSION|NAME@PATH", "Lay another release or a checkout over the environment."),
-)
 _REPEATABLE = ("where", "require", "overlays")
 _SPELLINGS = {"overlays": ["with"], "export": ["export", "out"]}
 
 
-def given_flags(config: pytest.Config) -> dict[str, Any]:
-    values = {name: config.getoption(f"difftest_{name}") for name, _, _ in _FLAGS}
-    return {name: value for name, value in values.items() if value is not None}
-
-
 def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("difftest", "difftest: fuzzing of recurrent-network converters")
-    for name, metavar, text in _FLAGS:
+    for name, metavar, text in FLAGS:
         flags = (f"--difftest-{word}" for word in _SPELLINGS.get(name, [name.replace("_", "-")]))
         action = "append" if name in _REPEATABLE else "store"
         group.addoption(*flags, dest=f"difftest_{name}", action=action, metavar=metavar, help=text)

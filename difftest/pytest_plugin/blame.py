@@ -1,4 +1,4 @@
-"""From one fuzzing run to each feature's ending. A bug fails one test, and the others point to that."""
+"""From one fuzzing run to how each feature's test ends. A bug fails one test, and the others point to it."""
 
 from __future__ import annotations
 

@@ -3,30 +3,19 @@
 from __future__ import annotations
 
 import os
-from dataclasses import dataclass
 
 import pytest
 
-from difftest.case import Case
 from difftest.errors import DifftestError
-from difftest.findings.baseline import KnownBug
-from difftest.pytest_plugin import MARKER
-from difftest.pytest_plugin.features import Feature, features_of
+from difftest.pytest_plugin.features import features_of
+from difftest.pytest_plugin.names import MARKER
 from difftest.pytest_plugin.options import given_case
-from difftest.pytest_plugin.regressions import Regression, regressions_in
+from difftest.pytest_plugin.regressions import regressions_in
+from difftest.pytest_plugin.running import Check, Part, run
 from difftest.pytest_plugin.suites import Suite
 from difftest.pytest_plugin.tested import Tested, where_started
 
 _PARAMETER = "difftest_part"
-Part = Feature | KnownBug | Regression | Case
-
-
-@dataclass(frozen=True)
-class Check:
-    """What one test does."""
-
-    tested: Tested
-    part: Part
 
 
 def parametrize(metafunc: pytest.Metafunc, suite: Suite) -> None:
@@ -45,7 +34,7 @@ def parametrize(metafunc: pytest.Metafunc, suite: Suite) -> None:
     metafunc.fixturenames.append(_PARAMETER)
     mark = getattr(pytest.mark, MARKER)
     metafunc.parametrize(
-        _PARAMETER, [pytest.param(name, id=name, marks=mark(check)) for name, check in checks]
+        _PARAMETER, [pytest.param(name, id=name, marks=mark(run, check)) for name, check in checks]
     )
 
 

@@ -3,23 +3,17 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import math
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-from difftest.campaign import launches
-from difftest.campaign.events import Event, Finished, Found, Judged, Withdrawn
-from difftest.campaign.recording import recorded
+from difftest.campaign.events import Finished, Found, Judged, Withdrawn
 from difftest.campaign.result import RunResult
-from difftest.campaign.run import Campaign
-from difftest.campaign.setup import plan_of
 from difftest.case.conditions import Condition
 from difftest.findings.baseline import KnownBug
 from difftest.findings.finding import ALWAYS, FIXED, Finding
 from difftest.findings.known import Failure
-from difftest.findings.store import Store
 from difftest.pytest_plugin.features import GENERAL, Feature, without
 from difftest.pytest_plugin.tested import Tested
 
@@ -54,7 +48,6 @@ class Fuzzing:
         """One campaign over everything but `excluded`, if `GENERAL` is selected; else one per feature."""
         settings, selected = self.tested.settings, list(self.tallies)
         self.tested.release_worker()
-        launches.remember(settings, self.tested.name, self.tested.target)
         if GENERAL in selected:
             self._campaign(
                 GENERAL, without(excluded, self.tested.space), settings.max_cases, settings.max_time
@@ -76,36 +69,30 @@ class Fuzzing:
     ) -> None:
         tested = self.tested
         where = (*tested.settings.where, *map(str, focus))
-        settings = dataclasses.replace(
-            tested.settings, seed=self.seed, where=where, max_cases=cases, max_time=seconds
-        )
+        session = tested.session.changed(seed=self.seed, where=where, max_cases=cases, max_time=seconds)
         # What an earlier campaign of this run found counts as known, so that it is not reduced again.
         met = {
             name: KnownBug.of(finding)
             for name, finding in self.findings.items()
             if finding.complete and not finding.known
         }
-        with Store(settings.state) as store:
-            campaign = Campaign(
-                plan_of(
-                    settings,
-                    [tested.target],
-                    baseline=(*tested.known, *met.values()),
-                    earlier=tuple(store.findings()),
-                    lenient_time=feature != GENERAL,  # a share of the time may be less than a warm-up
-                )
-            )
-            with contextlib.closing(campaign.events()) as events:
-                for event in recorded(_except(events, met), store, campaign.stop):
-                    match event:
-                        case Judged():
-                            self._count(event)
-                        case Found(finding=finding) if finding.status != FIXED:
-                            self._keep(finding, feature)
-                        case Withdrawn(id=identifier):
-                            self.findings.pop(identifier, None)
-                        case Finished(result=result):
-                            self._finish(result, feature, cases)
+        events = session.run(
+            [tested.target],
+            told=met,  # the store keeps the first account of each, in which it is not marked as known
+            baseline=(*tested.known, *met.values()),
+            lenient_time=feature != GENERAL,  # a share of the time may be less than a warm-up
+        )
+        with contextlib.closing(events):
+            for event in events:
+                match event:
+                    case Judged():
+                        self._count(event)
+                    case Found(finding=finding) if finding.status != FIXED:
+                        self._keep(finding, feature)
+                    case Withdrawn(id=identifier):
+                        self.findings.pop(identifier, None)
+                    case Finished(result=result):
+                        self._finish(result, feature, cases)
 
     def _keep(self, finding: Finding, feature: Feature) -> None:
         self.findings[finding.id] = finding
@@ -138,8 +125,3 @@ class Fuzzing:
         firm = [finding.id for finding in findings if failure.covered_by(finding.pattern)]
         loose = [found.id for found in findings if found.reproduces != ALWAYS or found.pattern.data_dependent]
         return firm or loose or list(self.findings)
-
-
-def _except(events: Iterable[Event], met: dict[str, KnownBug]) -> Iterator[Event]:
-    """The store keeps the first account of a finding, in which it is not marked as known."""
-    return (event for event in events if not (isinstance(event, Found) and event.finding.id in met))

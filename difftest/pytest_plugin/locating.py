@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import json
 import os
 import subprocess
@@ -21,7 +22,7 @@ def locate_adapter(suite: Suite, root: Path) -> tuple[str, tuple[str, ...]]:
     added = _added_paths()
     if isinstance(suite.backend, str):
         return _from_text(suite.backend, suite.file, root), added
-    function = getattr(suite.backend, "convert", suite.backend)
+    function = inspect.unwrap(getattr(suite.backend, "convert", suite.backend))
     for namespace in (getattr(function, "__globals__", {}), suite.namespace):
         name = next((name for name, value in namespace.items() if value is suite.backend), None)
         if name and namespace.get("__file__"):

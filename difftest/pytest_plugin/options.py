@@ -14,7 +14,7 @@ from difftest.case import Case
 from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.files import naming, read_text
-from difftest.pytest_plugin import given_flags
+from difftest.pytest_plugin.names import given_flags
 from difftest.pytest_plugin.suites import Suite
 
 # A pull request should fail for what it changed, and not for a lucky draw.

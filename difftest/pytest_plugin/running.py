@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 
 import pytest
 
@@ -10,17 +11,26 @@ from difftest.case import Case
 from difftest.errors import DifftestError
 from difftest.findings.baseline import KnownBug
 from difftest.findings.facts import printable
-from difftest.pytest_plugin import MARKER, SUMMARY_PROPERTY
 from difftest.pytest_plugin.blame import endings_of
-from difftest.pytest_plugin.collecting import Check
 from difftest.pytest_plugin.ending import FAIL, FIXED, KNOWN, SKIP, Ending
 from difftest.pytest_plugin.features import GENERAL, Feature, features_of
 from difftest.pytest_plugin.fuzzing import Fuzzing
+from difftest.pytest_plugin.names import MARKER, SUMMARY_PROPERTY
+from difftest.pytest_plugin.regressions import Regression
 from difftest.pytest_plugin.replaying import replay_case, replay_entry, replay_regression
 from difftest.pytest_plugin.sharing import Endings, once
 from difftest.pytest_plugin.tested import Tested, where_started
 
 _CUT_SHORT = Ending(FAIL, "The fuzzing of this suite was cut short in the test that began it. See that test.")
+Part = Feature | KnownBug | Regression | Case
+
+
+@dataclass(frozen=True)
+class Check:
+    """What one test does."""
+
+    tested: Tested
+    part: Part
 
 
 def run(request: pytest.FixtureRequest, check: Check | str) -> None:

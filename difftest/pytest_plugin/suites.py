@@ -11,7 +11,7 @@ from typing import Any
 
 from difftest.backends.adapter import Convert
 from difftest.errors import DifftestError, InvalidInput
-from difftest.pytest_plugin import MARKER, SUITE_ATTRIBUTE
+from difftest.pytest_plugin.names import MARKER, SUITE_ATTRIBUTE
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +71,5 @@ def _run(request: Any) -> None:
         raise DifftestError(
             "The plugin is not loaded. Install difftest with pip, or pass -p difftest.pytest_plugin."
         )
-    from difftest.pytest_plugin.running import run
-
-    run(request, *next(mark.args for mark in request.node.iter_markers(MARKER) if mark.args))
+    run, check = next(mark.args for mark in request.node.iter_markers(MARKER) if mark.args)
+    run(request, check)

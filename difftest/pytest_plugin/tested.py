@@ -10,17 +10,16 @@ from dataclasses import replace
 import pytest
 
 from difftest.backends.adapter import Declaration
-from difftest.campaign.setup import limits_of, target_of
+from difftest.campaign.session import Session
 from difftest.findings.baseline import read_baseline
 from difftest.pytest_plugin.locating import locate_adapter
 from difftest.pytest_plugin.options import export_folder, suite_settings
 from difftest.pytest_plugin.suites import Suite
-from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.worker.loader import load_backend
 
 # The one worker that is kept warm between tests, and whose it is.
-_KEPT = pytest.StashKey[tuple["Tested", Runner]]()
+_KEPT = pytest.StashKey[tuple["Tested", Runner, contextlib.ExitStack]]()
 
 
 @contextlib.contextmanager
@@ -39,9 +38,10 @@ class Tested:
         self.config = config
         self.test = test  # as pytest's command line takes it
         self.settings = settings = suite_settings(config, suite)
+        self.session = Session(settings, print).changed(scheduler=None)
         self.export = export_folder(config, suite)
         spec, paths = locate_adapter(suite, config.rootpath)
-        self.target = replace(target_of(spec, settings, print), paths=paths)
+        self.target = replace(self.session.target(spec), paths=paths)
         self.declaration: Declaration = (
             self.runner().declaration
             if isinstance(suite.backend, str)  # it may live in another environment, or crash on import
@@ -59,12 +59,13 @@ class Tested:
         if kept and kept[0] is self:
             return kept[1]
         self.release_worker()
-        runner = Runner(Pool(1, limits_of(self.settings)), self.target).start()
-        self.config.stash[_KEPT] = (self, runner)
+        closing = contextlib.ExitStack()
+        runner = closing.enter_context(self.session.changed(require=()).started(self.target))
+        self.config.stash[_KEPT] = (self, runner, closing)
         self.config.add_cleanup(self.release_worker)
         return runner
 
     def release_worker(self) -> None:
         if kept := self.config.stash.get(_KEPT, None):
             del self.config.stash[_KEPT]
-            kept[1].pool.__exit__()
+            kept[2].close()

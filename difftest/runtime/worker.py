@@ -10,8 +10,8 @@ from typing import Any
 
 import psutil
 
-from difftest.backends import BUILT_IN
 from difftest.backends.adapter import Declaration
+from difftest.backends.catalogue import listing_of
 from difftest.case import Case
 from difftest.case.hashed import Array
 from difftest.errors import BackendError
@@ -55,12 +55,13 @@ class Worker:
         self._target, self._limits = target, limits
         self.should_stop = should_stop
         environment = target.environment
-        own_folder = [] if target.spec in BUILT_IN else [os.getcwd()]
+        self._listing = listing_of(target.spec)
+        own_folder = [] if self._listing else [os.getcwd()]  # it might hide what is installed
         overlaid = [re.split("==|@", request)[0].replace("-", "_") for request in environment.requests]
         self._child = Child(
             environment.python,
             "difftest.worker.serve",
-            {"spec": target.spec, "overlaid": overlaid},
+            {"spec": target.spec, "listed": self._listing, "overlaid": overlaid},
             worker_variables(environment),
             first_paths=[*environment.overlays, *target.paths, *own_folder],
         )
@@ -81,7 +82,7 @@ class Worker:
                 f"{target.spec} did not start. {ended.message}{remedy}\n{last_words}".strip()
             ) from None
         self.declaration = Declaration.from_dict(ready["declaration"])
-        self.place: str = "" if target.spec in BUILT_IN else ready["place"]
+        self.place: str = "" if self._listing else ready["place"]
         self.versions: dict[str, str] = ready["versions"]
         self.pid: int = ready["pid"]  # of the process that runs the cases
         self._renewable: bool = ready["renewable"]
@@ -119,8 +120,11 @@ class Worker:
         seconds, memory = limit + extra_seconds, self._memory + self._limits.memory
         try:
             self._send({"case": case.to_dict(), "calls": list(calls)})
-            while (reply := self._next_message(meter, seconds, memory))[0]["type"] == "call":
-                begun += 1
+            while (reply := self._next_message(meter, seconds, memory))[0]["type"] != "outcome":
+                if reply[0]["type"] == "call":
+                    begun += 1
+                else:
+                    outcome.note_stage(reply[0]["name"], reply[0]["ended"])
         except _Ended as ended:
             outcome.log = self._child.take_output()
             self.close()

@@ -8,9 +8,10 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+import difftest
 from difftest.worker.outcome import Fault
 
-_PACKAGE = Path(__file__).parent.parent
+_PACKAGE = Path(difftest.__file__).parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _MESSAGE_LINES = 4
 _LINE_WIDTH = 300

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from difftest.backends.adapter import Backend, Model, Run
+from difftest.backends.stages import LISTENER
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.errors import BackendError, Unsupported, suggest
@@ -26,10 +27,11 @@ def execute(
     calls: Sequence[str],
     on_call: Callable[[int], None] = lambda number: None,
     on_error: Callable[[BaseException], None] = lambda error: None,
+    on_stage: Callable[[str, bool], None] | None = None,
 ) -> Outcome:
     """Call the converted model once per set of inputs in `calls`. A mistake in the adapter raises."""
     outcome, stage = Outcome(), "convert"
-    started = time.perf_counter()
+    started, listening = time.perf_counter(), LISTENER.set(on_stage or outcome.note_stage)
     try:
         run = backend.convert(Model(case, backend.declaration.space.option_defaults))
         if not callable(run):
@@ -49,6 +51,8 @@ def execute(
         outcome.calls_made = len(outcome.results) + 1
         outcome.log = "".join(traceback.format_exception(error))
         on_error(error)
+    finally:
+        LISTENER.reset(listening)
     outcome.seconds = time.perf_counter() - started
     return outcome
 

@@ -6,50 +6,28 @@ import importlib
 import importlib.util
 import sys
 import traceback
-from importlib.metadata import entry_points
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from difftest.backends import BUILT_IN, adapter
+from difftest.backends import adapter
 from difftest.backends.adapter import Backend, backend
+from difftest.backends.catalogue import Listing, listing_of, locate
 from difftest.errors import BackendError, suggest
 
-ENTRY_POINT_GROUP = "difftest.backends"
 
-
-def registered() -> dict[str, str]:
-    """The `module:function` of each backend that an installed package registers."""
-    return {point.name: point.value for point in entry_points(group=ENTRY_POINT_GROUP)}
-
-
-def locate(spec: str) -> str:
-    """`spec` as `file.py:function` or `module:function`, without importing anything."""
-    if spec in BUILT_IN:
-        return f"difftest.backends.{BUILT_IN[spec].adapter}"
-    if ":" in spec:
-        return spec
-    if spec.endswith(".py"):
-        raise BackendError(f"Name the adapter function too: {spec}:FUNCTION.")
-    others = registered()
-    if spec not in others:
-        raise BackendError(
-            f"There is no backend {spec!r}. {suggest(spec, [*BUILT_IN, *others])} "
-            "Name your own as file.py:function or module:function."
-        )
-    return others[spec]
-
-
-def load_backend(spec: str | Backend) -> Backend:
+def load_backend(spec: str | Backend, listing: Listing | None = None) -> Backend:
+    """A worker is given the `listing`, since a side environment lacks the entry points."""
     if not isinstance(spec, str):
         return _as_backend(spec, repr(spec))
-    source, _, qualified_name = locate(spec).rpartition(":")
+    listing = listing or listing_of(spec)
+    source, _, qualified_name = (listing.adapter if listing else locate(spec)).rpartition(":")
     try:
         found: Any = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except BackendError:
         raise
     except (Exception, SystemExit) as error:
-        raise BackendError(_import_failure(spec, source, error)) from error
+        raise BackendError(_import_failure(spec, listing, source, error)) from error
     for part in qualified_name.split("."):
         if not hasattr(found, part):
             adapters = [name for name, value in vars(found).items() if isinstance(value, Backend)]
@@ -92,13 +70,11 @@ def _import_file(path: Path) -> ModuleType:
     return module
 
 
-def _import_failure(spec: str, source: str, error: BaseException) -> str:
+def _import_failure(spec: str, listing: Listing | None, source: str, error: BaseException) -> str:
     problem = f"{type(error).__name__}: {error}"
-    if spec in BUILT_IN:
-        extra = BUILT_IN[spec].extra
-        remedy = (
-            f'In a clone of difftest, run: pip install ".[{extra}]"' if extra else "See `difftest backends`."
-        )
+    if listing:
+        run = "In a clone of difftest, run" if '".[' in listing.install else "Run"
+        remedy = "See `difftest backends`." if listing.environment else f"{run}: {listing.install}"
         return f"{spec} cannot be imported ({problem}). {remedy}"
     path = str(Path(source).resolve()) if source.endswith(".py") else f"/{source.replace('.', '/')}.py"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(path)]

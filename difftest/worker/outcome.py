@@ -32,3 +32,12 @@ class Outcome:
     log: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     history: tuple[Case, ...] = ()  # what the same process ran before
+    route: list[str] = field(default_factory=list)  # the stages that ended, in that order
+    unended: list[str] = field(default_factory=list)  # those that only began, innermost last
+
+    def note_stage(self, name: str, ended: bool) -> None:
+        if not ended:
+            self.unended.append(name)
+        elif name in self.unended:
+            del self.unended[self.unended.index(name) :]
+            self.route += [name] * (name not in self.route)

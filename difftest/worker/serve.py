@@ -7,9 +7,10 @@ import dataclasses
 import os
 import sys
 from multiprocessing.connection import Connection
+from typing import Any
 
-from difftest.backends import BUILT_IN
 from difftest.backends.adapter import Backend
+from difftest.backends.catalogue import Listing
 from difftest.case import Case
 from difftest.errors import BackendError
 from difftest.worker.execute import execute, place_of
@@ -19,15 +20,15 @@ from difftest.worker.renewal import can_fork, serve_in_copies
 from difftest.worker.versions import VersionRecorder
 
 
-def serve(connection: Connection, spec: str, overlaid: list[str]) -> None:
+def serve(connection: Connection, spec: str, listed: list[Any] | None, overlaid: list[str]) -> None:
     # OpenVINO has no variable that turns its telemetry off, but uses a silent stub if this import fails.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     try:
-        backend = load_backend(spec)
+        listing = Listing(*listed) if listed else None
+        backend = load_backend(spec, listing)
         _warm_up(backend)
-        versions = VersionRecorder(spec, backend, overlaid)
-        # A user's adapter may hold what a fork breaks, such as a connection or a child process.
-        if spec in BUILT_IN and can_fork():
+        versions = VersionRecorder(listing, backend, overlaid)
+        if backend.forkable and can_fork():
             serve_in_copies(lambda: _serve_cases(connection, backend, versions, renewable=True))
         _serve_cases(connection, backend, versions, renewable=False)
     except BackendError as error:
@@ -63,7 +64,13 @@ def _serve_cases(
 
 def _run_case(request: Message, connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
     case = Case.from_dict(request["case"])
-    outcome = execute(backend, case, request["calls"], lambda number: send(connection, {"type": "call"}))
+    outcome = execute(
+        backend,
+        case,
+        request["calls"],
+        lambda number: send(connection, {"type": "call"}),
+        on_stage=lambda name, ended: send(connection, {"type": "stage", "name": name, "ended": ended}),
+    )
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):  # the converter may have closed or replaced it
             stream.flush()

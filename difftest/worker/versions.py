@@ -12,15 +12,15 @@ from importlib import metadata
 from pathlib import Path
 from types import ModuleType
 
-from difftest.backends import BUILT_IN
 from difftest.backends.adapter import Backend
+from difftest.backends.catalogue import Listing
 
 
 class VersionRecorder:
     """Call it for the versions so far; an adapter may import its library only during a case."""
 
-    def __init__(self, spec: str, backend: Backend, overlaid: list[str]) -> None:
-        named = BUILT_IN[spec].modules if spec in BUILT_IN else (*_imports_of(backend), "torch")
+    def __init__(self, listing: Listing | None, backend: Backend, overlaid: list[str]) -> None:
+        named = listing.modules if listing else (*_imports_of(backend), "torch")
         packages = dict.fromkeys(name.partition(".")[0] for name in (*named, *overlaid, "numpy"))
         self._waiting = [
             name for name in packages if name not in sys.stdlib_module_names and name != "difftest"

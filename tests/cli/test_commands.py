@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from difftest.backends import BUILT_IN
+from difftest.backends.catalogue import BUILT_IN
 from tests.support import difftest, difftest_command, difftest_json, own_backend, planted_backend
 
 BUGGY = planted_backend("BidirectionalStateDropped")

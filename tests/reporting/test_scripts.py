@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 
 from difftest import Case, Model
-from difftest.backends import BUILT_IN
+from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.settings import Settings
 from difftest.campaign.setup import target_of
 from difftest.export.literals import DATA_FILE
 from difftest.export.route import route_source
-from difftest.export.script import built_in_script
+from difftest.export.script import standalone_script
 from difftest.export.specialize import specialize
 from difftest.export.trial_run import run_script
 from difftest.findings.finding import Finding, Pattern
@@ -125,7 +125,7 @@ def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, case):
     finding = Finding("0", name, case, verdict, Pattern(signs_of(verdict)))
     with Pool(1, Limits()) as pool:
         runner = Runner(pool, target_of(name, Settings(), print)).start()
-    script = built_in_script(finding, runner.declaration, Limits())
+    script = standalone_script(finding, runner.declaration, Limits())
     (tmp_path / "repro.py").write_text(script.source)
     np.savez(tmp_path / DATA_FILE, **script.stored)
     trial = run_script(tmp_path / "repro.py", finding, runner.target, Limits(), [])

@@ -7,14 +7,12 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from importlib import metadata
-from importlib.machinery import PathFinder
-from importlib.util import find_spec
 from pathlib import Path
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from difftest.backends import BUILT_IN
+from difftest.backends.catalogue import Listing, find_module, listing_of
 from difftest.errors import DifftestError, InvalidInput, suggest
 from difftest.runtime.environments import side
 from difftest.runtime.environments.cache import Notify
@@ -39,30 +37,27 @@ def choose_environment(
     return environment
 
 
-def availability(spec: str, interpreters: Mapping[str, str]) -> tuple[bool, str]:
-    """Whether a built-in backend can run, and either where or the command that would install it."""
-    built_in = BUILT_IN[spec]
-    if built_in.requirement and _rules_out_installed(Requirement(built_in.requirement)):
-        return False, f'pip install "{built_in.requirement}"'
-    if _importable_here(spec):
+def availability(listing: Listing, interpreters: Mapping[str, str]) -> tuple[bool, str]:
+    """Whether a backend can run, and either where or the command that would install it."""
+    if listing.requirement and _rules_out_installed(Requirement(listing.requirement)):
+        return False, f'pip install "{listing.requirement}"'
+    if all(map(find_module, listing.modules)):
         return True, "this environment"
-    name = built_in.environment
-    if name is None:
-        return False, f'pip install ".[{built_in.extra}]"' if built_in.extra else "pip install torch"
-    if name in interpreters or side.existing(RECIPES[name]):
+    name = listing.environment
+    if name in interpreters or (name in RECIPES and side.existing(RECIPES[name])):
         return True, f"the {name} environment"
-    return False, f"difftest env create {name}"
+    return False, f"difftest env create {name}" if name in RECIPES else listing.install
 
 
 def _name_for(spec: str, name: str | None, overlaid: bool, interpreters: Mapping[str, str]) -> str | None:
-    needed = BUILT_IN[spec].environment if spec in BUILT_IN else None
-    if needed is None or name in interpreters:
+    listing = listing_of(spec)
+    if not (listing and (needed := listing.environment)) or name in interpreters:
         return name
     if name is None:
-        return None if _importable_here(spec) else needed
+        return None if all(map(find_module, listing.modules)) else needed
     # A backend asked for in the base of its environment gets the rest too, unless --with may bring that.
-    recipe = RECIPES[needed]
-    if recipe.base and name == recipe.base.name and (side.existing(recipe) or not overlaid):
+    recipe = RECIPES.get(needed)
+    if recipe and recipe.base and name == recipe.base.name and (side.existing(recipe) or not overlaid):
         return needed
     return name
 
@@ -72,20 +67,6 @@ def _rules_out_installed(requirement: Requirement) -> bool:
         return not requirement.specifier.contains(metadata.version(requirement.name), prereleases=True)
     except metadata.PackageNotFoundError:  # such as a source build on the path
         return False
-
-
-def _importable_here(spec: str) -> bool:
-    return all(map(_findable, BUILT_IN[spec].modules))
-
-
-def _findable(module: str) -> bool:
-    # find_spec of a dotted name would import the parent, which is a converter.
-    top, *rest = module.split(".")
-    found = find_spec(top)
-    for part in rest:
-        folders = found and found.submodule_search_locations
-        found = PathFinder.find_spec(part, list(folders)) if folders else None
-    return found is not None and found.origin is not None  # a mere folder of that name has no origin
 
 
 def _named(name: str, interpreters: Mapping[str, str]) -> Environment:

@@ -1,0 +1,128 @@
+"""What is known of a backend before it is imported: its name, its route, and how to install it."""
+
+from functools import cache
+from importlib.machinery import ModuleSpec, PathFinder
+from importlib.metadata import entry_points
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+from difftest.errors import BackendError, suggest
+
+
+class Listing(NamedTuple):
+    adapter: str  # module:function
+    route: str
+    modules: tuple[str, ...]  # what must be importable; their versions are recorded
+    install: str  # the command that installs them
+    environment: str | None = None  # the side environment that has them, where no command can
+    requirement: str | None = None  # the releases that have this route, where newer ones do not
+
+
+def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) -> Listing:
+    install = f'pip install ".[{extra}]"' if extra else "pip install torch"
+    return Listing(f"difftest.backends.{adapter}", route, tuple(modules.split()), install, **more)
+
+
+BUILT_IN = {
+    "torch": _ours("pytorch:eager", "PyTorch eager mode (the control)", "torch"),
+    "torchscript": _ours("pytorch:torchscript", "TorchScript", "torch", requirement="torch<2.16"),
+    "torch-export": _ours("pytorch:export", "torch.export", "torch"),
+    "onnxruntime": _ours(
+        "onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", "onnxruntime onnx torch", "onnx"
+    ),
+    "onnxruntime-dynamo": _ours(
+        "onnx_runtime:convert_dynamo",
+        "torch.onnx.export(dynamo=True) into ONNX Runtime",
+        "onnxruntime onnx torch onnxscript",
+        "onnx",
+    ),
+    "onnx-reference": _ours(
+        "onnx_reference:convert", "torch.onnx.export into onnx.reference", "onnx torch", "onnx"
+    ),
+    "tvm": _ours("tvm_relax:decomposed", "TVM Relax from_exported_program", "tvm torch", "tvm"),
+    "tvm-direct": _ours(
+        "tvm_relax:direct", "TVM Relax from_exported_program without decomposition", "tvm torch", "tvm"
+    ),
+    "tvm-relay": _ours("tvm_relay:convert", "TVM Relay from_pytorch", "tvm.relay torch", environment="relay"),
+    "pytorch-to-returnn": _ours(
+        "torch_to_returnn:convert",
+        "pytorch-to-returnn's torch.nn.LSTM",
+        "pytorch_to_returnn returnn tensorflow torch",
+        environment="legacy",
+    ),
+    "returnn": _ours(
+        "returnn_native:convert", "RETURNN rec layer with nativelstm2", "returnn tensorflow", "returnn"
+    ),
+    "returnn-subnet": _ours(
+        "returnn_subnet:convert", "RETURNN rec subnetwork", "returnn tensorflow", "returnn"
+    ),
+    "returnn-frontend": _ours(
+        "returnn_frontend:convert", "RETURNN frontend rf.LSTM", "returnn tensorflow torch", "returnn"
+    ),
+    "keras": _ours("keras_layers:convert", "Keras recurrent layers", "keras tensorflow", "tensorflow"),
+    "keras-unrolled": _ours(
+        "keras_layers:unrolled", "Keras recurrent layers with unroll=True", "keras tensorflow", "tensorflow"
+    ),
+    "keras-xla": _ours(
+        "keras_layers:xla", "Keras recurrent layers compiled with XLA", "keras tensorflow", "tensorflow"
+    ),
+    "tflite": _ours("tf_lite:convert", "TFLite from_keras_model", "keras tensorflow", "tensorflow"),
+    "openvino": _ours(
+        "open_vino:from_torch", "OpenVINO convert_model from PyTorch", "openvino torch", "openvino"
+    ),
+    "openvino-onnx": _ours(
+        "open_vino:from_onnx", "OpenVINO convert_model from ONNX", "openvino onnx torch", "openvino"
+    ),
+}
+
+
+@cache
+def listings() -> dict[str, Listing]:
+    """Ours, and then those of installed packages."""
+    found = dict(BUILT_IN)
+    for point in entry_points(group="difftest.listings"):
+        try:
+            found.setdefault(point.name, Listing(**point.load()))
+        except Exception as error:
+            raise BackendError(
+                f"The listing {point.value} cannot be read ({error}). It must be a dict with the keys "
+                "adapter, route, modules and install. Correct it, or uninstall its package."
+            ) from error
+    return found
+
+
+def listing_of(spec: str) -> Listing | None:
+    # Reading entry points takes time, so they come last.
+    return None if ":" in spec else BUILT_IN.get(spec) or listings().get(spec)
+
+
+def registered() -> dict[str, str]:
+    """The `module:function` of each backend that an installed package names without a listing."""
+    return {point.name: point.value for point in entry_points(group="difftest.backends")}
+
+
+def locate(spec: str) -> str:
+    """`spec` as `file.py:function` or `module:function`, without importing anything."""
+    if listing := listing_of(spec):
+        return listing.adapter
+    if ":" in spec:
+        return spec
+    if spec.endswith(".py"):
+        raise BackendError(f"Name the adapter function too: {spec}:FUNCTION.")
+    others = registered()
+    if spec not in others:
+        raise BackendError(
+            f"There is no backend {spec!r}. {suggest(spec, [*listings(), *others])} "
+            "Name your own as file.py:function or module:function."
+        )
+    return others[spec]
+
+
+def find_module(name: str) -> ModuleSpec | None:
+    """Unlike `find_spec`, this does not import the parents, which may be converters."""
+    top, *rest = name.split(".")
+    found = find_spec(top)
+    for part in rest:
+        folders = found and found.submodule_search_locations
+        found = PathFinder.find_spec(part, list(folders)) if folders else None
+    return found if found and found.origin else None  # a mere folder of that name has no origin

@@ -1,0 +1,88 @@
+"""What several commands read, print or write. They import it only when they run."""
+
+from __future__ import annotations
+
+import contextlib
+import signal
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from difftest.campaign.result import RunResult
+from difftest.campaign.session import Session
+from difftest.campaign.settings import Settings, load_settings
+from difftest.case import Case
+from difftest.errors import InvalidInput
+from difftest.export.folder import read_exported
+from difftest.files import write_json
+from difftest.findings.facts import versions_line
+from difftest.findings.finding import FIXED, Finding
+from difftest.findings.store import Store
+from difftest.judging.verdict import Verdict
+from difftest.judging.wording import account, symptom
+from difftest.reporting.console import Progress, Terminal
+
+
+def session_from(flags: dict[str, Any]) -> Session:
+    return Session(load_settings().with_flags(flags), notify)
+
+
+def run_campaign(session: Session, specs: Sequence[str], terminal: Terminal, **plan_fields: Any) -> RunResult:
+    """With live progress. Ctrl-C and SIGTERM end it with a result."""
+    with contextlib.closing(session.run(specs, (signal.SIGINT, signal.SIGTERM), **plan_fields)) as events:
+        return Progress(terminal).follow(events)
+
+
+def named_findings(subjects: Sequence[str], settings: Settings) -> Iterator[tuple[Finding, bool]]:
+    """By id or report folder, or else every open one. Each comes with whether it is from the store."""
+    if not subjects:
+        with Store(settings.state, create=False) as store:
+            yield from ((finding, True) for finding in store.findings() if finding.status != FIXED)
+    for subject, path in zip(subjects, map(Path, subjects), strict=True):
+        if path.exists() or not subject.isalnum():
+            inside = [] if (path / "finding.json").exists() else sorted(path.glob("*/finding.json"))
+            yield from ((read_exported(report), False) for report in inside or [path])
+        else:
+            with Store(settings.state, create=False) as store:
+                yield store.finding(subject), True
+
+
+def notify(message: str) -> None:
+    Terminal(stderr=True).say(message, "dim")
+
+
+def complain(message: str) -> None:
+    Terminal(stderr=True).say(f"error: {message}", "bold red")
+
+
+def save_json(path: Path | None, document: dict[str, Any]) -> None:
+    if path:
+        write_json(path, {"format": 1, **document})
+
+
+def show_verdict(terminal: Terminal, backend: str, case: Case, verdict: Verdict, label: str = "") -> None:
+    summary = symptom(verdict) if verdict.failed else verdict.reason
+    style = "bold red" if verdict.failed else "green" if verdict.passed else "yellow"
+    terminal.say(f"{backend}: {label or verdict.status}{': ' if summary else ''}{summary}", style)
+    for line in account(case, verdict):
+        terminal.say(f"  {line}")
+    terminal.say(f"  versions: {versions_line(verdict.versions)}", "dim")
+
+
+def show_errors(result: RunResult) -> None:
+    for backend in result.backends.values():
+        if backend.error:
+            complain(backend.error)
+    if result.error:
+        complain(result.error)
+
+
+def state_flags(settings: Settings) -> list[str]:
+    return [] if settings.state == Path(".difftest") else ["--state", str(settings.state)]
+
+
+def needs_backend(finding: Finding) -> InvalidInput:
+    return InvalidInput(
+        f"{finding.id} is a finding of {finding.backend}, which is not built in, and a report or store never "
+        f"names code to run. Name the adapter with -b; it was found with {finding.adapter!r}."
+    )
