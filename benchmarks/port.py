@@ -118,4 +118,4 @@ def planted(name: str, *faults: type[Port]) -> Backend:
         port: Run = kind(model)
         return port
 
-    return backend(name=name, supports=SUPPORTS)(convert)
+    return backend(name=name, supports=SUPPORTS, forkable=True)(convert)

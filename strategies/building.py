@@ -28,7 +28,7 @@ def cases_in(space: Space) -> st.SearchStrategy[Case]:
         remaining = everything
         for axis in axes:
             drawn[axis.name] = value = _value(draw, axis, allowed(remaining, axis.name), drawn)
-            remaining = after(remaining, axis.name, value)
+            remaining = after(remaining, axis.name, value) or remaining  # never None for an allowed value
         return space.normalized(_case(draw, drawn))
 
     return cases()

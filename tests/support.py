@@ -16,6 +16,7 @@ from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits, Target
+from tests import clock
 
 ROOT = Path(__file__).parent.parent
 EVERYTHING = {name: axis.values for name, axis in AXES.items() if isinstance(axis, Choice)}
@@ -46,7 +47,12 @@ def copy_source(folder):
 
 
 def difftest_command(*arguments):
-    return [sys.executable, "-m", "difftest", *map(str, arguments)]
+    return [
+        sys.executable,
+        "-m",
+        "tests.clock" if clock.FOLDER in os.environ else "difftest",
+        *map(str, arguments),
+    ]
 
 
 def difftest(*arguments, cwd, variables=None, timeout=3000):

@@ -1,25 +1,19 @@
-"""The import rules of ARCHITECTURE.md."""
+"""The import rules that import-linter has no contract for."""
 
 import ast
-import re
+import graphlib
 import subprocess
 import sys
 
+import grimp
 import pytest
 
 from tests.support import ROOT
 
-ROWS = re.findall(r"^\| \w+ \| (`.*`) \|", (ROOT / "ARCHITECTURE.md").read_text(), re.MULTILINE)
-LAYERS = {name: depth for depth, row in enumerate(ROWS) for name in re.findall(r"`(\w+)`", row)}
 SOURCES = [
     *(path for path in (ROOT / "difftest").rglob("*.py") if "strategies" not in path.parts),
     *(ROOT / "strategies").glob("*.py"),
 ]
-
-
-def part_of(path):
-    parts = path.relative_to(ROOT).with_suffix("").parts
-    return parts[1] if parts[0] == "difftest" else parts[0]
 
 
 def imports(path):
@@ -30,18 +24,14 @@ def imports(path):
             yield from (f"{node.module}.{alias.name}" for alias in node.names)
 
 
-def test_every_module_has_a_layer():
-    assert {part_of(path) for path in SOURCES} - {"__init__", "__main__"} == set(LAYERS)
-
-
-def test_no_layer_imports_one_below_it():
-    wrong = [
-        f"{path.relative_to(ROOT)} imports {name}"
-        for path in SOURCES
-        for name in imports(path)
-        if name.startswith("difftest.") and LAYERS.get(name.split(".")[1], 0) > LAYERS.get(part_of(path), 99)
-    ]
-    assert not wrong
+def test_no_module_imports_itself_by_way_of_others():
+    graph = grimp.build_graph("difftest", cache_dir=None)
+    assert "difftest.strategies.building" in graph.modules
+    # The package itself only hands out the public names, on first use.
+    edges = {
+        module: graph.find_modules_directly_imported_by(module) for module in graph.modules - {"difftest"}
+    }
+    graphlib.TopologicalSorter(edges).prepare()  # raises, and names the circle
 
 
 def test_only_public_apis_of_hypothesis_and_pytest_are_used():

@@ -51,7 +51,7 @@ def test_the_nearest_testable_releases_around_the_change_are_named(change, is_fi
     after = min(set(range(change, 64)) - broken)
     assert (found.failing.minor, found.passing.minor) == ((before, after) if is_fix else (after, before))
     assert found.untested == RELEASES[before + 1 : after]
-    assert broken or len(found.trials) <= 2 + math.log2(len(RELEASES))
+    assert broken or len(found.attempts) <= 2 + math.log2(len(RELEASES))
 
 
 def test_a_run_of_broken_releases_away_from_the_change_is_not_walked_through():
@@ -60,7 +60,7 @@ def test_a_run_of_broken_releases_away_from_the_change_is_not_walked_through():
             raise BackendError("no import")
         return PASS if release.minor < 5 else raising("convert")
 
-    assert len(search(0, 63, judge).trials) < 15
+    assert len(search(0, 63, judge).attempts) < 15
 
 
 def test_a_renamed_function_is_the_same_failure_and_another_error_is_not():

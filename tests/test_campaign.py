@@ -71,12 +71,15 @@ def test_wrong_values_are_not_related_to_an_error_that_their_case_does_not_raise
     assert (error.trigger, wrong.case, wrong.within) == ((("bias", "==", False),), cases[1], ())
 
 
-def test_a_slow_backend_does_not_hold_up_another():
-    events, _ = run(own_backend("slow"), own_backend("correct"), max_cases=6, workers=1)
-    assert [event.target.spec for event in events if isinstance(event, Done)] == [
-        own_backend("correct"),
-        own_backend("slow"),
-    ]
+def test_a_slow_backend_does_not_hold_up_another(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("difftest.runtime.pool._PATIENCE_SECONDS", 0.1)
+    targets, done = (Target(own_backend("waits")), Target(own_backend("correct"))), []
+    for event in Campaign(Plan(targets, 1, max_cases=6, workers=1)).events():
+        if isinstance(event, Done):
+            done.append(event.target)
+            (tmp_path / "go").touch()
+    assert done == [targets[1], targets[0]] and event.result.exit_status() == 0
 
 
 def test_where_narrows_the_search_but_not_the_reduction():
@@ -135,8 +138,8 @@ def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
 
 
 def test_a_default_time_limit_still_lets_a_slow_backend_judge_a_case():
-    assert run(own_backend("slow"), max_time=0.01, max_cases=1)[1].exit_status() == 2
-    assert run(own_backend("slow"), max_time=0.01, max_cases=1, lenient_time=True)[1].exit_status() == 0
+    assert run(own_backend("correct"), max_time=1e-9, max_cases=1)[1].exit_status() == 2
+    assert run(own_backend("correct"), max_time=1e-9, max_cases=1, lenient_time=True)[1].exit_status() == 0
 
 
 def test_replaying_the_baseline_alone_does_not_make_a_run_green():

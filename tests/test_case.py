@@ -59,7 +59,10 @@ def test_files_as_people_save_them(encoding):
         ('{"mask": [[1]], "lengths": [1]}', "not both"),
         ('{"proj_size": 1}', "needs proj_size < hidden_size"),
         ('{"cell": "gru", "hidden_size": 2, "proj_size": 1}', "needs cell = lstm"),
-        ('{"cell": "lstm_layernorm", "hidden_size": 3}', "has cell lstm_layernorm and form fused, but .* needs form in"),
+        (
+            '{"cell": "lstm_layernorm", "hidden_size": 3}',
+            "has cell lstm_layernorm and form fused, but .* needs form in",
+        ),
         ('{"cell": "lstm_layernorm", "form": "loop"}', "needs hidden_size >= 3"),
         ('{"form": "decoder", "direction": "reverse"}', "needs direction = forward"),
         ('{"layout": "unbatched", "batch": 2}', "needs batch = 1"),

@@ -95,7 +95,10 @@ def test_keywords_narrow_what_a_backend_supports():
         ({"cell": []}, "List at least one"),
         ({"lengths": [None]}, "Use masking"),
         ({"cell": "lstm_layernorm"}, r"needs form in \[loop"),
-        ({"projection": True, "hidden_size": 1}, "proj_size < hidden_size, and projection = true needs proj_size > 0"),
+        (
+            {"projection": True, "hidden_size": 1},
+            "proj_size < hidden_size, and projection = true needs proj_size > 0",
+        ),
     ],
 )
 def test_impossible_narrowing_is_refused_at_once(axes, remedy):

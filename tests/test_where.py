@@ -7,7 +7,15 @@ from difftest.case.conditions import phrase
 from difftest.case.space import Space
 from tests.support import quick
 
-SPACE = Space.supporting({}, {"scripted": [False, True], "opset": [20, 17]})
+SPACE = Space.supporting(
+    {},
+    {
+        "scripted": [False, True],
+        "opset": [20, 17],
+        "fuse-ops": [False, True],
+        "mode": ["17", "a, b and c", "-O 2"],
+    },
+)
 
 
 @pytest.mark.parametrize(
@@ -20,12 +28,19 @@ SPACE = Space.supporting({}, {"scripted": [False, True], "opset": [20, 17]})
         ("batch not in [1, 2]", [("batch", "not in", (1, 2))]),
         ("projection and not bias", [("projection", "==", True), ("bias", "==", False)]),
         ("options.opset=17", [("options.opset", "==", 17)]),
+        ("weight_scale>0", [("weight_scale", ">", 0)]),
+        (
+            "options.fuse-ops and options.mode = 17",
+            [("options.fuse-ops", "==", True), ("options.mode", "==", "17")],
+        ),
+        ('options.mode in ["a, b and c", -O 2]', [("options.mode", "in", ("a, b and c", "-O 2"))]),
         ("direction != 'reverse'", [("direction", "!=", "reverse")]),
     ],
 )
 def test_conditions_are_read_and_print_as_they_can_be_typed(text, conditions):
     parsed = SPACE.read_where([text])
     assert parsed == conditions
+    assert all(SPACE.overridden(parsed).values(name) for name in SPACE.axes)
     assert SPACE.read_where([phrase(parsed)]) == conditions
 
 

@@ -11,10 +11,13 @@ import numpy as np
 
 import difftest
 from benchmarks.port import Port
+from tests.clock import spend
+
+forkable = difftest.backend(forkable=True)  # a fresh process then takes milliseconds
 
 
 def when_stacked(name, misbehave, stage="convert", **declaration):
-    @difftest.backend(name=name, **declaration)
+    @difftest.backend(name=name, **{"forkable": True, **declaration})
     def convert(model):
         if model.case.layers >= 2 and stage == "convert":
             misbehave()
@@ -52,23 +55,18 @@ def _fail_deep():
         raise RuntimeError("conversion failed\n" + "noise\n" * 500) from error
 
 
-def _compute_for(seconds):
-    end = time.process_time() + seconds
-    while time.process_time() < end:
-        pass
-
-
 correct = when_stacked("correct", lambda: None)
+never_forked = when_stacked("never-forked", lambda: None, forkable=False)
 segfaults = when_stacked("segfaults", lambda: ctypes.string_at(0), stage="run")
 exits = when_stacked("exits", lambda: os._exit(0))
-sleeps = when_stacked("sleeps", lambda: time.sleep(3600))
+sleeps = when_stacked("sleeps", lambda: spend(3600))
 spins = when_stacked("spins", _spin, stage="run")
 allocates = when_stacked("allocates", _allocate)
 floods = when_stacked("floods", _flood)
+stuck_printing = when_stacked("stuck-printing", lambda: (print("x" * 2**23), spend(3600)))
 chatters = when_stacked("chatters", lambda: os.write(1, b"\x00\xff{" * 2**21))
 raises = when_stacked("raises", _fail_deep)
-computes = when_stacked("computes", lambda: _compute_for(0.4))
-slow_to_warm = when_stacked("slow-to-warm", lambda: None, warm_up=lambda: time.sleep(1.5))
+slow_to_warm = when_stacked("slow-to-warm", lambda: None, warm_up=lambda: spend(1.5))
 never_warm = when_stacked("never-warm", lambda: None, warm_up=lambda: time.sleep(3600))
 narrow = when_stacked("narrow", lambda: None, supports={"layers": [1], "cell": ["gru"]})
 
@@ -76,13 +74,13 @@ _conversions = itertools.count()
 _seen = []
 
 
-@difftest.backend
+@forkable
 def slow_first_case(model):
-    time.sleep(1.5 if next(_conversions) == 0 else 0)
+    spend(1.5 if next(_conversions) == 0 else 0)
     return Port(model)
 
 
-@difftest.backend
+@forkable
 def killed_once(model):
     if next(_conversions) == 1:
         os.kill(os.getpid(), 9)
@@ -95,15 +93,40 @@ def leaks(model):
     raise difftest.Unsupported(str(os.getpid()))
 
 
-@difftest.backend
+@forkable
 def slow(model):
-    time.sleep(1)
+    spend(1)
     return Port(model)
 
 
-@difftest.backend
+@forkable
+def waits(model):
+    while not os.path.exists("go"):
+        time.sleep(0.01)
+    return Port(model)
+
+
+@difftest.stage("exporter")
+def _export(model):
+    if not model.case.bias:
+        raise KeyError("bias")
+    if model.case.batch > 1:
+        os.abort()
+    return model
+
+
+@forkable
+@difftest.stage("runtime")
+def staged(model):
+    run = Port(_export(model))
+    if model.case.layers > 1:
+        raise KeyError("layers")
+    return run if model.case.steps == 1 else lambda **inputs: {}["steps"]
+
+
+@forkable
 def blows_up(model):
-    time.sleep(3600 if model.case.layers >= 4 else 0.02 * model.case.layers)
+    spend(3600 if model.case.layers >= 4 else 0.02 * model.case.layers)
     return Port(model)
 
 
@@ -111,7 +134,7 @@ def _off(run, output=0):
     return lambda **inputs: [array + 0.5 * (index == output) for index, array in enumerate(run(**inputs))]
 
 
-@difftest.backend
+@forkable
 def poisoned(model):
     """Wrong for good once the process has converted a model without biases."""
     wrong = bool(_seen)
@@ -120,7 +143,7 @@ def poisoned(model):
     return _off(Port(model)) if wrong else Port(model)
 
 
-@difftest.backend
+@forkable
 def first_only(model):
     """The first stacked model of a process is wrong, and later ones raise."""
     if model.case.layers < 2:
@@ -130,29 +153,29 @@ def first_only(model):
     return _off(Port(model))
 
 
-@difftest.backend
+@forkable
 def flaky(model):
     return _off(Port(model)) if model.case.layers >= 2 and random.random() < 0.5 else Port(model)
 
 
-@difftest.backend(options={"fast": [False, True], "opset": [20, 17]})
+@difftest.backend(options={"fast": [False, True], "opset": [20, 17]}, forkable=True)
 def switchable(model):
     return _off(Port(model), 1) if model.options["fast"] else Port(model)
 
 
-@difftest.backend
+@forkable
 def refuses_stacks(model):
     if model.case.layers >= 2:
         raise difftest.Unsupported("one layer only")
     return Port(model)
 
 
-@difftest.backend
+@forkable
 def reports_variables(model):
     raise difftest.Unsupported(os.environ["ORT_DISABLE_TELEMETRY"] + str(sys.modules["openvino_telemetry"]))
 
 
-@difftest.backend
+@forkable
 def declines_the_neighbour(model):
     """The error's trigger cannot rule out the layout in which the values are wrong."""
     case = model.case

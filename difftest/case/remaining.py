@@ -6,9 +6,9 @@ number of rules, and not with the number of combinations.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache, lru_cache, partial
 from typing import Any
 
 from difftest.case.axes import AXES, RULES
@@ -19,7 +19,8 @@ from difftest.errors import InvalidInput
 
 Values = Mapping[str, tuple[Any, ...]]
 Clause = tuple[Condition, ...]  # one of them must hold
-_CACHED = 16384
+_opposite = cache(Condition.negated)
+_axes_in = cache(partial(axes_in, axes=AXES))
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,30 +51,24 @@ def has_cases(space: Space) -> bool:
     return all(values.values()) and _under(values, RULES) is not None
 
 
-@lru_cache(maxsize=_CACHED)
 def allowed(remaining: Remaining, name: str) -> list[Any]:
     """The values that `name` may take, simplest first."""
-    if not _reads(name, (clause for clause in remaining.clauses if len(clause) > 1)):
-        return list(remaining.values[name])
-    return [
-        value
-        for value in remaining.values[name]
-        if _solvable({**remaining.values, name: (value,)}, remaining.clauses)
-    ]
+    undecided = any(_reads(clause, name) for clause in remaining.clauses if len(clause) > 1)
+    return [value for value in remaining.values[name] if not undecided or after(remaining, name, value)]
 
 
-@lru_cache(maxsize=_CACHED)
-def after(remaining: Remaining, name: str, value: Any) -> Remaining:
-    """What remains once `name` has one of its allowed values."""
-    if not _reads(name, remaining.clauses):
-        return remaining  # the same object, so that the caches stay small
-    rest = _solvable({**remaining.values, name: (value,)}, remaining.clauses)
-    assert rest is not None
-    return rest
+@lru_cache(maxsize=16384)
+def after(remaining: Remaining, name: str, value: Any) -> Remaining | None:
+    """What remains once `name` has this value; None if it cannot have it."""
+    if value not in remaining.values[name]:
+        return None
+    if not any(_reads(clause, name) for clause in remaining.clauses):
+        return remaining  # the same object, so that the cache stays small
+    return _solvable({**remaining.values, name: (value,)}, remaining.clauses)
 
 
-def _reads(name: str, clauses: Iterable[Clause]) -> bool:
-    return any(name in (one.axis, one.value) for clause in clauses for one in clause)
+def _reads(clause: Clause, name: str) -> bool:
+    return any(name in (one.axis, one.value) for one in clause)
 
 
 def _under(values: Values, rules: Sequence[Rule]) -> Remaining | None:
@@ -86,7 +81,7 @@ def _solvable(values: Values, clauses: Sequence[Clause]) -> Remaining | None:
     while values != before:
         before, unsettled = values, []
         for clause in clauses:
-            if any(not _meeting(one.negated(), values) for one in clause):
+            if any(not _meeting(_opposite(one), values) for one in clause):
                 continue
             if not (possible := tuple(one for one in clause if _meeting(one, values))):
                 return None
@@ -94,7 +89,10 @@ def _solvable(values: Values, clauses: Sequence[Clause]) -> Remaining | None:
                 values = {**values, **_meeting(possible[0], values)}
             unsettled.append(possible)
         clauses = unsettled
-    if branching := next((clause for clause in clauses if len(clause) > 1), None):
+    # Nearly always the simplest values make a case, and nothing has to be searched.
+    simplest = {name: own[:1] for name, own in values.items()}
+    broken = (clause for clause in clauses if not any(_meeting(one, simplest) for one in clause))
+    if branching := next((clause for clause in broken if len(clause) > 1), None):
         others = [clause for clause in clauses if clause != branching]
         if not any(_solvable(values, [(one,), *others]) for one in branching):
             return None
@@ -103,15 +101,19 @@ def _solvable(values: Values, clauses: Sequence[Clause]) -> Remaining | None:
 
 def _meeting(condition: Condition, values: Values) -> Values:
     """Those values of its axes with which the condition can hold; empty if it cannot."""
-    name, *others = axes_in(condition, AXES)
-    if not others:
-        found = {name: tuple(filter(condition.accepts, values[name]))}
-    else:
-        compare, left, right = OPERATORS[condition.operator], values[name], values[others[0]]
-        # Counts are in order, so if any partner fits a value, then an outermost or an equal one does.
-        equal = {*left} & {*right} if compare(0, 0) else ()
-        found = {
-            name: tuple(a for a in left if compare(a, right[0]) or compare(a, right[-1]) or a in equal),
-            others[0]: tuple(b for b in right if compare(left[0], b) or compare(left[-1], b) or b in equal),
-        }
-    return found if all(found.values()) else {}
+    names = _axes_in(condition)
+    found = _fitting(condition, *(values[name] for name in names))
+    return dict(zip(names, found, strict=True)) if all(found) else {}
+
+
+@lru_cache(maxsize=4096)
+def _fitting(
+    condition: Condition, left: tuple[Any, ...], right: tuple[Any, ...] = ()
+) -> list[tuple[Any, ...]]:
+    if not right:
+        return [tuple(filter(condition.accepts, left))]
+    compare = OPERATORS[condition.operator]
+    return [
+        tuple(a for a in left if any(compare(a, b) for b in right)),
+        tuple(b for b in right if any(compare(a, b) for a in left)),
+    ]

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import cache
 from itertools import combinations
 from typing import Any
 
 from difftest.case import Case
 from difftest.case.axes import AXES
-from difftest.case.remaining import after, allowed, remaining_in
+from difftest.case.remaining import after, remaining_in
 from difftest.case.space import Space
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, STATUSES, UNSUPPORTED
 
 UNSEEN = "unseen"
-_ANY_CASE = remaining_in(Space())
+_any_case = cache(lambda: remaining_in(Space()))
 
 Band = tuple[str, str]  # an axis, and a value or band
 
@@ -61,9 +62,10 @@ class Coverage:
 
 def _can_meet(first: tuple[str, Any], second: tuple[str, Any]) -> bool:
     """Whether any valid case has both values."""
-    if first[0] not in AXES or second[0] not in AXES:
+    if first[0] == second[0] or first[0] not in AXES or second[0] not in AXES:
         return first[0] != second[0]
-    return first[0] != second[0] and second[1] in allowed(after(_ANY_CASE, *first), second[0])
+    remaining = after(_any_case(), *first)
+    return bool(remaining and after(remaining, *second))
 
 
 def added(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:

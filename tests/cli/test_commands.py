@@ -66,13 +66,15 @@ def test_without_a_seed_each_run_differs_and_prints_its_own(tmp_path):
 
 def test_a_terminal_gets_live_progress(tmp_path):
     ours, theirs = pty.openpty()
-    command = difftest_command("run", "-b", own_backend("slow"), "--max-cases", 2)
+    command = difftest_command("run", "-b", own_backend("waits"), "--max-cases", 2)
     variables = {"TERM": "xterm", "COLUMNS": "120", **{name: os.environ[name] for name in ("PATH", "HOME")}}
     with subprocess.Popen(command, cwd=tmp_path, stdout=theirs, env=variables) as process:
         os.close(theirs)
         output = b""
         while b"No findings" not in output:
             output += os.read(ours, 4096)
+            if b"testing" in output:
+                (tmp_path / "go").touch()
     os.close(ours)
     assert process.returncode == 0 and b"testing" in output and b"\x1b[" in output
 
@@ -142,6 +144,34 @@ def test_backends_lists_built_in_and_registered_ones(tmp_path):
         difftest("check", case_file(tmp_path), "-b", "correct", cwd=tmp_path, variables=variables).returncode
         == 0
     )
+
+
+def test_another_package_lists_a_backend_as_the_built_in_ones_are(tmp_path):
+    site = tmp_path / "site"
+    (site / "mine-1.0.dist-info").mkdir(parents=True)
+    (site / "mine-1.0.dist-info/METADATA").write_text("Name: mine\nVersion: 1.0\n")
+    points = "[difftest.listings]\nraises = listed:HERE\nabsent = listed:ABSENT\n"
+    (site / "mine-1.0.dist-info/entry_points.txt").write_text(points)
+    (site / "listed.py").write_text(
+        "HERE = dict(adapter='tests.unruly:raises', route='A into B', modules=['numpy'], install='make')\n"
+        "ABSENT = {**HERE, 'adapter': 'nowhere:convert', 'modules': ['nowhere']}"
+    )
+    how = {"cwd": tmp_path, "variables": {"PYTHONPATH": os.pathsep.join([str(site), *sys.path])}}
+    listed = difftest_json("backends", **how)[1]["backends"]
+    assert listed["raises"]["available"] and listed["absent"] == {
+        "route": "A into B",
+        "available": False,
+        "install": "make",
+    }
+    assert "Run: make" in difftest("check", case_file(tmp_path, layers=2), "-b", "absent", **how).stderr
+    assert difftest("shrink", "case.json", "-b", "raises", **how).returncode == 1
+    assert "fails as reported" in difftest("export", **how).stdout
+    (report,) = tmp_path.glob("reports/*")
+    assert "Route: A into B" in (report / "report.md").read_text()
+    assert "still fails" in difftest("replay", report, **how).stdout
+
+    (site / "listed.py").write_text("HERE = ABSENT = {}")
+    assert "listing listed:HERE cannot be read" in difftest("backends", **how).stderr
 
 
 def test_the_coordinator_imports_no_converter_and_no_hypothesis(tmp_path):

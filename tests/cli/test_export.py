@@ -79,13 +79,13 @@ def test_a_store_from_elsewhere_starts_nothing_that_it_names(tmp_path):
     [
         ("segfaults", ()),
         ("exits", ()),
-        ("floods", ("--timeout", "0.5")),
-        ("slow", ("--timeout", "0.3")),
+        ("stuck_printing", ("--timeout", "0.5")),
+        ("sleeps", ("--timeout", "0.3")),
         ("allocates", ("--max-memory", "200MB")),
         ("first_only", ()),
     ],
 )
-def test_scripts_show_failures_of_the_process_too(tmp_path, name, flags):
+def test_scripts_show_failures_of_the_process_too(test_clock, tmp_path, name, flags):
     (report,) = shrink_and_export(tmp_path, own_backend(name), {"layers": 2}, *flags)
     assert run_script(report).returncode == 1
 
@@ -105,3 +105,54 @@ def test_a_real_bug_from_fuzzing_to_a_script_that_needs_no_difftest(tmp_path):
     shown = run_script(report)
     assert shown.returncode == 1 and "c_n is WRONG" in shown.stdout and "0.4510" in shown.stdout
     assert run_script(report, "-S", "-E").returncode == 2  # without site-packages, nothing can be imported
+
+
+STAGE = """
+import numpy as np
+import difftest
+
+@difftest.stage("gates")
+def gates(model, x):
+    summed = x @ model.weights["weight_ih_l0"].T
+    if model.case.bias:
+        summed = summed + model.weights["bias_ih_l0"] + model.weights["bias_hh_l0"]
+    return np.split(summed, 4, axis=-1)
+"""
+ONE_STEP = """
+import os
+import numpy as np
+import difftest
+from stages import gates
+
+ONE_STEP = {"steps": 1, "layers": 1, "direction": "forward", "layout": "time_major", "initial_state": "none"}
+
+@difftest.backend(name="mine", supports=ONE_STEP, forkable=True, standalone=True)
+def convert(model):
+    def run(x, lengths=None):
+        i, _, g, o = gates(model, x)
+        c = np.tanh(g) / (1 + np.exp(-i))
+        h = np.tanh(c) / (1 + np.exp(-o))
+        if not model.case.bias and not os.environ.get("MENDED"):
+            return h, h, h
+        return h, h, c
+    return run
+"""
+
+
+@pytest.mark.converter
+def test_a_users_backend_can_have_a_script_that_stands_alone(tmp_path, monkeypatch):
+    (tmp_path / "stages.py").write_text(STAGE)
+    (tmp_path / "adapter.py").write_text(ONE_STEP)
+    (report,) = shrink_and_export(tmp_path, "adapter.py:convert", {"bias": False, "hidden_size": 3})
+    script = (report / "repro.py").read_text()
+    assert "difftest" not in script and "bias_ih" not in script and "def gates(x):" in script
+    (tmp_path / "stages.py").unlink()
+    monkeypatch.setenv("MENDED", "1")
+    assert run_script(report).returncode == 0
+
+
+def test_a_source_that_cannot_stand_alone_still_gets_a_script(tmp_path):
+    (tmp_path / "stages.py").write_text(STAGE)
+    (tmp_path / "adapter.py").write_text(ONE_STEP.replace("    def run", "    held = [model]\n    def run"))
+    (report,) = shrink_and_export(tmp_path, "adapter.py:convert", {"bias": False})
+    assert "difftest.assert_matches" in (report / "repro.py").read_text()

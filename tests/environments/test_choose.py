@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from difftest.backends.catalogue import BUILT_IN
 from difftest.errors import DifftestError
 from difftest.runtime.environments.choose import availability, choose_environment
 from difftest.runtime.environments.environment import Environment
@@ -30,14 +31,14 @@ def test_an_ordinary_backend_runs_here():
 def test_a_missing_environment_is_not_installed_unasked(tmp_path, spec, name, needed):
     with pytest.raises(DifftestError, match=f"Run `difftest env create {needed}`"):
         choose(spec, name)
-    assert availability(spec, {}) == (False, f"difftest env create {needed}")
+    assert availability(BUILT_IN[spec], {}) == (False, f"difftest env create {needed}")
     assert not (tmp_path / "cache").exists()
 
 
 def test_the_fork_is_named_unless_it_is_replaced(tmp_path):
     pretend_created(LEGACY)
     pretend_created(RELAY)
-    assert availability("tvm-relay", {}) == (True, "the relay environment")
+    assert availability(BUILT_IN["tvm-relay"], {}) == (True, "the relay environment")
     assert "third party's fork" in choose("tvm-relay").note
     assert choose("tvm-relay", "legacy") == choose("tvm-relay")
     assert choose("pytorch-to-returnn").note == ""
@@ -54,7 +55,8 @@ def test_a_build_with_relay_here_is_used_without_importing_it(tmp_path):
     script = (
         f"import sys; sys.path.insert(0, {str(tmp_path)!r})\n"
         "from difftest.runtime.environments.choose import *\n"
-        "print(availability('tvm-relay', {}), choose_environment('tvm-relay', None, [], {}, print).name)"
+        "print(availability(listing_of('tvm-relay'), {}), "
+        "choose_environment('tvm-relay', None, [], {}, print).name)"
     )
     output = subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, text=True)
     assert output == "(True, 'this environment') None\n"
@@ -81,4 +83,4 @@ def test_unusable_interpreters(tmp_path):
 def test_a_route_that_a_newer_release_has_removed_is_not_available(monkeypatch, version, available):
     monkeypatch.setattr("importlib.metadata.version", lambda name: version)
     expected = (True, "this environment") if available else (False, 'pip install "torch<2.16"')
-    assert availability("torchscript", {}) == expected and availability("torch", {})[0]
+    assert availability(BUILT_IN["torchscript"], {}) == expected and availability(BUILT_IN["torch"], {})[0]

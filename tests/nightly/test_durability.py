@@ -87,13 +87,22 @@ def test_a_full_disk_stops_the_run_but_hides_nothing(project):
     assert not project.live_workers()
 
 
-@pytest.mark.parametrize("faults", [["hangs"], ["top_cell", "stalls_in_reduction"]])
-def test_the_time_limit_ends_a_run_whose_backend_hangs(project, faults):
+@pytest.mark.parametrize(
+    ("faults", "status", "words", "unfinished"),
+    [
+        (["hangs"], 2, "toy finished no case in time. Raise --max-time", 0),
+        (["top_cell", "stalls_in_reduction"], 1, "not worked out: the time ran out", 1),
+    ],
+)
+def test_the_time_limit_ends_a_run_whose_backend_hangs(
+    test_clock, project, faults, status, words, unfinished
+):
     project.install(*faults)
-    process = project.start("run", *TOY, "--seed", 1, "--max-time", "6s", "--timeout", "1h")
+    process = project.start("run", *TOY, "--seed", 1, "--max-time", "30m", "--where", "layers>=2")
     output, _ = process.communicate(timeout=240)
-    assert process.returncode in (1, 2), output
-    assert "Traceback" not in output
+    assert (project.folder / "stalled").exists()
+    assert process.returncode == status and words in output, output
+    assert [finding.complete for finding in project.stored().values()] == [False] * unfinished
     assert not project.live_workers()
 
 

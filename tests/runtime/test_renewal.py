@@ -1,4 +1,4 @@
-"""Fresh processes by forking, on a real built-in backend."""
+"""Fresh processes by forking."""
 
 import os
 import signal
@@ -11,7 +11,7 @@ from difftest import Case
 from difftest.judging.judge import BOTH_CALLS
 from tests.support import own_backend, started
 
-pytestmark = [pytest.mark.converter, pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")]
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 
 
 def fresh_process(runner):
@@ -21,8 +21,12 @@ def fresh_process(runner):
         return worker.pid, psutil.Process(worker.pid).ppid()
 
 
-def test_a_built_in_backend_is_forked_and_each_death_is_told_as_it_was():
-    with started("torch") as runner:
+@pytest.mark.parametrize(
+    "backend",
+    [pytest.param("torch", marks=pytest.mark.converter), pytest.param(own_backend("correct"), id="own")],
+)
+def test_a_forkable_backend_is_forked_and_each_death_is_told_as_it_was(backend):
+    with started(backend) as runner:
         (first, parent), (second, same_parent) = fresh_process(runner), fresh_process(runner)
         assert first != second and not psutil.pid_exists(first) and parent == same_parent != os.getpid()
         for number in (signal.SIGSEGV, signal.SIGKILL):
@@ -32,7 +36,7 @@ def test_a_built_in_backend_is_forked_and_each_death_is_told_as_it_was():
             assert (fault.kind, fault.exception) == ("crash", number.name)
 
 
-def test_a_users_adapter_is_never_forked():
-    with started(own_backend("correct")) as runner:
+def test_an_adapter_is_not_forked_unless_it_says_so():
+    with started(own_backend("never_forked")) as runner:
         (first, parent), (second, same_parent) = fresh_process(runner), fresh_process(runner)
         assert first != second and parent == same_parent == os.getpid()

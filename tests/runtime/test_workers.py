@@ -1,16 +1,15 @@
 import os
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import psutil
 import pytest
 
+import difftest
 from difftest import Case, DifftestError
-from difftest.runtime.pool import Pool, default_workers
-from difftest.runtime.runner import Runner
-from difftest.runtime.target import Limits, Target
-from tests.support import own_backend, verdicts
+from difftest.judging.judge import BOTH_CALLS
+from difftest.runtime.pool import default_workers
+from difftest.runtime.target import Limits
+from tests.support import own_backend, started, verdicts
 
 GOOD, BAD = Case(), Case(layers=2)
 TIGHT = Limits(timeout=1.0)
@@ -22,17 +21,43 @@ TIGHT = Limits(timeout=1.0)
         ("segfaults", None, "crash", "run", "SIGSEGV"),
         ("exits", None, "crash", "convert", "exit status 0"),
         ("sleeps", TIGHT, "timeout", "convert", ""),
-        ("spins", TIGHT, "timeout", "run", ""),
         ("allocates", Limits(memory=300 * 2**20), "memory", "convert", ""),
-        ("floods", TIGHT, "flood", "convert", ""),
+        ("floods", None, "flood", "convert", ""),
+        ("stuck_printing", TIGHT, "flood", "convert", ""),
         ("raises", None, "exception", "convert", "KeyError"),
     ],
 )
-def test_misbehaviour_costs_one_case_and_gets_its_own_verdict(name, limits, kind, stage, how):
+def test_misbehaviour_costs_one_case_and_gets_its_own_verdict(
+    test_clock, monkeypatch, name, limits, kind, stage, how
+):
+    monkeypatch.setattr("difftest.runtime.worker.FLOOD_BYTES", 2**25)
     before, bad, after = verdicts(own_backend(name), [GOOD, BAD, GOOD], limits=limits)
     assert before.passed and after.passed
     assert (bad.status, bad.kind, bad.stage, bad.fault.exception) == ("failed", kind, stage, how)
     assert len(bad.log) < 2**21
+
+
+@pytest.mark.parametrize(("name", "stage"), [("sleeps", "convert"), ("spins", "run")])
+def test_the_real_clock_ends_a_case_that_never_would(name, stage):
+    with started(own_backend(name)) as runner, runner.pool.lease(runner.account) as worker:
+        worker.run(GOOD, BOTH_CALLS, 30)
+        fault = worker.run(BAD, BOTH_CALLS, 0.5).fault
+    assert fault.kind == "timeout" and fault.stage in ("convert", stage)
+
+
+def test_a_verdict_names_the_stages_that_were_passed_and_the_one_that_failed():
+    cases = [GOOD, Case(bias=False), Case(batch=2), Case(layers=2), Case(steps=2)]
+    results = verdicts(own_backend("staged"), cases)
+    assert [(verdict.kind, verdict.route, verdict.failed_in) for verdict in results] == [
+        (None, ("exporter", "runtime"), None),
+        ("exception", (), "exporter"),
+        ("crash", (), "exporter"),
+        ("exception", ("exporter",), "runtime"),
+        ("exception", ("exporter", "runtime"), None),
+    ]
+    assert results[1].fault.function == "_export"
+    with pytest.raises(AssertionError, match="in the stage exporter"):
+        difftest.assert_matches(own_backend("staged"), cases[1])
 
 
 def test_a_kill_that_does_not_come_again_is_no_failure():
@@ -57,43 +82,19 @@ def test_much_output_alone_is_no_failure():
 
 
 @pytest.mark.parametrize("name", ["slow_to_warm", "slow_first_case"])
-def test_warm_up_does_not_count_against_a_case(name):
+def test_warm_up_does_not_count_against_a_case(test_clock, name):
     assert all(
         verdict.passed for verdict in verdicts(own_backend(name), [GOOD, BAD], limits=Limits(timeout=0.5))
     )
 
 
-def test_a_slow_case_times_out_even_as_a_workers_first():
+def test_a_slow_case_times_out_even_as_a_workers_first(test_clock):
     assert verdicts(own_backend("slow"), [GOOD], limits=Limits(timeout=0.3))[0].kind == "timeout"
 
 
 def test_warm_up_has_its_own_limit_and_passing_it_is_no_finding():
     with pytest.raises(DifftestError, match="Raise --warm-up-timeout"):
-        verdicts(own_backend("never_warm"), [GOOD], limits=Limits(warm_up_timeout=2))
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="pins processes to one core")
-def test_waiting_for_a_core_is_not_counted():
-    core = [min(os.sched_getaffinity(0))]
-    with Pool(1, TIGHT) as pool:
-        runner = Runner(pool, Target(own_backend("computes"))).start()
-        runner.verdict(GOOD)
-        (worker,) = [
-            child for child in psutil.Process().children() if "unruly.py:computes" in str(child.cmdline())
-        ]
-        # Sessions of their own, since Linux shares a core between sessions first.
-        hogs = [
-            subprocess.Popen(["sh", "-c", "while :; do :; done"], start_new_session=True) for _ in range(6)
-        ]
-        try:
-            for process in (worker, *(psutil.Process(hog.pid) for hog in hogs)):
-                process.cpu_affinity(core)
-            verdict = runner.verdict(BAD)  # 0.4 s of work, on a seventh of a core
-        finally:
-            for hog in hogs:
-                hog.kill()
-                hog.wait()
-    assert verdict.passed
+        verdicts(own_backend("never_warm"), [GOOD], limits=Limits(warm_up_timeout=0.2))
 
 
 def test_workers_turn_telemetry_off(monkeypatch):

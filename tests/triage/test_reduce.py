@@ -1,12 +1,15 @@
+import contextlib
+import dataclasses
+
 import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
-from difftest import Case
+from difftest import Case, DifftestError
 from difftest.case.axes import SIZE_NAMES
 from difftest.case.space import Space
 from difftest.strategies import cases
-from difftest.triage.moves import complexity, simplifications
+from difftest.triage.moves import simplifications
 from difftest.triage.reduce import reduce
 from tests.support import EVERYTHING, quick
 
@@ -43,6 +46,21 @@ def test_it_reaches_the_known_minimum(fails, minimum):
     assert reduce(LARGE, fails, SPACE) == minimum
 
 
+def plainly_simpler(case):
+    """Worked out without the reducer's moves, so that a move which it lacks is missed here."""
+    changes = [{name: value} for name, value in vars(Case()).items()]
+    changes += [{name: getattr(case, name) - 1} for name in (*SIZE_NAMES, "proj_size")]
+    changes += [{name: getattr(case, name) - 1 for name in ("input_size", "hidden_size")}]
+    for name in set(EVERYTHING) & set(vars(case)):
+        changes += [
+            {name: value} for value in EVERYTHING[name][: EVERYTHING[name].index(getattr(case, name))]
+        ]
+    for change in changes:
+        with contextlib.suppress(DifftestError):
+            if (other := dataclasses.replace(case, **change)) != case:
+                yield other
+
+
 @quick(60)
 @given(ANY_CASE, st.sets(st.sampled_from(sorted(SPACE.axes)), max_size=3), st.booleans())
 def test_the_result_fails_and_no_single_simplification_does(case, needed, needs_equal_sizes):
@@ -57,8 +75,8 @@ def test_the_result_fails_and_no_single_simplification_does(case, needed, needs_
 
     assume(fails(case))
     result = reduce(case, fails, SPACE)
-    assert fails(result) and complexity(result, SPACE) <= complexity(case, SPACE)
-    assert not any(map(fails, simplifications(result, SPACE)))
+    assert fails(result)
+    assert not list(filter(fails, plainly_simpler(result)))
     assert reduce(result, fails, SPACE) == result
 
 

@@ -52,7 +52,7 @@ def test_a_failure_that_comes_and_goes_is_reported_with_its_rate():
     assert 0 < finding.rate[0] < finding.rate[1]
 
 
-def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it():
+def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it(test_clock):
     (finding,) = findings("blows_up", [Case(), Case(layers=7, steps=3, batch=2, bias=False)], timeout=0.6)
     assert (finding.verdict.kind, finding.case, finding.trigger) == (
         "timeout",
@@ -60,7 +60,7 @@ def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it():
         (("layers", ">=", 4),),
     )
     assert [size for size, _ in timing_rows(finding)] == [f"layers = {count}" for count in (1, 2, 3, 4)]
-    assert [seconds is None for *_, seconds in finding.timings] == [False, False, False, True]
+    assert [seconds for *_, seconds in finding.timings] == [0.02, 0.04, 0.06, None]
 
 
 @pytest.mark.parametrize("name", ["segfaults", "exits"])

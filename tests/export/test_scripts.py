@@ -2,15 +2,19 @@
 
 import ast
 import dataclasses
+import subprocess
+import sys
 import textwrap
 
 import numpy as np
 import pytest
 
 from difftest import Case, Model
+from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.settings import Settings
 from difftest.campaign.setup import target_of
+from difftest.case.space import Space
 from difftest.export.literals import DATA_FILE
 from difftest.export.route import route_source
 from difftest.export.script import standalone_script
@@ -86,15 +90,47 @@ def _resolved(node):
     return node
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_every_route_specialises_for_any_case(name):
-    options = declared_options(name)
-    defaults = {option: values[0] for option, values in options.items()}
-    for case in sample(cases(**{**EVERYTHING, "cell": ["lstm", "gru"]}, options=options), 0, 6):
-        assert (
-            f"def {BUILT_IN[name].adapter.partition(':')[2]}():"
-            in route_source(name, case, defaults, True).code
-        )
+def fixed_finding(name, case):
+    verdict = Verdict(
+        "failed", "exception", "convert", fault=Fault("exception", "convert", "since fixed", "KeyError")
+    )
+    return Finding("0", name, case, verdict, Pattern(signs_of(verdict)))
+
+
+def test_every_route_gives_a_script_that_defines_all_it_uses_and_follows_the_case(tmp_path):
+    for name in BUILT_IN:
+        options = declared_options(name)
+        declaration = Declaration(name, Space.supporting({}, options))
+        for number, case in enumerate(
+            sample(
+                cases(
+                    **{
+                        **EVERYTHING,
+                        "steps": range(1, 4),
+                        "hidden_size": [3],
+                        "input_size": [2],
+                        "batch": [1, 2],
+                    },
+                    options=options,
+                ),
+                0,
+                3,
+            )
+        ):
+            script = standalone_script(fixed_finding(name, case), name, declaration, Limits())
+            (tmp_path / f"{name}-{number}.py").write_text(script.source)
+        plain = route_source(name, Case(), declaration.space.option_defaults, False).code
+        for option, values in options.items():
+            other = Case(initial_state="random", form="loop_append", options={option: values[-1]})
+            codes = {
+                route_source(name, case, declaration.space.option_defaults, False).code
+                for case in (other, dataclasses.replace(other, options={}))
+            }
+            assert len(codes) == 2, f"{name} ignores {option}"
+        assert "Unsupported" not in plain and "NotImplementedError(" not in plain
+    command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", tmp_path]
+    undefined = subprocess.run(command, capture_output=True, text=True)
+    assert undefined.returncode == 0, undefined.stdout + undefined.stderr
 
 
 RICH = Case(
@@ -119,13 +155,10 @@ RICH = Case(
     ],
 )
 def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, case):
-    verdict = Verdict(
-        "failed", "exception", "convert", fault=Fault("exception", "convert", "since fixed", "KeyError")
-    )
-    finding = Finding("0", name, case, verdict, Pattern(signs_of(verdict)))
+    finding = fixed_finding(name, case)
     with Pool(1, Limits()) as pool:
         runner = Runner(pool, target_of(name, Settings(), print)).start()
-    script = standalone_script(finding, runner.declaration, Limits())
+    script = standalone_script(finding, name, runner.declaration, Limits())
     (tmp_path / "repro.py").write_text(script.source)
     np.savez(tmp_path / DATA_FILE, **script.stored)
     trial = run_script(tmp_path / "repro.py", finding, runner.target, Limits(), [])

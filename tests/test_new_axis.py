@@ -1,0 +1,91 @@
+"""An axis is one declaration: each here is one line, added to one file of a copy of difftest."""
+
+import json
+
+import pytest
+
+from tests.support import ROOT, copy_source, difftest, difftest_json
+
+DECLARATIONS = [
+    'flavour: str = _axis(Choice(("plain", "salty", "sour"), rules=("flavour = sour needs steps >= 3",)))',
+    "echoes: int = _axis(Count(range(20)))",
+    "gain: float = _axis(Scale((1.0, 2.0, 0.5, 4.0, 8.0)))",
+    # With these, a generator that lists all combinations would never start.
+    *(
+        f'on{n}: bool = _axis(Choice((False, True), rules=("on{n} needs not on{(n + 1) % 40}",)))'
+        for n in range(40)
+    ),
+]
+ADAPTER = """
+import difftest
+from benchmarks.port import Port
+
+def convert(model):
+    case = model.case
+    with open("cases.jsonl", "a") as file:
+        print(case.to_json(), file=file)
+    wrong = case.flavour != "plain" or case.echoes >= 5 or case.gain >= 4
+    return lambda **inputs: [output + wrong for output in Port(model)(**inputs)]
+
+def asking(**supports):
+    return difftest.backend(supports={"steps": range(1, 6), **supports}, forkable=True)(convert)
+
+flavour = asking(flavour=["plain", "salty", "sour"])
+echoes = asking(echoes=range(20))
+gain = asking(gain=[1, 2, 0.5, 4, 8])
+switches = asking(**{f"on{n}": [False, True] for n in range(40)})
+"""
+
+
+@pytest.fixture(scope="module")
+def variables(tmp_path_factory):
+    source = copy_source(tmp_path_factory.mktemp("source"))
+    axes, anchor = source / "difftest/case/axes.py", "    options: Mapping"
+    axes.write_text(
+        axes.read_text().replace(anchor, "".join(f"    {line}\n" for line in DECLARATIONS) + anchor)
+    )
+    (source / "adapter.py").write_text(ADAPTER)
+    (source / "benchmarks").symlink_to(ROOT / "benchmarks")
+    return {"PYTHONPATH": str(source)}
+
+
+def fuzz(folder, variables, backend, *flags):
+    """The findings, and the cases that the adapter was given."""
+    arguments = ("run", "-b", f"adapter:{backend}", "--seed", 0, "--max-cases", 12, "--workers", 1, *flags)
+    _, result = difftest_json(*arguments, cwd=folder, variables=variables)
+    return result, [json.loads(line) for line in (folder / "cases.jsonl").read_text().splitlines()]
+
+
+@pytest.mark.parametrize(
+    ("axis", "where", "start", "minimal", "trigger"),
+    [
+        ("flavour", "flavour = sour", "sour", "salty", ["flavour", "in", ["salty", "sour"]]),
+        ("echoes", "echoes >= 11", 11, 5, ["echoes", ">=", 5]),
+        ("gain", "gain > 4", 8, 4, ["gain", ">=", 4]),
+    ],
+)
+def test_it_is_accepted_by_where_reduced_and_named_in_a_trigger(
+    tmp_path, variables, axis, where, start, minimal, trigger
+):
+    result, given = fuzz(tmp_path, variables, axis, "--where", where)
+    (finding,) = result["findings"]
+    assert given[0][axis] == start
+    assert (finding["case"], finding["trigger"]) == ({axis: minimal}, [trigger])
+    assert all(case["steps"] >= 3 for case in given if case.get("flavour") == "sour")
+    assert difftest("baseline", "add", cwd=tmp_path, variables=variables).returncode == 0
+
+
+@pytest.mark.parametrize("axis", ["flavour", "echoes", "gain"])
+def test_it_is_drawn_without_being_named_in_where(tmp_path, variables, axis):
+    result, _ = fuzz(tmp_path, variables, axis)
+    (finding,) = result["findings"]
+    assert list(finding["case"]) == [axis]
+    assert sum(band["failed"] for band in result["backends"]["convert"]["coverage"]["values"][axis].values())
+
+
+def test_it_is_off_for_an_adapter_that_does_not_ask_and_many_do_not_multiply(tmp_path, variables):
+    result, given = fuzz(tmp_path, variables, "switches")
+    assert not result["findings"] and not {"flavour", "echoes", "gain"} & {
+        name for case in given for name in case
+    }
+    assert max(sum(name.startswith("on") for name in case) for case in given) > 5
