@@ -1,9 +1,31 @@
+import functools
 import os
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
+from difftest.runtime.generator import Generator
 from tests import clock
+
+
+class SharedGenerator(Generator):
+    """Starting one and drawing the first cases takes longer than most tests' whole campaign."""
+
+    def __init__(self):
+        super().__init__()
+        self._draw = functools.cache(self._draw)
+
+    def __exit__(self, *exception):
+        pass
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_generator():
+    shared = SharedGenerator()
+    with mock.patch("difftest.campaign.run.Generator", lambda: shared):
+        yield
+    Generator.__exit__(shared)
 
 
 @pytest.fixture

@@ -9,9 +9,12 @@ import sys
 from pathlib import Path
 
 import hypothesis
+import pytest
+from click.testing import CliRunner
 
 from difftest.case.axes import AXES
 from difftest.case.kinds import Choice
+from difftest.cli import main
 from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
@@ -55,16 +58,17 @@ def difftest_command(*arguments):
     ]
 
 
-def difftest(*arguments, cwd, variables=None, timeout=3000):
-    """Run the command line as a user would."""
-    return subprocess.run(
-        difftest_command(*arguments),
-        cwd=cwd,
-        env={**os.environ, **(variables or {})},
-        capture_output=True,
-        text=True,
-        timeout=timeout,
-    )
+def difftest(*arguments, cwd, variables=None):
+    """Run the command line. A new process costs a second, so it gets one only for another import path."""
+    if "PYTHONPATH" in (variables or {}):
+        variables = {**os.environ, **variables}
+        return subprocess.run(
+            difftest_command(*arguments), cwd=cwd, env=variables, capture_output=True, text=True
+        )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.chdir(cwd)
+        result = CliRunner().invoke(main, list(map(str, arguments)), env=variables, catch_exceptions=False)
+    return subprocess.CompletedProcess(arguments, result.exit_code, result.stdout, result.stderr)
 
 
 def difftest_json(*arguments, cwd, **keywords):

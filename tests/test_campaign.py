@@ -8,6 +8,7 @@ from difftest.campaign.events import Done, Judged
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
 from difftest.findings.baseline import KnownBug
+from difftest.runtime.generator import Generator
 from difftest.runtime.target import Target
 from tests.support import own_backend, planted_backend
 
@@ -24,6 +25,7 @@ def judged(events):
 
 
 def test_a_seed_fixes_cases_and_findings_whatever_the_workers_and_in_ci(monkeypatch):
+    monkeypatch.setattr("difftest.campaign.run.Generator", Generator)  # one each, as outside the tests
     monkeypatch.delenv("CI", raising=False)
     events, result = run(TWO_BUGS, max_cases=150, workers=1)
     monkeypatch.setenv("CI", "true")

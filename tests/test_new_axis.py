@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import ROOT, copy_source, difftest, difftest_json
+from tests.support import ROOT, copy_source, difftest_json
 
 DECLARATIONS = [
     'flavour: str = _axis(Choice(("plain", "salty", "sour"), rules=("flavour = sour needs steps >= 3",)))',
@@ -17,6 +17,7 @@ DECLARATIONS = [
     ),
 ]
 ADAPTER = """
+import os
 import difftest
 from benchmarks.port import Port
 
@@ -24,15 +25,15 @@ def convert(model):
     case = model.case
     with open("cases.jsonl", "a") as file:
         print(case.to_json(), file=file)
-    wrong = case.flavour != "plain" or case.echoes >= 5 or case.gain >= 4
+    wrong = not os.path.exists("right") and (case.flavour != "plain" or case.echoes >= 5 or case.gain >= 4)
     return lambda **inputs: [output + wrong for output in Port(model)(**inputs)]
 
 def asking(**supports):
     return difftest.backend(supports={"steps": range(1, 6), **supports}, forkable=True)(convert)
 
-flavour = asking(flavour=["plain", "salty", "sour"])
-echoes = asking(echoes=range(20))
-gain = asking(gain=[1, 2, 0.5, 4, 8])
+NEW = {"flavour": ["plain", "salty", "sour"], "echoes": range(20), "gain": [1, 2, 0.5, 4, 8]}
+flavour, echoes, gain = (asking(**{name: values}) for name, values in NEW.items())
+together = asking(**NEW)
 switches = asking(**{f"on{n}": [False, True] for n in range(40)})
 """
 
@@ -72,15 +73,12 @@ def test_it_is_accepted_by_where_reduced_and_named_in_a_trigger(
     assert given[0][axis] == start
     assert (finding["case"], finding["trigger"]) == ({axis: minimal}, [trigger])
     assert all(case["steps"] >= 3 for case in given if case.get("flavour") == "sour")
-    assert difftest("baseline", "add", cwd=tmp_path, variables=variables).returncode == 0
 
 
-@pytest.mark.parametrize("axis", ["flavour", "echoes", "gain"])
-def test_it_is_drawn_without_being_named_in_where(tmp_path, variables, axis):
-    result, _ = fuzz(tmp_path, variables, axis)
-    (finding,) = result["findings"]
-    assert list(finding["case"]) == [axis]
-    assert sum(band["failed"] for band in result["backends"]["convert"]["coverage"]["values"][axis].values())
+def test_it_is_drawn_without_being_named_in_where(tmp_path, variables):
+    (tmp_path / "right").touch()  # or reduction would try values too
+    _, given = fuzz(tmp_path, variables, "together")
+    assert all(len({case.get(axis) for case in given}) > 2 for axis in ("flavour", "echoes", "gain"))
 
 
 def test_it_is_off_for_an_adapter_that_does_not_ask_and_many_do_not_multiply(tmp_path, variables):

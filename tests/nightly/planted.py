@@ -55,6 +55,6 @@ def _stall():
     time.sleep(0.2)
 
 
-toy = difftest.backend(name="toy", supports=SMALL)(convert)
+toy = difftest.backend(name="toy", supports=SMALL, forkable=not (HERE / "unforked").exists())(convert)
 for _number in range(7):
     globals()[f"copy{_number}"] = difftest.backend(name=f"copy{_number}", supports=SMALL)(convert)

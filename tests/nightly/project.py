@@ -37,16 +37,17 @@ class Project:
         (self.folder / "converter.json").write_text(json.dumps({"faults": faults, "version": version}))
 
     def command(self, *arguments):
-        return difftest(*arguments, cwd=self.folder, variables=self.variables, timeout=600)
+        return difftest(*arguments, cwd=self.folder, variables=self.variables)
 
     def json(self, *arguments):
-        process, result = difftest_json(*arguments, cwd=self.folder, variables=self.variables, timeout=600)
+        process, result = difftest_json(*arguments, cwd=self.folder, variables=self.variables)
         return process.returncode, result
 
     def night(self, *more, seed=1, cases=25):
         return self.json("run", *TOY, "--seed", seed, "--max-cases", cases, *more)
 
     def start(self, *arguments, **keywords):
+        (self.folder / "unforked").touch()  # so that each worker is one process, which notes its id
         process = subprocess.Popen(
             difftest_command(*arguments),
             cwd=self.folder,

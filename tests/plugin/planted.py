@@ -11,7 +11,7 @@ from difftest.network.reference import Reference
 HERE = Path(__file__).parent
 
 
-@difftest.backend(name="toy", supports={"steps": range(1, 6), "layers": range(1, 4)})
+@difftest.backend(name="toy", supports={"steps": range(1, 6), "layers": range(1, 4)}, forkable=True)
 def toy(model):
     case, faults = model.case, (HERE / "faults.txt").read_text().split()
     with (HERE / "calls.txt").open("a") as calls:

@@ -132,7 +132,7 @@ def test_a_repository_that_does_not_use_it_is_left_alone(project):
     assert run.outcomes == {"test_it": "passed"} and "= difftest =" not in run.text
     modules = json.loads((project.path / "modules.json").read_text())
     ours = {name for name in modules if name.startswith(("difftest", "hypothesis", "numpy", "torch"))}
-    assert ours == {"difftest", "difftest.pytest_plugin"}
+    assert ours == {"difftest", "difftest.pytest_plugin", "difftest.pytest_plugin.names"}
     by_the_test = {"modules.json", "junit.xml", "stdout", "stderr", "runpytest-0", "runpytest-current"}
     made = {path.name for path in project.path.iterdir()} - before - by_the_test
     assert made <= {".pytest_cache", "__pycache__"}
