@@ -7,12 +7,12 @@ import pytest
 from tests.support import ROOT, copy_source, difftest_json
 
 DECLARATIONS = [
-    'flavour: str = _axis(Choice(("plain", "salty", "sour"), rules=("flavour = sour needs steps >= 3",)))',
-    "echoes: int = _axis(Count(range(20)))",
-    "gain: float = _axis(Scale((1.0, 2.0, 0.5, 4.0, 8.0)))",
+    'flavour: str = Choice(("plain", "salty", "sour"), rules=("flavour=sour needs steps>=3",)).as_field()',
+    "echoes: int = Count(range(20)).as_field()",
+    "gain: float = Scale((1.0, 2.0, 0.5, 4.0, 8.0)).as_field()",
     # With these, a generator that lists all combinations would never start.
     *(
-        f'on{n}: bool = _axis(Choice((False, True), rules=("on{n} needs not on{(n + 1) % 40}",)))'
+        f'on{n}: bool = Choice((False, True), rules=("on{n} needs not on{(n + 1) % 40}",)).as_field()'
         for n in range(40)
     ),
 ]

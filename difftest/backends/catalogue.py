@@ -18,8 +18,10 @@ class Listing(NamedTuple):
     requirement: str | None = None  # the releases that have this route, where newer ones do not
 
 
-def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) -> Listing:
-    install = f'pip install ".[{extra}]"' if extra else "pip install torch"
+def _ours(adapter: str, route: str, modules: str, **more: Any) -> Listing:
+    first = modules.split()[0]  # the extra has its name, with these exceptions
+    extra = {"onnxruntime": "onnx", "keras": "tensorflow"}.get(first, first)
+    install = "pip install torch" if first == "torch" else f'pip install ".[{extra}]"'
     return Listing(f"difftest.backends.{adapter}", route, tuple(modules.split()), install, **more)
 
 
@@ -28,20 +30,17 @@ BUILT_IN = {
     "torchscript": _ours("pytorch:torchscript", "TorchScript", "torch", requirement="torch<2.16"),
     "torch-export": _ours("pytorch:export", "torch.export", "torch"),
     "onnxruntime": _ours(
-        "onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", "onnxruntime onnx torch", "onnx"
+        "onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", "onnxruntime onnx torch"
     ),
     "onnxruntime-dynamo": _ours(
         "onnx_runtime:convert_dynamo",
         "torch.onnx.export(dynamo=True) into ONNX Runtime",
         "onnxruntime onnx torch onnxscript",
-        "onnx",
     ),
-    "onnx-reference": _ours(
-        "onnx_reference:convert", "torch.onnx.export into onnx.reference", "onnx torch", "onnx"
-    ),
-    "tvm": _ours("tvm_relax:decomposed", "TVM Relax from_exported_program", "tvm torch", "tvm"),
+    "onnx-reference": _ours("onnx_reference:convert", "torch.onnx.export into onnx.reference", "onnx torch"),
+    "tvm": _ours("tvm_relax:decomposed", "TVM Relax from_exported_program", "tvm torch"),
     "tvm-direct": _ours(
-        "tvm_relax:direct", "TVM Relax from_exported_program without decomposition", "tvm torch", "tvm"
+        "tvm_relax:direct", "TVM Relax from_exported_program without decomposition", "tvm torch"
     ),
     "tvm-relay": _ours("tvm_relay:convert", "TVM Relay from_pytorch", "tvm.relay torch", environment="relay"),
     "pytorch-to-returnn": _ours(
@@ -50,29 +49,19 @@ BUILT_IN = {
         "pytorch_to_returnn returnn tensorflow torch",
         environment="legacy",
     ),
-    "returnn": _ours(
-        "returnn_native:convert", "RETURNN rec layer with nativelstm2", "returnn tensorflow", "returnn"
-    ),
-    "returnn-subnet": _ours(
-        "returnn_subnet:convert", "RETURNN rec subnetwork", "returnn tensorflow", "returnn"
-    ),
+    "returnn": _ours("returnn_native:convert", "RETURNN rec layer with nativelstm2", "returnn tensorflow"),
+    "returnn-subnet": _ours("returnn_subnet:convert", "RETURNN rec subnetwork", "returnn tensorflow"),
     "returnn-frontend": _ours(
-        "returnn_frontend:convert", "RETURNN frontend rf.LSTM", "returnn tensorflow torch", "returnn"
+        "returnn_frontend:convert", "RETURNN frontend rf.LSTM", "returnn tensorflow torch"
     ),
-    "keras": _ours("keras_layers:convert", "Keras recurrent layers", "keras tensorflow", "tensorflow"),
+    "keras": _ours("keras_layers:convert", "Keras recurrent layers", "keras tensorflow"),
     "keras-unrolled": _ours(
-        "keras_layers:unrolled", "Keras recurrent layers with unroll=True", "keras tensorflow", "tensorflow"
+        "keras_layers:unrolled", "Keras recurrent layers with unroll=True", "keras tensorflow"
     ),
-    "keras-xla": _ours(
-        "keras_layers:xla", "Keras recurrent layers compiled with XLA", "keras tensorflow", "tensorflow"
-    ),
-    "tflite": _ours("tf_lite:convert", "TFLite from_keras_model", "keras tensorflow", "tensorflow"),
-    "openvino": _ours(
-        "open_vino:from_torch", "OpenVINO convert_model from PyTorch", "openvino torch", "openvino"
-    ),
-    "openvino-onnx": _ours(
-        "open_vino:from_onnx", "OpenVINO convert_model from ONNX", "openvino onnx torch", "openvino"
-    ),
+    "keras-xla": _ours("keras_layers:xla", "Keras recurrent layers compiled with XLA", "keras tensorflow"),
+    "tflite": _ours("tf_lite:convert", "TFLite from_keras_model", "keras tensorflow"),
+    "openvino": _ours("open_vino:from_torch", "OpenVINO convert_model from PyTorch", "openvino torch"),
+    "openvino-onnx": _ours("open_vino:from_onnx", "OpenVINO convert_model from ONNX", "openvino onnx torch"),
 }
 
 

@@ -17,7 +17,7 @@ from returnn.tf.network import TFNetwork
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.returnn_session import compile_native_lstm
+from difftest.backends.returnn_session import RETURNN_FEATURES, compile_native_lstm
 
 
 def frontend_lstms(model: Model, in_dim: Any, hidden_dim: Any) -> Any:
@@ -143,14 +143,7 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
 
 @difftest.backend(
     name="returnn-frontend",
-    supports={
-        "direction": ["forward", "reverse", "bidirectional"],
-        "returns": ["all", "sequence", "state"],
-        "dtype": ["float32", "float64"],
-        "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
-        "dynamic_steps": [False, True],
-        "dynamic_batch": [False, True],
-    },
+    supports={**RETURNN_FEATURES, "dtype": ["float32", "float64"]},
     options={"engine": ["torch", "tf_layers"]},
     padding="unspecified",
     warm_up=compile_native_lstm,

@@ -4,18 +4,18 @@ from typing import Any
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.returnn_session import compile_native_lstm, reorder_gates, run_net_dict, summed_bias
+from difftest.backends.returnn_session import (
+    RETURNN_FEATURES,
+    compile_native_lstm,
+    reorder_gates,
+    run_net_dict,
+    summed_bias,
+)
 
 
 @difftest.backend(
     name="returnn",
-    supports={
-        "direction": ["forward", "reverse", "bidirectional"],
-        "returns": ["all", "sequence", "state"],
-        "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
-        "dynamic_steps": [False, True],
-        "dynamic_batch": [False, True],
-    },
+    supports=RETURNN_FEATURES,
     padding="unspecified",
     warm_up=compile_native_lstm,
     forkable=True,

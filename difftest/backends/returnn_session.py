@@ -18,6 +18,14 @@ from returnn.tf.util.basic import OpCodeCompiler
 
 from difftest.backends.adapter import Model, Run
 
+RETURNN_FEATURES = {
+    "direction": ["forward", "reverse", "bidirectional"],
+    "returns": ["all", "sequence", "state"],
+    "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
+    "dynamic_steps": [False, True],
+    "dynamic_batch": [False, True],
+}
+
 
 def use_cpp14_in_old_releases() -> None:
     """Releases before 2022 always compile ops as C++11, and the headers of TensorFlow 2.7 need C++14."""

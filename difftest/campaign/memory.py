@@ -20,7 +20,7 @@ from difftest.triage.ledger import Ledger
 
 
 class Memory:
-    """Earlier runs give ids and statuses but never steer, so a seed means the same with any store."""
+    """Earlier runs give ids and statuses. Their bugs steer nothing until this run meets them again."""
 
     def __init__(self, runner: Runner, earlier: Iterable[Finding], emit: Callable[[Event], None]) -> None:
         self._runner = runner

@@ -2,33 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Protocol
-
-from difftest.case import Case
 from difftest.errors import InvalidInput
-from difftest.findings.finding import FLAKY, Pattern
+from difftest.findings.baseline import KnownBug
+from difftest.findings.finding import FLAKY, Finding, Pattern
 from difftest.judging.signs import Sign, akin, signs_of
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.runtime.runner import Runner
 
 _FLAKY_TRIES = 60
-
-
-class Known(Protocol):
-    """A finding or an entry of the baseline."""
-
-    @property
-    def case(self) -> Case: ...
-    @property
-    def pattern(self) -> Pattern: ...
-    @property
-    def reproduces(self) -> str | None: ...
-    @property
-    def sequence(self) -> tuple[Case, ...]: ...
-    @property
-    def required(self) -> tuple[str, ...]: ...
-    @property
-    def timeout(self) -> float | None: ...
 
 
 def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
@@ -40,7 +21,7 @@ def same_symptom(pattern: Pattern, verdict: Verdict) -> bool:
     return bool(without_function(akin(pattern.signs)) & without_function(signs_of(verdict)))
 
 
-def recheck(known: Known, runner: Runner, passed_before: bool = False) -> Verdict:
+def recheck(known: Finding | KnownBug, runner: Runner, passed_before: bool = False) -> Verdict:
     """The verdict of its own case, run in the way that brings it out."""
     try:
         required = runner.declaration.space.read_where(known.required)
@@ -49,7 +30,7 @@ def recheck(known: Known, runner: Runner, passed_before: bool = False) -> Verdic
         return Verdict(UNSUPPORTED, reason=str(error))
 
 
-def _bring_out(known: Known, subject: Runner, passed_before: bool) -> Verdict:
+def _bring_out(known: Finding | KnownBug, subject: Runner, passed_before: bool) -> Verdict:
     if not known.sequence:
         for _ in range(_FLAKY_TRIES if known.reproduces == FLAKY else 1):
             verdict = subject.verdict(known.case)

@@ -22,10 +22,6 @@ _MOST_UNROLLED_CELLS = 260  # steps * layers * directions
 _SELDOM = {False: 6}
 
 
-def _axis(axis: Axis) -> Any:
-    return field(default=axis.default, metadata={"axis": axis})
-
-
 @dataclass
 class _Derived(Generic[T]):
     """An axis that is read off the fields, for those that are no single value."""
@@ -54,116 +50,94 @@ def _dynamic(name: str, words: str) -> _Derived[bool]:
 class Fields:
     """A case, unchecked. Ids are hashed from the fields in this order, so never reorder them."""
 
-    cell: str = _axis(
-        Choice(
-            ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_layernorm"),
-            # Normalising one or two units leaves little but their sign, which hides faults.
-            rules=("cell = lstm_layernorm needs form in [loop, loop_append] and hidden_size >= 3",),
-            weights={"lstm": 8, "gru": 5},
-            elsewhere={"nonlinearity": "'rnn_tanh' or 'rnn_relu'"},
-            firm=True,
-        )
-    )
-    form: str = _axis(
-        Choice(
-            ("fused", "loop", "loop_append", "decoder"),
-            rules=("form = decoder needs direction = forward",),
-            weights={"fused": 10},
-            meaning="`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
-            firm=True,
-        )
-    )
-    direction: str = _axis(
-        Choice(
-            ("forward", "reverse", "bidirectional"),
-            standard=("forward", "bidirectional"),
-            weights={"forward": 3, "bidirectional": 3},
-            elsewhere={"bidirectional": "'bidirectional'"},
-            shapes=True,
-        )
-    )
-    layers: int = _axis(
-        Count(
-            range(1, 9),
-            standard=ANY,
-            weights={1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
-            elsewhere={"num_layers": ""},
-            turn=5,
-            most=lambda drawn: (
-                _MOST_UNROLLED_CELLS // (drawn["steps"] * (1 + (drawn["direction"] == "bidirectional")))
-            ),
-        )
-    )
-    input_size: int = _axis(
-        Count(
-            range(1, 67), standard=ANY, weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES}, stride=16, turn=3
-        )
-    )
-    hidden_size: int = _axis(
-        Count(
-            range(1, 67), standard=ANY, weights={1: 3, 2: 11, 3: 11, 4: 9, 5: 7, **_EDGES}, stride=16, turn=4
-        )
-    )
-    steps: int = _axis(
-        Count(
-            range(1, 131),
-            standard=ANY,
-            weights={1: 6, 2: 15, 3: 15, 4: 12, 5: 8, 6: 3, 7: 2, 8: 2, 9: 2, **_LONG},
-            elsewhere={"seq_len": ""},
-            write=rows.steps,
-            stride=4,
-            turn=1,
-        )
-    )
-    batch: int = _axis(
-        Count(
-            range(1, 19),
-            standard=ANY,
-            weights={1: 8, 2: 18, 3: 14, 4: 7, 5: 4, 7: 1, 8: 2, 9: 3, 16: 1, 17: 1, 18: 1},
-            elsewhere={"batch_size": ""},
-            write=rows.batch,
-            stride=8,
-            turn=2,
-        )
-    )
-    proj_size: int = _axis(
-        Count(
-            range(66),
-            standard=ANY,
-            rules=(
-                "proj_size > 0 needs cell = lstm",
-                "proj_size < hidden_size",
-                "projection needs proj_size > 0",
-                "not projection needs proj_size = 0",
-            ),
-            switch="projection",
-        )
-    )
-    bias: bool = _axis(Choice((True, False), standard=ANY))
-    layout: str = _axis(
-        Choice(
-            ("time_major", "batch_first", "unbatched"),
-            standard=("time_major", "batch_first"),
-            rules=("layout = unbatched needs batch = 1 and masking = none",),
-            weights={"unbatched": 1},
-            elsewhere={"batch_first": "'batch_first'"},
-            shapes=True,
-        )
-    )
+    cell: str = Choice(
+        ("lstm", "gru", "rnn_tanh", "rnn_relu", "lstm_layernorm"),
+        # Normalising one or two units leaves little but their sign, which hides faults.
+        rules=("cell = lstm_layernorm needs form in [loop, loop_append] and hidden_size >= 3",),
+        weights={"lstm": 8, "gru": 5},
+        elsewhere={"nonlinearity": "'rnn_tanh' or 'rnn_relu'"},
+        firm=True,
+    ).as_field()
+    form: str = Choice(
+        ("fused", "loop", "loop_append", "decoder"),
+        rules=("form = decoder needs direction = forward",),
+        weights={"fused": 10},
+        meaning="`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
+        firm=True,
+    ).as_field()
+    direction: str = Choice(
+        ("forward", "reverse", "bidirectional"),
+        standard=("forward", "bidirectional"),
+        weights={"forward": 3, "bidirectional": 3},
+        elsewhere={"bidirectional": "'bidirectional'"},
+        shapes=True,
+    ).as_field()
+    layers: int = Count(
+        range(1, 9),
+        standard=ANY,
+        weights={1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
+        elsewhere={"num_layers": ""},
+        turn=5,
+        most=lambda drawn: (
+            _MOST_UNROLLED_CELLS // (drawn["steps"] * (1 + (drawn["direction"] == "bidirectional")))
+        ),
+    ).as_field()
+    input_size: int = Count(
+        range(1, 67), standard=ANY, weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES}, stride=16, turn=3
+    ).as_field()
+    hidden_size: int = Count(
+        range(1, 67), standard=ANY, weights={1: 3, 2: 11, 3: 11, 4: 9, 5: 7, **_EDGES}, stride=16, turn=4
+    ).as_field()
+    steps: int = Count(
+        range(1, 131),
+        standard=ANY,
+        weights={1: 6, 2: 15, 3: 15, 4: 12, 5: 8, 6: 3, 7: 2, 8: 2, 9: 2, **_LONG},
+        elsewhere={"seq_len": ""},
+        write=rows.steps,
+        stride=4,
+        turn=1,
+    ).as_field()
+    batch: int = Count(
+        range(1, 19),
+        standard=ANY,
+        weights={1: 8, 2: 18, 3: 14, 4: 7, 5: 4, 7: 1, 8: 2, 9: 3, 16: 1, 17: 1, 18: 1},
+        elsewhere={"batch_size": ""},
+        write=rows.batch,
+        stride=8,
+        turn=2,
+    ).as_field()
+    proj_size: int = Count(
+        range(66),
+        standard=ANY,
+        rules=(
+            "proj_size > 0 needs cell = lstm",
+            "proj_size < hidden_size",
+            "projection needs proj_size > 0",
+            "not projection needs proj_size = 0",
+        ),
+        switch="projection",
+    ).as_field()
+    bias: bool = Choice((True, False), standard=ANY).as_field()
+    layout: str = Choice(
+        ("time_major", "batch_first", "unbatched"),
+        standard=("time_major", "batch_first"),
+        rules=("layout = unbatched needs batch = 1 and masking = none",),
+        weights={"unbatched": 1},
+        elsewhere={"batch_first": "'batch_first'"},
+        shapes=True,
+    ).as_field()
     lengths: tuple[int, ...] | None = None
     mask: tuple[tuple[int, ...], ...] | None = None
-    initial_state: str = _axis(Choice(("none", "zeros", "random"), standard=ANY))
-    returns: str = _axis(
-        Choice(
-            ("all", "sequence", "state"),
-            weights={"all": 8},
-            meaning="which outputs the model returns: the `sequence`, the final `state`, or `all`",
-        )
-    )
-    dtype: str = _axis(Choice(("float32", "float64"), weights={"float32": 10}))
+    initial_state: str = Choice(("none", "zeros", "random"), standard=ANY).as_field()
+    returns: str = Choice(
+        ("all", "sequence", "state"),
+        weights={"all": 8},
+        meaning="which outputs the model returns: the `sequence`, the final `state`, or `all`",
+    ).as_field()
+    dtype: str = Choice(("float32", "float64"), weights={"float32": 10}).as_field()
     traced_at: Mapping[str, int] | None = None
-    weight_scale: float = _axis(Scale((1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY))
-    seed: int = _axis(Seed(range(1000), standard=ANY))
+    weight_scale: float = Scale((1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY).as_field()
+    seed: int = Seed(range(1000), standard=ANY).as_field()
     options: Mapping[str, Any] = field(default_factory=dict)
 
     masking = _Derived(

@@ -57,6 +57,9 @@ class Axis:
     def default(self) -> Any:
         return self.values[0]
 
+    def as_field(self) -> Any:
+        return field(default=self.default, metadata={"axis": self})
+
     def parse(self, value: Any) -> Any:
         raise NotImplementedError
 

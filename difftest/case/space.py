@@ -18,7 +18,12 @@ from difftest.errors import InvalidInput
 from difftest.files import naming
 
 # Two names for one feature: stating either lifts what is standard, or supported, for both.
-_TWINS = {one: other for name, axis in COUNTS.items() for one, other in permutations((name, axis.switch))}
+_TWINS = {
+    one: other
+    for name, axis in COUNTS.items()
+    if axis.switch
+    for one, other in permutations((name, axis.switch))
+}
 
 
 @dataclass(frozen=True)

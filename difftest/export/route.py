@@ -131,11 +131,8 @@ class _Reader:
         origin = node.module or "" if isinstance(node, ast.ImportFrom) else ""
         # A neighbour that uses difftest is a shared stage. One that does not is the converter itself.
         neighbour = file.with_name(f"{origin.rpartition('.')[2]}.py")
-        is_stage = (
-            origin != Model.__module__
-            and neighbour.is_file()
-            and _USES_DIFFTEST.search(neighbour.read_bytes())
-        )
+        meant = origin != Model.__module__ and neighbour.match(origin.replace(".", "/") + ".py")
+        is_stage = meant and neighbour.is_file() and _USES_DIFFTEST.search(neighbour.read_bytes())
         for alias in node.names:
             bound = alias.asname or alias.name
             if is_stage:

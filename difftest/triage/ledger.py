@@ -33,7 +33,7 @@ class Ledger:
         on_finding: Callable[[Finding], None] = lambda finding: None,
         earlier: Iterable[Finding] = (),
     ) -> None:
-        """`on_draft` follows the investigation under way. `earlier` only saves work: it changes no result."""
+        """`on_draft` follows the investigation under way. An analysis in `earlier` is not made again."""
         self.findings: dict[str, Finding] = {}
         self._subject = subject
         self._space = subject.space
