@@ -88,6 +88,7 @@ def project(tmp_path):
     return tmp_path
 
 
+@pytest.mark.slow
 def test_the_command_names_a_fix_and_says_what_it_skipped(project, monkeypatch):
     index = use_local_index(project, monkeypatch)
     sources = {"1.7": WRONG, "1.8": WRONG, "1.9": NO_IMPORT, "1.10": RAISES, "1.12": CORRECT, "1.13": CORRECT}
@@ -110,6 +111,7 @@ def test_the_command_names_a_fix_and_says_what_it_skipped(project, monkeypatch):
     assert "1.13" in unpublished.stderr
 
 
+@pytest.mark.slow
 def test_git_bisect_run_with_check_finds_the_commit_past_one_that_does_not_import(project):
     checkout = project / "checkout"
 

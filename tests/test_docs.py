@@ -30,6 +30,7 @@ def example(page, language):
     return re.search(rf"```{language}\n(.*?)```", text_of(page), re.DOTALL)[1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["README.md", "docs/backends.md"])
 def test_the_example_adapter_passes(tmp_path, page):
     (tmp_path / "adapter.py").write_text(example(page, "python"))

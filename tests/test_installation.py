@@ -34,6 +34,7 @@ def git_url(source):
     return f"git+{source.as_uri()}"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("package", [wheel, git_url])
 def test_a_bare_install_tests_pytorch_and_says_how_to_get_the_rest(tmp_path, package):
     requirement = package(copy_source(tmp_path / "source"))

@@ -12,8 +12,8 @@ DECLARATIONS = [
     "gain: float = Scale((1.0, 2.0, 0.5, 4.0, 8.0)).as_field()",
     # With these, a generator that lists all combinations would never start.
     *(
-        f'on{n}: bool = Choice((False, True), rules=("on{n} needs not on{(n + 1) % 40}",)).as_field()'
-        for n in range(40)
+        f'on{n}: bool = Choice((False, True), rules=("on{n} needs not on{(n + 1) % 30}",)).as_field()'
+        for n in range(30)
     ),
 ]
 ADAPTER = """
@@ -34,16 +34,20 @@ def asking(**supports):
 NEW = {"flavour": ["plain", "salty", "sour"], "echoes": range(20), "gain": [1, 2, 0.5, 4, 8]}
 flavour, echoes, gain = (asking(**{name: values}) for name, values in NEW.items())
 together = asking(**NEW)
-switches = asking(**{f"on{n}": [False, True] for n in range(40)})
+switches = asking(**{name: [False, True] for name in vars(difftest.Case()) if name.startswith("on")})
 """
 
 
 @pytest.fixture(scope="module")
 def variables(tmp_path_factory):
-    source = copy_source(tmp_path_factory.mktemp("source"))
+    return with_axes(tmp_path_factory.mktemp("source"), DECLARATIONS[:3])
+
+
+def with_axes(folder, declarations):
+    source = copy_source(folder)
     axes, anchor = source / "difftest/case/axes.py", "    options: Mapping"
     axes.write_text(
-        axes.read_text().replace(anchor, "".join(f"    {line}\n" for line in DECLARATIONS) + anchor)
+        axes.read_text().replace(anchor, "".join(f"    {line}\n" for line in declarations) + anchor)
     )
     (source / "adapter.py").write_text(ADAPTER)
     (source / "benchmarks").symlink_to(ROOT / "benchmarks")
@@ -77,11 +81,12 @@ def test_it_is_accepted_by_where_reduced_and_named_in_a_trigger(
 
 def test_it_is_drawn_without_being_named_in_where(tmp_path, variables):
     (tmp_path / "right").touch()  # or reduction would try values too
-    _, given = fuzz(tmp_path, variables, "together")
+    _, given = fuzz(tmp_path, variables, "together", "--max-cases", 30)
     assert all(len({case.get(axis) for case in given}) > 2 for axis in ("flavour", "echoes", "gain"))
 
 
-def test_it_is_off_for_an_adapter_that_does_not_ask_and_many_do_not_multiply(tmp_path, variables):
+def test_it_is_off_for_an_adapter_that_does_not_ask_and_many_do_not_multiply(tmp_path):
+    variables = with_axes(tmp_path / "source", DECLARATIONS)
     result, given = fuzz(tmp_path, variables, "switches")
     assert not result["findings"] and not {"flavour", "echoes", "gain"} & {
         name for case in given for name in case

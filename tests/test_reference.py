@@ -2,7 +2,6 @@ import dataclasses
 
 import numpy as np
 import pytest
-import torch
 from hypothesis import given
 
 from difftest import Case, Model
@@ -10,6 +9,8 @@ from difftest.network import data
 from difftest.network.reference import Reference
 from difftest.strategies import cases
 from tests.support import EVERYTHING, quick
+
+pytestmark = pytest.mark.converter
 
 # In float64 and at mild weights, any difference is a mistake and not rounding.
 EXACT = {
@@ -28,6 +29,8 @@ KINDS = [
 
 
 def assert_agree(case, module):
+    import torch
+
     inputs = data.inputs(case)
     expected = Reference(case, data.weights(case))(inputs)
     actual = module(*map(torch.tensor, inputs.values()))
@@ -46,10 +49,13 @@ def test_the_reference_and_the_module_agree(cell, form):
     agree()
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
 @quick(40)
 @given(cases(**EXACT))
 def test_every_module_can_be_scripted(case):
+    import torch
+
     assert_agree(case, torch.jit.script(Model(case).module))
 
 

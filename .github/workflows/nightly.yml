@@ -66,7 +66,7 @@ jobs:
 
   episodes:
     runs-on: ubuntu-24.04
-    timeout-minutes: 120
+    timeout-minutes: 180
     steps:
       - uses: actions/checkout@v4
         with:
@@ -77,4 +77,4 @@ jobs:
             3.10
             3.11
       - run: python -m pip install tox
-      - run: tox -e episodes
+      - run: tox -e slow,episodes

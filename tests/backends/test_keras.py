@@ -36,10 +36,12 @@ def test_unrolled():
     assert_outcomes("keras-unrolled", {**ANY_ROUTE, DYNAMIC_BATCH: "passed", BACKWARD_MASKED: "value in y"})
 
 
+@pytest.mark.slow
 def test_xla():
     assert_outcomes("keras-xla", dict.fromkeys([PACKED, MASKED, DYNAMIC_SHAPE], "passed"))
 
 
+@pytest.mark.slow
 def test_tflite():
     assert_outcomes(
         "tflite",

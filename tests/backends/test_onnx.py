@@ -48,6 +48,7 @@ def test_reference_evaluator():
     )
 
 
+@pytest.mark.slow
 def test_dynamo_exporter():
     dynamic_steps = Case(steps=3, traced_at={"steps": 2, "batch": 1})
     assert_outcomes(

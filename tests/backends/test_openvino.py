@@ -23,6 +23,7 @@ ANY_ROUTE = dict.fromkeys([STACKED, MASKED, LAYERNORM, DECODER, DYNAMIC_SHAPE, U
 SHORT_ROW = Case(steps=2, batch=2, lengths=[2, 1])
 
 
+@pytest.mark.slow
 def test_from_torch():
     assert_outcomes(
         "openvino",

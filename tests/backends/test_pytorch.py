@@ -43,10 +43,12 @@ def test_torchscript():
     )
 
 
+@pytest.mark.slow
 def test_export():
     assert_outcomes("torch-export", {**ANY_ROUTE, Case(lengths=[1]): "unsupported"})
 
 
+@pytest.mark.slow
 def test_a_pytorch_without_torchscript_gives_an_error_and_no_finding(tmp_path):
     (tmp_path / "adapter.py").write_text(
         "import torch\ndel torch.jit.script\nfrom difftest.backends.pytorch import torchscript\n"

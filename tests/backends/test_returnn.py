@@ -19,10 +19,12 @@ pytestmark = pytest.mark.converter
 ANY_ROUTE = dict.fromkeys([STACKED, PACKED, changed(REVERSED, bias=True), DYNAMIC_SHAPE], "passed")
 
 
+@pytest.mark.slow
 def test_native_lstm():
     assert_outcomes("returnn", {**ANY_ROUTE, changed(REVERSED, returns="state"): "passed"})
 
 
+@pytest.mark.slow
 def test_frontend():
     tf_layers = {"engine": "tf_layers"}
     assert_outcomes(
@@ -58,6 +60,7 @@ compile_native_lstm()
 """
 
 
+@pytest.mark.slow
 def test_a_worker_killed_in_mid_compile_does_not_block_the_next(tmp_path):
     variables = {**os.environ, "RETURNN_CACHE_DIR": str(tmp_path)}
     subprocess.run([sys.executable, "-c", KILLED_IN_MID_COMPILE], env=variables, check=True, timeout=120)

@@ -36,6 +36,7 @@ def convert(model):
 """
 
 
+@pytest.mark.slow
 def test_an_error_in_a_circular_subnetwork_comes_out_short_and_names_its_cause(tmp_path):
     (tmp_path / "faulty.py").write_text(FAULTY_SUBNETWORK)
     (verdict,) = verdicts(f"{tmp_path}/faulty.py:convert", [Case()])

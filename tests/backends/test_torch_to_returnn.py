@@ -10,6 +10,7 @@ pytestmark = pytest.mark.converter
 SIZES = {"layers": 2, "input_size": 2, "hidden_size": 3, "steps": 4, "batch": 2}
 
 
+@pytest.mark.slow
 def test_its_last_release_matches_except_where_it_is_known_to_be_wrong():
     wrong_outputs = {
         Case(): (),

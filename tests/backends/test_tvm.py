@@ -16,6 +16,7 @@ from tests.backends.expectations import (
 pytestmark = pytest.mark.converter
 
 
+@pytest.mark.slow
 def test_decomposed():
     assert_outcomes(
         "tvm",

@@ -174,6 +174,7 @@ def test_another_package_lists_a_backend_as_the_built_in_ones_are(tmp_path):
     assert "listing listed:HERE cannot be read" in difftest("backends", **how).stderr
 
 
+@pytest.mark.converter
 def test_the_coordinator_imports_no_converter_and_no_hypothesis(tmp_path):
     script = (
         "import sys\nfrom difftest.cli import main\n"

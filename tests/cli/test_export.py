@@ -77,11 +77,11 @@ def test_a_store_from_elsewhere_starts_nothing_that_it_names(tmp_path):
 @pytest.mark.parametrize(
     ("name", "flags"),
     [
-        ("segfaults", ()),
-        ("exits", ()),
+        pytest.param("segfaults", (), marks=pytest.mark.slow),
+        pytest.param("exits", (), marks=pytest.mark.slow),
         ("stuck_printing", ("--timeout", "0.5")),
         ("sleeps", ("--timeout", "0.3")),
-        ("allocates", ("--max-memory", "200MB")),
+        pytest.param("allocates", ("--max-memory", "200MB"), marks=pytest.mark.slow),
         ("first_only", ()),
     ],
 )
@@ -90,6 +90,7 @@ def test_scripts_show_failures_of_the_process_too(test_clock, tmp_path, name, fl
     assert run_script(report).returncode == 1
 
 
+@pytest.mark.slow
 @pytest.mark.converter
 def test_a_real_bug_from_fuzzing_to_a_script_that_needs_no_difftest(tmp_path):
     process, result = difftest_json("run", "-b", "tvm-direct", "--max-cases", 1, cwd=tmp_path)

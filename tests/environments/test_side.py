@@ -23,6 +23,7 @@ def importable(environment, *modules):
     return subprocess.check_output([environment.python, "-I", "-c", script], text=True).split()
 
 
+@pytest.mark.slow
 def test_a_recipe_over_another_is_created_once_and_removed(index):
     write_wheel(index, "1.0", requires=["helper"])
     write_wheel(index, "1.0", name="helper")
@@ -45,6 +46,7 @@ def test_a_recipe_over_another_is_created_once_and_removed(index):
     assert not side.remove(BASE, print)
 
 
+@pytest.mark.slow
 def test_a_failed_installation_says_why_and_leaves_no_environment(index):
     with pytest.raises(DifftestError, match=r"(?s)Cannot install toyconv==1\.0.*index settings"):
         side.create(BASE, print)

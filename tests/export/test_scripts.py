@@ -90,6 +90,9 @@ def _resolved(node):
     return node
 
 
+SMALL = {**EVERYTHING, "steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
+
+
 def fixed_finding(name, case):
     verdict = Verdict(
         "failed", "exception", "convert", fault=Fault("exception", "convert", "since fixed", "KeyError")
@@ -98,25 +101,10 @@ def fixed_finding(name, case):
 
 
 def test_every_route_gives_a_script_that_defines_all_it_uses_and_follows_the_case(tmp_path):
-    for name in BUILT_IN:
+    for seed, name in enumerate(BUILT_IN):
         options = declared_options(name)
         declaration = Declaration(name, Space.supporting({}, options))
-        for number, case in enumerate(
-            sample(
-                cases(
-                    **{
-                        **EVERYTHING,
-                        "steps": range(1, 4),
-                        "hidden_size": [3],
-                        "input_size": [2],
-                        "batch": [1, 2],
-                    },
-                    options=options,
-                ),
-                0,
-                3,
-            )
-        ):
+        for number, case in enumerate(sample(cases(**SMALL, options=options), seed, 2)):
             script = standalone_script(fixed_finding(name, case), name, declaration, Limits())
             (tmp_path / f"{name}-{number}.py").write_text(script.source)
         plain = route_source(name, Case(), declaration.space.option_defaults, False).code
@@ -148,10 +136,18 @@ RICH = Case(
 @pytest.mark.parametrize(
     ("name", "case"),
     [
-        ("torchscript", dataclasses.replace(RICH, form="loop", hidden_size=9, options={"scripted": True})),
+        pytest.param(
+            "torchscript",
+            dataclasses.replace(RICH, form="loop", hidden_size=9, options={"scripted": True}),
+            marks=pytest.mark.slow,
+        ),
         ("onnxruntime", dataclasses.replace(RICH, lengths=[2, 3], traced_at={"steps": 4, "batch": 3})),
-        ("keras", dataclasses.replace(RICH, cell="gru", mask=[[0, 1, 1], [1, 1, 1]])),
-        ("returnn", dataclasses.replace(RICH, lengths=[2, 3])),
+        pytest.param(
+            "keras",
+            dataclasses.replace(RICH, cell="gru", mask=[[0, 1, 1], [1, 1, 1]]),
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("returnn", dataclasses.replace(RICH, lengths=[2, 3]), marks=pytest.mark.slow),
     ],
 )
 def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, case):

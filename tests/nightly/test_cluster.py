@@ -4,7 +4,6 @@ import json
 import signal
 
 import pytest
-from distributed import LocalCluster
 
 from tests.nightly.project import statuses, wait_for
 
@@ -13,6 +12,8 @@ TOY = ("-b", "planted.py:toy")
 
 @pytest.fixture(scope="module")
 def cluster():
+    from distributed import LocalCluster
+
     settings = {
         "host": "127.0.0.1",
         "dashboard_address": "127.0.0.1:0",
@@ -22,6 +23,7 @@ def cluster():
         yield started
 
 
+@pytest.mark.slow
 def test_a_lost_worker_loses_no_finding_and_invents_none(project, cluster):
     project.install("top_cell", "two_ways")
     # Three tasks, so that one is sure to begin after a finding has been shown.
@@ -59,6 +61,7 @@ def test_a_lost_worker_loses_no_finding_and_invents_none(project, cluster):
     }
 
 
+@pytest.mark.slow
 def test_a_signal_stops_the_tasks_too(project, cluster):
     project.install("top_cell")
     process = project.start(

@@ -106,6 +106,7 @@ def test_the_time_limit_ends_a_run_whose_backend_hangs(
     assert not project.live_workers()
 
 
+@pytest.mark.slow
 def test_live_workers_are_bounded_however_many_backends_there_are(project):
     project.install()
     backends = [word for number in range(7) for word in ("-b", f"planted.py:copy{number}")]

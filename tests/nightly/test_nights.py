@@ -34,6 +34,7 @@ def test_a_bug_keeps_its_id_from_new_to_back_again(project):
     assert list(project.stored()) == [identifier]
 
 
+@pytest.mark.slow
 def test_other_seeds_find_the_same_bugs_under_the_same_ids(project):
     project.install("top_cell", "wide", "two_ways", "raises")
     first = statuses(project.night(cases=40)[1])
@@ -61,6 +62,7 @@ def test_a_finding_that_is_not_replayed_is_not_called_fixed(project):
     assert project.stored()[identifier].status != "fixed"
 
 
+@pytest.mark.slow
 def test_two_runs_share_a_state_folder(project):
     project.install("top_cell", "two_ways")
     runs = [

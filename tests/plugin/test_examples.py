@@ -5,6 +5,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 from tests.support import ROOT, copy_source
 
 pytest_plugins = ["pytester"]
@@ -23,6 +25,7 @@ def cure(converter):
     converter.write_text(converter.read_text().replace(bug, fix))
 
 
+@pytest.mark.slow
 def test_the_docs_lead_to_a_finding_and_through_the_baseline(project, monkeypatch):
     monkeypatch.setenv("DIFFTEST", str(ROOT))
     _, copy, nightly = blocks("pytest.md", "sh")
@@ -47,6 +50,7 @@ def test_the_docs_lead_to_a_finding_and_through_the_baseline(project, monkeypatc
     assert "[[bug]]" not in baseline.read_text()
 
 
+@pytest.mark.slow
 def test_the_docs_pytorch_adapter_passes(project):
     project.write("test_exported.py", blocks("pytest.md", "python")[1])
     run = project.pytest('--difftest-case={"cell": "gru", "initial_state": "random", "steps": 2}', apart=True)
@@ -67,6 +71,7 @@ def test_a_property_is_shrunk_by_hypothesis_and_shows_none_of_our_frames(project
     assert "assertion.py" not in run.text
 
 
+@pytest.mark.slow
 def test_the_example_passes_with_the_built_wheel(project, monkeypatch, tmp_path):
     source, site = copy_source(tmp_path / "source"), tmp_path / "site"
     install = ["install", "--no-deps", "--no-index", "--no-build-isolation", "--no-compile", "--target", site]

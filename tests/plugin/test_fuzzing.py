@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 from difftest import Case
 from tests.plugin.planted import plant
 
@@ -29,6 +31,7 @@ def test_a_bug_is_shown_once_and_lf_follows_it_until_it_is_fixed(project):
     assert project.pytest("--lf").outcomes == {"direction-bidirectional": "passed"}
 
 
+@pytest.mark.slow
 def test_under_xdist_the_work_is_done_once_and_as_without_it(project):
     project.toy("raise", "deep", keywords="max_cases=15")
     alone = project.pytest("--difftest-state=alone", "--difftest-workers=1")
@@ -43,6 +46,7 @@ def test_under_xdist_the_work_is_done_once_and_as_without_it(project):
     assert spread.text.count("toy: seed 0, ") == 1
 
 
+@pytest.mark.slow
 def test_a_segfault_fails_one_test_and_pytest_goes_on(project):
     project.toy("segfault", keywords="max_cases=1, where='layers=1'")
     project.write("test_zzz.py", "def test_later(): pass")

@@ -46,6 +46,7 @@ def test_adapters_of_test_modules_and_conftest_load_in_a_worker(project, mode):
     assert all("KeyError" in message for message in run.messages.values())
 
 
+@pytest.mark.slow
 def test_printed_commands_work_for_a_relative_import_and_from_another_folder(project):
     project.write("repo/pytest.ini", "[pytest]\npythonpath = src")
     project.write("repo/src/engine.py", ADAPTER)

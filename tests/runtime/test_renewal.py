@@ -23,7 +23,10 @@ def fresh_process(runner):
 
 @pytest.mark.parametrize(
     "backend",
-    [pytest.param("torch", marks=pytest.mark.converter), pytest.param(own_backend("correct"), id="own")],
+    [
+        pytest.param("torch", marks=[pytest.mark.converter, pytest.mark.slow]),
+        pytest.param(own_backend("correct"), id="own"),
+    ],
 )
 def test_a_forkable_backend_is_forked_and_each_death_is_told_as_it_was(backend):
     with started(backend) as runner:
