@@ -2,6 +2,8 @@
 
 import re
 import shlex
+import subprocess
+import sys
 
 import click
 import pytest
@@ -36,6 +38,22 @@ def test_the_example_adapter_passes(tmp_path, page):
     (tmp_path / "adapter.py").write_text(example(page, "python"))
     process = difftest("run", "-b", "adapter.py:my_converter", "--max-cases", 5, "--seed", 0, cwd=tmp_path)
     assert process.returncode == 0, process.stdout + process.stderr
+
+
+@pytest.mark.slow
+@pytest.mark.converter
+def test_the_walk_through_shows_what_its_commands_print(tmp_path):
+    page = text_of("docs/guide.md")
+    _, run, *others = (shlex.split(block) for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+    processes = [
+        difftest(*words, cwd=tmp_path)
+        if program == "difftest"
+        else subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
+        for program, *words in (run, *others, run)
+    ]
+    assert [process.returncode for process in processes] == [1, 0, 1, 0, 0]
+    shown = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL)).splitlines()
+    assert set(shown) <= {line for process in processes for line in process.stdout.splitlines()}
 
 
 def test_the_examples_of_cases_and_settings(tmp_path):
