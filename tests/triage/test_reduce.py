@@ -2,7 +2,7 @@ import contextlib
 import dataclasses
 
 import pytest
-from hypothesis import assume, given
+from hypothesis import given
 from hypothesis import strategies as st
 
 from difftest import Case, DifftestError
@@ -64,16 +64,21 @@ def plainly_simpler(case):
 @quick(60)
 @given(ANY_CASE, st.sets(st.sampled_from(sorted(SPACE.axes)), max_size=3), st.booleans())
 def test_the_result_fails_and_no_single_simplification_does(case, needed, needs_equal_sizes):
-    def fails(other):
-        kept = all(
-            getattr(other, name) >= getattr(case, name) // 2
-            if name in SIZE_NAMES
-            else SPACE.value(other, name) == SPACE.value(case, name)
-            for name in needed
-        )
-        return kept and (not needs_equal_sizes or other.input_size == other.hidden_size)
+    if needs_equal_sizes:
+        case = dataclasses.replace(case, input_size=case.hidden_size + 8, hidden_size=case.hidden_size + 8)
 
-    assume(fails(case))
+    def keeps(other, name):
+        if name in SIZE_NAMES:
+            return getattr(other, name) >= getattr(case, name) // 2
+        # Any value but the default will do, so resetting the axis is not enough.
+        return SPACE.value(other, name) != SPACE.value(Case(), name) or SPACE.value(
+            case, name
+        ) == SPACE.value(Case(), name)
+
+    def fails(other):
+        equal = other.input_size == other.hidden_size >= 5
+        return all(keeps(other, name) for name in needed) and (equal or not needs_equal_sizes)
+
     result = reduce(case, fails, SPACE)
     assert fails(result)
     assert not list(filter(fails, plainly_simpler(result)))
