@@ -1,5 +1,6 @@
 """Backends that misbehave as processes do. Most are right until a case has two layers."""
 
+import contextlib
 import ctypes
 import itertools
 import os
@@ -48,6 +49,12 @@ def _spin():
         pass
 
 
+def _spin_in_stages():
+    while True:
+        with difftest.stage("pass"):
+            pass
+
+
 def _fail_deep():
     try:
         {}["weight"]
@@ -61,6 +68,7 @@ segfaults = when_stacked("segfaults", lambda: ctypes.string_at(0), stage="run")
 exits = when_stacked("exits", lambda: os._exit(0))
 sleeps = when_stacked("sleeps", lambda: spend(3600))
 spins = when_stacked("spins", _spin, stage="run")
+spins_in_stages = when_stacked("spins-in-stages", _spin_in_stages)
 allocates = when_stacked("allocates", _allocate)
 floods = when_stacked("floods", _flood)
 stuck_printing = when_stacked("stuck-printing", lambda: (print("x" * 2**23), spend(3600)))
@@ -116,11 +124,13 @@ def _export(model):
 
 
 @forkable
-@difftest.stage("runtime")
 def staged(model):
     run = Port(_export(model))
-    if model.case.layers > 1:
-        raise KeyError("layers")
+    with difftest.stage("runtime"):
+        if model.case.layers > 1:
+            raise KeyError("layers")
+    with contextlib.suppress(KeyError), difftest.stage("optimiser"):
+        raise KeyError("it is optional")
     return run if model.case.steps == 1 else lambda **inputs: {}["steps"]
 
 

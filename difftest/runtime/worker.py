@@ -123,8 +123,10 @@ class Worker:
             while (reply := self._next_message(meter, seconds, memory))[0]["type"] != "outcome":
                 if reply[0]["type"] == "call":
                     begun += 1
+                    outcome.unended.clear()  # the adapter has caught what they raised
                 else:
                     outcome.note_stage(reply[0]["name"], reply[0]["ended"])
+                    self._enforce_limits(meter, seconds, memory)  # an endless loop may keep sending these
         except _Ended as ended:
             outcome.log = self._child.take_output()
             self.close()
@@ -174,9 +176,7 @@ class Worker:
                 return self._receive()
             if ready:
                 child.drain()
-            if meter.age >= _SAMPLE_SECONDS:
-                meter.sample()
-                self._enforce_limits(meter, seconds, memory)
+            self._enforce_limits(meter, seconds, memory)
 
     def _receive(self) -> tuple[Message, list[Array]]:
         try:
@@ -189,6 +189,9 @@ class Worker:
         return message, arrays
 
     def _enforce_limits(self, meter: Meter, seconds: float, memory: int) -> None:
+        if meter.age < _SAMPLE_SECONDS:
+            return
+        meter.sample()
         child = self._child
         if self.should_stop():
             self.close()

@@ -39,6 +39,7 @@ def execute(
         stage = "run"
         for number, which in enumerate(calls):
             on_call(number)
+            outcome.unended.clear()
             outcome.results.append(_arrays(backend, case, _call(backend, run, data.inputs(case, which))))
     except Unsupported as refusal:
         outcome.declined = str(refusal) or "declined by the adapter"

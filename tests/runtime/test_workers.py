@@ -37,7 +37,9 @@ def test_misbehaviour_costs_one_case_and_gets_its_own_verdict(
     assert len(bad.log) < 2**21
 
 
-@pytest.mark.parametrize(("name", "stage"), [("sleeps", "convert"), ("spins", "run")])
+@pytest.mark.parametrize(
+    ("name", "stage"), [("sleeps", "convert"), ("spins", "run"), ("spins_in_stages", "convert")]
+)
 def test_the_real_clock_ends_a_case_that_never_would(name, stage):
     with started(own_backend(name)) as runner, runner.pool.lease(runner.account) as worker:
         worker.run(GOOD, BOTH_CALLS, 30)
