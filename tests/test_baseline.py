@@ -125,6 +125,7 @@ def test_a_finding_without_a_trigger_cannot_be_added():
         KnownBug.of(unfinished)
 
 
+@pytest.mark.slow
 def test_a_bug_from_found_to_known_to_pruned(tmp_path):
     def run(folder, seed):
         arguments = ("run", "-b", "toy.py:toy", "--max-cases", 25, "--seed", seed, "--workers", 1)

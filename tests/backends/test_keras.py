@@ -32,6 +32,7 @@ def test_layers():
     assert_outcomes("keras", {**ANY_ROUTE, **dict.fromkeys([PACKED, BACKWARD_MASKED, graph], "passed")})
 
 
+@pytest.mark.slow
 def test_unrolled():
     assert_outcomes("keras-unrolled", {**ANY_ROUTE, DYNAMIC_BATCH: "passed", BACKWARD_MASKED: "value in y"})
 

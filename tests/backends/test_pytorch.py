@@ -28,6 +28,7 @@ def test_eager():
     assert_outcomes("torch", {**ANY_ROUTE, PACKED: "passed"})
 
 
+@pytest.mark.slow
 def test_torchscript():
     dynamic_loop = changed(DYNAMIC_SHAPE, form="loop")
     assert_outcomes(

@@ -146,6 +146,7 @@ def test_backends_lists_built_in_and_registered_ones(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_another_package_lists_a_backend_as_the_built_in_ones_are(tmp_path):
     site = tmp_path / "site"
     (site / "mine-1.0.dist-info").mkdir(parents=True)

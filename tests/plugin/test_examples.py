@@ -57,6 +57,7 @@ def test_the_docs_pytorch_adapter_passes(project):
     assert run.outcomes == {"test_exported[case]": "passed"}
 
 
+@pytest.mark.slow
 def test_a_property_is_shrunk_by_hypothesis_and_shows_none_of_our_frames(project):
     project.toy("reverse")
     project.write(

@@ -63,7 +63,8 @@ def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it(test_clock
     assert [seconds for *_, seconds in finding.timings] == [0.02, 0.04, 0.06, None]
 
 
-@pytest.mark.parametrize("name", ["segfaults", pytest.param("exits", marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["segfaults", "exits"])
 def test_a_crash_is_reduced_like_any_failure(name):
     (finding,) = findings(name, [Case(layers=3, steps=4, bias=False)])
     assert (finding.verdict.kind, finding.case, finding.reproduces) == ("crash", Case(layers=2), "always")
