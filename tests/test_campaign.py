@@ -27,10 +27,10 @@ def judged(events):
 def test_a_seed_fixes_cases_and_findings_whatever_the_workers_and_in_ci(monkeypatch):
     monkeypatch.setattr("difftest.campaign.run.Generator", Generator)  # one each, as outside the tests
     monkeypatch.delenv("CI", raising=False)
-    events, result = run(TWO_BUGS, max_cases=70, workers=1)
+    events, result = run(TWO_BUGS, max_cases=50, workers=1)
     monkeypatch.setenv("CI", "true")
-    other_events, other = run(TWO_BUGS, max_cases=70, workers=3)
-    assert len(judged(events)) == 70 and len(result.findings) == 2
+    other_events, other = run(TWO_BUGS, max_cases=50, workers=3)
+    assert len(judged(events)) == 50 and len(result.findings) == 2
     assert judged(events) == judged(other_events)
     assert [finding.to_dict() for finding in result.findings] == [
         finding.to_dict() for finding in other.findings

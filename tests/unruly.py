@@ -165,7 +165,11 @@ def first_only(model):
 
 @forkable
 def flaky(model):
-    return _off(Port(model)) if model.case.layers >= 2 and random.random() < 0.5 else Port(model)
+    """The tosses are the same in every run, and go on from one process to the next."""
+    with open("tosses", "ab") as tosses:
+        tosses.write(b".")
+        heads = random.Random(tosses.tell()).random() < 0.5
+    return _off(Port(model)) if model.case.layers >= 2 and heads else Port(model)
 
 
 @difftest.backend(options={"fast": [False, True], "opset": [20, 17]}, forkable=True)

@@ -46,7 +46,8 @@ def test_the_first_time_is_reported_even_if_no_generated_case_was_a_first():
     assert found == [("exception", "sequence"), ("value", "always")]
 
 
-def test_a_failure_that_comes_and_goes_is_reported_with_its_rate():
+def test_a_failure_that_comes_and_goes_is_reported_with_its_rate(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     (finding,) = findings("flaky", [Case(layers=3, steps=3, seed=seed) for seed in range(30)])
     assert finding.reproduces == "flaky" and finding.case.layers >= 2
     assert 0 < finding.rate[0] < finding.rate[1]
