@@ -11,6 +11,7 @@ from difftest.strategies.sampling import sample
 from tests.support import EVERYTHING, quick
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("condition", "simplest"),
     [

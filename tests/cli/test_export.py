@@ -74,14 +74,15 @@ def test_a_store_from_elsewhere_starts_nothing_that_it_names(tmp_path):
     assert difftest("replay", "--state", "received", cwd=tmp_path).returncode == 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "flags"),
     [
-        pytest.param("segfaults", (), marks=pytest.mark.slow),
-        pytest.param("exits", (), marks=pytest.mark.slow),
+        ("segfaults", ()),
+        ("exits", ()),
         ("stuck_printing", ("--timeout", "0.5")),
         ("sleeps", ("--timeout", "0.3")),
-        pytest.param("allocates", ("--max-memory", "200MB"), marks=pytest.mark.slow),
+        ("allocates", ("--max-memory", "200MB")),
         ("first_only", ()),
     ],
 )

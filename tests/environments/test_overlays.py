@@ -8,6 +8,7 @@ from tests.environments.toy import ADAPTER, WRONG, write_package, write_wheel
 from tests.support import verdicts
 
 
+@pytest.mark.slow
 def test_each_release_gets_its_own_verdict_and_is_installed_once(index, tmp_path):
     wheels = [write_wheel(index, "1.0", WRONG), write_wheel(index, "1.1")]
     (tmp_path / "toy.py").write_text(ADAPTER)

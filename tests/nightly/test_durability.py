@@ -39,6 +39,7 @@ def test_a_killed_run_leaves_its_findings_and_no_worker(project):
     assert (status, [finding["id"] for finding in report["findings"]]) == (0, [identifier])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "next_status"), [(signal.SIGTERM, "still failing"), (signal.SIGKILL, "new")]
 )
@@ -64,6 +65,7 @@ def test_an_unfinished_reduction_goes_on_next_time(project, number, next_status)
     assert list(project.stored()) == [unfinished.id]
 
 
+@pytest.mark.slow
 def test_a_full_disk_stops_the_run_but_hides_nothing(project):
     project.install("top_cell")
     (kept,) = statuses(project.night()[1])
