@@ -38,6 +38,7 @@ def test_a_seed_fixes_cases_and_findings_whatever_the_workers_and_in_ci(monkeypa
     assert judged(run(TWO_BUGS, seed=0, max_cases=20)[0]) != judged(events)[:20]
 
 
+@pytest.mark.slow
 def test_most_cases_go_outside_known_triggers():
     _, result = run(planted_backend("SecondBiasDropped", "BatchTileRepeats"), max_cases=100)
     (counts,) = [backend.counts for backend in result.backends.values()]

@@ -100,6 +100,7 @@ def fixed_finding(name, case):
     return Finding("0", name, case, verdict, Pattern(signs_of(verdict)))
 
 
+@pytest.mark.converter
 def test_every_route_gives_a_script_that_defines_all_it_uses_and_follows_the_case(tmp_path):
     for seed, name in enumerate(BUILT_IN):
         options = declared_options(name)

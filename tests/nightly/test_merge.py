@@ -36,6 +36,7 @@ def by_output(findings):
     return {finding.verdict.outputs[0]: finding for finding in findings.values()}
 
 
+@pytest.mark.slow
 def test_jobs_are_joined_with_one_finding_per_bug(jobs):
     a, b = by_output(jobs.stored("a")), by_output(jobs.stored("b"))
     assert a["y"].id != b["y"].id
@@ -54,6 +55,7 @@ def test_jobs_are_joined_with_one_finding_per_bug(jobs):
         assert jobs.history("joined") == before
 
 
+@pytest.mark.slow
 def test_statuses_follow_from_what_the_merged_store_knows(jobs):
     a = by_output(jobs.stored("a"))
     expected = {a["y"].id: "still failing", a["c_n"].id: "fixed"}
@@ -63,6 +65,7 @@ def test_statuses_follow_from_what_the_merged_store_knows(jobs):
     assert result["findings"][0]["changed_versions"] == {"planted_library": ["2.0", "3.0"]}
 
 
+@pytest.mark.slow
 def test_a_missing_job_changes_nothing(jobs):
     process = jobs.command("merge", "a", "nowhere", "--state", "untouched")
     assert process.returncode == 2
