@@ -22,13 +22,13 @@ def main() -> bool:
     with Generator() as generator:
         for seed in SEEDS:
             *streams, spare = itertools.tee(generator.cases(correct.declaration.space, seed), len(FAULTS) + 1)
-            false_alarms += len(fuzz(correct, spare, BUDGET)[0].findings)
+            false_alarms += len(fuzz(correct, spare, BUDGET)[0].register.open)
             for (name, fault), stream in zip(FAULTS.items(), streams, strict=True):
-                ledger, cases = fuzz(with_faults(name), stream, BUDGET, stop_at_first=True)
-                if not ledger.findings:
+                triage, cases = fuzz(with_faults(name), stream, BUDGET, stop_at_first=True)
+                if not triage.register.open:
                     print(f"  missed: {name}, seed {seed}")
                     continue
-                finding = next(iter(ledger.findings.values()))
+                finding = next(iter(triage.register.open.values()))
                 found.append(cases)
                 structural += bool(fault.minima)
                 minimal += finding.case in fault.minima

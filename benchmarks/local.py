@@ -11,7 +11,7 @@ from difftest.case import Case
 from difftest.judging.assertion import judge_here
 from difftest.judging.coverage import Coverage
 from difftest.judging.verdict import Verdict
-from difftest.triage.ledger import Ledger
+from difftest.triage.failures import Triage
 
 
 class LocalSubject:
@@ -34,14 +34,14 @@ class LocalSubject:
 
 def fuzz(
     backend: Backend, candidates: Iterator[Case], budget: int, stop_at_first: bool = False
-) -> tuple[Ledger, int]:
+) -> tuple[Triage, int]:
     """The findings, and the number of generated cases that were run."""
     subject = LocalSubject(backend)
-    ledger, count = Ledger(subject), 0
-    for case in islice(steer(candidates, subject.space, ledger, Coverage(subject.space)), budget):
+    triage, count = Triage(subject), 0
+    for case in islice(steer(candidates, subject.space, triage, Coverage(subject.space)), budget):
         count += 1
         if (verdict := subject.verdict(case)).failed:
-            ledger.absorb(case, verdict)
+            triage.absorb(case, verdict)
             if stop_at_first:
                 break
-    return ledger, count
+    return triage, count

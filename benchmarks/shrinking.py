@@ -12,7 +12,7 @@ from benchmarks.local import LocalSubject
 from difftest.case import Case
 from difftest.judging.verdict import Verdict
 from difftest.strategies import cases
-from difftest.triage.ledger import Ledger
+from difftest.triage.failures import Triage
 from difftest.triage.moves import complexity
 
 SEEDS = range(3)
@@ -57,9 +57,9 @@ def main() -> bool:
                 (case for case in calls if calls[case].failed),
                 key=lambda case: complexity(case, subject.space),
             )
-            ledger = Ledger(subject)
-            ledger.absorb(first, calls[first])
-            finding = next(iter(ledger.findings.values()))
+            triage = Triage(subject)
+            triage.absorb(first, calls[first])
+            finding = next(iter(triage.register.open.values()))
             theirs.append(len(calls) - 1)
             theirs_to_best.append(list(calls).index(best))
             ours.append(finding.shrink_calls)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import fcntl
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -117,6 +118,21 @@ def write_text(path: Path, text: str) -> None:
             draft.unlink(missing_ok=True)
     except OSError as error:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+
+
+@contextmanager
+def locked(path: Path) -> Iterator[None]:
+    """Keep other commands from editing `path`. The lock is on its folder, since writing replaces the file."""
+    try:
+        (folder := path.resolve().parent).mkdir(parents=True, exist_ok=True)
+        descriptor = os.open(folder, os.O_RDONLY)
+    except OSError as error:
+        raise InvalidInput(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def write_json(path: Path, document: Any) -> None:

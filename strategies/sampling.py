@@ -40,7 +40,13 @@ def sample(strategy: st.SearchStrategy[Case], seed: int, count: int) -> list[Cas
     )
     test = two_examples(hypothesis.given(st.data())(collect))
     for number in range(math.ceil(count / _CASES_PER_EXAMPLE)):
+        before = len(drawn)
         hypothesis.seed(seed * count + number)(test)()
+        if len(drawn) < before + _CASES_PER_EXAMPLE:  # or a run would test next to nothing, and pass
+            raise InvalidInput(
+                f"Hypothesis {hypothesis.__version__} drew too few cases. "
+                "Run `pip install --upgrade hypothesis`, or ask for smaller sizes."
+            )
     return list(dict.fromkeys(drawn))[:count]
 
 
@@ -60,5 +66,7 @@ def serve(connection: Connection) -> None:
         try:
             cases = sample(_strategy(request["space"]), request["seed"], request["count"])
             send(connection, {"cases": [case.to_dict() for case in cases]})
+        except hypothesis.errors.Unsatisfiable:
+            send(connection, {"error": "Cases of these sizes are too large to draw. Ask for smaller ones."})
         except InvalidInput as error:
             send(connection, {"error": str(error)})

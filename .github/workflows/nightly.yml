@@ -21,20 +21,14 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 240
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          # The last is the default. The first is for the legacy environment.
-          python-version: |
-            3.10
-            3.11
-      - run: python -m pip install tox
+      - uses: ./.github/actions/set-up
 
       # A cache entry cannot be replaced, so each run saves a new one and the newest is restored.
       - name: Restore the store
-        uses: actions/cache/restore@v4
+        uses: actions/cache/restore@v5
         with:
           path: .difftest
           key: difftest-store-${{ github.run_id }}-${{ github.run_attempt }}
@@ -43,11 +37,11 @@ jobs:
       - name: Fuzz, and fail on findings that are not in the baseline
         env:
           MAX_TIME: ${{ inputs.max-time || '2h' }}
-        run: tox -e nightly -- --max-time "$MAX_TIME"
+        run: ./dev nightly --max-time "$MAX_TIME"
 
       - name: Save the store
         if: always() && hashFiles('.difftest/store.sqlite') != ''
-        uses: actions/cache/save@v4
+        uses: actions/cache/save@v5
         with:
           path: .difftest
           key: difftest-store-${{ github.run_id }}-${{ github.run_attempt }}
@@ -56,7 +50,7 @@ jobs:
         run: cat build/nightly/summary.md >> "$GITHUB_STEP_SUMMARY"
       - name: Upload the reports and the store
         if: always()
-        uses: actions/upload-artifact@v4
+        uses: actions/upload-artifact@v7
         with:
           name: nightly-${{ github.run_attempt }}
           include-hidden-files: true
@@ -68,13 +62,10 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v6
         with:
           persist-credentials: false
-      - uses: actions/setup-python@v5
-        with:
-          python-version: |
-            3.10
-            3.11
-      - run: python -m pip install tox
-      - run: tox -e slow,episodes
+      - uses: ./.github/actions/set-up
+      - run: ./dev slow,episodes,histories
+      # Outside ./dev, since it needs versions of its own.
+      - run: .dev/bin/tox run -e lowest

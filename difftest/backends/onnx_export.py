@@ -24,8 +24,6 @@ def refuse_what_onnx_export_lacks(model: Model) -> None:
             raise difftest.Unsupported("the exporter refuses an LSTM with projections")
     elif model.options["scripted"] and case.direction != "forward" and case.form != "loop_append":
         raise difftest.Unsupported("the exporter refuses to prepend to a list in a scripted loop")
-    if case.cell == "lstm_layernorm" and case.dtype == "float64" and model.options["opset"] >= 17:
-        raise difftest.Unsupported("ONNX's LayerNormalization holds its epsilon in float32")
 
 
 @difftest.stage("torch.onnx.export")

@@ -11,7 +11,7 @@ import torch
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
-from difftest.backends.torch_routes import EVERYTHING, dynamic_shapes, refuse_what_export_lacks
+from difftest.backends.torch_routes import EVERYTHING, dynamic_shapes, refuse_unrolled_dynamic_steps
 
 
 @difftest.stage("ONNX Runtime")
@@ -60,7 +60,7 @@ def warm_up_dynamo() -> None:
 )
 def convert_dynamo(model: Model) -> Run:
     case = model.case
-    refuse_what_export_lacks(model)
+    refuse_unrolled_dynamic_steps(model)
     if case.dynamic_steps and case.cell not in ("lstm", "gru"):
         raise difftest.Unsupported("the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps")
     if (
@@ -70,6 +70,4 @@ def convert_dynamo(model: Model) -> Run:
         and case.cell in ("lstm", "gru")
     ):
         raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
-    if case.dtype == "float64" and case.cell == "lstm_layernorm":
-        raise difftest.Unsupported("ONNX's LayerNormalization holds its epsilon in float32")
     return start_session(export_with_dynamo(model))

@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 
 import io
+import re
 import sys
 from typing import Any
 
@@ -27,15 +28,21 @@ from difftest.backends.torch_routes import (
 OPENVINO_FEATURES = {**EVERYTHING, "dtype": ["float32"]}
 
 
+@difftest.stage("openvino.convert_model")
+def convert_openvino(source: Any, **how: Any) -> Any:
+    try:
+        return openvino.convert_model(source, **how)
+    except openvino.frontend.OpConversionFailure as report:
+        # The summary lists operations without a rule, which is a refusal, and those whose rule failed.
+        missing = re.search("^-- (No conversion rule found for operations: .*)", str(report), re.MULTILINE)
+        if not missing or "\n-- Conversion is failed for: " in str(report):
+            raise
+        raise difftest.Unsupported(missing[1]) from report
+
+
 @difftest.stage("OpenVINO")
 def compile_openvino(source: Any, **how: Any) -> Any:
-    try:
-        converted = openvino.convert_model(source, **how)
-    except openvino.frontend.OpConversionFailure as report:
-        # The report either lists operations that have no conversion, or holds an internal error.
-        if "Exception" in str(report):
-            raise
-        raise difftest.Unsupported(str(report).split("Summary:")[-1].strip("-\n ")) from report
+    converted = convert_openvino(source, **how)
     # Some processors would otherwise compute in bfloat16.
     return openvino.Core().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})
 
@@ -48,9 +55,9 @@ def run_by_name(compiled: Any) -> Run:
 
 @difftest.backend(
     name="openvino",
-    supports=OPENVINO_FEATURES,
-    # OpenVINO converts a module by tracing it.
-    options={"source": ["module", "exported", "scripted"] if HAS_TORCHSCRIPT else ["exported"]},
+    # OpenVINO converts a module by tracing it. The default stays, since stored cases leave it out.
+    supports={**OPENVINO_FEATURES, **({} if HAS_TORCHSCRIPT else {"options.source": ["exported"]})},
+    options={"source": ["module", "exported", "scripted"]},
     warm_up=warm_up_export,
     forkable=True,
     standalone=True,

@@ -1,18 +1,23 @@
 """`stage`: a named step of a backend's route, such as an exporter that several runtimes share."""
 
+import functools
 from collections.abc import Callable
-from contextlib import ContextDecorator
 from contextvars import ContextVar
 from dataclasses import dataclass
+from typing import ParamSpec, TypeVar
 
 from difftest.errors import InvalidInput
 
 # Is told a stage's name, and whether it has ended or only begun.
 LISTENER: ContextVar[Callable[[str, bool], object]] = ContextVar("listener", default=lambda name, ended: None)
+# Is given a stage's name and what its function returned.
+KEEPER: ContextVar[Callable[[str, object], object]] = ContextVar("keeper", default=lambda name, made: None)
+P = ParamSpec("P")
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class stage(ContextDecorator):
+class stage:
     """Name the work of a function or a `with` block. A failure in it is reported under that name."""
 
     name: str
@@ -20,6 +25,16 @@ class stage(ContextDecorator):
     def __post_init__(self) -> None:
         if not isinstance(self.name, str):
             raise InvalidInput('Give the stage a name: @difftest.stage("my exporter").')
+
+    def __call__(self, function: Callable[P, T]) -> Callable[P, T]:
+        @functools.wraps(function)
+        def staged(*arguments: P.args, **keywords: P.kwargs) -> T:
+            with self:
+                made = function(*arguments, **keywords)
+            KEEPER.get()(self.name, made)
+            return made
+
+        return staged
 
     def __enter__(self) -> None:
         LISTENER.get()(self.name, False)

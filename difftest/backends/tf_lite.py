@@ -1,6 +1,7 @@
 """The TFLite converter, from a Keras model."""
 
 import os
+from typing import Any
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
@@ -9,6 +10,11 @@ import tensorflow as tf
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_network import KERAS_FEATURES, keras_network
+
+
+@difftest.stage("TFLite converter")
+def to_tflite(network: Any) -> Any:
+    return tf.lite.TFLiteConverter.from_keras_model(network).convert()
 
 
 # The converter refuses float64 unless it may fall back on TensorFlow's own kernels.
@@ -25,7 +31,7 @@ def convert(model: Model) -> Run:
         raise difftest.Unsupported("Keras refuses to unroll an unknown number of steps")
     if not model.options["unroll"] and model.case.dynamic_batch:
         raise difftest.Unsupported("TFLite refuses a loop whose outputs have no static shape")
-    converter = tf.lite.TFLiteConverter.from_keras_model(keras_network(model, model.options["unroll"]))
-    runner = tf.lite.Interpreter(model_content=converter.convert()).get_signature_runner()
+    flatbuffer = to_tflite(keras_network(model, model.options["unroll"]))
+    runner = tf.lite.Interpreter(model_content=flatbuffer).get_signature_runner()
     # The outputs are named output_0, output_1 and so on.
     return lambda **inputs: [output for _, output in sorted(runner(**inputs).items())]

@@ -38,12 +38,6 @@ def to_torchscript(model: Model) -> Any:
     return torch.jit.trace(model.module, model.example_args)
 
 
-def refuse_what_export_lacks(model: Model) -> None:
-    refuse_unrolled_dynamic_steps(model)
-    if model.case.form == "fused" and model.case.masking == "lengths":
-        raise difftest.Unsupported("torch.export refuses packed sequences")
-
-
 def dynamic_shapes(model: Model) -> list[Any]:
     axes_by_input = [list(model.dynamic_axes.get(name, ())) for name in model.case.input_names]
     return [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in axes_by_input]
@@ -51,7 +45,7 @@ def dynamic_shapes(model: Model) -> list[Any]:
 
 @difftest.stage("torch.export")
 def export_program(model: Model) -> Any:
-    refuse_what_export_lacks(model)
+    refuse_unrolled_dynamic_steps(model)
     if model.dynamic_axes:
         return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
     return torch.export.export(model.module, model.example_args)

@@ -10,6 +10,11 @@ from difftest.backends.adapter import Model, Run
 from difftest.backends.torch_routes import EXPORTABLE, export_program, warm_up_export
 
 
+@difftest.stage("TVM Relax importer")
+def import_relax(program: Any, **how: Any) -> Any:
+    return from_exported_program(program, **how)
+
+
 def compile_relax(relax_module: Any) -> Run:
     machine = tvm.relax.VirtualMachine(tvm.compile(relax_module, target="llvm"), tvm.cpu())
     return lambda **inputs: [y.numpy() for y in machine["main"](*map(tvm.runtime.tensor, inputs.values()))]
@@ -18,7 +23,7 @@ def compile_relax(relax_module: Any) -> Run:
 @difftest.backend(name="tvm", supports=EXPORTABLE, warm_up=warm_up_export, forkable=True, standalone=True)
 @difftest.stage("TVM Relax")
 def decomposed(model: Model) -> Run:
-    return compile_relax(from_exported_program(export_program(model)))
+    return compile_relax(import_relax(export_program(model)))
 
 
 # The importer refuses stacked layers, and the operators of a ReLU RNN and of a stepped cell.
@@ -37,4 +42,4 @@ def decomposed(model: Model) -> Run:
 )
 @difftest.stage("TVM Relax")
 def direct(model: Model) -> Run:
-    return compile_relax(from_exported_program(export_program(model), run_ep_decomposition=False))
+    return compile_relax(import_relax(export_program(model), run_ep_decomposition=False))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,17 +9,11 @@ from typing import Any
 
 from packaging.version import Version
 
-from difftest.case import Case
 from difftest.errors import BackendError, DifftestError, InvalidInput
-from difftest.judging.signs import akin, signs_of
+from difftest.findings.sameness import fail_alike
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import symptom
-from difftest.runtime.environments.cache import Notify
 from difftest.runtime.environments.installer import InstallError, published_releases
-from difftest.runtime.environments.overlays import lay_over
-from difftest.runtime.pool import Pool
-from difftest.runtime.runner import Runner
-from difftest.runtime.target import Limits, Target
 
 FORMAT = 1
 PASSES, FAILS, SKIPPED = "passes", "fails", "skipped"
@@ -62,21 +55,6 @@ class Boundary:
             "skipped": list(map(str, skipped)),
             "untested_between": list(map(str, self.untested)),
         }
-
-
-def release_judge(
-    case: Case, beneath: Target, package: str, limits: Limits, require: Sequence[str], notify: Notify
-) -> JudgeRelease:
-    """Judges `case` in a new worker, with a release of `package` laid over `beneath`."""
-
-    def judge(release: Version) -> Verdict:
-        environment = lay_over(beneath.environment, [f"{package}=={release}"], notify)
-        with Pool(1, limits) as pool:
-            runner = Runner(pool, dataclasses.replace(beneath, environment=environment)).start()
-            runner.require(runner.space.read_where(require))
-            return runner.verdict(case)
-
-    return judge
 
 
 def releases_to_search(python: str, package: str, good: Version, bad: Version) -> list[Version]:
@@ -160,16 +138,6 @@ def _try(release: Version, failure: Verdict, judge: JudgeRelease) -> Attempt:
         return Attempt(release, PASSES)
     if not verdict.failed:
         return Attempt(release, SKIPPED, f"the case is {verdict.status}: {verdict.reason}")
-    if not _same_failure(failure, verdict):
+    if not fail_alike(failure, verdict):
         return Attempt(release, SKIPPED, f"it fails in another way: {symptom(verdict)}")
     return Attempt(release, FAILS, symptom(verdict))
-
-
-def _same_failure(first: Verdict, second: Verdict) -> bool:
-    if akin(signs_of(first)) & signs_of(second):
-        return True
-    # Over many releases the function that raises may be renamed, while its message stays.
-    one, other = first.fault, second.fault
-    return bool(
-        one and other and one.message and (one.exception, one.message) == (other.exception, other.message)
-    )

@@ -32,6 +32,7 @@ class Judged:
     backend: str
     case: Case
     verdict: Verdict
+    findings: tuple[str, ...] = ()  # the ids of those that its failure is counted to
 
 
 @dataclass(frozen=True)
@@ -58,8 +59,8 @@ class Found:
 
 
 @dataclass(frozen=True)
-class StillFixed:
-    """A finding that an earlier run saw fixed has passed again."""
+class Amended:
+    """A stored finding has passed again, which does not change its status."""
 
     finding: Finding
 
@@ -73,6 +74,20 @@ class Withdrawn:
 
 
 @dataclass(frozen=True)
+class Overdue:
+    """The time is up, but a case has run so long that it may be a hang, and gets its full limit."""
+
+    backend: str
+    case: Case
+    limit: float
+
+
+@dataclass(frozen=True)
+class Quiet:
+    """Nothing has happened for a moment."""
+
+
+@dataclass(frozen=True)
 class Done:
     target: Target
     problem: str | None  # why the backend could not be tested
@@ -83,4 +98,17 @@ class Finished:
     result: RunResult
 
 
-Event = Started | Ready | Judged | Counted | Reducing | Found | StillFixed | Withdrawn | Done | Finished
+Event = (
+    Started
+    | Ready
+    | Judged
+    | Counted
+    | Reducing
+    | Found
+    | Amended
+    | Withdrawn
+    | Overdue
+    | Quiet
+    | Done
+    | Finished
+)

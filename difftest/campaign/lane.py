@@ -10,28 +10,34 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from difftest.campaign.events import Event, Judged, Ready, Reducing
-from difftest.campaign.memory import Memory
+from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing
+from difftest.campaign.labels import labelled
 from difftest.campaign.plan import Plan
-from difftest.campaign.result import BackendResult
-from difftest.campaign.steering import steer
+from difftest.campaign.recall import Recall
+from difftest.campaign.result import CUT_SHORT, BackendResult
+from difftest.campaign.steering import planned
 from difftest.campaign.timing import Deadlines
-from difftest.case import Case
-from difftest.case.conditions import Condition
+from difftest.case import Case, describe
+from difftest.case.remaining import remaining_in
+from difftest.case.space import Space
 from difftest.errors import DifftestError, InvalidInput
-from difftest.findings.finding import Finding
-from difftest.findings.known import matching_trigger
+from difftest.findings.finding import FIXED, Finding
+from difftest.findings.register import Register
+from difftest.findings.sameness import matching_trigger
 from difftest.judging.coverage import Coverage
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.runtime.generator import Generator
 from difftest.runtime.runner import Runner
-from difftest.runtime.worker import Stopped
-from difftest.triage.ledger import Ledger
+from difftest.runtime.worker import CutShort, Stopped
+from difftest.triage.failures import Triage
 
 # Case n is chosen when case n - window has been accounted for. The window does not depend on the number of
 # workers, so neither do the cases. It opens slowly, so that a common bug is avoided early.
 _WIDEST_WINDOW = 32
 _MOST_REASONS = 20
+_HOPELESS_MISTAKES = 20  # an adapter that spoils so many cases before one is judged is given up
+_MISTAKES_SHOWN = 3
+_RECALL_SHARE = 0.5  # of the time, at most, for evidence about earlier findings beyond their own cases
 
 
 class Lane:
@@ -41,12 +47,16 @@ class Lane:
         self.runner = runner
         self.result = BackendResult()
         self.name = runner.target.spec
-        self.memory: Memory | None = None  # once the backend has started
+        self.register = Register()
         self.tried: dict[tuple[str, str], str] = {}  # this backend's status on others' findings
         self._plan = plan
         self._generator = generator
         self._emit = emit
+        self.recalled = False  # whether it got as far as the earlier findings
+        self._started = False
         self._draft: Finding | None = None
+        self._mistakes: dict[str, dict[Case, None]] = {}  # the adapter's, each with its cases
+        self._overdue: set[Case] = set()
         self._deadlines = Deadlines()
         self._after_first_case: Deadlines | None = None
 
@@ -67,12 +77,13 @@ class Lane:
         finally:
             account.active = False
         result = self.result
+        result.error = result.error or self._told_mistakes()
         if not (result.judged or result.error or result.skipped or self.runner.pool.stopped):
             result.error = self._why_nothing_was_judged()
 
     def try_findings(self, findings: Iterable[Finding], deadline: float) -> None:
         """Judge the minimal cases of other backends' findings."""
-        if self.memory is None or self.result.error:
+        if not self._started or self.result.error:
             return
         self.runner.account.deadline = deadline
         with contextlib.suppress(Stopped, DifftestError):
@@ -87,12 +98,19 @@ class Lane:
                     verdict = self.runner.verdict(dataclasses.replace(finding.case, options=options))
                     self.tried[finding.backend, finding.id] = verdict.status
 
+    def findings(self) -> list[Finding]:
+        return [self._labelled(finding) for finding in list(self.register.open.values())]
+
+    def fixed(self) -> list[Finding]:
+        """A stale entry of the baseline is told every time, and any other fix once."""
+        earlier = self.register.earlier
+        return [one for one in self.register.fixed.values() if one.known or earlier[one.id].status != FIXED]
+
     def enclosing(self, finding: Finding) -> tuple[str, ...]:
         """The ids of this backend's other findings whose triggers the case of `finding` meets."""
-        others = self.memory.current.values() if self.memory else ()
         return tuple(
             other.id
-            for other in others
+            for other in self.register.open.values()
             if other.id != finding.id
             and matching_trigger(other.pattern, finding.case, self.runner.space)
             and (finding.verdict.fault or not other.verdict.fault)  # a case with outputs got past that error
@@ -103,58 +121,61 @@ class Lane:
         account.exploring_deadline, account.deadline = deadlines.cases, deadlines.reduction
 
     def _test(self) -> None:
-        plan, runner = self._plan, self.runner
-        self.memory = memory = Memory(runner, plan.earlier, self._emit)
-        ledger = Ledger(
-            runner,
-            self._note_draft,
-            lambda finding: memory.publish(self._labelled(finding)),
-            memory.earlier.values(),
-        )
-        coverage = None
+        plan, runner, self._started = self._plan, self.runner, True
+        earlier = (finding for finding in plan.earlier if finding.backend == self.name)
+        self.register = Register(earlier, {self.name: runner.declaration}, plan.aliases, self._announce)
+        self.result.versions = dict(runner.versions)
         try:
-            try:
-                required = runner.space.read_where(plan.require)
-                runner.require(required)
-                focus = [*required, *runner.space.read_where(plan.where)]
-                coverage = Coverage(runner.space)
-                cases = self._cases(focus, ledger, coverage)
-            except InvalidInput as error:
-                if not plan.skip_unfitting:
-                    raise InvalidInput(f"{runner.place}{self.name}: {error}") from None
-                self.result.skipped = str(error)
-                return
-            memory.replay_baseline(plan.baseline, ledger)
-            if plan.given_cases is None:
-                memory.replay_earlier(lambda finding: runner.space.meets(finding.case, focus), ledger)
-            self._explore(cases, ledger, coverage)
-        finally:
-            for finding in (*ledger.findings.values(), *filter(None, [self._draft])):
-                memory.publish(self._labelled(finding))
-            self._note_draft(None)
-            self.result.versions = dict(runner.versions)
-            self.result.coverage = coverage.to_dict() if coverage else {}
-
-    def _cases(self, focus: list[Condition], ledger: Ledger, coverage: Coverage) -> Iterator[Case]:
-        if self._plan.given_cases is not None:
-            return iter([self.runner.space.normalized(case) for case in self._plan.given_cases])
-        space = self.runner.space.narrowed(focus)
-        drawn = self._generator.cases(space, self._plan.seed)
-        try:
-            first = list(itertools.islice(drawn, 1))  # raises if the space is empty
+            required = runner.space.read_where(plan.require)
+            runner.require(required)
+            focus = [*required, *runner.space.read_where(plan.where)]
+            coverage, triage = Coverage(runner.space), Triage(runner, self.register, self._note_draft)
+            cases = self._cases(runner.space.narrowed(focus), triage, coverage)
         except InvalidInput as error:
-            remedy = " To test what `supports` leaves out, use --require." if self._plan.where else ""
-            raise InvalidInput(f"{error}{remedy}") from None
-        return itertools.islice(
-            steer(itertools.chain(first, drawn), space, ledger, coverage), self._plan.max_cases
-        )
+            if not plan.skip_unfitting:
+                raise InvalidInput(f"{runner.place}{self.name}: {error}") from None
+            self.result.skipped = str(error)
+            return
 
-    def _explore(self, cases: Iterator[Case], ledger: Ledger, coverage: Coverage) -> None:
+        def in_focus(case: Case) -> bool:
+            return any(runner.space.meets(case, (*focus, *more)) for more in (*plan.foci, *plan.extra_foci))
+
+        recall, now = Recall(runner, triage, self._emit, in_focus), time.monotonic()
+        self.recalled = True
+        runner.on_mistake, runner.waits_for = self._note_mistake, self._waits_for
+        try:
+            recall.begin(
+                plan.baseline,
+                plan.given_cases is None,
+                now + _RECALL_SHARE * (self._deadlines.new_cases - now),
+            )
+            self._explore(cases, triage, coverage)
+        finally:
+            runner.on_mistake, runner.waits_for = None, lambda overdue: False
+            triage.wind_up()
+            recall.conclude()
+            for finding in self.register.open.values():
+                self._announce(finding)
+            self.result.versions = dict(runner.versions)
+            self.result.coverage = coverage.to_dict()
+
+    def _cases(self, space: Space, triage: Triage, coverage: Coverage) -> Iterator[Case]:
+        plan = self._plan
+        if plan.given_cases is not None:
+            return iter([space.normalized(case) for case in plan.given_cases])
+        try:
+            remaining_in(space)  # raises if the space is empty
+        except InvalidInput as error:
+            remedy = " To test what `supports` leaves out, use --require." if plan.where else ""
+            raise InvalidInput(f"{error}{remedy}") from None
+        return planned(plan, space, lambda part: self._generator.cases(part, plan.seed), triage, coverage)
+
+    def _explore(self, cases: Iterator[Case], triage: Triage, coverage: Coverage) -> None:
         pending: deque[tuple[Case, Future[Verdict]]] = deque()
         # Twice the workers, so that one case runs while the one before it is judged.
         threads = ThreadPoolExecutor(2 * self._plan.workers)
         try:
-            while True:
+            while self.result.judged or sum(map(len, list(self._mistakes.values()))) < _HOPELESS_MISTAKES:
                 window = min(_WIDEST_WINDOW, 2 + self.result.cases // 2)
                 while (
                     len(pending) < window
@@ -162,54 +183,84 @@ class Lane:
                     and (case := next(cases, None))
                 ):
                     pending.append((case, threads.submit(self.runner.verdict, case, urgent=False)))
-                if not pending:
+                if not pending or self.runner.pool.stopped:
                     return
                 case, future = pending.popleft()
                 if time.monotonic() < self._deadlines.new_cases or not future.cancel():
-                    self._fold(case, future, ledger, coverage)
+                    self._fold(case, future, triage, coverage)
         finally:
             self.runner.account.exploring_deadline = 0
             threads.shutdown(cancel_futures=True)
+            for case, future in pending:  # they have run, though there is no time to look into them
+                if not future.cancelled() and (verdict := _verdict_of(future)):
+                    triage.waiting.update({case: verdict} if verdict.failed else {})
+                    self._count(
+                        case, verdict, [one.id for one in triage.known.explaining(case, verdict)], coverage
+                    )
 
-    def _fold(self, case: Case, future: Future[Verdict], ledger: Ledger, coverage: Coverage) -> None:
-        try:
-            verdict = future.result()
-        except Stopped:
-            if self.runner.pool.stopped:
-                raise
+    def _fold(self, case: Case, future: Future[Verdict], triage: Triage, coverage: Coverage) -> None:
+        if (verdict := _verdict_of(future)) is None:
             return
         if self._after_first_case and (verdict.passed or verdict.failed):
             self._keep_to(self._after_first_case.once_judging())
             self._after_first_case = None
+        counted: list[str] = []
         try:
-            if verdict.failed and not ledger.absorb(case, verdict):
+            if not (counted := triage.absorb(case, verdict)) and verdict.failed:
                 verdict = Verdict(
                     INCONCLUSIVE, reason="it was near the time limit, and finished on a second try"
                 )
         finally:
-            self.result.counts[verdict.status] += 1
-            declined = self.result.declined
-            if verdict.status == UNSUPPORTED and (
-                verdict.reason in declined or len(declined) < _MOST_REASONS
-            ):
-                declined[verdict.reason] += 1
-            coverage.record(case, verdict.status)
-            self._emit(Judged(self.name, case, verdict))
+            self._count(case, verdict, counted, coverage)
+
+    def _count(self, case: Case, verdict: Verdict, findings: list[str], coverage: Coverage) -> None:
+        self.result.counts[verdict.status] += 1
+        self.result.cut_short += verdict.reason == CUT_SHORT
+        declined = self.result.declined
+        if verdict.status == UNSUPPORTED and (verdict.reason in declined or len(declined) < _MOST_REASONS):
+            declined[verdict.reason] += 1
+        coverage.record(case, verdict.status)
+        self._emit(Judged(self.name, case, verdict, tuple(findings)))
 
     def _labelled(self, finding: Finding) -> Finding:
-        declared = self.runner.declaration.space
-        fault = finding.verdict.fault
-        forced = not declared.admits(finding.case) or (fault is not None and fault.exception == "Unsupported")
-        return dataclasses.replace(finding, required=self._plan.require if forced else ())
+        return labelled(finding, self.runner, self._plan.require)
+
+    def _announce(self, finding: Finding) -> None:
+        if finding.status != FIXED:
+            self._emit(Found(self._labelled(finding)))
+        elif stored := next((one for one in self._plan.earlier if one.id == finding.id), None):
+            self._emit((Amended if stored.status == FIXED else Found)(finding))
 
     def _note_draft(self, draft: Finding | None) -> None:
-        assert self.memory is not None
         self._draft = draft
-        self._emit(Reducing(self.name, draft and self.memory.labelled(self._labelled(draft))))
+        self._emit(Reducing(self.name, draft and self._labelled(draft)))
+
+    def _waits_for(self, case: Case) -> bool:
+        """Whether an overdue case may be a hang that nothing has reported yet."""
+        if case not in self._overdue:
+            hangs = (one for one in list(self.register.open.values()) if one.verdict.kind == "timeout")
+            if self._draft or any(
+                matching_trigger(one.pattern, case, self.runner.space) is not None for one in hangs
+            ):
+                return False
+            self._overdue.add(case)
+            self._emit(Overdue(self.name, case, self.runner.limits.seconds_for(case)))
+        return True
+
+    def _note_mistake(self, case: Case, message: str) -> None:
+        self._mistakes.setdefault(message, {})[case] = None
+
+    def _told_mistakes(self) -> str | None:
+        lines = []
+        for message, cases in itertools.islice(self._mistakes.items(), _MISTAKES_SHOWN):
+            shown = "; ".join(sorted(map(describe, cases), key=len)[:_MISTAKES_SHOWN])
+            count = f"{len(cases)} case{'s' * (len(cases) > 1)}"
+            lines.append(f"{message}\n  This left {count} untested, such as: {shown}")
+        return "\n".join(lines) or None
 
     def _why_nothing_was_judged(self) -> str:
         result = self.result
-        if self.memory is None:
+        if not self._started:
             return f"{self.name} was still warming up when the time ran out. Raise --max-time."
         if result.declined:
             reason = result.declined.most_common(1)[0][0].rstrip(".")
@@ -217,8 +268,18 @@ class Lane:
                 f"{self.runner.place}{self.name} declined every case: {reason}. "
                 "Narrow `supports` or --where to cases that it takes."
             )
-        if result.cases:
+        if result.cases > result.cut_short:
             return (
                 f"Every case of {self.name} was too sensitive to rounding to be judged. Lower weight_scale."
             )
         return f"{self.name} finished no case in time. Raise --max-time, or lower --timeout to find a hang."
+
+
+def _verdict_of(future: Future[Verdict]) -> Verdict | None:
+    """None if the case never began."""
+    try:
+        return future.result()
+    except CutShort:
+        return Verdict(INCONCLUSIVE, reason=CUT_SHORT)
+    except Stopped:
+        return None

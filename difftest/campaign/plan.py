@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from difftest.case import Case
+from difftest.case.conditions import Condition
 from difftest.findings.baseline import KnownBug
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits, Target
+
+Focus = tuple[Condition, ...]
 
 
 @dataclass(frozen=True)
@@ -22,8 +26,11 @@ class Plan:
     where: tuple[str, ...] = ()
     require: tuple[str, ...] = ()
     skip_unfitting: bool = False  # a backend with no case that meets the conditions is no error
+    foci: tuple[Focus, ...] = ((),)  # the cases are shared between these, on top of `where`
+    extra_foci: tuple[Focus, ...] = ()  # each gets a few more cases, if the others have missed it
     workers: int = 1
     limits: Limits = field(default_factory=Limits)
     given_cases: tuple[Case, ...] | None = None  # judged and reduced in place of generated ones
     baseline: tuple[KnownBug, ...] = ()
     earlier: tuple[Finding, ...] = ()  # of past runs, each with its last status
+    aliases: Mapping[str, str] = field(default_factory=dict)  # ids that they also answer to

@@ -4,14 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from difftest.backends.adapter import Declaration
-from difftest.campaign.events import Event, Finished, Found, Ready, Reducing, Started, StillFixed, Withdrawn
-from difftest.campaign.result import RunResult
+from difftest.campaign.events import (
+    Amended,
+    Counted,
+    Event,
+    Finished,
+    Found,
+    Judged,
+    Quiet,
+    Ready,
+    Reducing,
+    Started,
+    Withdrawn,
+)
+from difftest.campaign.result import BackendResult, RunResult
+from difftest.findings.history import now
+from difftest.findings.register import Register
 from difftest.findings.store import Store, StoreError
-from difftest.findings.twins import twin_of
+
+_COUNTS_EVERY_SECONDS = 1.0
 
 
 def recorded(
@@ -47,14 +63,23 @@ class _Recorder:
         self._fuzzed = fuzzed
         self._earlier = set(store.records())
         self._declarations: dict[str, Declaration] = {}
+        self._so_far = RunResult(0)  # for a run that is killed
+        self._unsaved_since: float | None = None
         self.saved: set[str] = set()
 
     def note(self, event: Event) -> None:
         store = self._store
         match event:
             case Started(seed=seed):
-                self._run = store.begin_run(seed)
-            case Ready(declaration=declaration):
+                self._run, self._so_far.seed = store.begin_run(seed), seed
+            case Judged(backend, _, verdict):
+                self._count(backend, {verdict.status: 1})
+            case Counted(backend, counts):
+                self._count(backend, counts)
+            case Quiet():
+                self._save_counts()
+            case Ready(versions=versions, declaration=declaration):
+                self._so_far.backends[declaration.name] = BackendResult(versions=dict(versions))
                 self._declarations[declaration.name] = declaration
                 store.declare(declaration)
             case Reducing(backend, draft):
@@ -62,7 +87,7 @@ class _Recorder:
             case Found(finding):
                 store.save(self._run.id, finding)
                 self.saved.add(finding.id)
-            case StillFixed(finding):
+            case Amended(finding):
                 store.amend(finding)
             case Withdrawn(identifier, same_as):
                 store.withdraw(identifier, same_as)
@@ -71,20 +96,30 @@ class _Recorder:
                     self._join_with_other_runs()
                     store.put_run(dataclasses.replace(self._run, result=self._summary(result)))
 
+    def _count(self, backend: str, counts: Mapping[str, int]) -> None:
+        self._so_far.backends[backend].counts.update(counts)
+        self._unsaved_since = self._unsaved_since or time.monotonic()
+        if time.monotonic() - self._unsaved_since > _COUNTS_EVERY_SECONDS:
+            self._save_counts()
+
+    def _save_counts(self) -> None:
+        if self._unsaved_since:
+            self._unsaved_since, summary = None, {**self._summary(self._so_far), "unfinished": True}
+            self._store.put_run(dataclasses.replace(self._run, result=summary))
+
     def _join_with_other_runs(self) -> None:
         """A run at the same time may have reached one of our new bugs by another way."""
         new = [finding for finding in self._store.findings() if finding.id not in self._earlier]
         theirs = [finding for finding in new if finding.id not in self.saved and finding.complete]
-        for finding in new:
-            if finding.id in self.saved and (
-                twin := twin_of(finding, theirs, self._declarations.get(finding.backend))
-            ):
-                self._store.withdraw(finding.id, same_as=twin.id)
+        register = Register(theirs, self._declarations)
+        for finding in (finding for finding in new if finding.id in self.saved):
+            if (twin := register.identify(finding, self._run.id)) in register.earlier:
+                self._store.withdraw(finding.id, same_as=twin)
 
     def _summary(self, result: RunResult) -> dict[str, Any]:
         """The result without its findings and its lists of pairs, which every night would repeat."""
-        summary = {**result.to_dict(), "fuzzed": self._fuzzed}
-        del summary["findings"], summary["fixed"]
+        summary = {**result.to_dict(), "fuzzed": self._fuzzed, "ended": now()}
+        del summary["findings"], summary["fixed"], summary["not_rechecked"]
         for backend in summary["backends"].values():
             backend["coverage"] = {key: value for key, value in backend["coverage"].items() if key != "pairs"}
         return summary

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 from difftest.findings.finding import FIXED, STILL_FAILING, Finding
+from difftest.findings.register import Unsettled
 from difftest.judging.coverage import added
 from difftest.judging.verdict import FAILED, PASSED, STATUSES
 
 FORMAT = 1
+CUT_SHORT = "it was still running when the run ended"
 CLEAN, FOUND, TROUBLE, INTERRUPTED = 0, 1, 2, 130
 
 
@@ -23,6 +25,7 @@ class BackendResult:
     coverage: dict[str, Any] = field(default_factory=dict)
     error: str | None = None  # why it could not be tested
     skipped: str | None = None  # why it was left out, where that is no error
+    cut_short: int = 0  # of the inconclusive cases
 
     @property
     def cases(self) -> int:
@@ -40,12 +43,15 @@ class BackendResult:
     def from_dict(cls, document: Mapping[str, Any]) -> BackendResult:
         counts = Counter({status: int(document[status]) for status in STATUSES})
         details = {name: document[name] for name in ("versions", "coverage", "error", "skipped")}
-        return cls(counts, declined=Counter(document["declined"]), **details)
+        return cls(
+            counts, declined=Counter(document["declined"]), cut_short=document.get("cut_short", 0), **details
+        )
 
     def add(self, other: BackendResult) -> None:
         """Take in another run of the same backend."""
         self.counts.update(other.counts)
         self.declined.update(other.declined)
+        self.cut_short += other.cut_short
         self.versions.update(other.versions)
         self.coverage = added(self.coverage, other.coverage)
         self.error, self.skipped = self.error or other.error, self.skipped or other.skipped
@@ -57,6 +63,7 @@ class RunResult:
     backends: dict[str, BackendResult] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
     fixed: list[Finding] = field(default_factory=list)  # known before, and now passing
+    unsettled: list[Unsettled] = field(default_factory=list)
     seconds: float = 0.0
     interrupted: bool = False
     error: str | None = None  # why the run as a whole could not go on
@@ -86,4 +93,14 @@ class RunResult:
             "backends": {name: result.to_dict() for name, result in self.backends.items()},
             "findings": [finding.to_dict() for finding in self.findings],
             "fixed": [finding.to_dict() for finding in self.fixed],
+            "not_rechecked": [{**finding.to_dict(), "reason": reason} for finding, reason in self.unsettled],
         }
+
+
+def left_aside(earlier: Iterable[Finding], tested: Container[str]) -> list[Unsettled]:
+    """The open findings of other backends than those, less the ones that the baseline has."""
+    return [
+        Unsettled(finding, "this run did not test its backend")
+        for finding in earlier
+        if finding.backend not in tested and finding.status != FIXED and not finding.known
+    ]

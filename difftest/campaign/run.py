@@ -11,16 +11,18 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
-from difftest.campaign.events import Done, Event, Finished, Found, Started
+from difftest.campaign.events import Done, Event, Finished, Found, Quiet, Started
 from difftest.campaign.lane import Lane
 from difftest.campaign.plan import Plan
-from difftest.campaign.result import RunResult
+from difftest.campaign.result import RunResult, left_aside
 from difftest.campaign.timing import Timetable
 from difftest.errors import BackendError
 from difftest.findings.finding import UNTRIED, Finding
 from difftest.runtime.generator import Generator
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
+
+_QUIET_SECONDS = 0.5
 
 
 class Campaign:
@@ -42,10 +44,16 @@ class Campaign:
             outcome = thread.submit(self._run)
             outcome.add_done_callback(lambda _: self._events.put(None))
             try:
-                yield from iter(self._events.get, None)
+                yield from iter(self._next_event, None)
             finally:
                 self.stop()  # in case the reader has given up
         yield Finished(outcome.result())
+
+    def _next_event(self) -> Event | None:
+        try:
+            return self._events.get(timeout=_QUIET_SECONDS)
+        except queue.Empty:
+            return Quiet()
 
     def _run(self) -> RunResult:
         plan = self._plan
@@ -64,7 +72,10 @@ class Campaign:
             )
         lanes = [lane for _, lane in sorted(self._lanes.items())]
         result.backends = {lane.name: lane.result for lane in lanes}
-        result.fixed = [finding for lane in lanes if lane.memory for finding in lane.memory.fixed.values()]
+        result.fixed = [finding for lane in lanes for finding in lane.fixed()]
+        if plan.given_cases is None:
+            result.unsettled = [one for lane in lanes for one in lane.register.unsettled.values()]
+            result.unsettled += left_aside(plan.earlier, [lane.name for lane in lanes if lane.recalled])
         for finding in self._findings():
             key = (finding.backend, finding.id)
             able = (lane for lane in lanes if lane.name != finding.backend and not lane.result.error)
@@ -108,4 +119,4 @@ class Campaign:
     def _findings(self) -> list[Finding]:
         with self._lock:
             lanes = sorted(self._lanes.items())
-        return [finding for _, lane in lanes if lane.memory for finding in list(lane.memory.current.values())]
+        return [finding for _, lane in lanes for finding in lane.findings()]

@@ -5,14 +5,14 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import signal
-from collections.abc import Callable, Container, Generator, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from difftest.backends.catalogue import listing_of, locate
 from difftest.campaign import launches
-from difftest.campaign.events import Event, Found, Ready
+from difftest.campaign.events import Event, Ready
 from difftest.campaign.plan import Plan
 from difftest.campaign.recording import recorded
 from difftest.campaign.run import Campaign
@@ -53,10 +53,9 @@ class Session:
         self,
         backends: Sequence[str | Target],
         stopped_by: Sequence[signal.Signals] = (),
-        told: Container[str] = (),
         **plan_fields: Any,
     ) -> Generator[Event, None, None]:
-        """A campaign's events, each once it is in the store. The findings in `told` give none."""
+        """A campaign's events, each once it is in the store."""
         settings = self.settings
         if settings.scheduler:  # each machine finds its own environments
             backends = [Target(spec) for spec in map(str, backends) if locate(spec)]
@@ -64,12 +63,13 @@ class Session:
         check_where([*settings.where, *settings.require])
         with contextlib.ExitStack() as stack:
             store = stack.enter_context(Store(settings.state))
-            campaign = self._campaign(dataclasses.replace(plan, earlier=tuple(store.findings())))
+            campaign = self._campaign(
+                dataclasses.replace(plan, earlier=tuple(store.findings()), aliases=store.aliases())
+            )
             for number in stopped_by:
                 stack.callback(signal.signal, number, signal.signal(number, lambda *_: campaign.stop()))
             events = stack.enter_context(contextlib.closing(campaign.events()))
-            news = (event for event in events if not (isinstance(event, Found) and event.finding.id in told))
-            for event in recorded(news, store, campaign.stop, fuzzed=plan.given_cases is None):
+            for event in recorded(events, store, campaign.stop, fuzzed=plan.given_cases is None):
                 if isinstance(event, Ready):
                     launches.remember(settings, event.backend, event.target)
                 yield event
@@ -85,7 +85,7 @@ class Session:
             if len(named) == 1 or spec in (finding.backend, finding.adapter)
         ]
         settings = dataclasses.replace(self.settings, backend=tuple(own[:1]))
-        settings = launches.recall(settings, finding.backend) if from_store else settings
+        settings = launches.recall(settings, finding.backend, finding) if from_store else settings
         return Session(settings, self.notify).changed(
             backend=settings.backend or ((finding.adapter,) if listing_of(finding.adapter) else ()),
             require=finding.required,

@@ -40,6 +40,7 @@ class Settings:
     out: Path = Path("reports")
     baseline: Path = Path("difftest-baseline.toml")
     fail_on: str = "any"
+    import_paths: tuple[str, ...] = ()  # no user's setting: pytest's folders, or those of an earlier launch
 
     def with_flags(self, flags: Mapping[str, Any], prefix: str = "--") -> Settings:
         """These settings, with each flag that was given in place of its setting."""

@@ -10,7 +10,7 @@ from difftest.campaign.plan import Plan
 from difftest.campaign.settings import Settings
 from difftest.findings.baseline import read_baseline
 from difftest.runtime.environments.choose import choose_environment
-from difftest.runtime.pool import default_workers
+from difftest.runtime.machine import default_workers
 from difftest.runtime.target import Limits, Target
 
 
@@ -27,7 +27,7 @@ def target_of(spec: str, settings: Settings, notify: Callable[[str], None]) -> T
     environment = choose_environment(spec, settings.env, settings.overlays, settings.environments, notify)
     # A side environment does not have this one's entry points.
     registered = ":" not in spec and not listing_of(spec)
-    return Target(located if registered and environment.name else spec, environment)
+    return Target(located if registered and environment.name else spec, environment, settings.import_paths)
 
 
 def plan_of(settings: Settings, targets: Iterable[Target], **more: Any) -> Plan:

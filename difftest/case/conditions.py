@@ -70,7 +70,10 @@ class Condition(NamedTuple):
         value = (
             f"[{', '.join(map(_word, self.value))}]" if isinstance(self.value, tuple) else _word(self.value)
         )
-        return f"{self.axis} {equals if self.operator == '==' else self.operator} {value}"
+        option = self.axis.removeprefix(OPTION_PREFIX)
+        plain = option == self.axis or re.fullmatch(r"[\w.-]+", option)
+        name = self.axis if plain else OPTION_PREFIX + _quoted(option)
+        return f"{name} {equals if self.operator == '==' else self.operator} {value}"
 
     def __str__(self) -> str:
         return self.text()
@@ -78,7 +81,11 @@ class Condition(NamedTuple):
 
 def _word(value: Any) -> str:
     plain = isinstance(value, str) and _PLAIN_WORD.fullmatch(value)
-    return value if plain else json.dumps(value, ensure_ascii=False)
+    return value if plain else _quoted(value)
+
+
+def _quoted(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=not str(value).isprintable())
 
 
 def one_of(axis: str, values: Iterable[Any]) -> Condition:

@@ -12,11 +12,14 @@ from difftest.errors import InvalidInput, suggest
 from difftest.files import naming
 
 _QUOTED = r'"(?:\\.|[^"\\])*"'
-_COMPARISON = re.compile(r"(.+?)\s*(==|!=|>=|<=|=|>|<|\s+not\s+in\b|\s+in\b)\s*(\S.*)", re.DOTALL)
+_COMPARISON = re.compile(
+    rf"((?:{_QUOTED}|[^\"])+?)\s*(==|!=|>=|<=|=|>|<|\s+not\s+in\b|\s+in\b)\s*(\S.*)", re.DOTALL
+)
 _FLAG = re.compile(r"(not\s+)?([\w.-]+)")
 # A comma separates conditions only where another comparison follows: it also separates a list's values.
 _SEPARATOR = re.compile(
-    rf"{_QUOTED}|(\s+and\s+|,(?=\s*[\w.-]+\s*(?:[<>=!]|\s(?:not\s+)?in\b)))", re.IGNORECASE
+    rf"{_QUOTED}|(\s+and\s+|\s*&+\s*(?=[\w.-]+\s*[<>=!])|,(?=\s*[\w.-]+\s*(?:[<>=!]|\s(?:not\s+)?in\b)))",
+    re.IGNORECASE,
 )
 # Fields that are no single value, and the axes that stand for them.
 _STAND_INS = {"lengths": "masking", "mask": "masking", "traced_at": "dynamic_steps and dynamic_batch"}
@@ -48,8 +51,8 @@ def read_conditions(text: str, axes: Axes) -> Iterator[Condition]:
     for end, after in [*(found.span() for found in _SEPARATOR.finditer(text) if found[1]), (len(text), 0)]:
         part, start = text[start:end].strip(), after
         with naming(f"In the condition {part!r}"):
-            condition = _read(part, axes)
-        yield condition
+            conditions = [_read(bound, axes) for bound in _bounds(part)]
+        yield from conditions
 
 
 def checked(name: str, operator: str, value: Any, axes: Axes) -> Condition:
@@ -76,7 +79,23 @@ def _term(name: str, axes: Axes) -> Axis | None:
     if name not in axes and (name in TRAITS or name.startswith(OPTION_PREFIX)):
         return Choice((False, True) if name in TRAITS else (), name)
     size = "|".join(axis.name for axis in axes.values() if isinstance(axis, Count))
-    return None if re.fullmatch(rf"({size})(( \* ({size}))+| % [1-9]\d*)", name) else find_axis(name, axes)
+    return (
+        None if re.fullmatch(rf"({size})(( \* ({size}))+| % [1-9]\d{{0,8}})", name) else find_axis(name, axes)
+    )
+
+
+def _bounds(text: str) -> list[str]:
+    """Coverage writes its bands as `steps=4-7`, `steps=32+` and `weight_scale=>1`."""
+    if band := re.fullmatch(r"(\w+)=(\d+)(?:-(\d+)|\+)", text):
+        return [f"{band[1]}>={band[2]}", *([f"{band[1]}<={band[3]}"] if band[3] else [])]
+    return [re.sub(r"^(\w+)=(?=[<>]\d)", r"\1", text)]
+
+
+def _name(text: str) -> str:
+    if text.startswith(OPTION_PREFIX):
+        option = text.removeprefix(OPTION_PREFIX)
+        return OPTION_PREFIX + str(_value(option, None)) if re.fullmatch(_QUOTED, option) else text
+    return re.sub(r"\s*([*%])\s*", r" \1 ", text)
 
 
 def _read(text: str, axes: Axes) -> Condition:
@@ -88,7 +107,8 @@ def _read(text: str, axes: Axes) -> Condition:
             return Condition(axis.name, "==", not flag[1])
     if not (match := _COMPARISON.fullmatch(text)):
         raise InvalidInput("Write an axis, a comparison and a value, such as 'layers>=2' or 'cell=gru'.")
-    name, operator, axis = match[1], " ".join(match[2].split()), axes.get(match[1])
+    name, operator = _name(match[1]), " ".join(match[2].split())
+    axis = axes.get(name)
     if operator.endswith("in"):
         words = re.findall(rf"{_QUOTED}|[^,\s][^,]*", match[3].strip("[](){} "))
         return checked(name, operator, [_value(word, axis) for word in words], axes)

@@ -17,7 +17,7 @@ _BANDS = {"0": 0, "1": 1, "2-3": 2, "4-7": 4, "8-31": 8, "32+": 32}  # each with
 
 def show(value: object) -> str:
     """A value as case files and conditions spell it."""
-    return value if isinstance(value, str) else json.dumps(value, default=repr)
+    return value if isinstance(value, str) and value.isprintable() else json.dumps(value, default=repr)
 
 
 def known_value(name: str, value: Any, values: tuple[Any, ...]) -> Any:

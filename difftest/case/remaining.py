@@ -8,19 +8,25 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache, lru_cache, partial
+from functools import cache, lru_cache
+from types import SimpleNamespace
 from typing import Any
 
 from difftest.case.axes import AXES, RULES
-from difftest.case.conditions import OPERATORS, Condition, phrase
-from difftest.case.rules import Rule, axes_in
-from difftest.case.space import Space
+from difftest.case.conditions import Condition, phrase
+from difftest.case.rows import TRAITS
+from difftest.case.rules import Rule, axes_in, read_rules
+from difftest.case.space import Space, is_plain
 from difftest.errors import InvalidInput
 
 Values = Mapping[str, tuple[Any, ...]]
 Clause = tuple[Condition, ...]  # one of them must hold
 _opposite = cache(Condition.negated)
-_axes_in = cache(partial(axes_in, axes=AXES))
+
+
+@cache
+def _axes_in(condition: Condition) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(axes_in(condition, AXES)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,10 +41,10 @@ def remaining_in(space: Space) -> Remaining:
     for name in (name for name in values if not values[name]):
         conflict = phrase(condition for condition in space.conditions if condition.axis == name)
         raise InvalidInput(f"No case has {conflict}. Allow more values of {name}.")
-    if remaining := _under(values, RULES):
+    if remaining := _under(values, rules := _rules_of(space)):
         return remaining
-    needed = list(RULES)
-    for rule in RULES:
+    needed = list(rules)
+    for rule in rules:
         if not _under(values, [other for other in needed if other != rule]):
             needed.remove(rule)
     raise InvalidInput(
@@ -48,7 +54,18 @@ def remaining_in(space: Space) -> Remaining:
 
 def has_cases(space: Space) -> bool:
     values = {name: tuple(space.values(name)) for name in space.axes}
-    return all(values.values()) and _under(values, RULES) is not None
+    return all(values.values()) and _under(values, _rules_of(space)) is not None
+
+
+def _rules_of(space: Space) -> list[Rule]:
+    """The axes' rules, and the space's conditions that tie axes together. A row trait adds what it needs."""
+    rules = list(RULES)
+    for condition in space.conditions:
+        if condition.axis in TRAITS:
+            rules += () if condition.accepts(False) else read_rules(AXES, TRAITS[condition.axis].rules)
+        elif not is_plain(condition):
+            rules.append(Rule((), condition, _axes_in(condition)))
+    return rules
 
 
 def allowed(remaining: Remaining, name: str) -> list[Any]:
@@ -68,7 +85,7 @@ def after(remaining: Remaining, name: str, value: Any) -> Remaining | None:
 
 
 def _reads(clause: Clause, name: str) -> bool:
-    return any(name in (one.axis, one.value) for one in clause)
+    return any(name in _axes_in(one) for one in clause)
 
 
 def _under(values: Values, rules: Sequence[Rule]) -> Remaining | None:
@@ -110,9 +127,13 @@ def _meeting(condition: Condition, values: Values) -> Values:
 def _fitting(
     condition: Condition, left: tuple[Any, ...], right: tuple[Any, ...] = ()
 ) -> list[tuple[Any, ...]]:
+    names = _axes_in(condition)
+
+    def compare(*values: Any) -> bool:
+        return condition.holds(SimpleNamespace(**dict(zip(names, values, strict=True))), {})
+
     if not right:
-        return [tuple(filter(condition.accepts, left))]
-    compare = OPERATORS[condition.operator]
+        return [tuple(filter(compare, left))]
     return [
         tuple(a for a in left if any(compare(a, b) for b in right)),
         tuple(b for b in right if any(compare(a, b) for a in left)),

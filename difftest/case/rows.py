@@ -20,34 +20,41 @@ class Trait(NamedTuple):
     meaning: str
     holds: Callable[[Rows], bool]
     removed: Callable[[Rows], Rows]
+    rules: tuple[str, ...]  # what a case with it needs, written as an axis's rules are
 
 
+_PADDING = ("masking != none", "masking = lengths needs steps >= 2")
 # Most general first.
 TRAITS = {
     "padded": Trait(
         "some row has a step of padding",
         lambda rows: not all(map(all, rows)),
         lambda rows: [[1] * len(row) for row in rows],
+        _PADDING,
     ),
     "ragged": Trait(
         "the rows differ in length",
         lambda rows: len({sum(row) for row in rows}) > 1,
         lambda rows: [min(rows, key=sum)] * len(rows),
+        (*_PADDING, "batch >= 2"),
     ),
     "unsorted": Trait(
         "a row is longer than the one before it",
         lambda rows: any(sum(first) < sum(second) for first, second in pairwise(rows)),
         lambda rows: sorted(rows, key=sum, reverse=True),
+        (*_PADDING, "batch >= 2"),
     ),
     "gaps": Trait(
         "a live step follows padding",
         lambda rows: any(first < second for row in rows for first, second in pairwise(row)),
         lambda rows: [sorted(row, reverse=True) for row in rows],
+        ("masking = mask and steps >= 2",),
     ),
     "empty_rows": Trait(
         "some row has no live step",
         lambda rows: not all(map(any, rows)),
         lambda rows: [row if any(row) else [1, *row[1:]] for row in rows],
+        ("masking = mask",),
     ),
 }
 

@@ -1,9 +1,9 @@
 """`Rule`: what one axis asks of another. Validation, generation and edits all follow from these."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from difftest.case.conditions import Condition, phrase
+from difftest.case.conditions import OPTION_PREFIX, Condition, phrase
 from difftest.case.grammar import Axes, read_conditions
 from difftest.case.kinds import Count
 
@@ -20,9 +20,9 @@ class Rule(NamedTuple):
         return f"{phrase(self.when) or 'every case'} needs {self.need}"
 
 
-def read_rules(axes: Axes) -> Iterator[Rule]:
-    """One rule per need, so that a change of one axis can mend it."""
-    for text in (text for axis in axes.values() for text in axis.rules):
+def read_rules(axes: Axes, texts: Iterable[str] | None = None) -> Iterator[Rule]:
+    """One rule per need, so that a change of one axis can mend it. By default, the axes' own."""
+    for text in (text for axis in axes.values() for text in axis.rules) if texts is None else texts:
         before, _, after = text.rpartition(" needs ")
         when = tuple(read_conditions(before, axes)) if before else ()
         for need in read_conditions(after, axes):
@@ -32,6 +32,8 @@ def read_rules(axes: Axes) -> Iterator[Rule]:
 
 def axes_in(condition: Condition, axes: Axes) -> list[str]:
     """The axes that a condition reads: its own, the factors of its product, and a size that it is held to."""
+    if condition.axis in axes and condition.axis.startswith(OPTION_PREFIX):
+        return [condition.axis]
     names = [word for word in condition.axis.split() if word in axes]
     to_a_size = isinstance(axes.get(condition.axis), Count) and isinstance(condition.value, str)
     return [*names, condition.value] if to_a_size else names

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterable, Mapping
+import math
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import permutations
@@ -14,6 +15,7 @@ from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import BOUNDS, OPTION_PREFIX, Condition, axis_value, is_option_value, one_of
 from difftest.case.grammar import checked, find_axis, read_conditions
 from difftest.case.kinds import ANY, Axis, Choice, Scale
+from difftest.case.rules import axes_in
 from difftest.errors import InvalidInput
 from difftest.files import naming
 
@@ -59,11 +61,15 @@ class Space:
         return [axis for axis in self.axes.values() if isinstance(axis, Choice) and not axis.follows_rows]
 
     def read_where(self, texts: Iterable[str]) -> list[Condition]:
-        """The conditions of `--where` or `--require`. Cases are drawn by them, so they must be about axes."""
+        """The conditions of `--where` or `--require`. Any that a trigger holds will do."""
         return [self._drawable(condition) for text in texts for condition in read_conditions(text, self.axes)]
 
     def _drawable(self, condition: Condition) -> Condition:
         with naming(f"In the condition {str(condition)!r}"):
+            if condition.axis.count(" * ") > 1:
+                raise InvalidInput("A product has two sizes, as in 'steps * batch >= 12'.")
+            if not is_plain(condition):
+                return condition
             axis, value = find_axis(condition.axis, self.axes), condition.value
             if value == 0 and condition.operator in BOUNDS:  # `layers > 0` is fair, though 0 is no value
                 return condition
@@ -107,7 +113,8 @@ class Space:
     def overridden(self, conditions: Iterable[Condition]) -> Space:
         """Like `narrowed`, but what was said before about these axes no longer counts."""
         new = tuple(conditions)
-        replaced = {name for condition in new for name in (condition.axis, _TWINS.get(condition.axis))}
+        named = {name for condition in new for name in axes_in(condition, self.axes) or [condition.axis]}
+        replaced = {*named, *map(_TWINS.get, named)}
         kept = (condition for condition in self.conditions if condition.axis not in replaced)
         return dataclasses.replace(self, conditions=(*kept, *new))
 
@@ -136,7 +143,7 @@ class Space:
 
     def values(self, name: str) -> list[Any]:
         """The values of one axis that generation may use, simplest first."""
-        axis, own = self.axes[name], [condition for condition in self.conditions if condition.axis == name]
+        axis, own = self.axes[name], [one for one in self.conditions if one.axis == name and is_plain(one)]
         listed = {value for _, operator, values in own if operator == "in" for value in values}
         listed |= {value for _, operator, value in own if operator == "=="}
         bounds = [value for _, operator, value in own if operator in BOUNDS and value]
@@ -148,8 +155,21 @@ class Space:
             candidates = sorted(scales, key=lambda scale: (axis.cost(scale), -scale))
         elif not isinstance(axis, Choice):
             low = max([axis.default, *(value for _, operator, value in own if operator in (">", ">="))])
+            low = max([low, *self._floors_of_products(name)])
             candidates = sorted(listed) or range(low, max(candidates[-1], low + candidates[-1] // 2) + 1)
         return [value for value in candidates if all(condition.accepts(value) for condition in own)]
+
+    def _floors_of_products(self, name: str) -> Iterator[int]:
+        """A product that the usual sizes cannot reach raises its first factor."""
+        for term, operator, value in self.conditions:
+            first, _, second = term.partition(" * ")
+            if first == name and second and operator in (">", ">=", "==") and value < math.inf:
+                other = self._largest(second)
+                if value >= COUNTS[name].values[-1] * other:
+                    yield math.floor(value / other)
+
+    def _largest(self, name: str) -> int:
+        return max([1, *Space(tuple(filter(is_plain, self.conditions))).values(name)])
 
     def to_dict(self) -> dict[str, Any]:
         return {"conditions": list(self.conditions), "options": dict(self.options)}
@@ -158,6 +178,11 @@ class Space:
     def from_dict(cls, document: Mapping[str, Any]) -> Space:
         options = {name: tuple(values) for name, values in document["options"].items()}
         return cls(tuple(map(stored_condition, document["conditions"])), options)
+
+
+def is_plain(condition: Condition) -> bool:
+    """Whether it holds one axis or option against fixed values."""
+    return condition.axis.startswith(OPTION_PREFIX) or axes_in(condition, AXES) == [condition.axis]
 
 
 def stored_condition(parts: Iterable[Any]) -> Condition:

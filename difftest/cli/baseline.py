@@ -14,10 +14,10 @@ from difftest.cli.options import backend_options, baseline_option, json_option, 
 from difftest.errors import DifftestError, InvalidInput
 
 if TYPE_CHECKING:
+    from difftest.campaign.recheck import Recheck
     from difftest.campaign.session import Session
     from difftest.campaign.settings import Settings
     from difftest.findings.baseline import KnownBug
-    from difftest.judging.verdict import Verdict
 
 
 @click.group()
@@ -35,31 +35,54 @@ def baseline() -> None:
 def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | None, **flags: Any) -> None:
     """Accept findings, or exported reports, as known bugs.
 
-    With no argument, adds every open finding. To change an entry's reason or link, name it again.
+    With no argument, adds every open finding. Name an entry again to change its reason or link, or with
+    neither to bring its case and trigger up to date.
     """
-    from difftest.cli.shared import named_findings, save_json, session_from
+    from difftest.cli.shared import complain, named_findings, save_json, session_from
     from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline
     from difftest.findings.facts import printable, title
-    from difftest.findings.finding import FIXED
+    from difftest.findings.finding import FIXED, Finding
     from difftest.reporting.console import Terminal
 
     settings, terminal = session_from(flags).settings, Terminal()
     present = {bug.id: bug for bug in read_baseline(settings.baseline)}
     bugs = {name: present[name] for name in subjects if name in present}  # these need no store
-    others = [subject for subject in subjects if subject not in present]
-    for finding, stored in named_findings(others, settings) if others or not subjects else ():
-        if stored and finding.status == FIXED:
-            raise InvalidInput(f"{finding.id} passed in the last run. Add only bugs that still fail.")
-        if subjects or finding.id not in present:
-            bugs[finding.id] = KnownBug.of(finding, printable(title(finding)).partition(": ")[2])
+    findings: list[tuple[Finding, bool]] = []
+    problems, renewed = [], set()
+    wanted = [subject for subject in subjects if not (subject in present and (reason or link))]
+    for group in [[subject] for subject in wanted] if subjects else [[]]:  # a bad one spoils no other
+        try:
+            findings += named_findings(group, settings)
+        except InvalidInput as error:
+            problems += [str(error)] * (not present.keys() & group)
+    for finding, stored in findings:
+        try:
+            if stored and finding.status == FIXED:
+                raise InvalidInput(f"{finding.id} passed in the last run. Add only bugs that still fail.")
+            bug = KnownBug.of(finding, printable(title(finding)).partition(": ")[2])
+        except InvalidInput as error:
+            problems.append(str(error))
+            continue
+        entry = present.get(bug.id)
+        if entry and stored and (entry.case != bug.case or (subjects and entry.pattern != bug.pattern)):
+            renewed.add(bug.id)
+        if subjects or not entry or bug.id in renewed:
+            bugs[bug.id] = bug
     if bugs:
         notes: dict[str, Any] = {"reason": printable(reason), "link": printable(link)}
-        add_to_baseline(settings.baseline, (dataclasses.replace(bug, **notes) for bug in bugs.values()))
+        add_to_baseline(
+            settings.baseline, (dataclasses.replace(bug, **notes) for bug in bugs.values()), renewed
+        )
     for bug in bugs.values():
-        label = "added" if bug.id not in present else "updated" if reason or link else "already there"
+        changed = reason or link or bug.id in renewed
+        label = "added" if bug.id not in present else "updated" if changed else "already there"
         terminal.say(f"{label}  {bug.id}  {bug.backend}: {bug.title}")
-    terminal.say(f"Commit {settings.baseline}." if bugs else "There is no open finding to add.")
+    if bugs or not problems:
+        terminal.say(f"Commit {settings.baseline}." if bugs else "There is no open finding to add.")
+    for problem in problems:
+        complain(problem)
     save_json(json_path, {"added": [name for name in bugs if name not in present]})
+    sys.exit(2 if problems else 0)
 
 
 @baseline.command()
@@ -68,11 +91,11 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
 @backend_options
 @json_option
 def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
-    """Run each entry's own case, and remove the entries that now pass.
+    """Run each entry's own case, and remove the entries that are fixed.
 
     With -b, only that backend's entries are tried. Exits 2 if an entry could not be tried.
     """
-    from difftest.campaign.recheck import same_symptom
+    from difftest.case import describe
     from difftest.cli.shared import complain, save_json, session_from
     from difftest.findings.baseline import read_baseline, remove_from_baseline
     from difftest.judging.wording import symptom
@@ -85,19 +108,22 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
             f"There is no {settings.baseline}. Pass --baseline, or run `difftest baseline add`."
         )
     bugs = read_baseline(settings.baseline)
-    verdicts, problems = _try_entries(bugs, session, only_named=bool(flags["backend"]))
-    fixed = [name for name, verdict in verdicts.items() if verdict.passed]
+    results, problems = _try_entries(bugs, session, only_named=bool(flags["backend"]))
+    fixed = [name for name, result in results.items() if result.verdict.passed and not result.remainder]
     if fixed and not dry_run:
         remove_from_baseline(settings.baseline, fixed)
-    for bug in (bug for bug in bugs if bug.id in verdicts):
-        verdict, what = verdicts[bug.id], f"{bug.id}  {bug.backend}: {bug.title}"
-        if verdict.passed:
+    for bug in (bug for bug in bugs if bug.id in results):
+        result, what = results[bug.id], f"{bug.id}  {bug.backend}: {bug.title}"
+        verdict = result.verdict
+        if result.remainder:
+            terminal.say(f"partly fixed ({describe(result.remainder)} still fails), kept  {what}", "yellow")
+        elif verdict.passed:
             terminal.say(f"fixed, {'would be ' * dry_run}removed  {what}", "green")
         elif not verdict.failed:
             problems.append(
                 f"{bug.id} was not judged: {verdict.reason}. If that is for good, delete its entry."
             )
-        elif same_symptom(bug.pattern, verdict):
+        elif result.shows:
             terminal.say(f"still fails  {what}")
         else:
             terminal.say(f"fails in another way ({symptom(verdict)}), kept  {what}", "yellow")
@@ -111,42 +137,44 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
 
 def _try_entries(
     bugs: Sequence[KnownBug], session: Session, only_named: bool
-) -> tuple[dict[str, Verdict], list[str]]:
-    """The verdicts by id, and why any entry has none."""
+) -> tuple[dict[str, Recheck], list[str]]:
+    """The results by id, and why any entry has none."""
     from difftest.backends.catalogue import listing_of
     from difftest.campaign import launches
-    from difftest.campaign.recheck import recheck
+    from difftest.campaign.recheck import recheck_entry
 
     settings = session.settings
-    verdicts: dict[str, Verdict] = {}
+    results: dict[str, Recheck] = {}
     problems: list[str] = []
 
     def attempt(chosen: Settings) -> None:
         try:
             with dataclasses.replace(session, settings=chosen).started(chosen.backend[0]) as runner:
-                own = (bug for bug in bugs if bug.backend == runner.name and bug.id not in verdicts)
-                verdicts.update({bug.id: recheck(bug, runner) for bug in own})
+                own = (bug for bug in bugs if bug.backend == runner.name and bug.id not in results)
+                results.update({bug.id: recheck_entry(bug, bugs, runner) for bug in own})
         except DifftestError as error:
             problems.append(str(error))
 
     names = dict.fromkeys(bug.backend for bug in bugs)
     for spec in settings.backend:
         if spec in names or not listing_of(spec):
-            attempt(dataclasses.replace(settings, backend=(spec,)))
+            chosen = dataclasses.replace(settings, backend=(spec,))
+            paths = (launches.recall(chosen, name).import_paths for name in names)
+            attempt(dataclasses.replace(chosen, import_paths=next(filter(None, paths), ())))
     if only_named:
-        if bugs and not verdicts and not problems:
+        if bugs and not results and not problems:
             problems.append(f"No entry is of that backend. There are entries of {', '.join(names)}.")
-        return verdicts, problems
+        return results, problems
     for name in names:
-        if name in settings.backend or any(bug.backend == name and bug.id in verdicts for bug in bugs):
+        if name in settings.backend or any(bug.backend == name and bug.id in results for bug in bugs):
             continue
         chosen = dataclasses.replace(settings, backend=(name,) if listing_of(name) else ())
         chosen = chosen if chosen.backend else launches.recall(chosen, name)
         if chosen.backend:
             attempt(chosen)
-        if not any(bug.backend == name and bug.id in verdicts for bug in bugs):
+        if not any(bug.backend == name and bug.id in results for bug in bugs):
             remedy = (
                 "" if listing_of(name) else " A baseline never names code to run: name its adapter with -b."
             )
             problems.append(f"The entries of {name} were not tried.{remedy}")
-    return verdicts, problems
+    return results, problems

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,6 +21,7 @@ from difftest.cli.options import (
 
 if TYPE_CHECKING:
     from difftest.campaign.bisect import Boundary
+    from difftest.judging.verdict import Verdict
 
 
 @click.command()
@@ -40,10 +42,9 @@ def bisect(
     Either of --good and --bad may be the older one. Releases that cannot be tested are skipped.
     """
     from difftest.campaign import bisect as search
-    from difftest.campaign.setup import limits_of
     from difftest.cli.shared import notify, save_json, session_from
     from difftest.reporting.console import Terminal
-    from difftest.runtime.environments.overlays import parse_request
+    from difftest.runtime.environments.overlays import lay_over, parse_request
 
     session, case, terminal = session_from(flags), read_case(case_path), Terminal()
     settings = session.settings
@@ -68,7 +69,11 @@ def bisect(
             styles[attempt.result],
         )
 
-    judge = search.release_judge(case, target, package, limits_of(settings), settings.require, notify)
+    def judge(release: Version) -> Verdict:
+        environment = lay_over(target.environment, [f"{package}=={release}"], notify)
+        with session.started(dataclasses.replace(target, environment=environment)) as runner:
+            return runner.verdict(case)
+
     boundary = search.bisect(package, releases, good, bad, judge, show)
     terminal.say(_conclusion(boundary), "bold")
     save_json(json_path, boundary.to_dict())

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+import re
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,14 +22,25 @@ from difftest.cli.options import (
 
 @click.command()
 @case_argument
+@click.option("-v", "--verbose", is_flag=True, help="Show all that the converter prints, as it does.")
+@click.option(
+    "--keep",
+    metavar="DIR",
+    type=click.Path(path_type=Path, file_okay=False),
+    help="Keep the inputs, the outputs and what each stage made.",
+)
+@click.option("--pdb", "debug", is_flag=True, help="Run in this process, and stop in pdb where it fails.")
 @require_option
 @backend_options
 @json_option
-def check(case_path: Path, json_path: Path | None, **flags: Any) -> None:
+def check(
+    case_path: Path, verbose: bool, keep: Path | None, debug: bool, json_path: Path | None, **flags: Any
+) -> None:
     """Judge one case as it stands.
 
     Exits 0 if it passes, 1 if it fails, and 2 if it is unsupported or too sensitive to judge.
     """
+    from difftest.campaign import debugging
     from difftest.case import changed_fields
     from difftest.cli.shared import save_json, session_from, show_verdict
     from difftest.findings.documents import document_of
@@ -37,9 +50,26 @@ def check(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     specs = named_backends(session.settings)
     verdicts = {}
     for spec in specs:
-        with session.started(spec) as runner:
-            verdicts[runner.name] = runner.verdict(case)
-        show_verdict(terminal, runner.name, case, verdicts[runner.name])
+        folder = keep and debugging.made_folder(
+            keep / re.sub(r"[^\w.+-]", "_", spec) if len(specs) > 1 else keep
+        )
+        target = dataclasses.replace(
+            session.target(spec),
+            echo=terminal.echo if verbose else None,
+            keep=str(folder) if folder else None,
+        )
+        if debug:
+            declaration, verdict = debugging.in_this_process(target, case, session.settings.require)
+        else:
+            with session.started(target) as runner:
+                declaration, verdict = runner.declaration, runner.verdict(case)
+        verdicts[declaration.name] = verdict
+        show_verdict(terminal, declaration.name, case, verdict)
+        if folder:
+            debugging.keep_tensors(folder, case, verdict)
+            terminal.say(
+                f"  kept in {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}", "dim"
+            )
     documents = [{"backend": name, **document_of(verdict)} for name, verdict in verdicts.items()]
     # The usual single verdict stands at the top level too.
     save_json(

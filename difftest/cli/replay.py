@@ -4,15 +4,12 @@ from __future__ import annotations
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from difftest.cli.options import backend_options, json_option
 from difftest.errors import DifftestError, InvalidInput
-
-if TYPE_CHECKING:
-    pass
 
 
 @click.command()
@@ -24,7 +21,7 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
 
     With no argument, replays every open finding of the state folder.
     """
-    from difftest.campaign.recheck import recheck, same_symptom
+    from difftest.campaign.recheck import recheck
     from difftest.case import changed_fields
     from difftest.cli.shared import (
         complain,
@@ -47,12 +44,13 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
             with chosen.started(chosen.settings.backend[0]) as runner:
                 if not subjects and runner.name != finding.backend:
                     continue
-                verdict = recheck(finding, runner)
+                result = recheck(finding, runner)
         except DifftestError as error:
             complain(str(error))
             status = 2
             continue
-        label = "still fails" if same_symptom(finding.pattern, verdict) else "fails in another way"
+        finding, verdict = result.finding, result.verdict
+        label = "still fails" if result.shows else "fails in another way"
         label = label if verdict.failed else "passes now" if verdict.passed else verdict.status
         show_verdict(terminal, f"{finding.id}  {runner.name}", finding.case, verdict, label)
         documents.append(

@@ -57,11 +57,13 @@ def run(json_path: Path | None, **flags: Any) -> None:
     # Among all installed backends, some are bound to have no case within a focus.
     skip_unfitting = not settings.backend and bool(settings.where or settings.require)
     result = run_campaign(session, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting)
-    show_result(terminal, result, state_flags(settings))
+    try:
+        save_json(json_path, result.to_dict())
+    finally:  # neither may cost the other
+        show_result(terminal, result, state_flags(settings))
     if missing:
         terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
     show_errors(result)
-    save_json(json_path, result.to_dict())
     sys.exit(result.exit_status(only_new=settings.fail_on == "new"))
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import itertools
-import math
 import textwrap
 
 from difftest.findings.facts import printable, title, versions_line
 from difftest.findings.finding import FLAKY, Finding
 from difftest.runtime.target import Limits
-
-_MOST_TRIES = 200
+from difftest.triage.flakiness import passes_needed
 
 _IN_A_CHILD = """if __name__ == "__main__":
     # In a child process, so that its death can be reported.
@@ -68,8 +66,7 @@ def ending(finding: Finding, limits: Limits, earlier: list[str], warm_up: str | 
         lines.append(_WATCH_MEMORY.format(limit=limits.memory, gigabytes=limits.memory / 2**30))
     status = "main()"
     if finding.reproduces == FLAKY and finding.rate:
-        tries = min(_MOST_TRIES, math.ceil(10 * finding.rate[1] / max(1, finding.rate[0])))
-        status = f"any(main() for _ in range({tries}))"
+        status = f"any(main() for _ in range({passes_needed(finding.rate)}))"
     if kind not in ("crash", "flood"):
         return "\n".join([*lines, f"sys.exit({status})"]) + "\n"
     child = textwrap.indent("\n".join(["faulthandler.enable()", *lines, f"sys.exit(10 + {status})"]), " " * 8)

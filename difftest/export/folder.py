@@ -21,6 +21,7 @@ from difftest.export.script import Script, standalone_script
 from difftest.export.trial_run import TrialRun, run_script
 from difftest.files import naming, parse_json, read_text, write_json, write_text
 from difftest.findings.finding import Finding
+from difftest.runtime.environments.cache import cache_dir
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits
 
@@ -90,7 +91,8 @@ def _tried_script(
                 return first
             second = tried(write(torch_expects=False))  # PyTorch may be missing there, or may share the fault
             return second if second[1].same_failure else first
+    checkouts = [path for path in target.environment.overlays if not Path(path).is_relative_to(cache_dir())]
     with tempfile.TemporaryDirectory() as holder:
         # A side environment gets difftest, and nothing else of this one.
         Path(holder, "difftest").symlink_to(Path(difftest.__file__).parent)
-        return tried(own_script(finding, target.spec, folder, limits, target.paths), holder)
+        return tried(own_script(finding, target.spec, folder, limits, [*checkouts, *target.paths]), holder)

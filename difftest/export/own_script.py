@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import os
 from collections.abc import Sequence
 from pathlib import Path
 
 from difftest.backends.catalogue import listing_of
+from difftest.case import Case
 from difftest.export.endings import ending
 from difftest.export.script import Script, assemble
 from difftest.export.specialize import literal
@@ -21,25 +23,26 @@ CASE = difftest.{case!r}
 if {found}:
     os.chdir(PROJECT)
 sys.path[:0] = map(os.path.abspath, {paths})
-
+{check}
 
 def main(case=CASE):
     try:
-        difftest.assert_matches(ADAPTER, case)
+        difftest.assert_matches(ADAPTER, case{require})
     except AssertionError as failure:
         if failure.__cause__:
             traceback.print_exception(failure.__cause__)
         print(f"WRONG: {{failure}}")
         return 1
-    except difftest.Unsupported as refusal:
-        print({refusal_label} + str(refusal))
-        return {refusal_status}
-    except difftest.DifftestError as error:
+    except (difftest.Unsupported, difftest.DifftestError) as error:
         print(f"Cannot run: {{error}}")
         sys.exit(2)
     print("It matches the reference.")
     return 0
 
+"""
+_CHECK = """if "DIFFTEST_ADAPTER" not in os.environ and not all(map(os.path.isdir, {paths})):
+    print("Cannot run: it was found with", {paths}, "on the import path. Run it in that project.")
+    sys.exit(2)
 """
 
 
@@ -60,16 +63,15 @@ def own_script(
         project=literal(os.path.relpath(Path.cwd(), folder.resolve())),
         found=found,
         paths=literal([*(os.path.relpath(path) for path in paths), "."]),
-        case=finding.case,
-        # Under --require, a refusal is the very bug.
-        refusal_label='"WRONG: Unsupported: "' if finding.required else '"Cannot run: "',
-        refusal_status=1 if finding.required else 2,
+        case=_explicit(finding.case, finding),
+        require=f", require={literal(list(finding.required))}" if finding.required else "",
+        check=_CHECK.format(paths=literal(list(finding.import_paths))) if finding.import_paths else "",
     )
     earlier = []
     for case in finding.sequence:
         name = "main" if case == finding.case else f"earlier_case_{finding.sequence.index(case) + 1}"
         if name != "main" and name not in earlier:
-            body += f"\ndef {name}():\n    main(difftest.{case!r})\n\n"
+            body += f"\ndef {name}():\n    main(difftest.{_explicit(case, finding)!r})\n\n"
         earlier.append(name)
     needs = f"It needs lstm-difftest, and the adapter {spec} with what that imports. "
     needs += "If the adapter is elsewhere, set DIFFTEST_ADAPTER."
@@ -82,3 +84,8 @@ def own_script(
             f"{body}\n{ending(finding, limits, earlier, None)}",
         )
     )
+
+
+def _explicit(case: Case, finding: Finding) -> Case:
+    """With the default options written out, since the adapter's may change."""
+    return dataclasses.replace(case, options={**finding.options, **case.options})

@@ -147,7 +147,7 @@ class _Writer:
         return Script(assemble(finding, "", prelude, imports, body), self._literals.stored)
 
     def _route(self, case: Case, with_warm_up: bool) -> Route:
-        defaults = self._declaration.space.option_defaults
+        defaults = {**self._declaration.space.option_defaults, **self._finding.options}
         self._routes.append(route_source(self._spec, case, defaults, with_warm_up))
         return self._routes[-1]
 

@@ -13,6 +13,7 @@ from pathlib import Path
 
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits, Target, worker_variables
+from difftest.worker.strays import kill_marked, new_mark
 
 _KEPT_BYTES = 2**20
 
@@ -38,6 +39,7 @@ def run_script(
     variables = worker_variables(target.environment)
     paths = [*target.environment.overlays, *import_paths, variables.get("PYTHONPATH", "")]
     variables.update(PYTHONPATH=os.pathsep.join(filter(None, paths)), PYTHONDONTWRITEBYTECODE="1")
+    variables[mark := new_mark()] = "1"
     seconds = limits.warm_up_timeout + limits.seconds_for(finding.case) * (1 + len(finding.sequence))
     with tempfile.TemporaryFile() as log:
         process = subprocess.Popen(
@@ -53,6 +55,7 @@ def run_script(
         except subprocess.TimeoutExpired:
             status = None
         finally:
+            kill_marked(mark)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

@@ -6,7 +6,7 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -15,11 +15,15 @@ import tomlkit
 from difftest.case import Case, changed_fields
 from difftest.case.axes import AXES
 from difftest.case.grammar import read_conditions
-from difftest.case.kinds import known_value, positive_number
+from difftest.case.kinds import known_value, positive_number, whole_number
 from difftest.errors import InvalidInput, suggest
-from difftest.files import check_format, naming, read_text, read_toml, write_text
-from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, Trigger
+from difftest.files import check_format, locked, naming, parse_json, read_text, read_toml, write_text
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, STILL_FAILING, Finding, Pattern, Trigger
+from difftest.judging.distortion import KINDS as DISTORTIONS
+from difftest.judging.distortion import Distortion
 from difftest.judging.signs import Sign
+from difftest.judging.variants import variants
+from difftest.judging.verdict import UNSUPPORTED, Verdict
 
 FORMAT = 1
 _HEADER = f"""\
@@ -28,13 +32,16 @@ _HEADER = f"""\
 format = {FORMAT}
 """
 _TYPES: dict[str, Any] = {
-    **dict.fromkeys(("id", "backend", "title", "reason", "link", "variant", "reproduces"), str),
+    **dict.fromkeys(("id", "backend", "title", "reason", "link", "variant", "reproduces", "message"), str),
     **dict.fromkeys(("symptoms", "trigger", "other-triggers", "scope", "sequence", "require"), list),
     "case": (dict, str),
-    "data-dependent": bool,
-    "timeout": (int, float),
+    **dict.fromkeys(("rate", "distortion"), list),
+    "options": (dict, str),
+    "checked-with": dict,
+    **dict.fromkeys(("data-dependent", "exact"), bool),
+    **dict.fromkeys(("timeout", "error"), (int, float)),
 }
-_TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table"}
+_TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table", dict: "a table"}
 _KINDS = ("value", "shape", "nonfinite", "state_leak", "exception", "crash", "timeout", "memory", "flood")
 
 
@@ -51,6 +58,8 @@ class KnownBug:
     title: str = ""
     required: tuple[str, ...] = ()  # the --require conditions under which its case is a failure
     timeout: float | None = None  # the limit that a `timeout` bug passed, if it was not the default
+    rate: tuple[int, int] | None = None
+    options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the defaults when it was found
 
     @classmethod
     def of(cls, finding: Finding, title: str = "", reason: str = "", link: str = "") -> KnownBug:
@@ -60,7 +69,44 @@ class KnownBug:
                 "Run difftest again to finish it."
             )
         identity = (finding.id, finding.backend, finding.case, finding.pattern, finding.reproduces)
-        return cls(*identity, finding.sequence, reason, link, title, finding.required, finding.timeout)
+        how = (finding.required, finding.timeout, finding.rate, finding.options)
+        return cls(*identity, finding.sequence, reason, link, title, *how)
+
+    def as_finding(self, stored: Finding | None = None) -> Finding:
+        """The entry, with what a store's account of the same case adds to it."""
+        variant = variants().get(self.pattern.variant or "")
+        entry = Finding(
+            self.id,
+            self.backend,
+            self.case,
+            Verdict(UNSUPPORTED),
+            self.pattern,
+            minimal=True,
+            diagnosis=variant.description if variant else None,
+            status=STILL_FAILING,
+        )
+        pattern = self.pattern
+        if stored and stored.complete and stored.case == self.case:
+            entry, checked = stored, stored.with_manner().pattern
+            pattern = replace(
+                pattern,
+                error=max(filter(None, (pattern.error, checked.error)), default=None),
+                # A trigger that was found to hold under later versions need not be checked again.
+                checked_with=checked.checked_with
+                if stored.trigger == pattern.triggers[0]
+                else pattern.checked_with,
+            )
+        return replace(
+            entry,
+            known=True,
+            pattern=pattern,
+            reproduces=self.reproduces,
+            sequence=self.sequence,
+            required=self.required,
+            flags=("--timeout", f"{self.timeout:g}") if self.timeout else entry.flags,
+            rate=entry.rate or self.rate,
+            options=self.options or entry.options,
+        )
 
 
 def read_baseline(path: Path) -> tuple[KnownBug, ...]:
@@ -83,36 +129,42 @@ def read_baseline(path: Path) -> tuple[KnownBug, ...]:
     return tuple(bugs.values())
 
 
-def add_to_baseline(path: Path, bugs: Iterable[KnownBug]) -> None:
-    """Append entries. One that is already there takes only a new reason or link: the rest may be edited."""
-    text = _editable_text(path)
-    for bug in bugs:
-        document = tomlkit.parse(text)
-        entry: Any = next((entry for entry in document.get("bug", []) if entry["id"] == bug.id), None)
-        if entry is None:
-            text = f"{text.rstrip()}\n\n{_entry_text(bug)}"
-        else:
-            entry.update({key: new for key, new in (("reason", bug.reason), ("link", bug.link)) if new})
-            text = document.as_string()
-    write_text(path, text)
+def add_to_baseline(path: Path, bugs: Iterable[KnownBug], renewed: Collection[str] = ()) -> None:
+    """Append entries. One that is there takes only a new reason or link, unless it is to be `renewed`."""
+    with locked(path):
+        document = tomlkit.parse(_editable_text(path))
+        entries: dict[str, Any] = {entry["id"]: entry for entry in document.get("bug", [])}
+        new = []
+        for bug in bugs:
+            if (entry := entries.get(bug.id)) is None:
+                new.append(_entry_text(bug))
+                continue
+            entry.update({key: note for key, note in (("reason", bug.reason), ("link", bug.link)) if note})
+            if bug.id in renewed:
+                (fresh,) = tomlkit.parse(_entry_text(bug))["bug"]
+                for key in set(entry) - set(fresh):
+                    del entry[key]
+                entry.update({key: fresh.item(key) for key in fresh if key not in ("reason", "link")})
+        write_text(path, "\n".join([document.as_string().rstrip() + "\n", *new]))
 
 
 def remove_from_baseline(path: Path, identifiers: Collection[str]) -> None:
     """An entry takes with it the comments inside it and those that touch its first line."""
-    # Cut as text: to a TOML parser, the comment above one entry belongs to the entry before.
-    text = _editable_text(path)
-    entries: Any = tomlkit.parse(text).get("bug", [])
-    for source in (entry.as_string() for entry in entries if entry["id"] in identifiers):
-        body = re.sub(r"(?m)^(?:[ \t]*(?:#.*)?\n)*\Z", "", source).strip()
-        above = r"(?m)^(?:[ \t]*#.*\n)*[ \t]*\[\[\s*bug\s*\]\].*\n\s*"
-        text, count = re.subn(
-            above + re.escape(body) + r"\n(?:[ \t]*#.*\n)*?(?:\n+|\Z|(?=\s*[#\[]))", "", text
-        )
-        if count != 1:
-            raise InvalidInput(
-                f"{path} is laid out in a way that cannot be edited. Remove the entry by hand."
+    with locked(path):
+        # Cut as text: to a TOML parser, the comment above one entry belongs to the entry before.
+        text = _editable_text(path)
+        entries: Any = tomlkit.parse(text).get("bug", [])
+        for source in (entry.as_string() for entry in entries if entry["id"] in identifiers):
+            body = re.sub(r"(?m)^(?:[ \t]*(?:#.*)?\n)*\Z", "", source).strip()
+            above = r"(?m)^(?:[ \t]*#.*\n)*[ \t]*\[\[\s*bug\s*\]\].*\n\s*"
+            text, count = re.subn(
+                above + re.escape(body) + r"\n(?:[ \t]*#.*\n)*?(?:\n+|\Z|(?=\s*[#\[]))", "", text
             )
-    write_text(path, text.rstrip() + "\n")
+            if count != 1:
+                raise InvalidInput(
+                    f"{path} is laid out in a way that cannot be edited. Remove the entry by hand."
+                )
+        write_text(path, text.rstrip() + "\n")
 
 
 def _editable_text(path: Path) -> str:
@@ -139,8 +191,15 @@ def _entry_text(bug: KnownBug) -> str:
         "variant": pattern.variant,
         "scope": scope,
         "data-dependent": pattern.data_dependent,
+        "error": pattern.error,
+        "exact": pattern.exact,
+        "distortion": list(pattern.distortion or ()),
+        "message": pattern.message,
         "reproduces": bug.reproduces != ALWAYS and bug.reproduces,
         "sequence": [*map(_case_value, bug.sequence)],
+        "rate": list(bug.rate or ()),
+        "options": _table_value(dict(bug.options), bug.options),
+        "checked-with": dict(pattern.checked_with),
         "require": list(bug.required),
         "timeout": bug.timeout,
     }
@@ -159,9 +218,12 @@ def _inline(value: Any) -> str:
 
 
 def _case_value(case: Case) -> dict[str, Any] | str:
-    fields = changed_fields(case)
+    return _table_value(changed_fields(case), case.options)
+
+
+def _table_value(fields: dict[str, Any], options: Mapping[str, Any]) -> dict[str, Any] | str:
     unwritable = (None, math.inf, -math.inf)  # TOML has no null, and spells infinity in its own way
-    return json.dumps(fields) if any(value in unwritable for value in case.options.values()) else fields
+    return json.dumps(fields) if any(value in unwritable for value in options.values()) else fields
 
 
 def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
@@ -181,7 +243,13 @@ def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
         entry.get("variant"),
         _read_trigger(entry.get("scope", [])),
         entry.get("data-dependent", False),
+        positive_number("error", entry["error"]) if "error" in entry else None,
+        entry.get("exact", False),
+        _read_distortion(entry["distortion"]) if "distortion" in entry else None,
+        entry.get("message", ""),
+        tuple((name, str(version)) for name, version in entry.get("checked-with", {}).items()),
     )
+    options = entry.get("options", {})
     return KnownBug(
         entry["id"],
         entry["backend"],
@@ -192,6 +260,8 @@ def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
         **{key: entry.get(key, "") for key in ("reason", "link", "title")},
         required=_texts(entry.get("require", [])),
         timeout=positive_number("timeout", entry["timeout"]) if "timeout" in entry else None,
+        rate=_read_rate(entry["rate"]) if "rate" in entry else None,
+        options=dict(Case(options=parse_json(options) if isinstance(options, str) else options).options),
     )
 
 
@@ -203,6 +273,18 @@ def _texts(value: Any) -> tuple[str, ...]:
 
 def _read_case(value: Any) -> Case:
     return Case.from_json(value) if isinstance(value, str) else Case.from_dict(value)
+
+
+def _read_rate(value: list[Any]) -> tuple[int, int]:
+    if len(value) != 2:
+        raise InvalidInput(f"rate must be the failures and the tries, such as [3, 20], not {value!r}.")
+    return whole_number("The failures of rate", value[0], 0), whole_number("The tries of rate", value[1], 1)
+
+
+def _read_distortion(value: list[Any]) -> Distortion:
+    if len(value) != 2 or not isinstance(value[1], (int, float)):
+        raise InvalidInput(f'distortion must be like ["offset", 0.5], not {value!r}.')
+    return Distortion(known_value("The kind of a distortion", value[0], DISTORTIONS), float(value[1]))
 
 
 def _read_sign(text: str) -> Sign:

@@ -13,11 +13,12 @@ from difftest.case.edits import edited
 from difftest.case.kinds import show
 from difftest.case.space import Space
 from difftest.findings.finding import FLAKY, SEQUENCE, UNTRIED, Finding
+from difftest.judging.variants import IF_INTENDED
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
 from difftest.judging.wording import first_difference, listed, symptom
 
 _CONTROL_CHARACTERS = re.compile(
-    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]"
 )
 _OTHERS = {
     PASSED: "passes on",
@@ -43,7 +44,7 @@ def title(finding: Finding) -> str:
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
     )
-    what = finding.diagnosis or symptom(finding.verdict)
+    what = (finding.diagnosis or "").removesuffix(IF_INTENDED) or symptom(finding.verdict)
     return f"{finding.backend}: {what}{when}{how}"
 
 
@@ -94,6 +95,8 @@ def _difference(case: Case, other: Case) -> str:
 def _trigger(finding: Finding) -> str:
     if finding.trigger is None:
         return "not worked out: the time ran out. The next run goes on with it."
+    if not finding.trigger and finding.reproduces == FLAKY:
+        return "none is known"
     if not finding.trigger:
         explored = finding.reproduces == "always" and finding.verdict.kind not in (
             "timeout",

@@ -5,13 +5,14 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from difftest.case import Case
 from difftest.case.conditions import Condition
 from difftest.files import check_format
 from difftest.findings.documents import document_of, read_document
+from difftest.judging.distortion import Distortion
 from difftest.judging.signs import Sign, signs_of
 from difftest.judging.verdict import Verdict
 
@@ -30,6 +31,17 @@ class Pattern:
     variant: str | None = None  # the variant of the reference that reproduces the wrong numbers
     scope: Trigger = ()  # the part of the trigger that the variant does not account for by itself
     data_dependent: bool = False  # it needs certain numbers, so its trigger is only a rough guide
+    # The manner in which it fails. Each is stated only if it held for every case that showed the bug.
+    error: float | None = None  # the largest relative error
+    exact: bool = False  # the variant gave the very numbers
+    distortion: Distortion | None = None
+    message: str = ""  # the gist of the exception's
+    checked_with: tuple[tuple[str, str], ...] = ()  # the versions under which the trigger was worked out
+
+    @property
+    def outputs(self) -> frozenset[str]:
+        """The wrong ones; for a fault, a text that names no output."""
+        return frozenset(sign.where for sign in self.signs)
 
 
 @dataclass(frozen=True)
@@ -43,6 +55,7 @@ class Finding:
     reproduces: str | None = None  # in a fresh process; None if time ran out before that was tried
     sequence: tuple[Case, ...] = ()  # what the process must have run before
     rate: tuple[int, int] | None = None  # failures and tries, of a flaky finding
+    passes: int = 0  # of its case since it last failed, while they are too few to call it fixed
     diagnosis: str | None = None
     nearest_passing: Case | None = None
     timings: tuple[tuple[str, int, float | None], ...] = ()  # axis, value, seconds or None past the limit
@@ -52,9 +65,11 @@ class Finding:
     other_backends: Mapping[str, str] = field(default_factory=dict)  # each one's status on `case`
     within: tuple[str, ...] = ()  # the findings whose triggers `case` meets too
     padding: str = "zeros"
+    options: Mapping[str, Any] = field(default_factory=dict)  # the defaults, which `case` leaves out
     # How it was run, to be shown to people. Nothing is ever started from these.
     adapter: str = ""
     flags: tuple[str, ...] = ()
+    import_paths: tuple[str, ...] = ()  # the project's own folders that came before what is installed
     required: tuple[str, ...] = ()  # the --require conditions under which it counts as a failure
     note: str = ""
     known: bool = False  # it is in the baseline
@@ -64,7 +79,7 @@ class Finding:
 
     def __post_init__(self) -> None:
         # Where two bugs meet in one case, each finding shows its own outputs.
-        own = self.verdict.limited_to({sign.where for sign in self.pattern.signs})
+        own = self.verdict.limited_to(self.pattern.outputs)
         object.__setattr__(self, "verdict", own)
 
     @property
@@ -81,6 +96,22 @@ class Finding:
     def complete(self) -> bool:
         return self.trigger is not None and self.reproduces is not None
 
+    @property
+    def firm(self) -> bool:
+        """Whether its trigger can be relied on. An exception names its place even if it comes and goes."""
+        return self.reproduces == ALWAYS or (
+            self.complete and any(sign.kind == "exception" for sign in self.pattern.signs)
+        )
+
+    def with_manner(self) -> Finding:
+        """With the size of error and the versions of its own case, where its pattern lacks them."""
+        pattern = self.pattern
+        error = pattern.error or (
+            self.verdict.error_in(pattern.outputs) if self.reproduces == ALWAYS else None
+        )
+        versions = pattern.checked_with or converter_versions(self.verdict.versions)
+        return replace(self, pattern=replace(pattern, error=error, checked_with=versions))
+
     def changes_to(self, versions: Mapping[str, str]) -> dict[str, tuple[str, str]]:
         """What differs from when it was last run. A library that only one side imported is no change."""
         before = self.passed_with or self.verdict.versions
@@ -96,6 +127,11 @@ class Finding:
     @classmethod
     def from_dict(cls, document: Any) -> Finding:
         return read_document(check_format(document, FORMAT, "A finding"), cls)
+
+
+def converter_versions(versions: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
+    """Without those that differ between any two machines."""
+    return tuple(pair for pair in versions.items() if pair[0] not in ("python", "numpy"))
 
 
 def mint_id(backend: str, case: Case, verdict: Verdict) -> str:

@@ -4,10 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime, timezone
 from typing import Any, NamedTuple
 
 from difftest.backends.adapter import Declaration
 from difftest.findings.finding import Finding
+
+
+def now() -> str:
+    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
 
 
 @dataclass(frozen=True)
@@ -15,7 +20,17 @@ class StoredRun:
     id: str
     started: str  # ISO 8601 in UTC, so that text order is time order
     seed: int
-    result: Mapping[str, Any] | None  # the JSON result without its findings; None if killed or still going
+    result: Mapping[str, Any] | None  # the JSON result without its findings; None until it has counted a case
+
+    @property
+    def finished(self) -> bool:
+        """False if it was killed, or is still going."""
+        return self.result is not None and not self.result.get("unfinished")
+
+    @property
+    def ended(self) -> str:
+        """When it was last known to be going."""
+        return str((self.result or {}).get("ended", self.started))
 
     @property
     def night(self) -> str:

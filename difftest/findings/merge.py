@@ -8,14 +8,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from difftest.backends.adapter import Declaration
-from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding
+from difftest.findings.finding import NEW, STILL_FAILING, UNREPORTED, Finding
 from difftest.findings.history import History, Record, Sighting, StoredRun
+from difftest.findings.register import PRECEDENCE, Register
 from difftest.findings.store import Store
-from difftest.findings.twins import joined, other_backends_of, twin_of
-
-# Where jobs disagree, the later status here holds: one job's memory beats another's surprise.
-_PRECEDENCE = (FIXED, UNREPORTED, NEW, BACK_AGAIN, STILL_FAILING)
 
 
 @dataclass(frozen=True)
@@ -27,6 +23,7 @@ class Merged:
 class _News(NamedTuple):
     record: Record
     source: History
+    job: int
 
 
 def merge(store: Store, sources: Sequence[History]) -> Merged:
@@ -34,37 +31,43 @@ def merge(store: Store, sources: Sequence[History]) -> Merged:
     with store.transaction():
         before = store.history()
         new_runs = _new_runs(before, sources)
-        runs = {**before.runs, **new_runs}
         declarations = dict(before.declarations)
         for source in sources:
             if new_runs.keys() & source.runs.keys():
                 declarations.update(source.declarations)
-        news, names = _sort_into_bugs(before, sources, declarations)
+        earlier = (record.finding for record in before.records.values())
+        register = Register(earlier, declarations, before.aliases)
+        news, names = _sort_into_bugs(before, sources, register)
         for run in new_runs.values():
             store.put_run(run)
         for declaration in declarations.values():
             store.declare(declaration)
-        for source in sources:
+        for source, own_names in zip(sources, names, strict=True):
             for run_id, name, status in source.sightings:
-                if (run_id in new_runs or names.get(name) in news) and name in names:
-                    known = names[name] in before.records and status == NEW and run_id not in before.runs
-                    store.sight(Sighting(run_id, names[name], STILL_FAILING if known else status))
+                if (lasting := own_names.get(name)) and (run_id in new_runs or lasting in news):
+                    known = lasting in before.records and status == NEW and run_id not in before.runs
+                    store.sight(Sighting(run_id, lasting, STILL_FAILING if known else status))
         findings = []
-        for identifier, arrivals in news.items():
-            declaration_or_none = declarations.get(arrivals[0].record.finding.backend)
-            record = _settle(identifier, before.records.get(identifier), arrivals, runs, declaration_or_none)
+        for name, arrivals in news.items():
+            record = _settle(before.records.get(name), arrivals, {**before.runs, **new_runs}, register)
             store.put(record)
-            store.sight(Sighting(record.last_run, identifier, record.finding.status))
+            store.sight(Sighting(record.last_run, name, record.finding.status))
             findings.append(record.finding)
-        for source in sources:
-            names.update({old: names[new] for old, new in source.aliases.items() if new in names})
-        for name, lasting in names.items():
-            if name != lasting and name not in news:
-                store.withdraw(name, same_as=lasting)
-        for identifier, record in before.records.items():
-            if identifier not in names.values() and any(record.last_run in other.runs for other in sources):
-                store.withdraw(identifier)  # if unfinished: the job that began it found nothing behind it
+        kept = {lasting for own_names in names for lasting in own_names.values()}
+        for source, own_names in zip(sources, names, strict=True):
+            older = {old: own_names[new] for old, new in source.aliases.items() if new in own_names}
+            for name, lasting in {**older, **own_names}.items():
+                if name != lasting and name not in kept:
+                    store.withdraw(name, same_as=lasting)
+        for name, record in before.records.items():
+            if name not in kept and any(record.last_run in other.runs for other in sources):
+                store.withdraw(name)  # if unfinished: the job that began it found nothing behind it
     return Merged(len(new_runs), findings)
+
+
+def _is_further(run: StoredRun, than: StoredRun) -> bool:
+    """A job's folder may have been copied while it ran."""
+    return (run.finished, run.ended) > (than.finished, than.ended)
 
 
 def _new_runs(before: History, sources: Sequence[History]) -> dict[str, StoredRun]:
@@ -75,9 +78,9 @@ def _new_runs(before: History, sources: Sequence[History]) -> dict[str, StoredRu
         new = [
             run
             for run in source.runs.values()
-            if run.id not in before.runs or (run.result and not before.runs[run.id].result)
+            if run.id not in before.runs or _is_further(run, before.runs[run.id])
         ]
-        runs.update({run.id: run for run in new if run.result or run.id not in runs})
+        runs.update({run.id: run for run in new if run.id not in runs or _is_further(run, runs[run.id])})
         last_nights.update([run.night for run in new if run.fuzzed][-1:])
     # A job that is a copy of another from an earlier day has no part in tonight.
     for source in sources:
@@ -92,42 +95,40 @@ def _new_runs(before: History, sources: Sequence[History]) -> dict[str, StoredRu
 
 
 def _sort_into_bugs(
-    before: History, sources: Sequence[History], declarations: Mapping[str, Declaration]
-) -> tuple[dict[str, list[_News]], dict[str, str]]:
-    """What is new about each bug, and the lasting id for each id of the sources."""
-    bugs = {name: record.finding for name, record in before.records.items()}
-    aliases = dict(before.aliases)
+    before: History, sources: Sequence[History], register: Register
+) -> tuple[dict[str, list[_News]], list[dict[str, str]]]:
+    """What is new about each bug; and for each source, the lasting id of each of its findings."""
     news: dict[str, list[_News]] = defaultdict(list)
-    names: dict[str, str] = {}
+    names: list[dict[str, str]] = [{} for _ in sources]
+    origins: dict[tuple[str, str], str] = {}
     seen = {(sighting.run, sighting.finding) for sighting in before.sightings}
-    arrivals = [_News(record, source) for source in sources for record in source.records.values()]
-    for record, source in sorted(arrivals, key=lambda arrival: not arrival.record.finding.complete):
-        finding = record.finding
-        lasting = aliases.get(finding.id, finding.id)
-        run = before.runs.get(record.last_run)
-        is_news = run is None or (run.result is None and (run.id, lasting) not in seen)
-        if lasting not in bugs:
-            if not is_news:
-                continue  # it was withdrawn here
-            # What one job holds apart, it has told apart by running both.
-            apart = {aliases.get(name, name) for name in source.records} if finding.complete else set()
-            others = (bug for name, bug in bugs.items() if name not in apart)
-            twin = twin_of(finding, others, declarations.get(finding.backend))
-            lasting = aliases[finding.id] = twin.id if twin else finding.id
-        if lasting not in bugs or not bugs[lasting].complete:
-            bugs[lasting] = dataclasses.replace(finding, id=lasting)
-        names[finding.id] = lasting
+    arrivals = [
+        _News(record, source, job) for job, source in enumerate(sources) for record in source.records.values()
+    ]
+
+    def own_name(arrival: _News) -> str:
+        return before.aliases.get(arrival.record.finding.id, arrival.record.finding.id)
+
+    arrivals.sort(
+        key=lambda arrival: (not arrival.record.finding.complete, own_name(arrival) not in before.records)
+    )
+    for arrival in arrivals:
+        finding, run = arrival.record.finding, before.runs.get(arrival.record.last_run)
+        is_news = run is None or (not run.finished and (run.id, own_name(arrival)) not in seen)
+        if not is_news and own_name(arrival) not in before.records:
+            continue  # it was withdrawn here
+        # With one id and one first run, it is a copy of the same finding, wherever its case has moved.
+        origin = (own_name(arrival), arrival.record.first_run)
+        ours = origin[0] if origin[0] in before.records and origin[1] in before.runs else None
+        lasting = register.identify(finding, arrival.job, ours or origins.get(origin))
+        names[arrival.job][finding.id] = origins[origin] = lasting
         if is_news:
-            news[lasting].append(_News(record, source))
+            news[lasting].append(arrival)
     return dict(news), names
 
 
 def _settle(
-    identifier: str,
-    own: Record | None,
-    arrivals: list[_News],
-    runs: Mapping[str, StoredRun],
-    declaration: Declaration | None,
+    own: Record | None, arrivals: list[_News], runs: Mapping[str, StoredRun], register: Register
 ) -> Record:
     def started(run: str) -> str:
         return runs[run].started if run in runs else ""
@@ -139,38 +140,21 @@ def _settle(
             for other in arrivals
         )
 
-    every = [arrival.record for arrival in arrivals]
-    fresh = list({record.last_run: record for record in every if not outdated(record)}.values())
+    fresh = list({one.record.last_run: one for one in arrivals if not outdated(one.record)}.values())
     fresh.sort(
-        key=lambda record: (_PRECEDENCE.index(record.finding.status), started(record.last_run)), reverse=True
+        key=lambda one: (PRECEDENCE.index(one.record.finding.status), started(one.record.last_run)),
+        reverse=True,
     )
-    every += [own] if own else []
-    latest = fresh[0]
-    finding = dataclasses.replace(latest.finding, failures=sum(record.finding.failures for record in fresh))
-    if own and (started(own.last_run) > started(latest.last_run) or finding.status == UNREPORTED):
-        latest, finding = own, own.finding
-    elif own and own.last_run != latest.last_run and own.finding.status != UNREPORTED:
-        finding = _after(own.finding, finding)
-    account = finding
-    for record in every:
-        account = joined(account, record.finding, declaration)
-    others = other_backends_of(record.finding for record in fresh)
-    account = dataclasses.replace(
-        account,
-        id=identifier,
-        status=finding.status,
-        changed_versions=finding.changed_versions,
-        other_backends=others or account.other_backends,
+    latest = fresh[0].record
+    first_run = min(
+        (record.first_run for record in (own, *(one.record for one in arrivals)) if record), key=started
     )
-    return Record(account, min((record.first_run for record in every), key=started), latest.last_run)
-
-
-def _after(earlier: Finding, finding: Finding) -> Finding:
-    """`finding` as its job would have seen it, had that known of `earlier`."""
-    if finding.status in (FIXED, BACK_AGAIN) or (finding.status == STILL_FAILING and earlier.status != FIXED):
-        return finding
-    return dataclasses.replace(
-        finding,
-        status=BACK_AGAIN if earlier.status == FIXED else STILL_FAILING,
-        changed_versions=earlier.changes_to(finding.verdict.versions),
-    )
+    if own and (own.finding.complete or not latest.finding.complete):
+        ours_is_later = started(own.last_run) > started(latest.last_run)
+        if ours_is_later or latest.finding.status == UNREPORTED:
+            return dataclasses.replace(own, first_run=first_run)
+    for arrival in fresh:
+        finding = register.enter(arrival.record.finding, arrival.job)
+    if own and own.last_run == latest.last_run:
+        finding = dataclasses.replace(finding, status=latest.finding.status)
+    return Record(finding, first_run, latest.last_run)

@@ -1,89 +1,194 @@
-"""Whether two minimal cases, each outside the other's trigger, are two ways into one bug."""
+"""The one rule for whether a failure belongs to a bug: it has its symptom, its trigger and its manner.
+
+`Failure` holds a single verdict against a finding. `same_bug` holds two findings against each other.
+"""
 
 from __future__ import annotations
 
-import re
-from difflib import SequenceMatcher
+from collections.abc import Container
+from functools import cached_property
 
-from difftest.case.axes import COUNTS
-from difftest.case.conditions import Condition
-from difftest.case.rules import axes_in
-from difftest.findings.finding import Finding, Trigger
-from difftest.judging.signs import akin
-from difftest.worker.outcome import Fault
+from difftest.backends.adapter import Declaration
+from difftest.case import Case
+from difftest.case.space import Space
+from difftest.findings.finding import ALWAYS, FIXED, FLAKY, SEQUENCE, Finding, Pattern, Trigger
+from difftest.findings.manner import (
+    GROSSER,
+    are_unlike,
+    gist_of,
+    in_another_manner,
+    is_grosser,
+    lacks_the_manner,
+)
+from difftest.findings.ways_in import two_ways_in
+from difftest.judging.prediction import Prediction
+from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
+from difftest.judging.variants import variants
+from difftest.judging.verdict import Verdict
 
-_LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
-_SECOND_STEP = Condition("steps", ">=", 2)
-_GIVEN_STATE = Condition("initial_state", "==", "random")
-# Both leave a converter without a static shape.
-_EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynamic_batch", "==", True)}
+
+def matching_trigger(pattern: Pattern, case: Case, space: Space) -> Trigger | None:
+    return next((trigger for trigger in pattern.triggers if space.meets(case, trigger)), None)
 
 
-def same_bug(first: Finding, second: Finding) -> bool:
-    if first.reproduces != second.reproduces:
-        return False
-    if first.pattern.data_dependent and second.pattern.data_dependent:
-        kinds = [{sign.kind for sign in finding.pattern.signs} for finding in (first, second)]
-        return kinds[0] == kinds[1] and first.pattern.variant == second.pattern.variant
+def symptoms_of(finding: Finding) -> frozenset[Sign]:
+    """Its signs, and those that may stand for them."""
+    return (unsteady_kin if finding.reproduces in (FLAKY, SEQUENCE) else akin)(finding.pattern.signs)
+
+
+class Failure:
+    """A judged case, to be held against findings."""
+
+    def __init__(self, case: Case, verdict: Verdict, declaration: Declaration) -> None:
+        self.case = case
+        self.verdict = verdict
+        self.signs = signs_of(verdict)
+        self._declaration = declaration
+        self._space = declaration.space
+
+    @cached_property
+    def prediction(self) -> Prediction:
+        return Prediction(self.case, self._declaration, self.verdict.calls[-1])
+
+    def expected_of(self, finding: Finding) -> frozenset[Sign]:
+        """The signs that this bug would show here anyway, by its symptoms and triggers alone."""
+        pattern = finding.pattern
+        expected: frozenset[Sign] = frozenset()
+        if matching_trigger(pattern, self.case, self._space) is not None:
+            expected = (pattern.signs if finding.firm else symptoms_of(finding)) | self._spread(pattern)
+        if self._in_scope(pattern):
+            expected |= self.prediction.predicted_signs(variants()[str(pattern.variant)])
+        return expected & self.signs
+
+    def in_manner_of(self, finding: Finding, sign: Sign, mixed: Container[Sign] = ()) -> bool:
+        """The numbers of a sign in `mixed` are another bug's too, so only their size can tell."""
+        pattern, output = finding.pattern, sign.where
+        if self.verdict.fault:
+            return not self._is_another_error(finding)
+        formed = (pattern.exact or pattern.distortion) and bool(self.verdict.actual) and sign not in mixed
+        grosser = is_grosser(self.verdict.error_in([output]), pattern.error)
+        if (formed or grosser) and self.numbers_follow(pattern, output):
+            return True
+        return not (formed or grosser)
+
+    def numbers_follow(self, pattern: Pattern, output: str) -> bool:
+        """Whether the bug's variant or distortion gives the very numbers of one output."""
+        if output not in self.verdict.actual:
+            return False
+        if variant := variants().get(pattern.variant or ""):
+            return self.prediction.reproduces(variant, self.verdict, [output])
+        wrong = pattern.distortion and self.prediction.wrong_values(self.verdict, output)
+        return bool(pattern.distortion and wrong and pattern.distortion.gives(wrong))
+
+    def reproduced_by(self, pattern: Pattern) -> bool:
+        """Whether this bug's variant alone gives every output, which leaves no room for another."""
+        outputs = self.case.output_names
+        return self._in_scope(pattern) and all(self.numbers_follow(pattern, name) for name in outputs)
+
+    def repeats(self, finding: Finding) -> bool:
+        """For a finding's own case, perhaps under another release: whether it fails as it did."""
+        if self.verdict.fault:
+            return _raises_as(self.verdict, finding.pattern.signs, finding.pattern.message)
+        own = self.signs & symptoms_of(finding)
+        return any(self.in_manner_of(finding, sign) for sign in own)
+
+    def is_free_of(self, finding: Finding) -> bool:
+        """Whether the bug would have shown here and does not, whatever else is wrong."""
+        pattern = finding.pattern
+        named = pattern.outputs & {*self.case.output_names, ""}
+        if all(sign.kind in (*WRONG_NUMBERS, "shape") for sign in pattern.signs):
+            slighter = (
+                is_grosser(pattern.error, self.verdict.error_in(named)) and self.verdict.kind == "value"
+            )
+            wrong = {sign.where for sign in self.signs}
+            return (
+                bool(named) and not self.verdict.fault and "" not in wrong and (slighter or not named & wrong)
+            )
+        return not self.verdict.fault
+
+    def _is_another_error(self, finding: Finding) -> bool:
+        own, other = self.verdict.fault, finding.verdict.fault
+        elsewhere = own and other and own.location != other.location
+        message = finding.pattern.message or (gist_of(finding.verdict) if elsewhere else "")
+        return are_unlike(message, gist_of(self.verdict))
+
+    def _in_scope(self, pattern: Pattern) -> bool:
+        comparable = self.verdict.kind in ("value", "shape") and bool(self.verdict.actual)
+        return comparable and pattern.variant in variants() and self._space.meets(self.case, pattern.scope)
+
+    def _spread(self, pattern: Pattern) -> frozenset[Sign]:
+        """Outputs that a small case leaves intact, and that the same error reaches in a larger one."""
+        reached = set()
+        for kind in WRONG_NUMBERS:
+            wrong = {sign.where for sign in pattern.signs if sign.kind == kind}
+            # A wrong h feeds the next step; and an error near the tolerance passes it in any output first.
+            in_recurrence = {"y", "h_n"} <= wrong or (wrong and pattern.data_dependent)
+            for mismatch in self.verdict.mismatches:
+                in_upper_layer = "y" in wrong and mismatch.place.get("layer", 0) > 0
+                if in_recurrence or in_upper_layer:
+                    reached.add(Sign(kind, mismatch.output))
+        return frozenset(reached)
+
+
+def fail_alike(first: Verdict, second: Verdict) -> bool:
+    """`Failure.repeats`, for two verdicts of a case that is no finding's."""
+    signs, outputs = signs_of(first), first.outputs
+    if second.fault:
+        return _raises_as(second, signs, gist_of(first))
+    errors = sorted((first.error_in(outputs) or 0, second.error_in(outputs) or 0))
+    return bool(akin(signs) & signs_of(second)) and not is_grosser(errors[1], errors[0])
+
+
+def _raises_as(verdict: Verdict, known: frozenset[Sign], gist: str) -> bool:
+    """A release may rename the function or reword the message. If both differ, it is another error."""
+    own = signs_of(verdict)
+    places = ({(kind, *where.split()[:2]) for kind, where in signs} for signs in (own, known))
+    return bool(own & known) or (bool(set.intersection(*places)) and not are_unlike(gist, gist_of(verdict)))
+
+
+def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
+    """Whether `other` is another account of `known`. One that reaches further than `known` is a new bug."""
+    first, second = known.pattern, other.pattern
     if (
-        not akin(first.pattern.signs) & second.pattern.signs
-        or first.pattern.variant != second.pattern.variant
+        known.backend != other.backend
+        or in_another_manner(first, second)
+        or not _share_symptoms(known, other)
     ):
         return False
-    if first.verdict.kind == "exception" and first.verdict.fault and second.verdict.fault:
-        return _same_error(first.verdict.fault, second.verdict.fault)
-    if first.verdict.outputs != second.verdict.outputs or first.trigger is None or second.trigger is None:
+    grosser = is_grosser(second.error, first.error) and not (first.variant and second.variant)
+    if known.case == other.case:
+        refitted = bool(first.distortion and second.distortion) and not grosser
+        repeated = Failure(other.case, other.verdict, declaration).repeats(known)
+        return not _is_steadier(other, known) and (repeated or refitted or not other.verdict.failed)
+    # The trigger of a fixed bug says nothing about a case that fails now.
+    if (known.status == FIXED) != (other.status == FIXED):
         return False
-    if first.verdict.kind == "shape" and _stacked_either_way(first, second):
-        return True
-    if first.pattern.variant and set(first.trigger) ^ set(second.trigger) >= _EITHER_DYNAMIC_AXIS:
-        return True
-    if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
-        return _features(first.trigger) == _features(second.trigger) and bool(
-            _sizes(first.trigger) and _sizes(second.trigger)
-        )
-    return _sizes_trade_off(first.trigger, second.trigger) or _recurs(first, second) or _recurs(second, first)
+    if _lies_within(other, known, declaration):
+        return not (grosser or (other.complete and lacks_the_manner(first, second)))
+    if not (known.complete and other.complete):
+        return _lies_within(known, other, declaration)
+    # Two minimal cases may each be near the tolerance by chance, so their errors differ more.
+    return not is_grosser(second.error, first.error, GROSSER**2) and two_ways_in(known, other)
 
 
-def _same_error(first: Fault, second: Fault) -> bool:
-    """One line raised both, and said the same but for numbers and names that follow from the case."""
-    ours, theirs = (
-        re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message).split("\n") for fault in (first, second)
-    )
-    # The first line alone may be the same for all of a converter's errors.
-    likeness = SequenceMatcher(None, ours[-1], theirs[-1], autojunk=False).ratio()
-    return (first.location, ours[0]) == (second.location, theirs[0]) and likeness >= _LEAST_LIKENESS
+def _share_symptoms(first: Finding, second: Finding) -> bool:
+    if first.pattern.data_dependent and second.pattern.data_dependent:  # any output may be hit first
+        return {sign.kind for sign in first.pattern.signs} == {sign.kind for sign in second.pattern.signs}
+    return bool(symptoms_of(first) & symptoms_of(second))
 
 
-def _features(trigger: Trigger) -> set[Condition]:
-    return {condition for condition in trigger if not axes_in(condition, COUNTS)}
+def _is_steadier(finding: Finding, than: Finding) -> bool:
+    """A failure that comes nearly always may be taken for a steady one, but a rare one cannot."""
+    rare = than.reproduces == FLAKY and than.rate is not None and 2 * than.rate[0] <= than.rate[1]
+    return (rare or than.reproduces == SEQUENCE) and finding.reproduces == ALWAYS
 
 
-def _sizes(trigger: Trigger) -> set[str]:
-    return {name for condition in trigger for name in axes_in(condition, COUNTS)}
-
-
-def _sizes_trade_off(first: Trigger, second: Trigger) -> bool:
-    """The same features, and several of the same sizes in another mix."""
-    few, many = sorted((_sizes(first), _sizes(second)), key=len)
-    return _features(first) == _features(second) and len(many) > 1 and bool(few) and few <= many
-
-
-def _recurs(later: Finding, given: Finding) -> bool:
-    """A fault in the recurrence shows once the state is not zero: at step two, or from a given state."""
-    assert later.trigger is not None and given.trigger is not None
-    if (
-        set(later.trigger) ^ set(given.trigger) != {_SECOND_STEP, _GIVEN_STATE}
-        or _SECOND_STEP not in later.trigger
-    ):
+def _lies_within(special: Finding, general: Finding, declaration: Declaration) -> bool:
+    if not (general.firm or (general.complete and special.reproduces in (general.reproduces, None))):
         return False
-    place = later.verdict.mismatches[0].place if later.verdict.mismatches else {}
-    first_step_is_right = place.get("step", 0) > 0 or place.get("direction") == "reverse"
-    return first_step_is_right and later.verdict.outputs == later.case.output_names
-
-
-def _stacked_either_way(first: Finding, second: Finding) -> bool:
-    """Layers and directions share one axis of the states, so both lead to the same wrong shape."""
-    details = [[mismatch.detail for mismatch in finding.verdict.mismatches] for finding in (first, second)]
-    differing = {condition.axis for condition in set(first.trigger or ()) ^ set(second.trigger or ())}
-    return details[0] == details[1] and differing == {"layers", "direction"}
+    failure = Failure(special.case, special.verdict, declaration)
+    own, expected = special.pattern.signs & failure.signs, failure.expected_of(general)
+    if matching_trigger(general.pattern, special.case, declaration.space) is not None:
+        expected |= symptoms_of(general)
+    same_error = not special.verdict.fault or all(failure.in_manner_of(general, sign) for sign in own)
+    return bool(own) and own <= expected and same_error

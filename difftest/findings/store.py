@@ -8,14 +8,13 @@ import json
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any
 
 from difftest.backends.adapter import Declaration
 from difftest.errors import DifftestError, InvalidInput, suggest
 from difftest.findings.finding import UNREPORTED, Finding
-from difftest.findings.history import History, Record, Sighting, StoredRun
+from difftest.findings.history import History, Record, Sighting, StoredRun, now
 
 FORMAT = 1
 FILE_NAME = "store.sqlite"
@@ -74,9 +73,7 @@ class Store:
             yield
 
     def begin_run(self, seed: int) -> StoredRun:
-        run = StoredRun(
-            uuid.uuid4().hex, datetime.now(timezone.utc).isoformat(timespec="milliseconds"), seed, None
-        )
+        run = StoredRun(uuid.uuid4().hex, now(), seed, None)
         self.put_run(run)
         return run
 
@@ -92,7 +89,7 @@ class Store:
     def save(self, run: str, finding: Finding) -> None:
         """Note what `run` has seen of a finding."""
         with self.transaction():
-            identifier = self._aliases().get(finding.id, finding.id)
+            identifier = self.aliases().get(finding.id, finding.id)
             stored = self._record(identifier)
             # A run at the same time may have got further with it.
             account = (
@@ -130,6 +127,8 @@ class Store:
         """Keep the state of a reduction for the next run, in case this one is killed. None ends it."""
         if draft is None:
             self._execute("DELETE FROM drafts WHERE run = ? AND backend = ?", run, backend)
+        elif (stored := self._record(draft.id)) and not stored.finding.complete:  # it has been resumed
+            self.amend(dataclasses.replace(draft, status=stored.finding.status))
         else:
             document = json.dumps(dataclasses.replace(draft, status=UNREPORTED).to_dict())
             self._execute("REPLACE INTO drafts VALUES (?, ?, ?, ?)", run, backend, draft.id, document)
@@ -138,7 +137,7 @@ class Store:
         """Drop a finding that is `same_as`, which then answers to both ids; or else an unfinished one."""
         with self.transaction():
             self._execute("DELETE FROM drafts WHERE id = ?", identifier)
-            same_as = same_as and self._aliases().get(same_as, same_as)
+            same_as = same_as and self.aliases().get(same_as, same_as)
             stored = self._record(identifier)
             if same_as == identifier or (not same_as and stored and stored.finding.complete):
                 return
@@ -164,7 +163,7 @@ class Store:
                 },
                 self.records(),
                 frozenset(Sighting(*row) for row in sightings),
-                self._aliases(),
+                self.aliases(),
                 {name: Declaration.from_dict(json.loads(document)) for name, document in backends},
             )
 
@@ -180,13 +179,18 @@ class Store:
             ]
         return {record.finding.id: record for record in map(self._parse, rows)}
 
+    def aliases(self) -> Mapping[str, str]:
+        return dict(self._execute("SELECT id, finding FROM aliases"))
+
     def findings(self) -> list[Finding]:
         return [record.finding for record in self.records().values()]
 
     def finding(self, identifier: str) -> Finding:
         """By any id that it has had, or by a start of that which only one has."""
+        if exact := self._record(identifier):  # without reading all the others
+            return exact.finding
         records = self.records()
-        names = {**self._aliases(), **{name: name for name in records}}
+        names = {**self.aliases(), **{name: name for name in records}}
         matches = sorted({names[name] for name in names if name.startswith(identifier.lower())} & {*records})
         if len(matches) != 1:
             problem = "several findings that start with" if matches else "no finding"
@@ -210,9 +214,6 @@ class Store:
                 for name, columns in _TABLES.items():
                     self._execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
                 self._execute(f"PRAGMA user_version = {FORMAT}")
-
-    def _aliases(self) -> Mapping[str, str]:
-        return dict(self._execute("SELECT id, finding FROM aliases"))
 
     def _record(self, identifier: str) -> Record | None:
         query = "SELECT document, log, first_run, last_run FROM findings WHERE id = ?"

@@ -24,32 +24,36 @@ def _warm_up(backend: Backend) -> None:
         backend.warm_up()
 
 
-def judge_here(backend: Backend, case: Case, errors: list[BaseException] | None = None) -> Verdict:
+def judge_here(
+    backend: Backend, case: Case, errors: list[BaseException] | None = None, require: Sequence[str] = ()
+) -> Verdict:
     """The verdict of `case` without a worker. The converter's exceptions are added to `errors`."""
-    space = backend.declaration.space
-    case = space.normalized(case)
-    if violations := space.violations(case):
+    declared = backend.declaration.space
+    required, case = declared.read_where(require), declared.normalized(case)
+    if not declared.admits(case) and (violations := declared.overridden(required).violations(case)):
         return Verdict(UNSUPPORTED, reason=f"it supports only {phrase(violations)}")
     _warm_up(backend)
 
     def run(calls: Sequence[str]) -> Outcome:
         return execute(backend, case, calls, on_error=([] if errors is None else errors).append)
 
-    return judge(case, backend.declaration, run(BOTH_CALLS), run)
+    return judge(
+        case, backend.declaration, run(BOTH_CALLS), run, bool(required) and declared.meets(case, required)
+    )
 
 
-def assert_matches(backend: Backend | str, case: Case) -> None:
+def assert_matches(backend: Backend | str, case: Case, *, require: str | Sequence[str] = ()) -> None:
     """Raise AssertionError if `backend` gets `case` wrong.
 
     A case that the backend declines, or that is too sensitive to judge, is never a pass: under `@given` it
-    is rejected, and elsewhere `Unsupported` is raised.
+    is rejected, and elsewhere `Unsupported` is raised. `require` takes conditions as `--require` does.
     """
     __tracebackhide__ = True
     if not isinstance(case, Case):
         raise InvalidInput(f"assert_matches takes a backend and then a difftest.Case, not {case!r}.")
     loaded = load_backend(backend)
     errors: list[BaseException] = []
-    verdict = judge_here(loaded, case, errors)
+    verdict = judge_here(loaded, case, errors, [require] if isinstance(require, str) else require)
     if verdict.failed:
         lines = [f"{loaded.name}: {symptom(verdict)}", *account(case, verdict)]
         raise AssertionError("\n".join(lines)) from (errors[0] if errors else None)

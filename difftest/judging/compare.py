@@ -70,6 +70,7 @@ def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | No
         error=worst,
         tolerance=tolerance,
         error_map=_error_map(from_layout(case, name, errors)),
+        relative_error=worst and expectation.relative(worst, tolerance),
     )
 
 

@@ -40,11 +40,15 @@ def judge(
         alone = _judge_calls(case, declaration, rerun([SECOND_CALL]), (SECOND_CALL,), refusal_fails)
         verdict = alone if alone.mismatches else dataclasses.replace(verdict, kind="state_leak")
     if verdict.failed:
-        verdict = dataclasses.replace(verdict, log=outcome.log, history=outcome.history)
+        verdict = dataclasses.replace(verdict, history=outcome.history)
     if verdict.fault and outcome.unended:
         verdict = dataclasses.replace(verdict, failed_in=outcome.unended[-1])
     return dataclasses.replace(
-        verdict, seconds=outcome.seconds, versions=outcome.versions, route=tuple(outcome.route)
+        verdict,
+        seconds=outcome.seconds,
+        log=outcome.log,
+        versions=outcome.versions,
+        route=tuple(outcome.route),
     )
 
 
@@ -63,8 +67,8 @@ def _judge_calls(
         this_call = judge_outputs(expectation, outputs, declaration.padding)
         if this_call.failed:
             return dataclasses.replace(this_call, calls=calls[:count])
-        if not this_call.passed:
-            verdict = this_call
+        if count == 1 or not this_call.passed:
+            verdict = dataclasses.replace(this_call, calls=calls[:count])
     if fault:
         return Verdict(FAILED, fault.kind, fault.stage, fault=fault, calls=calls[: outcome.calls_made])
     return verdict
@@ -94,4 +98,4 @@ def judge_outputs(expectation: Expectation, outputs: Sequence[Array], padding: s
             doubt = str(reason)
     if mismatches:
         return Verdict(FAILED, gravest_kind(mismatches), "run", mismatches=tuple(mismatches), actual=actual)
-    return Verdict(INCONCLUSIVE, reason=doubt) if doubt else Verdict(PASSED)
+    return Verdict(INCONCLUSIVE if doubt else PASSED, reason=doubt, actual=actual)

@@ -10,6 +10,7 @@ from difftest.backends.adapter import Declaration
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.judging.compare import judged_part
+from difftest.judging.distortion import WrongValues
 from difftest.judging.signs import Sign
 from difftest.judging.tolerance import Expectation
 from difftest.judging.variants import Variant
@@ -52,6 +53,17 @@ class Prediction:
             if not (near or distance <= (self._expectation.tolerance(name) or 0.0)):
                 return False
         return True
+
+    def wrong_values(self, verdict: Verdict, name: str) -> WrongValues | None:
+        """Those of one output; None unless it has the right shape and is finite."""
+        tolerance = next(
+            (one.tolerance for one in verdict.mismatches if one.output == name and one.error), None
+        )
+        if tolerance is None or name not in verdict.actual:
+            return None
+        expected, actual = self._expectation.outputs[name], verdict.actual[name].astype(np.float64)
+        wrong = np.abs(actual - expected) > tolerance
+        return WrongValues(expected[wrong], actual[wrong], tolerance)
 
     def _outputs(self, variant: Variant) -> Arrays:
         if variant.name not in self._computed:

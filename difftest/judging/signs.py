@@ -4,6 +4,8 @@ from typing import NamedTuple
 
 from difftest.judging.verdict import Verdict
 
+WRONG_NUMBERS = ("value", "nonfinite", "state_leak")
+
 
 class Sign(NamedTuple):
     """One thing that is wrong. It holds no message, line or version, so it outlasts releases."""
@@ -26,3 +28,9 @@ def akin(signs: frozenset[Sign]) -> frozenset[Sign]:
     """`signs`, with `shape` and `value` standing for each other: at size 1 a wrong shape can look right."""
     other = {"shape": "value", "value": "shape"}
     return signs | {Sign(other[sign.kind], sign.where) for sign in signs if sign.kind in other}
+
+
+def unsteady_kin(signs: frozenset[Sign]) -> frozenset[Sign]:
+    """`akin`, for a failure that comes and goes: chance decides which call is hit, and by what numbers."""
+    outputs = {sign.where for sign in signs if sign.kind in WRONG_NUMBERS}
+    return akin(signs | {Sign(kind, output) for kind in WRONG_NUMBERS for output in outputs})

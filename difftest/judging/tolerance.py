@@ -62,6 +62,10 @@ class Expectation:
             return None
         return max(self.base_tolerance(name), noise * self._precision)
 
+    def relative(self, error: float, tolerance: float) -> float:
+        """`error`, less what the size of the values and the case's sensitivity add to any error."""
+        return float(f"{error * BASE_TOLERANCE * self._precision / tolerance:.3g}")
+
     def _scale(self, name: str) -> float:
         return max(1.0, float(np.abs(self.outputs[name]).max()))
 

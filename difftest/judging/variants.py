@@ -17,6 +17,7 @@ from difftest.network.description import GATES, Network, from_layout, to_layout
 from difftest.network.reference import Reference
 
 Compute = Callable[[Case, Arrays, Arrays], Arrays]  # case, weights, inputs
+IF_INTENDED = ". If that is intended, give @difftest.backend a tolerance="
 
 
 @dataclass(frozen=True)
@@ -140,11 +141,11 @@ def _sequence_for_states(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
     return dict.fromkeys(case.output_names, _reference(replace(case, returns="all"), weights, inputs)["y"])
 
 
-def _float16(array: Array) -> Array:
+def to_float16(array: Array) -> Array:
     return array.astype(np.float16).astype(np.float64)
 
 
-def _bfloat16(array: Array) -> Array:
+def to_bfloat16(array: Array) -> Array:
     fraction, exponent = np.frexp(array.astype(np.float64))
     return np.asarray(np.ldexp(np.rint(fraction * 256) / 256, exponent))
 
@@ -169,9 +170,9 @@ def _reduced_precisions() -> Iterator[Variant]:
         ("weights", "inputs"),
         ("weights", "inputs", "outputs"),
     )
-    for precision, cast in (("float16", _float16), ("bfloat16", _bfloat16)):
+    for precision, cast in (("float16", to_float16), ("bfloat16", to_bfloat16)):
         for parts in choices:
-            description = f"reduced precision: {' and '.join(parts)} are rounded to {precision}"
+            description = f"reduced precision: {' and '.join(parts)} are rounded to {precision}{IF_INTENDED}"
             yield Variant("-".join((precision, *parts)), description, partial(_rounded, cast, parts))
 
 

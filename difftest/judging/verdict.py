@@ -29,6 +29,7 @@ class Mismatch:
     tolerance: float | None = None
     # `shape`, time-major; and `errors`, the worst of each block of positions, with None for NaN or infinity.
     error_map: dict[str, Any] = field(default_factory=dict, repr=False)
+    relative_error: float | None = None  # comparable between cases: see `Expectation.relative`
 
 
 def gravest_kind(mismatches: Iterable[Mismatch]) -> str:
@@ -53,7 +54,7 @@ class Verdict:
     history: tuple[Case, ...] = field(default=(), compare=False, repr=False)  # the process's earlier cases
     actual: Arrays = field(
         default_factory=dict, compare=False, repr=False
-    )  # of the failing call; never stored
+    )  # of the last of `calls`; never stored
 
     @property
     def passed(self) -> bool:
@@ -67,6 +68,11 @@ class Verdict:
     def outputs(self) -> tuple[str, ...]:
         """The names of the wrong outputs."""
         return tuple(mismatch.output for mismatch in self.mismatches if mismatch.output)
+
+    def error_in(self, outputs: Container[str]) -> float | None:
+        """The worst relative error of these outputs; None unless one holds finite, wrong values."""
+        errors = (wrong.relative_error or wrong.error for wrong in self.mismatches if wrong.output in outputs)
+        return max(filter(None, errors), default=None)
 
     def limited_to(self, outputs: Container[str]) -> Verdict:
         """This verdict with only these outputs' mismatches, if it has any."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 
 from difftest.campaign.setup import limits_of
+from difftest.case.rules import axes_in
 from difftest.errors import DifftestError
 from difftest.export.folder import export
 from difftest.findings.facts import title, versions_line
@@ -20,27 +21,26 @@ from difftest.reporting.console import finding_lines
 
 def endings_of(run: Fuzzing) -> dict[str, Ending]:
     """By feature."""
-    tested, total = run.tested, run.total
-    new = [finding for finding in run.findings.values() if not finding.known]
-    owners = {finding.id: _owner(run, finding) for finding in new}
+    tested, total, result = run.tested, run.total, run.result
+    owners = {finding.id: _owner(run, finding) for finding in result.findings}
+    new = [finding for finding in result.findings if not finding.known]
     failures: dict[Feature, list[str]] = {feature: [] for feature in run.tallies}
     for finding in new:
-        failures[owners[finding.id]].append(_account(tested, finding, run.seed))
+        failures[owners[finding.id] or next(iter(run.tallies))].append(_account(tested, finding, run.seed))
     first, error = next(iter(run.tallies)), run.error
-    if not (error or total.judged or new):
-        error = f"No case of {tested.name} was judged: {total.why_none_judged}"
     if error:
         failures[first].append(error)
-    known = len(run.findings) - len(new)
     summary = (
         f"{tested.name}: seed {run.seed}, {total.judged} cases judged, {total.failed} failed, "
-        f"{total.reasons.total()} not judged; bugs: {len(new)} new, {known} known"
+        f"{total.reasons.total()} not judged; bugs: {len(new)} new, {len(owners) - len(new)} known"
     )
+    unsettled = (one for one in result.unsettled if one.finding.backend == tested.name)
+    summary += "".join(f"\n  not rechecked  {finding.id}: {reason}." for finding, reason in unsettled)
     endings = {}
     for feature, texts in failures.items():
         if texts:
             ending = Ending(FAIL, "\n\n".join(texts))
-        elif error:
+        elif error and not total.judged:
             ending = Ending(SKIP, f"{tested.name} could not be tested: see [{first.id}]")
         else:
             ending = _without_own_bug(run, feature, owners)
@@ -48,33 +48,53 @@ def endings_of(run: Fuzzing) -> dict[str, Ending]:
     return endings
 
 
-def _owner(run: Fuzzing, finding: Finding) -> Feature:
+def _needs(run: Fuzzing, finding: Finding, feature: Feature) -> bool:
+    """Whether its minimal case has the feature, and its trigger names that axis."""
+    named = {
+        name for condition in finding.trigger or () for name in axes_in(condition, run.tested.space.axes)
+    }
+    has_it = run.tested.space.meets(finding.case, feature.conditions)
+    return has_it and any(condition.axis in named for condition in feature.conditions)
+
+
+def _owner(run: Fuzzing, finding: Finding) -> Feature | None:
     """The selected feature that the bug needs. Running that alone, as --lf does, replays the finding."""
-    needed = {condition.axis for condition in finding.trigger or ()}
-    having = [
-        feature
-        for feature in run.tallies
-        if feature != GENERAL and run.tested.space.meets(finding.case, feature.conditions)
-    ]
-    having.sort(key=lambda feature: feature.conditions[0].axis not in needed)
-    return having[0] if having else GENERAL if GENERAL in run.tallies else run.found_under[finding.id]
+    features = [feature for feature in run.tallies if feature != GENERAL]
+    candidates = (
+        *(feature for feature in features if _needs(run, finding, feature)),
+        *(feature for feature in features if run.tested.space.meets(finding.case, feature.conditions)),
+        *(
+            feature
+            for feature in run.tallies
+            if feature == GENERAL or finding.id in run.tallies[feature].hits
+        ),
+    )
+    return next(iter(candidates), None)
 
 
-def _without_own_bug(run: Fuzzing, feature: Feature, owners: dict[str, Feature]) -> Ending:
-    tally = run.tallies[feature]
+def _without_own_bug(run: Fuzzing, feature: Feature, owners: dict[str, Feature | None]) -> Ending:
+    """A bug that merely came with some cases of a feature does not count against it, if others passed."""
+    tally, first = run.tallies[feature], next(iter(run.tallies))
     if not tally.judged:
         return Ending(SKIP, f"no case of {feature.id} was judged: {tally.why_none_judged}")
-    if not tally.failed:
-        return Ending(PASS)
-    if new := [name for name in owners if name in tally.hits]:
-        places = ", ".join(f"bug {name} (see [{owners[name].id}])" for name in new)
-        return Ending(SKIP, f"some of its cases fail through {places}")
+    none_passed = tally.failed == tally.judged
+    against = [
+        finding
+        for finding in run.result.findings
+        if (finding.id in tally.hits or not finding.complete)
+        and (none_passed or owners[finding.id] == feature or _needs(run, finding, feature))
+    ]
+    if new := [finding.id for finding in against if not finding.known]:
+        places = ", ".join(f"bug {name} (see [{(owners[name] or first).id}])" for name in new)
+        return Ending(SKIP, f"its cases fail through {places}")
     share = f"{tally.failed} of {tally.judged} cases"
-    if known := [bug for bug in run.tested.known if bug.id in tally.hits]:
+    if known := [bug for bug in run.tested.known if bug.id in {finding.id for finding in against}]:
         return Ending(KNOWN, f"{share} hit {known_as(known)}")
-    if owners:  # the time ran out while it was being reduced
-        return Ending(SKIP, f"{share} fail: see [{next(iter(owners.values())).id}]")
-    return Ending(FAIL, f"{share} failed, and were not reduced. Raise --difftest-max-time.")
+    return (
+        Ending(SKIP, f"{share} failed, and there was no time to look into them")
+        if none_passed
+        else Ending(PASS)
+    )
 
 
 def _account(tested: Tested, finding: Finding, seed: int) -> str:

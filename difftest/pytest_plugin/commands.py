@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from difftest.campaign.launches import import_paths
 from difftest.campaign.settings import Settings, key_of, load_settings
 from difftest.case import Case, changed_fields
 from difftest.findings.finding import Finding
@@ -52,10 +53,7 @@ def _with_backend(tested: Tested, words: list[str], *settings: str) -> str:
 
 def _with_paths(tested: Tested, words: list[str]) -> str:
     command = shlex.join(words)
-    # A worker finds these two by itself.
-    source = tested.target.spec.rpartition(":")[0]
-    own = (Path.cwd(), Path(source).absolute().parent if source.endswith(".py") else None)
-    paths = [os.path.relpath(path) for path in tested.target.paths if Path(path) not in own]
+    paths = [os.path.relpath(path) for path in import_paths(tested.target) if path in tested.target.paths]
     if paths and os.environ.get("PYTHONPATH"):
         return f'PYTHONPATH={shlex.quote(os.pathsep.join(paths))}{os.pathsep}"$PYTHONPATH" {command}'
     return f"PYTHONPATH={shlex.quote(os.pathsep.join(paths))} {command}" if paths else command

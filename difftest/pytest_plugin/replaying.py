@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Iterable
 
-from difftest.campaign.recheck import recheck, same_symptom
+from difftest.campaign.recheck import MOST_SECONDS, known_bugs, recheck, recheck_entry
 from difftest.case import Case, describe
 from difftest.findings.baseline import KnownBug
 from difftest.findings.facts import versions_line
-from difftest.findings.known import Failure
+from difftest.findings.sameness import Failure, symptoms_of
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import evidence, first_difference, symptom
 from difftest.pytest_plugin import commands
@@ -24,7 +25,10 @@ def known_as(bugs: Iterable[KnownBug]) -> str:
 
 
 def replay_entry(tested: Tested, bug: KnownBug) -> Ending:
-    verdict = recheck(bug, tested.runner())
+    result = recheck_entry(bug, tested.known, tested.runner(), _seconds(tested))
+    verdict = result.verdict
+    if result.remainder:
+        return Ending(KNOWN, f"{known_as([bug])}; partly fixed, and {describe(result.remainder)} still fails")
     if verdict.passed:
         remedy = f"Remove it from the baseline: {commands.prune(tested)}"
         return Ending(FIXED, f"{bug.id} is fixed. {remedy}", f"{tested.name}: {bug.id} is fixed. {remedy}")
@@ -32,7 +36,7 @@ def replay_entry(tested: Tested, bug: KnownBug) -> Ending:
         return Ending(
             SKIP, f"{bug.id} was not judged: {verdict.reason}. If that is for good, delete its entry."
         )
-    if same_symptom(bug.pattern, verdict):
+    if result.shows:
         return Ending(KNOWN, known_as([bug]))
     if others := _explaining(tested, bug.case, verdict):
         return Ending(KNOWN, f"hidden behind {known_as(others)}")
@@ -45,7 +49,7 @@ def replay_regression(tested: Tested, regression: Regression) -> Ending:
     if foreign:  # another backend's switches mean nothing here
         case = dataclasses.replace(case, options={})
     if finding and finding.complete and not foreign:
-        verdict, required = recheck(finding, tested.runner()), finding.required
+        verdict, required = recheck(finding, tested.runner(), _seconds(tested)).verdict, finding.required
     else:
         verdict, required = _judge(tested, case), tested.settings.require
     if verdict.passed:
@@ -75,14 +79,20 @@ def _judge(tested: Tested, case: Case) -> Verdict:
     return runner.verdict(case)
 
 
+def _seconds(tested: Tested) -> float:
+    """For the tries of one flaky case."""
+    return min(MOST_SECONDS, (tested.settings.max_time or math.inf) / 4)
+
+
 def _explaining(tested: Tested, case: Case, verdict: Verdict) -> list[KnownBug]:
     """The known bugs in a failure; none unless they account for all of it."""
-    failure = Failure(case, verdict, tested.declaration, tested.space)
-    covered = {
-        bug: failure.signs & bug.pattern.signs if bug.case == case else failure.covered_by(bug.pattern)
-        for bug in tested.known
-    }
-    return [] if failure.signs.difference(*covered.values()) else [bug for bug in covered if covered[bug]]
+    known, failure = known_bugs(tested.known, tested.declaration), Failure(case, verdict, tested.declaration)
+    if not known.unexplained(case, verdict):
+        names = {finding.id for finding in known.explaining(case, verdict)}
+        return [bug for bug in tested.known if bug.id in names]
+    # An entry without a firm trigger accounts for its own case.
+    own = (bug for bug in tested.known if bug.case == case and failure.signs <= symptoms_of(bug.as_finding()))
+    return [bug for bug in own if failure.repeats(bug.as_finding())]
 
 
 def _failure(

@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import os
 from collections.abc import Iterator
-from dataclasses import replace
 
 import pytest
 
@@ -38,10 +37,10 @@ class Tested:
         self.config = config
         self.test = test  # as pytest's command line takes it
         self.settings = settings = suite_settings(config, suite)
-        self.session = Session(settings, print).changed(scheduler=None)
         self.export = export_folder(config, suite)
         spec, paths = locate_adapter(suite, config.rootpath)
-        self.target = replace(self.session.target(spec), paths=paths)
+        self.session = Session(settings, print).changed(scheduler=None, import_paths=paths)
+        self.target = self.session.target(spec)
         self.declaration: Declaration = (
             self.runner().declaration
             if isinstance(suite.backend, str)  # it may live in another environment, or crash on import

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import shlex
 import time
 from collections import Counter
@@ -14,8 +15,20 @@ from rich.live import Live
 from rich.table import Table
 from rich.text import Text
 
-from difftest.campaign.events import Counted, Done, Event, Finished, Found, Judged, Ready, Reducing, Started
+from difftest.campaign.events import (
+    Counted,
+    Done,
+    Event,
+    Finished,
+    Found,
+    Judged,
+    Overdue,
+    Ready,
+    Reducing,
+    Started,
+)
 from difftest.campaign.result import BackendResult, RunResult
+from difftest.case import describe
 from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
 from difftest.findings.finding import FIXED, NEW, Finding
 from difftest.judging.verdict import STATUSES
@@ -25,16 +38,27 @@ _PLAIN_PROGRESS_SECONDS = 20
 _PLAIN_WIDTH = 200
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """Rich would exit with status 1. The reader has left, but the run should go on."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Terminal:
     """Everything goes out as `Text`, so nothing that a converter said is read as markup."""
 
     def __init__(self, stderr: bool = False) -> None:
-        self.console = Console(stderr=stderr, highlight=False, soft_wrap=True)
+        self.console = _Console(stderr=stderr, highlight=False, soft_wrap=True)
         if not self.console.is_terminal:
             self.console.width = _PLAIN_WIDTH
 
     def say(self, text: str = "", style: str = "") -> None:
         self.console.print(Text(printable(text), style=style))
+
+    def echo(self, output: str) -> None:
+        """A piece of a converter's output, which need not end a line."""
+        self.console.print(Text(printable(Text.from_ansi(output + " ").plain[:-1]), style="dim"), end="")
 
     def table(
         self, headings: Sequence[str], rows: Iterable[Sequence[object]], numbers: Sequence[str] = ()
@@ -121,6 +145,12 @@ class Progress:
                 self._by_name[finding.backend].findings.add(finding.id)
                 if finding.status == NEW:
                     self._terminal.say(f"[{self._clock()}] found {finding.id}  {title(finding)}", "red")
+            case Overdue(backend, case, limit):
+                self._terminal.say(
+                    f"[{self._clock()}] The time is up, but {backend} may hang on {describe(case)}. "
+                    f"That case gets its limit of {limit:g} s.",
+                    "yellow",
+                )
             case Done(target, problem):
                 self._by_spec[target.spec].activity = "not tested" if problem else "done"
 
@@ -167,7 +197,7 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
     for finding in sorted(result.findings, key=lambda finding: finding.status != NEW):
         if not finding.known:
             terminal.show_finding(finding, replay_flags)
-    if known or result.fixed:
+    if known or result.fixed or result.unsettled:
         terminal.say()
     for finding in known:
         terminal.say(f"known  {finding.id}  {title(finding)}", "yellow")
@@ -176,7 +206,13 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
         changes = dict(facts(finding)).get("changed since")
         hint = " `difftest baseline prune` removes it from the baseline." if finding.known else ""
         terminal.say(f"fixed  {finding.id}  {what}{f' ({changes})' if changes else ''}.{hint}", "green")
+    for finding, reason in result.unsettled:
+        terminal.say(f"not rechecked  {finding.id}  {finding.backend}: {reason}.", "yellow")
     for name, backend in result.backends.items():
+        if backend.cut_short:
+            terminal.say(
+                f"\n{name}: {backend.cut_short} of the inconclusive cases had not finished at the end.", "dim"
+            )
         if backend.skipped:
             terminal.say(f"\n{name} was left out. {backend.skipped}", "dim")
     _show_totals(terminal, result, replay_flags)
@@ -188,6 +224,8 @@ def _show_totals(terminal: Terminal, result: RunResult, state_flags: Sequence[st
     found += " outside the baseline" if count < len(result.findings) else ""
     cases = sum(backend.cases for backend in result.backends.values())
     totals = f"{found} in {cases} cases, {result.seconds:.0f} s, seed {result.seed}."
+    if unsettled := len(result.unsettled):
+        totals += f" {unsettled} open finding{' was' if unsettled == 1 else 's were'} not rechecked."
     terminal.say(f"\n{'Interrupted. ' * result.interrupted}{totals}", "bold")
     if count:
         terminal.say(

@@ -133,10 +133,15 @@ def digest_of(history: History) -> Digest:
     def started(run: str) -> str:
         return history.runs[run].started if run in history.runs else ""
 
+    def is_current(record: Record) -> bool:
+        """Whether the last night looked at it, or a run that was still going by then."""
+        run, night = history.runs.get(record.last_run), tested.get(record.finding.backend, "")
+        return (run.ended if run else "") >= night
+
     entries = [
         Entry(
             record.finding,
-            _group(record, started(record.last_run) >= tested.get(record.finding.backend, "")),
+            _group(record, is_current(record)),
             started(record.first_run),
             started(record.last_run),
         )
@@ -173,7 +178,7 @@ def _add(night: Night, run: StoredRun) -> None:
     night.seeds.append(run.seed)
     for name, document in run.backends.items():
         night.backends.setdefault(name, BackendResult()).add(BackendResult.from_dict(document))
-    if run.result is None:
+    if run.result is None or not run.finished:
         night.ending = "unfinished"
     elif run.result.get("error"):
         night.ending = "stopped"

@@ -29,6 +29,7 @@ def junit(digest: Digest) -> str:
             "skipped": "skipped",
         }.items():
             element.set(total, str(len(element.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # the schema has it only on a suite
     ElementTree.indent(root)
     return f'<?xml version="1.0" encoding="utf-8"?>\n{ElementTree.tostring(root, encoding="unicode")}\n'
 

@@ -7,12 +7,13 @@ import json
 import os
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from multiprocessing import Pipe
 from pathlib import Path
 from typing import Any
 
 from difftest.errors import BackendError
+from difftest.worker.strays import kill_marked, new_mark
 
 _BOOT = Path(__file__).parent.parent / "worker" / "boot.py"
 _KEPT_OUTPUT_BYTES = 2**20
@@ -27,7 +28,9 @@ class Child:
         variables: Mapping[str, str],
         first_paths: Sequence[str] = (),
         cwd: str | None = None,
+        echo: Callable[[str], None] | None = None,
     ) -> None:
+        self._echo, self._mark = echo, new_mark()
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         request = {
@@ -36,6 +39,7 @@ class Child:
             "first_paths": first_paths,
             "connection": theirs.fileno(),
             "lifeline": lifeline,
+            "mark": self._mark,
         }
         try:
             # A session of its own: Ctrl-C reaches only the coordinator, and one signal ends a compiler too.
@@ -45,7 +49,7 @@ class Child:
                 stdout=subprocess.PIPE,
                 stderr=subprocess.STDOUT,
                 pass_fds=(theirs.fileno(), lifeline),
-                env=variables,
+                env={**variables, self._mark: "1"},
                 cwd=cwd,
                 start_new_session=True,
             )
@@ -76,6 +80,8 @@ class Child:
             if not chunk:
                 self.output_ended = True
                 return
+            if self._echo:
+                self._echo(chunk.decode(errors="replace"))
             self.output_bytes += len(chunk)
             self._output += chunk
             del self._output[:-_KEPT_OUTPUT_BYTES]
@@ -102,6 +108,7 @@ class Child:
         if self.closed:
             return
         self.closed = True
+        kill_marked(self._mark)
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()

@@ -12,6 +12,8 @@ from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from difftest.case import Case
+from difftest.case.conditions import phrase
+from difftest.case.rows import TRAITS
 from difftest.case.space import Space
 from difftest.errors import DifftestError, InvalidInput
 from difftest.runtime.child import Child
@@ -19,6 +21,7 @@ from difftest.worker.protocol import receive, send
 
 _CHUNK = 40
 _BARREN_CHUNKS = 3  # this many in a row without a new case: the space is used up
+_UNFIT_CHUNKS = 25  # this many in a row without a case whose rows are as asked: there may be none
 
 
 class Generator:
@@ -49,17 +52,24 @@ class Generator:
             return self._requests.submit(self._draw, described, chunk_seed)
 
         seen: set[bytes] = set()
-        barren, upcoming = 0, request(0)
+        barren, unfit, upcoming = 0, 0, request(0)
         for number in itertools.count(1):
             chunk, upcoming = upcoming.result(), request(number)
-            barren += 1
+            barren, unfit = barren + 1, unfit + 1
             for case in chunk:
                 digest = hashlib.blake2b(case.to_json().encode(), digest_size=8).digest()
                 if digest not in seen:
                     seen.add(digest)
                     barren = 0
-                    yield case
-            if barren >= _BARREN_CHUNKS:
+                    if space.admits(case):  # rows are drawn freely, and may lack a trait
+                        unfit = 0
+                        yield case
+            if barren >= _BARREN_CHUNKS or unfit >= _UNFIT_CHUNKS:
+                if unfit == number:
+                    traits = phrase(one for one in space.conditions if one.axis in TRAITS)
+                    raise InvalidInput(
+                        f"No case with {traits} was drawn. Check that the conditions can all hold."
+                    )
                 return
 
     def _draw(self, space: str, seed: int) -> list[Case]:

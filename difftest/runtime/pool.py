@@ -5,30 +5,20 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import os
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-import psutil
-
 from difftest.runtime.target import Limits, Target
 from difftest.runtime.worker import Stopped, Worker
 
-_MEMORY_PER_WORKER = 2 * 2**30  # a library's imports, plus the growth at which a worker is replaced
-_MOST_DEFAULT_WORKERS = 16
 # A case or warm-up that takes longer no longer keeps other backends from their turn.
 _PATIENCE_SECONDS = 3.0
 # A reduction asks again within this time. Keeping its turn saves it from queueing behind slow cases.
 _HOLD_SECONDS = 0.05
 _WORTH_A_SECOND_WORKER_SECONDS = 1.0
-
-
-def default_workers() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, _MOST_DEFAULT_WORKERS, psutil.virtual_memory().available // _MEMORY_PER_WORKER))
 
 
 @dataclass(eq=False)

@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from difftest.case import Case
 from difftest.case.conditions import Condition, phrase
+from difftest.errors import BackendError
 from difftest.judging.judge import BOTH_CALLS, judge
-from difftest.judging.verdict import UNSUPPORTED, Verdict
+from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
+from difftest.runtime.pace import Pace
 from difftest.runtime.pool import Pool
 from difftest.runtime.target import Target
-from difftest.runtime.worker import Worker
+from difftest.runtime.worker import Stopped, Worker
 from difftest.worker.outcome import Outcome
 
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
@@ -20,6 +22,10 @@ from difftest.worker.outcome import Outcome
 _FIRST_CASE_SECONDS = 15.0
 # A person, a job scheduler or the kernel may have sent these. They count only if they come twice.
 _SENT_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
+
+
+class _Mistake(BackendError):
+    """The adapter broke its contract in one case."""
 
 
 class Runner:
@@ -30,6 +36,10 @@ class Runner:
         self.target = target
         self.limits = pool.limits
         self.account = pool.open_account(target)
+        # Without these, an adapter's mistake raises, and a case ends when the account's time does.
+        self.on_mistake: Callable[[Case, str], None] | None = None
+        self.waits_for: Callable[[Case], bool] = lambda overdue: False
+        self._pace = Pace()
         self._required: tuple[Condition, ...] = ()
         self._first_case_seconds = _FIRST_CASE_SECONDS
 
@@ -82,6 +92,8 @@ class Runner:
                         return Outcome(declined="an earlier case of the sequence ended the process")
                 outcome = self._run(worker, case, calls)
             self.versions = outcome.versions
+            if outcome.mistake:
+                raise _Mistake(outcome.mistake)
             return outcome
 
         def run(calls: Sequence[str], urgent: bool = True) -> Outcome:
@@ -91,10 +103,31 @@ class Runner:
             )
             return attempt(calls, urgent) if from_outside else outcome
 
+        def rerun(calls: Sequence[str]) -> Outcome:
+            try:
+                return run(calls)
+            except Stopped:  # the failure stands, though its kind is not settled
+                return Outcome()
+
         refusal_fails = bool(self._required) and self.space.meets(case, self._required)
-        return judge(case, self.declaration, run(BOTH_CALLS, urgent), run, refusal_fails)
+        try:
+            return judge(case, self.declaration, run(BOTH_CALLS, urgent), rerun, refusal_fails)
+        except _Mistake as mistake:
+            if self.on_mistake is None:
+                raise
+            self.on_mistake(case, str(mistake))
+            return Verdict(INCONCLUSIVE, reason=str(mistake), versions=self.versions)
 
     def _run(self, worker: Worker, case: Case, calls: Sequence[str]) -> Outcome:
+        worker.may_overrun = lambda seconds: (
+            not self.pool.stopped and self._pace.is_overdue(case, seconds) and self.waits_for(case)
+        )
+        outcome = self._run_within_limit(worker, case, calls)
+        if outcome.results:
+            self._pace.note(case, outcome.seconds)
+        return outcome
+
+    def _run_within_limit(self, worker: Worker, case: Case, calls: Sequence[str]) -> Outcome:
         limit = self.limits.seconds_for(case)
         if worker.history:
             return worker.run(case, calls, limit)

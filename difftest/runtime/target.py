@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import site
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from difftest.case import Case, unrolled_cells
@@ -32,6 +33,8 @@ class Target:
     spec: str  # the backend, as the user names it
     environment: Environment = field(default_factory=Environment)
     paths: tuple[str, ...] = ()  # more folders to import from, behind the overlays
+    echo: Callable[[str], None] | None = None  # is given all that the converter prints
+    keep: str | None = None  # the folder for what each stage makes
 
 
 def worker_variables(environment: Environment) -> dict[str, str]:

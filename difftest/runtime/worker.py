@@ -35,6 +35,10 @@ class Stopped(Exception):
     """The run is over, or this backend's share of it."""
 
 
+class CutShort(Stopped):
+    """That stopped a case which had begun."""
+
+
 class _Ended(Exception):
     def __init__(self, kind: str, message: str, how: str = "") -> None:
         self.kind, self.message, self.how = kind, message, how
@@ -61,14 +65,16 @@ class Worker:
         self._child = Child(
             environment.python,
             "difftest.worker.serve",
-            {"spec": target.spec, "listed": self._listing, "overlaid": overlaid},
+            {"spec": target.spec, "listed": self._listing, "overlaid": overlaid, "keep": target.keep},
             worker_variables(environment),
             first_paths=[*environment.overlays, *target.paths, *own_folder],
+            echo=target.echo,
         )
         self._await_ready()
 
     def _await_ready(self) -> None:
         target, limits = self._target, self._limits
+        self.may_overrun: Callable[[float], bool] = lambda seconds: False  # for a case that has run so long
         self.history: list[Case] = []
         try:
             ready, _ = self._next_message(
@@ -127,6 +133,8 @@ class Worker:
                 else:
                     outcome.note_stage(reply[0]["name"], reply[0]["ended"])
                     self._enforce_limits(meter, seconds, memory)  # an endless loop may keep sending these
+        except Stopped:
+            raise CutShort from None
         except _Ended as ended:
             outcome.log = self._child.take_output()
             self.close()
@@ -142,7 +150,10 @@ class Worker:
         outcome.results = [[next(remaining) for _ in range(count)] for count in message["counts"]]
         outcome.fault = message["fault"] and Fault(**message["fault"])
         outcome.calls_made, outcome.declined = message["calls_made"], message["declined"]
+        outcome.mistake = message["mistake"]
         outcome.log = self._child.take_output() + message["log"]
+        if self._target.echo:
+            self._target.echo(message["log"])
         self.versions, self._memory = message["versions"], _resident(self.pid)
         if outcome.fault and outcome.fault.kind == "memory":
             self.close()
@@ -193,7 +204,7 @@ class Worker:
             return
         meter.sample()
         child = self._child
-        if self.should_stop():
+        if self.should_stop() and not self.may_overrun(meter.seconds):
             self.close()
             raise Stopped
         # A forked child of the converter may keep the pipe open after the worker itself has died.

@@ -9,13 +9,16 @@ from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice
-from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger
+from difftest.case.rules import axes_in
+from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger, converter_versions
 from difftest.findings.known import KnownBugs
+from difftest.findings.manner import JUMP, are_unlike, gist_of, is_grosser
+from difftest.judging.distortion import fitted
 from difftest.judging.prediction import Prediction
 from difftest.judging.signs import Sign, akin, signs_of
-from difftest.judging.variants import Variant
+from difftest.judging.variants import Variant, variants
 from difftest.judging.verdict import Verdict
-from difftest.triage.diagnose import diagnose
+from difftest.triage.diagnose import diagnose, lowered_precision
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import find_trigger, undoings
 
@@ -38,23 +41,62 @@ def explanations(finding: Finding, probe: Probe, known: KnownBugs, steady: bool)
     trigger = find_trigger(
         finding.case, neighbours.shows if explore else neighbours.passed_before, probe.space, explore
     )
-    pattern = Pattern(neighbours.signs_seen(), (trigger,), data_dependent=data_dependent)
+    pattern = Pattern(
+        neighbours.signs_seen(),
+        (trigger,),
+        data_dependent=data_dependent,
+        error=neighbours.largest_error(trigger) if finding.reproduces == ALWAYS else finding.pattern.error,
+        message=neighbours.common_gist(trigger),
+        checked_with=converter_versions(finding.verdict.versions),
+    )
     finding = dataclasses.replace(
         finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger)
     )
     yield finding
     if finding.verdict.kind == "timeout":
         yield dataclasses.replace(finding, timings=tuple(neighbours.timings(trigger)))
-    outputs = frozenset(sign.where for sign in pattern.signs)
-    if finding.reproduces == ALWAYS and (
-        variant := diagnose(finding.case, trigger, outputs, probe, known.triggers_met)
-    ):
+    if finding.reproduces != ALWAYS or finding.verdict.fault:
+        return
+    variant = diagnose(finding.case, trigger, pattern.outputs, probe, known.triggers_met)
+    seen = [(known.failure(case, probe(case)), name) for case, name in neighbours.wrong_outputs(trigger)]
+    if variant:
         pattern = dataclasses.replace(pattern, variant=variant.name, scope=neighbours.scope(trigger, variant))
-        yield dataclasses.replace(finding, pattern=pattern, diagnosis=variant.description)
+        exact = all(failure.numbers_follow(pattern, name) for failure, name in seen)
+        yield dataclasses.replace(
+            finding, pattern=dataclasses.replace(pattern, exact=exact), diagnosis=variant.description
+        )
+        return
+    values = [failure.prediction.wrong_values(failure.verdict, name) for failure, name in seen]
+    if len(finite := [one for one in values if one]) == len(values):
+        pattern = dataclasses.replace(pattern, distortion=None if data_dependent else fitted(finite))
+        diagnosis = lowered_precision(finite, finding.verdict.outputs, pattern.error)
+        yield dataclasses.replace(finding, pattern=pattern, diagnosis=diagnosis)
+
+
+def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
+    """`finding`, with its first trigger worked out again. It may narrow, and never widens."""
+    before, space = finding.pattern.triggers[0], probe.space
+    neighbours = _Neighbours(finding, probe, others, remembered=True)
+    trigger = find_trigger(
+        finding.case,
+        lambda case: neighbours.shows(case) if not case or space.meets(case, before) else False,
+        space,
+    )
+    named = {name for condition in trigger for name in (condition.axis, *axes_in(condition, space.axes))}
+    trigger += tuple(old for old in before if not named & {old.axis, *axes_in(old, space.axes)})
+    pattern = dataclasses.replace(finding.pattern, checked_with=converter_versions(finding.verdict.versions))
+    if set(trigger) == set(before):
+        return dataclasses.replace(finding, pattern=pattern)
+    variant = variants().get(pattern.variant or "")
+    scope = neighbours.scope(trigger, variant) if variant else ()
+    pattern = dataclasses.replace(pattern, triggers=(trigger, *pattern.triggers[1:]), scope=scope)
+    return dataclasses.replace(finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger))
 
 
 class _Neighbours:
-    def __init__(self, finding: Finding, probe: Probe, known: KnownBugs) -> None:
+    def __init__(self, finding: Finding, probe: Probe, known: KnownBugs, remembered: bool = False) -> None:
+        """A `remembered` bug has a manner already, and a failure in another manner is not its own."""
+        self._finding, self._remembered = finding, remembered
         self._case, self._verdict, self._signs = finding.case, finding.verdict, finding.pattern.signs
         self._probe = probe
         self._space = probe.space
@@ -64,7 +106,7 @@ class _Neighbours:
         if self._verdict.fault:
             return False
         others = reseeded(self._case, _SEEDS_TO_TELL_LUCK)
-        return self._case.weight_scale > 1 or any(self._probe(case).passed for case in others)
+        return self._case.weight_scale > 1 or any(self._is_free(case) for case in others)
 
     def shows(self, case: Case | None) -> bool | None:
         """Whether `case` has this bug; None if it cannot tell."""
@@ -73,8 +115,7 @@ class _Neighbours:
             return None
         if self._has_bug(case):
             return True
-        verdict = self._probe(case)
-        if not (verdict.passed or (verdict.mismatches and self._is_in_view(case, verdict))):
+        if not self._is_free(case):
             return None
         return not self._verdict.fault and any(map(self._has_bug, reseeded(case)))
 
@@ -90,6 +131,28 @@ class _Neighbours:
             if all(space.value(other, name) == space.value(self._case, name) for name in fixed):
                 signs |= signs_of(verdict) & akin(self._signs)
         return signs
+
+    def wrong_outputs(self, trigger: Trigger) -> list[tuple[Case, str]]:
+        """Each output in which the bug has shown, with its case."""
+        return [
+            (case, sign.where)
+            for case, verdict in self._probe.verdicts.items()
+            if verdict.failed and self._space.meets(case, trigger)
+            for sign in akin(self._signs) & self._known.unexplained(case, verdict)
+        ]
+
+    def largest_error(self, trigger: Trigger) -> float | None:
+        """Leaving out those so far above its own case's that they may be another bug's."""
+        errors = [
+            (case, self._probe(case).error_in([name]) or 0) for case, name in self.wrong_outputs(trigger)
+        ]
+        alike = {self._case, *reseeded(self._case, _SEEDS_TO_TELL_LUCK)}
+        own = max([self._finding.pattern.error or 0, *(error for case, error in errors if case in alike)])
+        return max([own, *(error for _, error in errors if not is_grosser(error, own))]) or None
+
+    def common_gist(self, trigger: Trigger) -> str:
+        own, others = gist_of(self._verdict), (self._probe(case) for case, _ in self.wrong_outputs(trigger))
+        return "" if any(are_unlike(own, gist_of(other)) for other in others) else own
 
     def nearest_passing(self, trigger: Trigger) -> Case | None:
         # Taking something away says more than putting something else in.
@@ -118,7 +181,17 @@ class _Neighbours:
 
     def _has_bug(self, case: Case) -> bool:
         verdict = self._probe(case)
-        return verdict.failed and bool(akin(self._signs) & self._known.unexplained(case, verdict))
+        signs = akin(self._signs) & self._known.unexplained(case, verdict)
+        if self._remembered:
+            failure = self._known.failure(case, verdict)
+            return any(failure.in_manner_of(self._finding, sign) for sign in signs)
+        return bool(signs)
+
+    def _is_free(self, case: Case) -> bool:
+        verdict = self._probe(case)
+        return verdict.passed or bool(
+            verdict.mismatches and not self._has_bug(case) and self._is_in_view(case, verdict)
+        )
 
     def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
         """Whether this bug would have shown in a case that has other wrong outputs."""
@@ -127,6 +200,16 @@ class _Neighbours:
             return True
         if own.kind == "shape" and verdict.kind != "shape":
             return True
+        failure, outputs = self._known.failure(case, verdict), set(own.outputs) & set(verdict.outputs)
+        if verdict.kind == "value" and is_grosser(own.error_in(outputs), verdict.error_in(outputs), JUMP):
+            return True
+        for pattern in (finding.pattern for finding in self._known.explaining(case, verdict)):
+            passes_on = pattern.distortion and pattern.distortion.kind != "constant"
+            alike = any(
+                self._known.failure(self._case, own).numbers_follow(pattern, name) for name in outputs
+            )
+            if passes_on and not alike and all(failure.numbers_follow(pattern, name) for name in outputs):
+                return True
         if not (mistakes := self._known.reproducing(case, verdict)):
             return False
         # A known mistake that gives all the numbers leaves no room for this bug, unless the two are alike.

@@ -4,23 +4,30 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Mapping
+import itertools
+from collections.abc import Callable
 from typing import Any
 
 from difftest.case import Case
 from difftest.case.edits import edited
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, mint_id
 from difftest.findings.known import KnownBugs
-from difftest.judging.signs import akin, signs_of
+from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
 from difftest.judging.verdict import Verdict
 from difftest.triage.explain import COSTLY_KINDS, explanations, reseeded
+from difftest.triage.flakiness import passes_needed, sample, within
+from difftest.triage.growth import outgrown
 from difftest.triage.moves import complexity, simplifications
 from difftest.triage.reduce import reduce
-from difftest.triage.stability import Stability, classify, measure_rate
+from difftest.triage.stability import Stability, classify, steady_signs
 from difftest.triage.subject import Probe, Subject
 
 _MOST_RESEEDED_CALLS = 120
 _REPEATS = 4  # of the minimal case, to catch a failure that comes and goes
+_FAILURES_TO_REDUCE_BY = 5
+_FAILURES_FOR_A_RATE = 10
+_FLAKY_REDUCTION = (5000, 120.0)  # at most so many calls, and seconds
+_SLIGHT_ERROR = 0.01  # above this, the errors of a flaky failure may be of any size
 # Each takes the whole time limit, so this bounds the reduction of a timeout.
 _MOST_TIMEOUTS = 12
 _MOST_FRESH_PROCESSES = 40
@@ -28,6 +35,13 @@ _MOST_FRESH_PROCESSES = 40
 
 class _OverBudget(Exception):
     pass
+
+
+def first_account(case: Case, verdict: Verdict, subject: Subject, known: KnownBugs) -> Finding:
+    """What `known` leaves unexplained in a failure, as an unfinished finding."""
+    signs, name = known.unexplained(case, verdict), subject.declaration.name
+    pattern = Pattern(signs, error=verdict.error_in({sign.where for sign in signs}))
+    return Finding(mint_id(name, case, verdict), name, case, verdict, pattern)
 
 
 class Investigation:
@@ -40,25 +54,18 @@ class Investigation:
         subject: Subject,
         known: KnownBugs,
         on_progress: Callable[[Finding], None],
-        earlier: Mapping[Case, Finding],
     ) -> None:
         self._original, self._original_verdict = case, verdict
         self._subject = subject
         self._space = subject.space
         self._known = known
         self._on_progress = on_progress
-        self._earlier = earlier
         self._target = akin(known.unexplained(case, verdict))
         self._probe = Probe(subject, subject.verdict)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
-        # Not those of the trigger's search: an earlier run may spare us that, and must change nothing else.
         self.met_in_reduction: dict[Case, Verdict] = {}
-        name = subject.declaration.name
-        pattern = Pattern(known.unexplained(case, verdict))
-        self.finding = Finding(
-            mint_id(name, case, verdict), name, case, verdict, pattern, padding=subject.declaration.padding
-        )
+        self.finding = first_account(case, verdict, subject, known)
 
     def run(self) -> Finding | None:
         """None if the case turns out to be merely slow."""
@@ -70,18 +77,19 @@ class Investigation:
             stable = self._shows_in(self._original, again)
             if stable:
                 self._reduce()
-        elif stable := self._shows_in(self._original, self._probe.again(self._original)):
+        elif stable := self._is_steady(self._original, self._probe.again(self._original)):
             self._reduce()
             self.met_in_reduction = dict(self._probe.verdicts)
-            if self._take_over_earlier():
-                return self.finding
+            if grown := outgrown(self.finding.case, self._probe, self._known):
+                return grown
             stable = self._repeats()
         if stable:
             self._update(reproduces=ALWAYS)
             self._look_past_chance()
         else:
             self._reduce_unstable()
-        for explained in explanations(self.finding, self._probe, self._known, steady=self._stability is None):
+        steady = self.finding.reproduces == ALWAYS and self._stability is None
+        for explained in explanations(self.finding, self._probe, self._known, steady):
             self._update(**vars(explained))
         self._update(trigger_calls=max(0, self._probe.calls - self.finding.shrink_calls))
         return self.finding
@@ -90,17 +98,21 @@ class Investigation:
         self.finding = dataclasses.replace(self.finding, **changes)
         self._on_progress(self.finding)
 
+    def _aim_at(self, signs: frozenset[Sign]) -> None:
+        self._target = (unsteady_kin if self.finding.reproduces == FLAKY else akin)(signs)
+
     def _adopt(self, case: Case, verdict: Verdict) -> None:
+        account = first_account(case, verdict, self._subject, self._known)
         self._update(
-            id=mint_id(self.finding.backend, case, verdict),
-            case=case,
-            verdict=verdict,
-            pattern=Pattern(self._known.unexplained(case, verdict)),
+            **{name: getattr(account, name) for name in ("id", "case", "verdict", "pattern")},
             sequence=self._stability.sequence(case) if self._stability else (),
         )
 
     def _shows_in(self, case: Case, verdict: Verdict) -> bool:
         return verdict.failed and bool(self._target & self._known.unexplained(case, verdict))
+
+    def _is_steady(self, case: Case, again: Verdict) -> bool:
+        return self._shows_in(case, again) and bool(self._target & steady_signs(self._probe(case), again))
 
     def _reduce(self, most_calls: float = float("inf")) -> None:
         calls_before = self._probe.calls
@@ -120,60 +132,104 @@ class Investigation:
             # With every output in view, the one that is wrong at the root can be followed as layers go.
             whole = edited(self.finding.case, self._space, returns="all")
             if whole and whole != self.finding.case and fails(whole):
-                self._target = akin(self.finding.pattern.signs)
+                self._aim_at(self.finding.pattern.signs)
             reduce(self.finding.case, fails, self._space)
             minimal = True
-        self._target = akin(self.finding.pattern.signs)
+        self._aim_at(self.finding.pattern.signs)
         self._update(
             minimal=minimal, shrink_calls=self.finding.shrink_calls + self._probe.calls - calls_before
         )
 
-    def _take_over_earlier(self) -> bool:
-        """Reuse an earlier run's analysis, if it had this case, these versions and this result."""
-        earlier = self._earlier.get(self.finding.case)
-        if not (
-            earlier
-            and earlier.complete
-            and earlier.reproduces == ALWAYS
-            and earlier.verdict == self.finding.verdict
-        ):
-            return False
-        self._update(
-            pattern=dataclasses.replace(earlier.pattern, triggers=earlier.pattern.triggers[:1]),
-            **{
-                name: getattr(earlier, name)
-                for name in ("reproduces", "diagnosis", "nearest_passing", "trigger_calls")
-            },
-        )
-        return True
-
     def _repeats(self) -> bool:
-        case = self.finding.case
-        repeats = 1 if self.finding.verdict.kind in (*COSTLY_KINDS, "crash") else _REPEATS
-        return self._shows_in(case, self._subject.fresh_verdict([case])) and all(
-            self._shows_in(case, self._probe.again(case)) for _ in range(repeats)
+        case, verdict = self.finding.case, self.finding.verdict
+        repeats = 1 if verdict.kind in COSTLY_KINDS else _REPEATS
+        verdicts = itertools.chain(
+            [self._subject.fresh_verdict([case])], (self._probe.again(case) for _ in range(repeats))
+        )
+        if not all(self._is_steady(case, again) for again in verdicts):
+            return False
+        # A seed that passes shows that the fault needs certain numbers, unless it fails when tried again.
+        passing = (other for other in reseeded(case, _REPEATS) if self._probe(other).passed)
+        doubtful = case if verdict.kind == "exception" else None if verdict.fault else next(passing, None)
+        return doubtful is None or all(
+            self._shows_in(doubtful, self._probe.again(doubtful)) == (doubtful == case)
+            for _ in range(_REPEATS)
         )
 
     def _reduce_unstable(self) -> None:
         # What a warm process said of smaller cases cannot be trusted, so start again from the first.
         case, verdict = self._original, self._original_verdict
-        self._target = akin(self._known.unexplained(case, verdict))
-
-        def fails(other: Verdict) -> bool:
-            return bool(self._target & signs_of(other))
-
-        self._stability = stability = classify(case, verdict, fails, self._subject)
         self._adopt(case, verdict)
-        self._update(reproduces=stability.reproduces, rate=stability.rate, minimal=False)
-        self._probe = Probe(self._subject, stability.judge)
-        self._probe.verdicts[case] = verdict
-        if stability.reproduces != FLAKY:
-            self._reduce(_MOST_FRESH_PROCESSES)
-        elif stability.rate and stability.rate[0]:
+        self._update(reproduces=FLAKY, minimal=False)  # until a history is found that accounts for it
+        self._aim_at(self.finding.pattern.signs)
+        self._stability = stability = classify(
+            case, verdict, lambda other: self._shows_in(case, other), self._subject
+        )
+        if stability is None:
+            return self._reduce_flaky()
+        self._update(reproduces=stability.reproduces, sequence=stability.sequence(case))
+        self._aim_at(self.finding.pattern.signs)
+        self._start_probe(stability.judge)
+        self._reduce(_MOST_FRESH_PROCESSES)
+        case = self.finding.case
+        if stability.reproduces == SEQUENCE:
+            if self.finding.sequence != (case,):
+                self._reduce_sequence(lambda other: self._shows_in(case, other))
+        elif not all(self._is_steady(case, self._probe.again(case)) for _ in range(_REPEATS)):
+            self._stability = None  # it fails always only because it is large
+            self._reduce_flaky()
+
+    def _start_probe(self, judge: Callable[[Case], Verdict]) -> None:
+        self._probe = Probe(self._subject, judge)
+        self._probe.verdicts[self.finding.case] = self.finding.verdict
+
+    def _sample(self, enough: int) -> list[Verdict]:
+        case = self.finding.case
+        failures, tries = sample(
+            lambda: self._subject.verdict(case), lambda one: self._shows_in(case, one), enough
+        )
+        self._update(rate=(len(failures), tries))
+        return failures
+
+    def _reduce_flaky(self) -> None:
+        """A case counts as passing only after enough tries, so that no condition is stated by chance."""
+        self._update(reproduces=FLAKY, minimal=False)
+        self._aim_at(self.finding.pattern.signs)
+        failures, first = self._sample(_FAILURES_TO_REDUCE_BY), self.finding
+        assert first.rate is not None
+        patience, budget = passes_needed(first.rate), within(*_FLAKY_REDUCTION)
+
+        def any_failure(case: Case) -> Verdict:
+            for _ in range(patience):
+                if next(budget, None) is None:
+                    raise _OverBudget
+                verdict = self._subject.verdict(case)
+                if not (verdict.passed or verdict.failed) or self._shows_in(case, verdict):
+                    break
+            return verdict
+
+        self._start_probe(any_failure)
+        if failures:
             self._reduce()
-            self._update(rate=measure_rate(self.finding.case, fails, self._subject))
-        if stability.reproduces == SEQUENCE and self.finding.sequence != (self.finding.case,):
-            self._reduce_sequence(fails)
+            own = failures if self.finding.case == first.case else []
+            own = own if len(own) >= _FAILURES_FOR_A_RATE else self._sample(_FAILURES_FOR_A_RATE)
+            self._sum_up(own, [first.verdict, *failures])
+
+    def _sum_up(self, failures: list[Verdict], larger: list[Verdict]) -> None:
+        """Describe a flaky failure by all that was seen of it, and not by its last sighting."""
+        case, rate = self.finding.case, self.finding.rate
+        seen = [self.finding.verdict, *failures]
+        self._adopt(case, min(seen, key=lambda one: [one.kind != kind for kind in WRONG_NUMBERS]))
+        signs = self._target & frozenset().union(*map(signs_of, seen))
+        errors = [one.error_in({sign.where for sign in signs}) or _SLIGHT_ERROR for one in (*seen, *larger)]
+        self._update(pattern=Pattern(signs, error=max(errors) if max(errors) < _SLIGHT_ERROR else None))
+        if (
+            rate
+            and rate[0] == rate[1] >= _FAILURES_FOR_A_RATE
+            and self._shows_in(case, self._subject.fresh_verdict([case]))
+        ):
+            self._update(reproduces=ALWAYS, rate=None)  # only its numbers change
+            self._start_probe(self._subject.verdict)
 
     def _reduce_sequence(self, fails: Callable[[Verdict], bool]) -> None:
         """Simplify the earlier cases too, all in step: the one that poisons, or many that only add up."""

@@ -6,15 +6,16 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from difftest.case import Case
-from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE
+from difftest.findings.finding import ALWAYS, SEQUENCE
+from difftest.judging.signs import Sign, signs_of
 from difftest.judging.verdict import Verdict
 from difftest.triage.subject import Subject
 
-_AGREEING_RUNS = 3  # fresh processes that must agree before a failure is put down to history
+_AGREEING_RUNS = 5  # fresh processes that must agree before a failure is put down to history
 _WARM_REPEATS = 8
-_RATE_TRIES = 20
-_MOST_TRIES_PER_CASE = 15
 _SEQUENCE_PROBES = 24  # each starts a process
 
 
@@ -25,11 +26,27 @@ class Stability:
     reproduces: str
     judge: Callable[[Case], Verdict]
     sequence: Callable[[Case], tuple[Case, ...]] = lambda case: ()
-    rate: tuple[int, int] | None = None
 
 
-def classify(case: Case, verdict: Verdict, fails: Callable[[Verdict], bool], subject: Subject) -> Stability:
-    """For a failure that did not simply repeat."""
+def steady_signs(first: Verdict, second: Verdict) -> frozenset[Sign]:
+    """What is wrong in two verdicts of one case, with the same numbers in both."""
+
+    def same_numbers(output: str) -> bool:
+        one, other = first.actual.get(output), second.actual.get(output)
+        if one is None or other is None:
+            return True
+        error = next((wrong.error for wrong in first.mismatches if wrong.output == output), None)
+        # A threaded sum may round in another way each time.
+        slack = error / 10 if error else 1e-3
+        return one.shape == other.shape and np.allclose(one, other, rtol=1e-4, atol=slack, equal_nan=True)
+
+    return frozenset(sign for sign in signs_of(first) & signs_of(second) if same_numbers(sign.where))
+
+
+def classify(
+    case: Case, verdict: Verdict, fails: Callable[[Verdict], bool], subject: Subject
+) -> Stability | None:
+    """For a failure that did not simply repeat. None if no history of the process accounts for it."""
 
     def after(history: Sequence[Case]) -> bool:
         return fails(subject.fresh_verdict([*history, case]))
@@ -37,9 +54,11 @@ def classify(case: Case, verdict: Verdict, fails: Callable[[Verdict], bool], sub
     def agree(history: Sequence[Case], outcome: bool) -> bool:
         return all(after(history) == outcome for _ in range(_AGREEING_RUNS - 1))
 
-    if after(()):
+    if fails(alone := subject.fresh_verdict([case])):
         repeats = {fails(subject.verdict(case)) for _ in range(_WARM_REPEATS)}
-        if len(repeats) == 1 and agree((), True):  # such as a failure that only a process's first case has
+        others = (subject.fresh_verdict([case]) for _ in range(_AGREEING_RUNS - 1))
+        if len(repeats) == 1 and all(fails(other) and steady_signs(alone, other) for other in others):
+            # Such as a failure that only a process's first case has.
             return Stability(ALWAYS, lambda other: subject.fresh_verdict([other]))
     elif after([case]):
         if agree([case], True) and agree((), False):
@@ -51,7 +70,7 @@ def classify(case: Case, verdict: Verdict, fails: Callable[[Verdict], bool], sub
         return Stability(
             SEQUENCE, lambda other: subject.fresh_verdict([*history, other]), lambda other: history
         )
-    return _flaky(case, fails, subject)
+    return None
 
 
 def _shorten(history: list[Case], fails_after: Callable[[Sequence[Case]], bool]) -> list[Case]:
@@ -70,22 +89,3 @@ def _shorten(history: list[Case], fails_after: Callable[[Sequence[Case]], bool])
                 start += width
         width = min(width // 2, math.ceil(len(history) / 2))
     return history
-
-
-def measure_rate(case: Case, fails: Callable[[Verdict], bool], subject: Subject) -> tuple[int, int]:
-    return sum(fails(subject.verdict(case)) for _ in range(_RATE_TRIES)), _RATE_TRIES
-
-
-def _flaky(case: Case, fails: Callable[[Verdict], bool], subject: Subject) -> Stability:
-    failures, tries = measure_rate(case, fails, subject)
-    # Enough tries that a case which has the bug shows it 98 times in 100.
-    patience = min(_MOST_TRIES_PER_CASE, math.ceil(4 * tries / max(1, failures)))
-
-    def any_failure(other: Case) -> Verdict:
-        for _ in range(patience):
-            verdict = subject.verdict(other)
-            if fails(verdict):
-                break
-        return verdict
-
-    return Stability(FLAKY, any_failure, rate=(failures, tries))

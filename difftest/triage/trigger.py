@@ -154,12 +154,21 @@ class _Search:
 
     def _size_conditions(self, name: str) -> list[Condition]:
         size = self._value(name)
-        smaller = self._with(**{name: size - 1})
         # A size that only a needed feature forces goes without saying.
         features = [
             found for key, conditions in self._found.items() if key not in SIZE_NAMES for found in conditions
         ]
-        has_floor = smaller and self._space.meets(smaller, features) and self._shows(smaller) is False
+        # Where another bug hides this one at the next size down, a size below that still tells.
+        least = COUNTS[name].least
+        below = (
+            self._with(**{name: other})
+            for other in sorted({size - 1, size - 2, least}, reverse=True)
+            if least <= other < size
+        )
+        results_below = (
+            self._shows(other) for other in below if other and self._space.meets(other, features)
+        )
+        has_floor = next((result for result in results_below if result is not None), None) is False
         floor = [Condition(name, ">=", size)] if has_floor else []
         if not self._explore:
             return floor

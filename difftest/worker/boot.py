@@ -15,11 +15,13 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 
 
-def _start_guard(lifeline: int, connection: int) -> None:
-    """Fork a process that kills our whole group when the coordinator is gone, however it went.
+def _start_guard(lifeline: int, connection: int, mark: str) -> None:
+    """Fork a process that kills all our processes when the coordinator is gone, however it went.
 
     A thread could not do it: a converter may hang while it holds the interpreter lock.
     """
+    from difftest.worker.strays import kill_marked
+
     middle = os.fork()
     if middle == 0:
         # Forked twice, so that a converter which waits for all its children does not wait for this one.
@@ -27,6 +29,7 @@ def _start_guard(lifeline: int, connection: int) -> None:
             for descriptor in (connection, 1, 2):
                 os.close(descriptor)
             os.read(lifeline, 1)
+            kill_marked(mark)
             os.killpg(0, signal.SIGKILL)
         os._exit(0)
     os.waitpid(middle, 0)
@@ -45,11 +48,11 @@ def main() -> None:
     if sys.path and Path(sys.path[0]).resolve() == Path(__file__).resolve().parent:
         del sys.path[0]
     os.set_inheritable(request["connection"], False)
-    _start_guard(request["lifeline"], request["connection"])
+    _load_difftest()
+    _start_guard(request["lifeline"], request["connection"], request["mark"])
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # reducing a crash would leave dozens of core files
     faulthandler.enable(all_threads=False)
     sys.path[:0] = request["first_paths"]
-    _load_difftest()
     importlib.import_module(request["module"]).serve(Connection(request["connection"]), **request["settings"])
 
 

@@ -6,11 +6,13 @@ import inspect
 import time
 import traceback
 from collections.abc import Callable, Sequence
-from types import CodeType
+from pathlib import Path
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 
+from difftest.backends import adapter
 from difftest.backends.adapter import Backend, Model, Run
 from difftest.backends.stages import LISTENER
 from difftest.case import Case
@@ -93,11 +95,31 @@ def _adapters_fault(backend: Backend, case: Case, error: BaseException) -> str |
     if isinstance(error, AttributeError) and isinstance(error.obj, (Model, Case)):
         names = [name for name in dir(error.obj) if not name.startswith("_")]
         return f"asks a {type(error.obj).__name__} for {error.name!r}. {suggest(error.name, names)}"
+    if (
+        isinstance(error, AttributeError)
+        and isinstance(error.obj, ModuleType)
+        and _met_by_adapter(backend, error)
+    ):
+        return f"uses what this release lacks: {error}. Correct it, or install a release that has it."
     if isinstance(error, TypeError) and _entered_no_frame(error):
         return f"cannot be called with a model ({error}). Give it exactly one parameter."
     if raised_by_difftest(error):
         return f"could not be given {case}: {type(error).__name__}: {error}"
     return None
+
+
+def _met_by_adapter(backend: Backend, error: BaseException) -> bool:
+    """Whether it arose in the adapter's own file, or in one that the built-in adapters share."""
+    *_, last = (
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not frame.name.endswith(("__getattr__", "_getattr", "__getattribute__"))
+    )
+    code = _code(backend)
+    return (
+        bool(code and last.filename == code.co_filename)
+        or Path(last.filename).parent == Path(adapter.__file__).parent
+    )
 
 
 def _entered_no_frame(error: TypeError) -> bool:

@@ -28,6 +28,7 @@ class Outcome:
     fault: Fault | None = None
     calls_made: int = 1  # up to and including the one with the fault
     declined: str | None = None  # the reason given with `Unsupported`
+    mistake: str | None = None  # how the adapter broke its contract
     seconds: float = 0.0
     log: str = ""
     versions: dict[str, str] = field(default_factory=dict)

@@ -7,26 +7,34 @@ import dataclasses
 import os
 import sys
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import Any
 
 from difftest.backends.adapter import Backend
 from difftest.backends.catalogue import Listing
+from difftest.backends.stages import KEEPER
 from difftest.case import Case
 from difftest.errors import BackendError
 from difftest.worker.execute import execute, place_of
+from difftest.worker.keeping import keeper
 from difftest.worker.loader import load_backend
+from difftest.worker.outcome import Outcome
 from difftest.worker.protocol import Message, receive, send
 from difftest.worker.renewal import can_fork, serve_in_copies
 from difftest.worker.versions import VersionRecorder
 
 
-def serve(connection: Connection, spec: str, listed: list[Any] | None, overlaid: list[str]) -> None:
+def serve(
+    connection: Connection, spec: str, listed: list[Any] | None, overlaid: list[str], keep: str | None
+) -> None:
     # OpenVINO has no variable that turns its telemetry off, but uses a silent stub if this import fails.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     try:
         listing = Listing(*listed) if listed else None
         backend = load_backend(spec, listing)
         _warm_up(backend)
+        if keep:
+            KEEPER.set(keeper(Path(keep)))
         versions = VersionRecorder(listing, backend, overlaid)
         if backend.forkable and can_fork():
             serve_in_copies(lambda: _serve_cases(connection, backend, versions, renewable=True))
@@ -64,13 +72,16 @@ def _serve_cases(
 
 def _run_case(request: Message, connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
     case = Case.from_dict(request["case"])
-    outcome = execute(
-        backend,
-        case,
-        request["calls"],
-        lambda number: send(connection, {"type": "call"}),
-        on_stage=lambda name, ended: send(connection, {"type": "stage", "name": name, "ended": ended}),
-    )
+    try:
+        outcome = execute(
+            backend,
+            case,
+            request["calls"],
+            lambda number: send(connection, {"type": "call"}),
+            on_stage=lambda name, ended: send(connection, {"type": "stage", "name": name, "ended": ended}),
+        )
+    except BackendError as error:
+        outcome = Outcome(mistake=str(error))
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):  # the converter may have closed or replaced it
             stream.flush()
@@ -80,6 +91,7 @@ def _run_case(request: Message, connection: Connection, backend: Backend, versio
         "fault": outcome.fault and dataclasses.asdict(outcome.fault),
         "calls_made": outcome.calls_made,
         "declined": outcome.declined,
+        "mistake": outcome.mistake,
         "log": outcome.log,
         "versions": versions(),
     }

@@ -16,8 +16,7 @@ def test_a_bug_is_shown_once_and_lf_follows_it_until_it_is_fixed(project):
     for part in ("trigger:  *direction = bidirectional", "expected ", "actual "):
         assert re.search(part, run.text)
     assert "pytest_plugin/" not in run.text
-    assert run.outcomes["general"] == "skipped"
-    assert "see [direction-bidirectional]" in run.messages["general"]
+    assert run.having("passed") == run.outcomes.keys() - {"direction-bidirectional"}
     replay = run.command("replay")
     assert "still fails" in project.shell(replay).stdout
 

@@ -7,7 +7,7 @@ import pytest
 import difftest
 from difftest import Case, DifftestError
 from difftest.judging.judge import BOTH_CALLS
-from difftest.runtime.pool import default_workers
+from difftest.runtime.machine import default_workers
 from difftest.runtime.target import Limits
 from tests.support import own_backend, started, verdicts
 

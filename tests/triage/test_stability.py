@@ -5,17 +5,17 @@ import pytest
 from difftest import Case
 from difftest.findings.facts import facts, timing_rows
 from difftest.runtime.target import Limits
-from difftest.triage.ledger import Ledger
+from difftest.triage.failures import Triage
 from tests.support import own_backend, started
 
 
 def findings(name, cases, timeout=None):
     with started(own_backend(name), limits=Limits(timeout)) as runner:
-        ledger = Ledger(runner)
+        triage = Triage(runner)
         for case in cases:
             if (verdict := runner.verdict(case)).failed:
-                ledger.absorb(case, verdict)
-    return list(ledger.findings.values())
+                triage.absorb(case, verdict)
+    return list(triage.register.open.values())
 
 
 def test_a_failure_that_needs_an_earlier_case_is_reported_with_it():
@@ -40,9 +40,9 @@ def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
 def test_the_first_time_is_reported_even_if_no_generated_case_was_a_first():
     with started(own_backend("first_only")) as runner:
         runner.verdict(Case(layers=3))
-        ledger = Ledger(runner)
-        ledger.absorb(Case(layers=2), runner.verdict(Case(layers=2)))
-    found = [(finding.verdict.kind, finding.reproduces) for finding in ledger.findings.values()]
+        triage = Triage(runner)
+        triage.absorb(Case(layers=2), runner.verdict(Case(layers=2)))
+    found = [(finding.verdict.kind, finding.reproduces) for finding in triage.register.open.values()]
     assert found == [("exception", "sequence"), ("value", "always")]
 
 

@@ -21,7 +21,7 @@ from distributed.comm.addressing import get_address_host_port
 
 from difftest.campaign.cluster.gathering import Gathering
 from difftest.campaign.cluster.task import PULSE_SECONDS, Task, run_task
-from difftest.campaign.events import Event, Finished, Started
+from difftest.campaign.events import Event, Finished, Quiet, Started
 from difftest.campaign.plan import Plan
 from difftest.campaign.settings import Settings
 from difftest.errors import DifftestError
@@ -91,17 +91,19 @@ class ClusterCampaign:
         tasks, give_up = self._tasks(), math.inf
         try:
             for beat in itertools.count(1):
-                overdue = time.monotonic() > self._end and not self._plan.lenient_time
+                end = max(self._end, self._gathering.waits_until)
+                overdue = time.monotonic() > end and not self._plan.lenient_time
                 if ending := self._stopped or overdue or bool(self._error):
                     give_up = min(give_up, time.monotonic() + _GRACE_SECONDS)
                 pulse.set([0, 0] if ending else [beat, self._seconds_left() if self._plan.max_time else None])
                 threads = sum(self._client.nthreads().values())
-                if not (ending or self._gathering.hopeless):
+                if not (ending or self._gathering.hopeless or (end > self._end and self._seconds_left() < 0)):
                     for task in itertools.islice(tasks, max(0, max(1, threads) - len(self._running))):
                         self._submit(task)
                 if not self._running:
                     return
                 time.sleep(PULSE_SECONDS)
+                yield Quiet()
                 done = [future for future in self._running if future.done()]
                 for message in news.get(
                     batch=True

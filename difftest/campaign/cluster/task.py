@@ -16,7 +16,7 @@ from typing import Any
 from distributed import Queue, Variable, get_client
 
 from difftest import __version__
-from difftest.campaign.events import Event, Finished, Found, Judged, Ready, StillFixed, Withdrawn
+from difftest.campaign.events import Amended, Event, Finished, Found, Judged, Overdue, Ready, Withdrawn
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
 from difftest.campaign.settings import Settings
@@ -117,8 +117,10 @@ class _Reporter:
             # Only what a fresh process has confirmed: a machine that is going down kills converters too.
             case Found(finding) if finding.complete or finding.status == FIXED:
                 self._send({"found": packed(finding)})
-            case StillFixed(finding):
-                self._send({"still_fixed": packed(finding)})
+            case Amended(finding):
+                self._send({"amended": packed(finding)})
+            case Overdue(backend, case, limit):
+                self._send({"overdue": backend, "case": case.to_dict(), "limit": limit})
             case Withdrawn(identifier, same_as):
                 self._send({"withdrawn": identifier, "same_as": same_as})
             case Judged(backend, _, verdict):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
 import re
 import shutil
@@ -16,10 +17,14 @@ from packaging.version import InvalidVersion, Version
 from difftest.errors import DifftestError
 from difftest.runtime.environments.cache import Notify
 from difftest.runtime.environments.pythons import ask, find_python
+from difftest.worker.strays import kill_marked, new_mark
 
 _ERROR_LINES = 6
 _LINE_WIDTH = 300
-_CHATTER = ("[notice]", "WARNING: pip index", "note: ", "hint: ")
+_CHATTER = ("[notice]", "note: ", "hint: ")
+_LISTED = re.compile(r"(?:from versions|following yanked versions): ([^)\n]*)")
+_LISTING_SECONDS = 600.0
+INSTALL_SECONDS = 3600.0  # room for gigabytes, or for a release that is built from source
 
 
 class InstallError(DifftestError):
@@ -61,23 +66,36 @@ def install(python: str, packages: Sequence[str], *, bare: bool = False, target:
 
 
 def published_releases(python: str, package: str, *, prereleases: bool = False) -> list[Version]:
-    """The releases of `package` that the user's indexes offer for `python`, oldest first."""
+    """The releases of `package` that `install` can get for `python`, yanked ones too, oldest first."""
     pip = _pip(python) or [_uv(), "tool", "run", "--python", python, "pip"]
-    command = [*pip, "index", "versions", package, *(["--pre"] if prereleases else [])]
-    listing = re.search(r"^Available versions: (.*)", _run(command, f"list releases of {package}"), re.M)
+    indexes = ["--isolated", *_indexes_of_uv(python)] if _installs_with_uv(python) else []
+    what = f"list releases of {package}"
+    # `pip index` leaves out yanked releases. Asked for one that cannot exist, pip names them all.
+    request = ["install", "--dry-run", "--no-deps", "--no-input", "--pre", *indexes, f"{package}===none"]
+    output = _attempt([*pip, *request], what, _LISTING_SECONDS).stderr
     releases = set()
-    for text in listing[1].split(",") if listing else ():
-        try:
+    for text in ",".join(_LISTED.findall(output)).split(","):
+        with contextlib.suppress(InvalidVersion):  # it has no place in the order of releases
             releases.add(Version(text))
-        except InvalidVersion:
-            continue  # it has no place in the order of releases
-    return sorted(releases)
+    if not releases:
+        raise InstallError(what, output.replace("===none", ""))
+    return sorted(release for release in releases if prereleases or not release.is_prerelease)
+
+
+def _indexes_of_uv(python: str) -> list[str]:
+    """As pip's flags. uv cannot list releases, but it tells where it would look, whatever set that."""
+    command = [_uv(), "pip", "compile", "-", "--python", python, "--emit-index-url", "--emit-find-links"]
+    lines = _run(command, "read uv's index settings").splitlines()
+    return [word for line in lines if line.startswith("--") for word in line.split(maxsplit=1)]
+
+
+def _installs_with_uv(python: str) -> bool:
+    # An environment without pip was made by uv, so uv is the one that knows its owner's index.
+    return (find_spec("pip") is None and shutil.which("uv") is not None) or not _pip(python)
 
 
 def _install_command(python: str) -> list[str]:
-    # An environment without pip was made by uv, so uv is the one that knows its owner's index.
-    prefers_uv = find_spec("pip") is None and shutil.which("uv") is not None
-    if not prefers_uv and (pip := _pip(python)):
+    if not _installs_with_uv(python) and (pip := _pip(python)):
         return [*pip, "install", "--no-input", "--no-user", "--no-warn-script-location"]
     return [_uv(), "pip", "install", "--compile-bytecode", "--python", python]
 
@@ -96,11 +114,26 @@ def _uv() -> str:
 
 
 def _run(command: Sequence[str], what: str) -> str:
-    # With PYTHONPATH, pip would take this environment's packages as already installed in the other.
-    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
-    done = subprocess.run(
-        command, env=variables, stdin=subprocess.DEVNULL, capture_output=True, text=True, errors="replace"
-    )
+    done = _attempt(command, what, INSTALL_SECONDS)
     if done.returncode:
         raise InstallError(what, done.stderr or done.stdout)
     return done.stdout
+
+
+def _attempt(command: Sequence[str], what: str, seconds: float) -> subprocess.CompletedProcess[str]:
+    # With PYTHONPATH, pip would take this environment's packages as already installed in the other.
+    variables = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    variables.update({"PIP_QUIET": "0", "PIP_NO_COLOR": "1", (mark := new_mark()): "1"})  # we read its output
+    try:
+        return subprocess.run(
+            command,
+            env=variables,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            errors="replace",
+            timeout=seconds,
+        )
+    except subprocess.TimeoutExpired:
+        kill_marked(mark)  # such as a compiler
+        raise InstallError(what, f"It was stopped after {seconds / 60:g} minutes.") from None

@@ -10,7 +10,7 @@ from difftest.case.conditions import Condition, phrase
 from difftest.findings.facts import facts
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
-from difftest.triage.ledger import Ledger
+from difftest.triage.failures import Triage
 
 LARGE = Case(
     direction="bidirectional", layers=3, input_size=4, hidden_size=4, steps=5, batch=3, layout="batch_first",
@@ -23,12 +23,12 @@ DRAWN = [case for case in sample(cases(with_faults(), weight_scale=1.0), 0, 300)
 
 def absorb(backend, *failing):
     subject = LocalSubject(backend)
-    ledger = Ledger(subject)
+    triage = Triage(subject)
     for case in failing:
         verdict = subject.verdict(case)
         assert verdict.failed
-        assert ledger.absorb(case, verdict)
-    return list(ledger.findings.values())
+        assert triage.absorb(case, verdict)
+    return list(triage.register.open.values())
 
 
 def wrong_when(**conditions):
@@ -112,11 +112,11 @@ def test_reduction_that_slips_to_another_bug_still_finds_the_first():
 
 def test_an_explained_failure_is_not_reduced_again():
     subject, drafts = LocalSubject(with_faults("UpperLayersShareWeights")), []
-    ledger = Ledger(subject, on_draft=drafts.append)
-    ledger.absorb(Case(layers=4), subject.verdict(Case(layers=4)))
+    triage = Triage(subject, on_draft=drafts.append)
+    triage.absorb(Case(layers=4), subject.verdict(Case(layers=4)))
     assert drafts
     drafts.clear()
-    assert ledger.absorb(LARGE, subject.verdict(LARGE)) == list(ledger.findings)
+    assert triage.absorb(LARGE, subject.verdict(LARGE)) == list(triage.register.open)
     assert not drafts
 
 
@@ -177,13 +177,16 @@ def test_another_failure_that_reduction_meets_is_run_next_unless_it_is_out_of_fo
         return wrong(model)
 
     stacked = Case(bias=False, layers=2)
-    ledger, count = fuzz(two_bugs, iter([stacked]), budget=5)
-    assert ([finding.case for finding in ledger.findings.values()], count) == ([stacked, Case(bias=False)], 2)
+    triage, count = fuzz(two_bugs, iter([stacked]), budget=5)
+    assert ([finding.case for finding in triage.register.open.values()], count) == (
+        [stacked, Case(bias=False)],
+        2,
+    )
 
     subject = LocalSubject(two_bugs)
-    ledger = Ledger(subject)
-    ledger.absorb(stacked, subject.verdict(stacked))
-    assert ledger.take_lead(subject.space.narrowed([Condition("layers", ">=", 2)])) is None
+    triage = Triage(subject)
+    triage.absorb(stacked, subject.verdict(stacked))
+    assert triage.take_lead(subject.space.narrowed([Condition("layers", ">=", 2)])) is None
 
 
 def test_a_diagnosed_bug_of_either_dynamic_axis_is_one_finding():

@@ -1,0 +1,63 @@
+"""The manner of a failure: how large its error is, how its numbers are wrong, and what its message says."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+from difflib import SequenceMatcher
+
+from difftest.findings.finding import Pattern
+from difftest.judging.verdict import Verdict
+
+# One bug's relative error seldom varies more between cases. Where it does, it grows by smaller steps.
+GROSSER = 30
+JUMP = 10  # between two cases one step apart; an error that only grows does so by less
+_GIST_LENGTH = 120
+_UNLIKE = 0.5
+_PARTICULARS = re.compile(r"""\S*[/\\]\S*|'[^']*'|"[^"]*"|0x[0-9a-f]+|\d+([, ]+\d+)*""")
+
+
+def is_grosser(error: float | None, than: float | None, factor: float = GROSSER) -> bool:
+    return bool(error and than and error > factor * than)
+
+
+def gist_of(verdict: Verdict) -> str:
+    """The end of an exception's message, without the names, numbers and paths that follow from the case."""
+    lines = verdict.fault.message.splitlines() if verdict.fault and verdict.kind == "exception" else []
+    return _PARTICULARS.sub("#", lines[-1])[-_GIST_LENGTH:] if lines else ""
+
+
+def are_unlike(gist: str, other: str) -> bool:
+    return bool(gist and other) and SequenceMatcher(None, gist, other, autojunk=False).ratio() < _UNLIKE
+
+
+def in_another_manner(known: Pattern, other: Pattern) -> bool:
+    """Whether both say how the numbers are wrong, and disagree."""
+    if known.variant and other.variant:
+        return known.variant != other.variant
+    return bool(_form(known) and _form(other)) and _form(known) != _form(other)
+
+
+def lacks_the_manner(known: Pattern, other: Pattern) -> bool:
+    """Whether `other` fails as no case of `known` did."""
+    if known.exact and known.variant != other.variant:
+        return True
+    return (bool(known.distortion) and _form(known) != _form(other)) or are_unlike(
+        known.message, other.message
+    )
+
+
+def widened(pattern: Pattern, other: Pattern) -> Pattern:
+    """`pattern`, with a manner that holds for `other` too."""
+    return dataclasses.replace(
+        pattern,
+        signs=pattern.signs | other.signs,
+        error=pattern.error and max(pattern.error, other.error or 0),
+        exact=pattern.exact and other.exact,
+        distortion=pattern.distortion if pattern.distortion == other.distortion else None,
+        message="" if are_unlike(pattern.message, other.message) else pattern.message,
+    )
+
+
+def _form(pattern: Pattern) -> str | None:
+    return pattern.variant or (pattern.distortion.kind if pattern.distortion else None)

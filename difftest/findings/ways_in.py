@@ -1,0 +1,87 @@
+"""Whether two minimal cases, each outside the other's trigger, are two ways into one bug."""
+
+from __future__ import annotations
+
+import re
+from difflib import SequenceMatcher
+
+from difftest.case.axes import COUNTS
+from difftest.case.conditions import Condition
+from difftest.case.rules import axes_in
+from difftest.findings.finding import ALWAYS, Finding, Trigger
+from difftest.worker.outcome import Fault
+
+_LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
+_SECOND_STEP = Condition("steps", ">=", 2)
+_GIVEN_STATE = Condition("initial_state", "==", "random")
+# Both leave a converter without a static shape.
+_EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynamic_batch", "==", True)}
+
+
+def two_ways_in(first: Finding, second: Finding) -> bool:
+    """For two complete findings that share a symptom."""
+    assert first.trigger is not None and second.trigger is not None
+    if first.reproduces != second.reproduces or first.pattern.variant != second.pattern.variant:
+        return False
+    if first.pattern.data_dependent and second.pattern.data_dependent:
+        return True
+    if first.verdict.kind == "exception" and first.verdict.fault and second.verdict.fault:
+        return _same_error(first.verdict.fault, second.verdict.fault)
+    if first.reproduces != ALWAYS:  # only simpler values were tried, so each trigger names just its own
+        few, many = sorted(({one.axis for one in found.trigger or ()} for found in (first, second)), key=len)
+        return few <= many
+    if first.verdict.outputs != second.verdict.outputs:
+        return False
+    if first.verdict.kind == "shape" and _stacked_either_way(first, second):
+        return True
+    if first.pattern.variant and set(first.trigger) ^ set(second.trigger) >= _EITHER_DYNAMIC_AXIS:
+        return True
+    if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
+        return _features(first.trigger) == _features(second.trigger) and bool(
+            _sizes(first.trigger) and _sizes(second.trigger)
+        )
+    return _sizes_trade_off(first.trigger, second.trigger) or _recurs(first, second) or _recurs(second, first)
+
+
+def _same_error(first: Fault, second: Fault) -> bool:
+    """One line raised both, and said the same but for numbers and names that follow from the case."""
+    ours, theirs = (
+        re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message).split("\n") for fault in (first, second)
+    )
+    # The first line alone may be the same for all of a converter's errors.
+    likeness = SequenceMatcher(None, ours[-1], theirs[-1], autojunk=False).ratio()
+    return (first.location, ours[0]) == (second.location, theirs[0]) and likeness >= _LEAST_LIKENESS
+
+
+def _features(trigger: Trigger) -> set[Condition]:
+    return {condition for condition in trigger if not axes_in(condition, COUNTS)}
+
+
+def _sizes(trigger: Trigger) -> set[str]:
+    return {name for condition in trigger for name in axes_in(condition, COUNTS)}
+
+
+def _sizes_trade_off(first: Trigger, second: Trigger) -> bool:
+    """The same features, and several of the same sizes in another mix."""
+    few, many = sorted((_sizes(first), _sizes(second)), key=len)
+    return _features(first) == _features(second) and len(many) > 1 and bool(few) and few <= many
+
+
+def _recurs(later: Finding, given: Finding) -> bool:
+    """A fault in the recurrence shows once the state is not zero: at step two, or from a given state."""
+    assert later.trigger is not None and given.trigger is not None
+    if (
+        set(later.trigger) ^ set(given.trigger) != {_SECOND_STEP, _GIVEN_STATE}
+        or _SECOND_STEP not in later.trigger
+    ):
+        return False
+    place = later.verdict.mismatches[0].place if later.verdict.mismatches else {}
+    first_step_is_right = place.get("step", 0) > 0 or place.get("direction") == "reverse"
+    return first_step_is_right and later.verdict.outputs == later.case.output_names
+
+
+def _stacked_either_way(first: Finding, second: Finding) -> bool:
+    """Layers and directions share one axis of the states, so both lead to the same wrong shape."""
+    details = [[mismatch.detail for mismatch in finding.verdict.mismatches] for finding in (first, second)]
+    differing = {condition.axis for condition in set(first.trigger or ()) ^ set(second.trigger or ())}
+    return details[0] == details[1] and differing == {"layers", "direction"}

@@ -1,0 +1,256 @@
+"""`Triage`: counts each failure of one backend to a bug of the register, or investigates it as a new one."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable, Iterator
+
+from difftest.case import Case
+from difftest.case.edits import edited
+from difftest.case.space import Space
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
+from difftest.findings.known import KnownBugs
+from difftest.findings.register import Register
+from difftest.findings.sameness import matching_trigger, symptoms_of
+from difftest.judging.signs import signs_of
+from difftest.judging.verdict import Verdict
+from difftest.triage.explain import COSTLY_KINDS, retraced
+from difftest.triage.investigation import Investigation, first_account
+from difftest.triage.stability import steady_signs
+from difftest.triage.subject import Probe, Subject
+from difftest.triage.trigger import undoings
+
+# Bounds on the work for one failure. A bug that is missed here comes up again in another case.
+_MOST_INVESTIGATIONS = 6
+_MOST_UNDOINGS = 8
+_FLAKY_REPEATS = 6
+_MOST_RETRIED = 50  # of the cases that a trigger excused before it was narrowed
+_CALM_WEIGHT_SCALE = 0.25
+
+
+class Triage:
+    def __init__(
+        self,
+        subject: Subject,
+        register: Register | None = None,
+        on_draft: Callable[[Finding | None], None] = lambda draft: None,
+    ) -> None:
+        """`on_draft` follows the investigation under way."""
+        self.register = register or Register(declarations={subject.declaration.name: subject.declaration})
+        self.known = KnownBugs(self.register.open, subject.declaration)
+        self.draft: Finding | None = None
+        self.waiting: dict[Case, Verdict] = {}  # failures that nothing accounts for yet
+        self.excusable: set[str] = set()  # the flaky bugs of the baseline, which may show only later
+        self._subject = subject
+        self._space = subject.space
+        self._on_draft = on_draft
+        self._leads: list[tuple[Case, Verdict]] = []
+        # A stored bug steers the search only once the run has met it, as it would without the store.
+        self._unmet: set[str] = set()
+        self._on_trust: dict[
+            str, deque[Case]
+        ] = {}  # triggers of earlier runs, and the cases that they excused
+
+    def remember(self, finding: Finding) -> None:
+        """Take in a bug of the baseline or the store, whose own case has failed again."""
+        self.register.confirm(finding)
+        if not finding.known:
+            self._unmet.add(finding.id)
+        if finding.reproduces == ALWAYS and not (
+            finding.pattern.data_dependent or finding.verdict.kind in COSTLY_KINDS
+        ):
+            self._on_trust[finding.id] = deque(maxlen=_MOST_RETRIED)
+
+    def on_trust(self) -> list[Finding]:
+        """The findings whose triggers this run has not worked out itself."""
+        return [self.register.open[name] for name in self._on_trust]
+
+    def take_lead(self, space: Space) -> Case | None:
+        """A case in `space` that reduction met on its way, and that fails as no finding does."""
+        while self._leads:
+            case, verdict = self._leads.pop()
+            if space.admits(case) and self.known.unexplained(case, verdict):
+                self._leads = [lead for lead in self._leads if signs_of(lead[1]) != signs_of(verdict)]
+                return case
+        return None
+
+    def expects_failure(self, case: Case) -> bool:
+        """Whether `case` meets a known trigger that other cases can avoid."""
+        return any(self.known.without(*self._unmet).triggers_met(case))
+
+    def escapes(self, case: Case) -> Iterator[Case]:
+        """The nearest supported case that undoes each condition of the first known trigger that is met."""
+        for condition in next(filter(None, self.known.without(*self._unmet).triggers_met(case)), ()):
+            if other := next(filter(self._subject.admits, undoings(case, condition, self._space)), None):
+                yield other
+
+    def absorb(self, case: Case, verdict: Verdict) -> list[str]:
+        """Account for a generated case. Returns the ids of the findings that it is counted to."""
+        if verdict.failed:
+            self.waiting[case] = verdict
+        self.hold_against_triggers(case, verdict)
+        if not verdict.failed:
+            return []
+        counted = self._count(self.account_for(case, verdict))
+        for name in set(counted) & self._on_trust.keys():
+            self._on_trust[name].append(case)
+        self._look_behind(case, verdict)
+        return counted
+
+    def account_for(self, case: Case, verdict: Verdict, resumed: str | None = None) -> list[str]:
+        """The ids of the bugs in a failure. The first new one takes the id `resumed`."""
+        self.waiting[case] = verdict
+        reached = None
+        for _ in range(_MOST_INVESTIGATIONS):
+            if not self.known.unexplained(case, verdict):
+                break
+            if loose := self._loose_match(case, verdict):
+                reached = loose
+                break
+            # Reduction may end at another bug than this case has. That one is then known, and avoided.
+            before = {name: finding.pattern for name, finding in self.register.open.items()}
+            reached, resumed = self._investigate(case, verdict, resumed), None
+            if reached is None or before.get(reached.id) == reached.pattern:
+                break
+            if reached.reproduces == SEQUENCE:
+                # Workers are seldom fresh, so what goes wrong only in a fresh one would stay unseen.
+                self.account_for(reached.case, self._subject.fresh_verdict([reached.case]))
+            if reached.reproduces != ALWAYS:
+                break
+        self.waiting.pop(case, None)
+        names = [finding.id for finding in self.known.explaining(case, verdict)]
+        if reached and self.known.unexplained(case, verdict):
+            names.append(reached.id)
+        return list(dict.fromkeys(names))
+
+    def hold_against_triggers(self, case: Case, verdict: Verdict) -> None:
+        """Work out again each trigger of an earlier run that `case` meets without showing its bug."""
+        if not (verdict.passed or verdict.failed):
+            return
+        for finding in self.on_trust():
+            met = matching_trigger(finding.pattern, case, self._space)
+            if (
+                met is None
+                or finding.id not in self._on_trust
+                or not self.known.failure(case, verdict).is_free_of(finding)
+            ):
+                continue
+            if (
+                met != finding.trigger
+            ):  # it has no case to start from, and comes back if it still leads to the bug
+                triggers = tuple(trigger for trigger in finding.pattern.triggers if trigger != met)
+                self.register.amend(
+                    dataclasses.replace(
+                        finding, pattern=dataclasses.replace(finding.pattern, triggers=triggers)
+                    )
+                )
+            else:
+                self.retrace(finding.id)
+
+    def retrace(self, identifier: str) -> None:
+        """Work out a remembered trigger again, and look at what it no longer excuses."""
+        excused, finding = self._on_trust.pop(identifier), self.register.open[identifier]
+        probe = Probe(self._subject, self._subject.verdict)
+        probe.verdicts[finding.case] = finding.verdict
+        finding = self.register.confirm(retraced(finding, probe, self.known.without(identifier)))
+        outside = [case for case in excused if matching_trigger(finding.pattern, case, self._space) is None]
+        for case in (*outside, *probe.verdicts):
+            if probe(case).failed:
+                self.account_for(case, probe(case))
+
+    def wind_up(self) -> None:
+        """With no time left, keep the reduction under way, and each other failure that may be a new bug."""
+        if self.draft:
+            self._enter(self.draft)
+        for case, verdict in self.waiting.items():
+            signs = self.known.unexplained(case, verdict)
+            if signs and not any(
+                self._may_explain(one, case, verdict) for one in self.register.open.values()
+            ):
+                self._enter(first_account(case, verdict, self._subject, self.known))
+        self.waiting.clear()
+        self._note_draft(None)
+
+    def _count(self, names: list[str]) -> list[str]:
+        for finding in map(self.register.open.__getitem__, names):
+            self.register.amend(dataclasses.replace(finding, failures=finding.failures + 1))
+        self._unmet -= set(names)
+        return names
+
+    def _may_explain(self, finding: Finding, case: Case, verdict: Verdict) -> bool:
+        """Whether a finding without a firm trigger may be this failure's, as far as can be said unseen."""
+        signs = self.known.unexplained(case, verdict)
+        same_kind = {sign.kind for sign in signs} <= {sign.kind for sign in finding.pattern.signs}
+        if finding.pattern.data_dependent:
+            return same_kind
+        if finding.firm:
+            return False
+        if finding.complete and finding.reproduces == FLAKY:
+            failure = self.known.failure(case, verdict)
+            return any(failure.in_manner_of(finding, sign) for sign in signs & failure.expected_of(finding))
+        return bool(signs & symptoms_of(finding)) or not (verdict.fault or finding.verdict.fault)
+
+    def _loose_match(self, case: Case, verdict: Verdict) -> Finding | None:
+        """A finding without a firm trigger, if this failure behaves as that one does."""
+        for finding in self.register.open.values():
+            if (
+                finding.complete
+                and self._may_explain(finding, case, verdict)
+                and self._behaves_as(finding, case, verdict)
+            ):
+                return finding
+        return None
+
+    def _behaves_as(self, finding: Finding, case: Case, verdict: Verdict) -> bool:
+        signs, subject = self.known.unexplained(case, verdict), self._subject
+        if finding.reproduces == SEQUENCE:
+            return not signs & steady_signs(verdict, subject.fresh_verdict([case]))
+        if finding.reproduces == FLAKY:
+            return any(
+                not (signs := signs & steady_signs(verdict, subject.verdict(case)))
+                for _ in range(_FLAKY_REPEATS)
+            )
+        calm = edited(case, self._space, weight_scale=_CALM_WEIGHT_SCALE)
+        if not (calm and calm != case and subject.admits(calm)):
+            return False
+        calmed = subject.verdict(calm)
+        explained = calmed.passed or (calmed.failed and not self.known.unexplained(calm, calmed))
+        return explained and bool(signs & steady_signs(verdict, subject.verdict(case)))
+
+    def _investigate(self, case: Case, verdict: Verdict, identifier: str | None) -> Finding | None:
+        def named(finding: Finding) -> Finding:
+            return dataclasses.replace(finding, id=identifier or finding.id)
+
+        investigation = Investigation(
+            case, verdict, self._subject, self.known, lambda draft: self._note_draft(named(draft))
+        )
+        found = investigation.run()
+        self._leads += [pair for pair in investigation.met_in_reduction.items() if pair[1].failed]
+        if found:
+            found = self._enter(named(found))
+            self._unmet.discard(found.id)
+        self._note_draft(None)
+        return found
+
+    def _enter(self, finding: Finding) -> Finding:
+        known = self.register.identify(finding) in self.excusable and finding.reproduces != ALWAYS
+        return self.register.enter(dataclasses.replace(finding, known=known))
+
+    def _note_draft(self, draft: Finding | None) -> None:
+        self.draft = draft
+        self._on_draft(draft)
+
+    def _look_behind(self, case: Case, verdict: Verdict) -> None:
+        """Undo each condition of a known trigger. What still fails then is another bug."""
+        probe = Probe(self._subject, self._subject.verdict)
+        probe.verdicts[case] = verdict
+        queue = deque([case])
+        while queue:
+            current = queue.popleft()
+            if self.known.reproducing(current, probe(current)):
+                continue
+            for other in list(self.escapes(current)):
+                if other not in probe.verdicts and probe.calls < _MOST_UNDOINGS and probe(other).failed:
+                    self._unmet -= set(self.account_for(other, probe(other)))
+                    queue.append(other)
