@@ -19,9 +19,9 @@ from difftest.campaign.recheck import (
 from difftest.case import Case
 from difftest.findings.baseline import KnownBug
 from difftest.findings.finding import FIXED, FLAKY, NEW, UNREPORTED, Finding, converter_versions
-from difftest.findings.sameness import same_bug
+from difftest.findings.sameness import has_spread, same_bug
 from difftest.judging.verdict import UNSUPPORTED
-from difftest.judging.wording import symptom
+from difftest.judging.wording import evidence, symptom
 from difftest.runtime.runner import Runner
 from difftest.triage.failures import Triage
 from difftest.triage.witnesses import witnesses
@@ -73,6 +73,7 @@ class Recall:
         self._check_triggers()
 
     def conclude(self) -> None:
+        self._give_way_to_wider_findings()
         for finding, verdict in ((result.finding, result.verdict) for result in self._gone.values()):
             if finding.id in self._register.open:
                 continue
@@ -85,6 +86,17 @@ class Recall:
                         _afresh(finding), status=FIXED, passed_with=verdict.versions, changed_versions=changes
                     )
                 )
+
+    def _give_way_to_wider_findings(self) -> None:
+        """A second bug would have changed the numbers of the first. If nothing has, the first has spread."""
+        register = self._register
+        new = [finding for finding in register.open.values() if finding.id not in register.earlier]
+        for narrow in list(register.open.values()):
+            stored = self._stored.get(narrow.id)
+            if stored and not narrow.known and evidence(stored.verdict) == evidence(narrow.verdict):
+                wider = (wide.id for wide in new if has_spread(narrow, wide, self._runner.declaration))
+                if wide := next(wider, None):
+                    self._withdraw(narrow, wide)
 
     def _seconds_left(self) -> float:
         return self._until - time.monotonic()

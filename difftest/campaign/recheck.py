@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -27,6 +28,7 @@ from difftest.triage.witnesses import witnesses
 
 MOST_SECONDS = 120.0  # for the tries of one flaky finding
 _MOST_TRIES = 2000
+_SPREAD_TRIES = 3  # times those of its own case, for the other cases inside a flaky trigger
 _ASSUMED_RATE = (3, 60)  # of a flaky finding whose rate was not measured
 _UNCONFIRMED_RATE = (3, 3)  # of a failure that has not been repeated in a fresh process
 
@@ -60,7 +62,9 @@ def recheck(finding: Finding, runner: Runner, seconds: float = MOST_SECONDS) -> 
 
 def failing_witnesses(finding: Finding, subject: Runner, others: KnownBugs) -> Iterator[Failure | None]:
     """For each case inside its trigger, in turn: the failure, if it has one that `others` do not explain."""
-    for case in witnesses(finding, subject) if finding.firm else ():
+    cases = list(witnesses(finding, subject)) if finding.complete and not finding.sequence else []
+    tries = _SPREAD_TRIES * passes_needed(finding.rate or _ASSUMED_RATE) if finding.reproduces == FLAKY else 0
+    for case in itertools.islice(itertools.cycle(cases), max(len(cases), min(tries, _MOST_TRIES))):
         verdict = subject.verdict(case)
         yield others.failure(case, verdict) if others.unexplained(case, verdict) else None
 

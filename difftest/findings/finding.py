@@ -94,7 +94,7 @@ class Finding:
 
     @property
     def complete(self) -> bool:
-        return self.trigger is not None and self.reproduces is not None
+        return self.trigger is not None and self.reproduces is not None and self.status != UNREPORTED
 
     @property
     def firm(self) -> bool:

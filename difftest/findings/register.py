@@ -16,7 +16,7 @@ from difftest.backends.adapter import Declaration
 from difftest.case.space import Space
 from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, UNTRIED, Finding
 from difftest.findings.manner import widened
-from difftest.findings.sameness import matching_trigger, same_bug
+from difftest.findings.sameness import has_spread, matching_trigger, same_bug
 
 # Where sources disagree, the later status here holds: one's memory beats another's surprise.
 PRECEDENCE = (FIXED, UNREPORTED, NEW, BACK_AGAIN, STILL_FAILING)
@@ -60,7 +60,7 @@ class Register:
         if (source, finding.id) not in self._identified:
             # What one source holds apart, it has told apart by running both.
             apart = {name for (other, _), name in self._identified.items() if other == source}
-            twin = known_as or self._twin(finding, apart if finding.complete else set())
+            twin = known_as or self._twin(finding, apart if finding.complete else set(), or_narrower=True)
             lasting = self._identified[source, finding.id] = twin or self._free_id(finding.id)
             if not ((bug := self._bugs().get(lasting)) and bug.complete):
                 self._unentered[lasting] = dataclasses.replace(finding, id=lasting)
@@ -101,7 +101,7 @@ class Register:
     def _declaration(self, finding: Finding) -> Declaration:
         return self.declarations.get(finding.backend) or Declaration(finding.backend, Space())
 
-    def _twin(self, finding: Finding, apart: set[str]) -> str | None:
+    def _twin(self, finding: Finding, apart: set[str], or_narrower: bool = False) -> str | None:
         bugs, declaration = self._bugs(), self._declaration(finding)
         named = self._aliases.get(finding.id, finding.id)
         likeliest_first = sorted(
@@ -111,7 +111,8 @@ class Register:
             resumed = bug.id == named and not bug.complete
             if bug.id not in apart and (resumed or same_bug(bug, finding, declaration)):
                 return bug.id
-        return None
+        narrower = (bug for bug in likeliest_first if or_narrower and bug.id not in apart)
+        return next((bug.id for bug in narrower if has_spread(bug, finding, declaration)), None)
 
     def _free_id(self, identifier: str) -> str:
         """Two bugs may have the same case and symptoms, and so the same hash."""

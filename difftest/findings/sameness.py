@@ -171,6 +171,15 @@ def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
     return not is_grosser(second.error, first.error, GROSSER**2) and two_ways_in(known, other)
 
 
+def has_spread(narrow: Finding, wide: Finding, declaration: Declaration) -> bool:
+    """Whether `wide` is the bug of `narrow`, in the same manner, where that did not reach."""
+    both = narrow.complete and wide.complete and narrow.case != wide.case
+    alike = not (
+        lacks_the_manner(narrow.pattern, wide.pattern) or is_grosser(wide.pattern.error, narrow.pattern.error)
+    )
+    return both and alike and same_bug(wide, narrow, declaration)
+
+
 def _share_symptoms(first: Finding, second: Finding) -> bool:
     if first.pattern.data_dependent and second.pattern.data_dependent:  # any output may be hit first
         return {sign.kind for sign in first.pattern.signs} == {sign.kind for sign in second.pattern.signs}

@@ -52,25 +52,30 @@ def explanations(finding: Finding, probe: Probe, known: KnownBugs, steady: bool)
     finding = dataclasses.replace(
         finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger)
     )
-    yield finding
     if finding.verdict.kind == "timeout":
-        yield dataclasses.replace(finding, timings=tuple(neighbours.timings(trigger)))
-    if finding.reproduces != ALWAYS or finding.verdict.fault:
-        return
+        yield finding  # each timing may take the whole limit
+        finding = dataclasses.replace(finding, timings=tuple(neighbours.timings(trigger)))
+    numeric = finding.reproduces == ALWAYS and not finding.verdict.fault
+    yield _diagnosed(finding, neighbours, probe, known) if numeric else finding
+
+
+def _diagnosed(finding: Finding, neighbours: _Neighbours, probe: Probe, known: KnownBugs) -> Finding:
+    """`finding`, with what can be said of how its numbers are wrong."""
+    pattern, trigger = finding.pattern, finding.pattern.triggers[0]
     variant = diagnose(finding.case, trigger, pattern.outputs, probe, known.triggers_met)
     seen = [(known.failure(case, probe(case)), name) for case, name in neighbours.wrong_outputs(trigger)]
     if variant:
         pattern = dataclasses.replace(pattern, variant=variant.name, scope=neighbours.scope(trigger, variant))
         exact = all(failure.numbers_follow(pattern, name) for failure, name in seen)
-        yield dataclasses.replace(
+        return dataclasses.replace(
             finding, pattern=dataclasses.replace(pattern, exact=exact), diagnosis=variant.description
         )
-        return
     values = [failure.prediction.wrong_values(failure.verdict, name) for failure, name in seen]
-    if len(finite := [one for one in values if one]) == len(values):
-        pattern = dataclasses.replace(pattern, distortion=None if data_dependent else fitted(finite))
-        diagnosis = lowered_precision(finite, finding.verdict.outputs, pattern.error)
-        yield dataclasses.replace(finding, pattern=pattern, diagnosis=diagnosis)
+    if len(finite := [one for one in values if one]) < len(values):
+        return finding
+    pattern = dataclasses.replace(pattern, distortion=None if pattern.data_dependent else fitted(finite))
+    diagnosis = lowered_precision(finite, finding.verdict.outputs, pattern.error)
+    return dataclasses.replace(finding, pattern=pattern, diagnosis=diagnosis)
 
 
 def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
@@ -203,7 +208,8 @@ class _Neighbours:
         failure, outputs = self._known.failure(case, verdict), set(own.outputs) & set(verdict.outputs)
         if verdict.kind == "value" and is_grosser(own.error_in(outputs), verdict.error_in(outputs), JUMP):
             return True
-        for pattern in (finding.pattern for finding in self._known.explaining(case, verdict)):
+        drowned = is_grosser(verdict.error_in(outputs), own.error_in(outputs), JUMP)
+        for pattern in (finding.pattern for finding in self._known.explaining(case, verdict) if not drowned):
             passes_on = pattern.distortion and pattern.distortion.kind != "constant"
             alike = any(
                 self._known.failure(self._case, own).numbers_follow(pattern, name) for name in outputs
