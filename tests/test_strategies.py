@@ -49,6 +49,13 @@ def test_axes_left_out_take_their_standard_values():
     assert not any(case.projection or case.traced_at for case in drawn)
 
 
+def test_a_generator_that_comes_up_short_is_an_error():
+    """As in releases of Hypothesis that give up on a large example."""
+    left = iter(range(5))
+    with pytest.raises(DifftestError, match="drew too few cases"):
+        sample(cases().filter(lambda case: next(left, None) is not None), 0, 40)
+
+
 def test_generation_reaches_every_value_and_the_edges():
     drawn = [case for seed in range(6) for case in sample(cases(**EVERYTHING), seed, 150)]
     for name, values in EVERYTHING.items():

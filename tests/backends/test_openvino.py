@@ -1,9 +1,10 @@
 import subprocess
 import sys
+from unittest import mock
 
 import pytest
 
-from difftest import Case
+from difftest import Case, Unsupported
 from tests.backends.expectations import (
     DECODER,
     DYNAMIC_BATCH,
@@ -53,6 +54,27 @@ def test_from_onnx():
             changed(SHORT_ROW, traced_at={"steps": 2, "batch": 3}): "value in y, h_n, c_n",
         },
     )
+
+
+@pytest.mark.parametrize(
+    ("summary", "is_refusal"),
+    [
+        ("-- No conversion rule found for operations: my::RaiseException", True),
+        ("-- Conversion is failed for: aten::lstm", False),
+        (
+            "-- No conversion rule found for operations: my::Op\n-- Conversion is failed for: aten::lstm",
+            False,
+        ),
+    ],
+)
+def test_only_a_missing_rule_is_a_refusal(monkeypatch, summary, is_refusal):
+    from difftest.backends import open_vino
+
+    failure = open_vino.openvino.frontend.OpConversionFailure
+    report = failure(f"Model wasn't fully converted.\nSummary:\n{summary}\n")
+    monkeypatch.setattr(open_vino.openvino, "convert_model", mock.Mock(side_effect=report))
+    with pytest.raises(Unsupported if is_refusal else failure):
+        open_vino.convert_openvino(None)
 
 
 def test_telemetry_package_is_never_imported():

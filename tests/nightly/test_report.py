@@ -150,7 +150,8 @@ def test_junit_has_a_test_per_finding(reported):
     assert tests.keys() == {"fuzzing", *reported.ids.values()}
     assert failing == {reported.ids["raises"], reported.ids["c_n"]}
     assert MARKUP in tests[reported.ids["raises"]].find("failure").text
-    assert [root.get(total) for total in ("tests", "failures", "errors")] == ["5", "2", "1"]
+    assert root.attrib == {"name": "difftest", "tests": "5", "failures": "2", "errors": "1"}
+    assert root.find("testsuite[@name='toy']").get("skipped").isdigit()
 
 
 def test_a_converters_text_stays_text_in_markdown_and_the_terminal(reported):

@@ -4,6 +4,7 @@ import contextlib
 from unittest import mock
 
 import difftest
+from difftest.case.conditions import Condition, phrase
 from difftest.errors import BackendError
 from difftest.network.reference import Reference
 from difftest.worker.execute import execute
@@ -30,6 +31,15 @@ def right(model, **spoilers):
         return [spoilers.get(name, lambda array: array)(array) for name, array in outputs.items()]
 
     return run
+
+
+def negated_where(is_wrong):
+    return lambda model: right(model, y=lambda y: -y if is_wrong(model.case) else y)
+
+
+def triggers(result):
+    """Those of a run's findings, as they are printed."""
+    return {phrase([Condition(*one) for one in finding["trigger"]]) for finding in result["findings"]}
 
 
 class Converter:
