@@ -108,7 +108,7 @@ class Recall:
     def _take(self, result: Recheck, in_baseline: bool) -> None:
         finding, verdict, triage = result.finding, result.verdict, self._triage
         if result.shows and finding.complete and not self._is_anothers(result):
-            twin = None if in_baseline else self._entry_for(finding)
+            twin = None if in_baseline else self._twin_of(finding)
             if twin:
                 self._withdraw(finding, twin)
             else:
@@ -130,12 +130,12 @@ class Recall:
         doubtful = finding.status == FIXED or known.failure(finding.case, result.verdict).is_free_of(finding)
         return doubtful and not known.unexplained(finding.case, result.verdict)
 
-    def _entry_for(self, finding: Finding) -> str | None:
-        """The baseline's entry for this bug under another id. Two that the store holds apart stay apart."""
-        for entry in self._register.open.values():
-            unseen = entry.id not in self._stored or entry.case == finding.case
-            if entry.known and unseen and same_bug(entry, _afresh(finding), self._runner.declaration):
-                return entry.id
+    def _twin_of(self, finding: Finding) -> str | None:
+        """This bug under another id. Two that the store holds apart stay apart, unless they share a case."""
+        for other in self._register.open.values():
+            comparable = other.case == finding.case or (other.known and other.id not in self._stored)
+            if comparable and same_bug(other, _afresh(finding), self._runner.declaration):
+                return other.id
         return None
 
     def _follow_up(self, result: Recheck) -> None:

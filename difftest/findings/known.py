@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
-from difftest.findings.finding import Finding, Trigger
+from difftest.findings.finding import FLAKY, Finding, Trigger
 from difftest.findings.sameness import Failure, matching_trigger
 from difftest.judging.signs import Sign
 from difftest.judging.variants import Variant, variants
@@ -41,6 +41,12 @@ class KnownBugs:
     def unexplained(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
         failure = self.failure(case, verdict)
         return failure.signs.difference(*(signs for _, signs in self._explained(failure)))
+
+    def maybe_by_chance(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
+        """The signs that a flaky finding could have left here."""
+        failure = self.failure(case, verdict)
+        flaky = (one for one in self._findings.values() if one.complete and one.reproduces == FLAKY)
+        return frozenset().union(*map(failure.expected_of, flaky))
 
     def reproducing(self, case: Case, verdict: Verdict) -> list[Variant]:
         """The diagnosed mistakes that give these very numbers."""

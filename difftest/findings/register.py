@@ -49,7 +49,7 @@ class Register:
         self._on_entry = on_entry
         self._accounts: dict[str, dict[Hashable, Finding]] = defaultdict(dict)
         self._identified: dict[tuple[Hashable, str], str] = {}
-        self._unentered: dict[str, Finding] = {}
+        self._heard_of: list[Finding] = []  # what sources have identified, under the lasting ids
 
     def identify(self, finding: Finding, source: Hashable = None, known_as: str | None = None) -> str:
         """The lasting id of its bug. A source that shares our history may say what it is `known_as`."""
@@ -62,8 +62,7 @@ class Register:
             apart = {name for (other, _), name in self._identified.items() if other == source}
             twin = known_as or self._twin(finding, apart if finding.complete else set(), or_narrower=True)
             lasting = self._identified[source, finding.id] = twin or self._free_id(finding.id)
-            if not ((bug := self._bugs().get(lasting)) and bug.complete):
-                self._unentered[lasting] = dataclasses.replace(finding, id=lasting)
+            self._heard_of.append(dataclasses.replace(finding, id=lasting))
         return self._identified[source, finding.id]
 
     def enter(self, finding: Finding, source: Hashable = None) -> Finding:
@@ -94,9 +93,11 @@ class Register:
         self._on_entry(finding)
         return finding
 
-    def _bugs(self) -> dict[str, Finding]:
-        """The latest account of each, those that fail now first."""
-        return {**self.open, **self.earlier, **self._unentered, **self.fixed, **self.open}
+    def _bugs(self) -> list[Finding]:
+        """Each account of each, since a source may have moved its case. Those that fail now come first."""
+        every = [*{**self.open, **self.earlier, **self.fixed, **self.open}.values(), *self._heard_of]
+        finished = {bug.id for bug in every if bug.complete}
+        return [bug for bug in every if bug.complete or bug.id not in finished]
 
     def _declaration(self, finding: Finding) -> Declaration:
         return self.declarations.get(finding.backend) or Declaration(finding.backend, Space())
@@ -105,7 +106,7 @@ class Register:
         bugs, declaration = self._bugs(), self._declaration(finding)
         named = self._aliases.get(finding.id, finding.id)
         likeliest_first = sorted(
-            bugs.values(), key=lambda bug: (not bug.complete, bug.case != finding.case, bug.id != named)
+            bugs, key=lambda bug: (not bug.complete, bug.case != finding.case, bug.id != named)
         )
         for bug in likeliest_first:
             resumed = bug.id == named and not bug.complete
@@ -116,7 +117,8 @@ class Register:
 
     def _free_id(self, identifier: str) -> str:
         """Two bugs may have the same case and symptoms, and so the same hash."""
-        while identifier in self._bugs() or identifier in self._aliases:
+        taken = {*self._aliases, *(bug.id for bug in self._bugs())}
+        while identifier in taken:
             identifier = hashlib.sha256(identifier.encode()).hexdigest()[:8]
         return identifier
 

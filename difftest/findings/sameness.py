@@ -164,7 +164,7 @@ def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
     if (known.status == FIXED) != (other.status == FIXED):
         return False
     if _lies_within(other, known, declaration):
-        return not (grosser or (other.complete and lacks_the_manner(first, second)))
+        return not (grosser or (other.complete and _lacks_the_manner(first, other, declaration)))
     if not (known.complete and other.complete):
         return _lies_within(known, other, declaration)
     # Two minimal cases may each be near the tolerance by chance, so their errors differ more.
@@ -178,6 +178,13 @@ def has_spread(narrow: Finding, wide: Finding, declaration: Declaration) -> bool
         lacks_the_manner(narrow.pattern, wide.pattern) or is_grosser(wide.pattern.error, narrow.pattern.error)
     )
     return both and alike and same_bug(wide, narrow, declaration)
+
+
+def _lacks_the_manner(known: Pattern, other: Finding, declaration: Declaration) -> bool:
+    """A third bug may have blurred the manner of `other`, so the numbers of its own case count too."""
+    failure, outputs = Failure(other.case, other.verdict, declaration), other.pattern.outputs
+    follows = not other.verdict.fault and all(failure.numbers_follow(known, name) for name in outputs)
+    return lacks_the_manner(known, other.pattern) and not follows
 
 
 def _share_symptoms(first: Finding, second: Finding) -> bool:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
@@ -13,7 +13,8 @@ from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger, converter_versions
 from difftest.findings.known import KnownBugs
 from difftest.findings.manner import JUMP, are_unlike, gist_of, is_grosser
-from difftest.judging.distortion import fitted
+from difftest.findings.sameness import Failure
+from difftest.judging.distortion import Distortion, WrongValues, fitted
 from difftest.judging.prediction import Prediction
 from difftest.judging.signs import Sign, akin, signs_of
 from difftest.judging.variants import Variant, variants
@@ -73,9 +74,29 @@ def _diagnosed(finding: Finding, neighbours: _Neighbours, probe: Probe, known: K
     values = [failure.prediction.wrong_values(failure.verdict, name) for failure, name in seen]
     if len(finite := [one for one in values if one]) < len(values):
         return finding
-    pattern = dataclasses.replace(pattern, distortion=None if pattern.data_dependent else fitted(finite))
+    if not pattern.data_dependent:
+        distortion = fitted(finite) or _own_distortion(finding.case, seen, probe, known)
+        pattern = dataclasses.replace(pattern, distortion=distortion)
     diagnosis = lowered_precision(finite, finding.verdict.outputs, pattern.error)
     return dataclasses.replace(finding, pattern=pattern, diagnosis=diagnosis)
+
+
+def _own_distortion(
+    case: Case, seen: list[tuple[Failure, str]], probe: Probe, known: KnownBugs
+) -> Distortion | None:
+    """That of `case`, if those that do not follow it follow one of another kind: that is a second bug."""
+
+    def values(cases: Iterable[Case]) -> list[WrongValues]:
+        failures = (known.failure(other, probe(other)) for other in cases if probe(other).kind == "value")
+        wrong = (one.prediction.wrong_values(one.verdict, name) for one in failures for name in outputs)
+        return [one for one in wrong if one]
+
+    outputs = sorted({name for _, name in seen})
+    if not (own := fitted(values([case, *reseeded(case)]))):
+        return None
+    odd = [failure.case for failure, _ in seen if not all(map(own.gives, values([failure.case])))]
+    other = fitted(values([*odd, *reseeded(odd[0])])) if odd else None
+    return own if other and other.kind != own.kind else None
 
 
 def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:

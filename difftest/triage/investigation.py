@@ -24,6 +24,7 @@ from difftest.triage.subject import Probe, Subject
 
 _MOST_RESEEDED_CALLS = 120
 _REPEATS = 4  # of the minimal case, to catch a failure that comes and goes
+_REPEATS_BESIDE_A_FLAKY_BUG = 20
 _FAILURES_TO_REDUCE_BY = 5
 _FAILURES_FOR_A_RATE = 10
 _FLAKY_REDUCTION = (5000, 120.0)  # at most so many calls, and seconds
@@ -60,12 +61,12 @@ class Investigation:
         self._space = subject.space
         self._known = known
         self._on_progress = on_progress
-        self._target = akin(known.unexplained(case, verdict))
         self._probe = Probe(subject, subject.verdict)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
         self.met_in_reduction: dict[Case, Verdict] = {}
         self.finding = first_account(case, verdict, subject, known)
+        self._aim()
 
     def run(self) -> Finding | None:
         """None if the case turns out to be merely slow."""
@@ -79,6 +80,7 @@ class Investigation:
                 self._reduce()
         elif stable := self._is_steady(self._original, self._probe.again(self._original)):
             self._reduce()
+            self._shed_chance_signs()
             self.met_in_reduction = dict(self._probe.verdicts)
             if grown := outgrown(self.finding.case, self._probe, self._known):
                 return grown
@@ -98,8 +100,14 @@ class Investigation:
         self.finding = dataclasses.replace(self.finding, **changes)
         self._on_progress(self.finding)
 
-    def _aim_at(self, signs: frozenset[Sign]) -> None:
+    def _aim(self) -> None:
+        """Follow the signs of the finding so far. Those of a known flaky bug would lead back to that."""
+        signs = self._signs_beyond_chance() or self.finding.pattern.signs
         self._target = (unsteady_kin if self.finding.reproduces == FLAKY else akin)(signs)
+
+    def _signs_beyond_chance(self) -> frozenset[Sign]:
+        finding = self.finding
+        return finding.pattern.signs - self._known.maybe_by_chance(finding.case, finding.verdict)
 
     def _adopt(self, case: Case, verdict: Verdict) -> None:
         account = first_account(case, verdict, self._subject, self._known)
@@ -132,19 +140,30 @@ class Investigation:
             # With every output in view, the one that is wrong at the root can be followed as layers go.
             whole = edited(self.finding.case, self._space, returns="all")
             if whole and whole != self.finding.case and fails(whole):
-                self._aim_at(self.finding.pattern.signs)
+                self._aim()
             reduce(self.finding.case, fails, self._space)
             minimal = True
-        self._aim_at(self.finding.pattern.signs)
+        self._aim()
         self._update(
             minimal=minimal, shrink_calls=self.finding.shrink_calls + self._probe.calls - calls_before
         )
 
+    def _shed_chance_signs(self) -> None:
+        """Look for a call of the minimal case that a known flaky bug has spared."""
+        case = self.finding.case
+        for _ in range(_REPEATS_BESIDE_A_FLAKY_BUG):
+            if self._signs_beyond_chance() in (frozenset(), self.finding.pattern.signs):
+                return
+            if self._shows_in(case, again := self._probe.again(case)):
+                self._probe.verdicts[case] = again
+                self._adopt(case, again)
+
     def _repeats(self) -> bool:
         case, verdict = self.finding.case, self.finding.verdict
-        repeats = 1 if verdict.kind in COSTLY_KINDS else _REPEATS
+        repeats = _REPEATS if self._signs_beyond_chance() else _REPEATS_BESIDE_A_FLAKY_BUG
         verdicts = itertools.chain(
-            [self._subject.fresh_verdict([case])], (self._probe.again(case) for _ in range(repeats))
+            [self._subject.fresh_verdict([case])],
+            (self._probe.again(case) for _ in range(1 if verdict.kind in COSTLY_KINDS else repeats)),
         )
         if not all(self._is_steady(case, again) for again in verdicts):
             return False
@@ -161,14 +180,14 @@ class Investigation:
         case, verdict = self._original, self._original_verdict
         self._adopt(case, verdict)
         self._update(reproduces=FLAKY, minimal=False)  # until a history is found that accounts for it
-        self._aim_at(self.finding.pattern.signs)
+        self._aim()
         self._stability = stability = classify(
             case, verdict, lambda other: self._shows_in(case, other), self._subject
         )
         if stability is None:
             return self._reduce_flaky()
         self._update(reproduces=stability.reproduces, sequence=stability.sequence(case))
-        self._aim_at(self.finding.pattern.signs)
+        self._aim()
         self._start_probe(stability.judge)
         self._reduce(_MOST_FRESH_PROCESSES)
         case = self.finding.case
@@ -194,7 +213,7 @@ class Investigation:
     def _reduce_flaky(self) -> None:
         """A case counts as passing only after enough tries, so that no condition is stated by chance."""
         self._update(reproduces=FLAKY, minimal=False)
-        self._aim_at(self.finding.pattern.signs)
+        self._aim()
         failures, first = self._sample(_FAILURES_TO_REDUCE_BY), self.finding
         assert first.rate is not None
         patience, budget = passes_needed(first.rate), within(*_FLAKY_REDUCTION)

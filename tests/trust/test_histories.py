@@ -209,3 +209,26 @@ def test_no_history_hides_a_bug_calls_it_fixed_or_reports_it_twice(shard):
     before = Life.lived
     run_state_machine_as_test(hypothesis.seed(shard)(Life), settings=settings)
     assert Life.lived - before >= HISTORIES // SHARDS
+
+
+@contextlib.contextmanager
+def one_life(**beginning):
+    life = Life()
+    life.begin(**beginning)
+    yield life
+    life.teardown()
+
+
+def test_a_merge_knows_a_bug_by_the_case_that_another_job_has_moved_it_to():
+    with one_life(bugs=["zeroed", "negated"], versioned=False, seed=9) as life:
+        life.half_fix(number=0, way=1)
+        life.merge_two_jobs(afresh=True, seed=10)
+        assert sorted(map(life.bug_of.get, life.open_findings(".difftest"))) == ["negated", "zeroed"]
+
+
+def test_reduction_does_not_slide_onto_a_known_flaky_bug():
+    with one_life(bugs=["zeroed", "flaky"], versioned=True, seed=1) as life:
+        life.add_a_bug(name="raises")
+        life.add_to_the_baseline()
+        life.merge_two_jobs(afresh=False, seed=2)
+        assert sorted(map(life.bug_of.get, life.open_findings(".difftest"))) == ["flaky", "raises", "zeroed"]
