@@ -43,12 +43,23 @@ def dynamic_shapes(model: Model) -> list[Any]:
     return [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in axes_by_input]
 
 
+def decline_if_packing_was_refused(model: Model, error: BaseException | None) -> None:
+    """Only the documented refusal counts. Any other error on packed input is a finding."""
+    packed = model.case.form == "fused" and model.case.masking == "lengths"
+    if packed and isinstance(error, torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode):
+        raise difftest.Unsupported("torch.export refuses packed input, whose steps depend on data")
+
+
 @difftest.stage("torch.export")
 def export_program(model: Model) -> Any:
     refuse_unrolled_dynamic_steps(model)
-    if model.dynamic_axes:
-        return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
-    return torch.export.export(model.module, model.example_args)
+    try:
+        if model.dynamic_axes:
+            return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
+        return torch.export.export(model.module, model.example_args)
+    except RuntimeError as error:
+        decline_if_packing_was_refused(model, error)
+        raise
 
 
 def warm_up_export() -> None:

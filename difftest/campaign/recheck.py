@@ -122,7 +122,11 @@ def _bring_out(finding: Finding, subject: Runner, seconds: float) -> Recheck:
     needed = passes_needed(rate) if unsteady else 1
     for tries in within(min(_MOST_TRIES, max(1, needed - finding.passes)), seconds):
         if not (verdict := subject.verdict(finding.case)).passed:
-            return _held_against(finding, verdict, subject, finding.passes + tries)
+            result = _held_against(finding, verdict, subject, finding.passes + tries)
+            if verdict.failed and not result.shows:  # an earlier case may have left another bug in its way
+                fresh = _held_against(finding, subject.fresh_verdict(cases), subject)
+                return fresh if fresh.shows else result
+            return result
     if (passes := finding.passes + tries) < needed:
         reason = f"it may be flaky, and has passed {passes} of the {needed} times that would rule it out"
         doubt = dataclasses.replace(verdict, status=INCONCLUSIVE, reason=reason)

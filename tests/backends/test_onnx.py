@@ -26,6 +26,8 @@ EXPORTED = {
     changed(DYNAMIC_SHAPE, form="loop", dtype="float64", options={**SCRIPTED, "opset": 14}): "passed",
     PROJECTED: "unsupported",
     changed(PACKED, options=SCRIPTED): "unsupported",
+    # Converter bug: the exporter writes a layer norm that works in float32.
+    Case(cell="lstm_layernorm", form="loop", hidden_size=3, dtype="float64"): "value in y, h_n, c_n",
 }
 
 
@@ -59,7 +61,7 @@ def test_dynamo_exporter():
             changed(dynamic_steps, seed=1): "ValueError at convert",
             **dict.fromkeys([STACKED, MASKED, DYNAMIC_BATCH, UNUSED_INPUT], "passed"),
             changed(UNBATCHED, dtype="float64", options={"optimize": False}): "passed",
-            PACKED: "unsupported",
+            Case(lengths=[1], initial_state="zeros"): "unsupported",
             # Converter bug: a projection exports quietly, as an invalid graph.
             Case(hidden_size=2, proj_size=1): "Fail at run",
         },

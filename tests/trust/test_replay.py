@@ -32,6 +32,34 @@ def test_a_script_keeps_the_require_that_it_was_found_under(tmp_path):
     assert run_script(tmp_path / report["folder"]).returncode == 0
 
 
+POISONED = """
+import itertools, os
+import difftest
+from difftest.network.reference import Reference
+
+calls = itertools.count()
+
+@difftest.backend(name="toy", forkable=True)
+def toy(model):
+    if next(calls) and "POISONED" in os.environ:
+        raise RuntimeError("an earlier case left the cache stale")
+    if not model.case.bias:
+        raise KeyError("bias")
+    if model.case.layers >= 2:
+        raise IndexError("layer")
+    return lambda **inputs: list(Reference(model.case, model.weights, "float32")(inputs).values())
+"""
+
+
+def test_a_known_bug_is_rechecked_even_behind_what_an_earlier_case_left(tmp_path):
+    (tmp_path / "toy.py").write_text(POISONED)
+    difftest("run", "-b", "toy.py:toy", "--max-cases", 15, "--seed", 1, "--workers", 1, cwd=tmp_path)
+    difftest("baseline", "add", cwd=tmp_path)
+    run = ("run", "-b", "toy.py:toy", "--max-cases", 1, "--seed", 1, "--workers", 1)
+    _, result = difftest_json(*run, cwd=tmp_path, variables={"POISONED": "1"})
+    assert (sum(finding["known"] for finding in result["findings"]), result["not_rechecked"]) == (2, [])
+
+
 @pytest.mark.parametrize(
     ("later", "status", "words"),
     [
