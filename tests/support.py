@@ -65,9 +65,11 @@ def difftest(*arguments, cwd, variables=None):
         return subprocess.run(
             difftest_command(*arguments), cwd=cwd, env=variables, capture_output=True, text=True
         )
+    runner = CliRunner()
+    runner.mix_stderr = False  # click 8.1 mixes it into stdout by default
     with pytest.MonkeyPatch.context() as patch:
         patch.chdir(cwd)
-        result = CliRunner().invoke(main, list(map(str, arguments)), env=variables, catch_exceptions=False)
+        result = runner.invoke(main, list(map(str, arguments)), env=variables, catch_exceptions=False)
     return subprocess.CompletedProcess(arguments, result.exit_code, result.stdout, result.stderr)
 
 

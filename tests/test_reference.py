@@ -36,7 +36,8 @@ def assert_agree(case, module):
     actual = module(*map(torch.tensor, inputs.values()))
     assert isinstance(actual, tuple)
     for want, got in zip(expected.values(), actual, strict=True):
-        np.testing.assert_allclose(got.numpy(), want, atol=1e-9, rtol=1e-9, strict=True)
+        assert (got.numpy().shape, got.numpy().dtype) == (want.shape, want.dtype)
+        np.testing.assert_allclose(got.numpy(), want, atol=1e-9, rtol=1e-9)
 
 
 @pytest.mark.parametrize(("cell", "form"), KINDS)

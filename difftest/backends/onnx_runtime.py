@@ -13,7 +13,7 @@ from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.torch_routes import (
     EVERYTHING,
-    decline_if_packing_was_refused,
+    declining_packed_input,
     dynamic_shapes,
     refuse_unrolled_dynamic_steps,
 )
@@ -37,20 +37,17 @@ def convert(model: Model) -> Run:
 
 
 @difftest.stage("torch.onnx.export(dynamo=True)")
+@declining_packed_input
 def export_with_dynamo(model: Model) -> Any:
-    try:
-        program = torch.onnx.export(
-            model.module,
-            model.example_args,
-            dynamo=True,
-            input_names=list(model.case.input_names),
-            dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
-            optimize=model.options["optimize"],
-            verbose=False,
-        )
-    except RuntimeError as error:
-        decline_if_packing_was_refused(model, error.__cause__)
-        raise
+    program = torch.onnx.export(
+        model.module,
+        model.example_args,
+        dynamo=True,
+        input_names=list(model.case.input_names),
+        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
+        optimize=model.options["optimize"],
+        verbose=False,
+    )
     return program.model_proto.SerializeToString()
 
 

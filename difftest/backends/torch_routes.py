@@ -1,5 +1,7 @@
 """The first steps that several converters share: TorchScript and torch.export."""
 
+import functools
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -43,23 +45,32 @@ def dynamic_shapes(model: Model) -> list[Any]:
     return [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in axes_by_input]
 
 
-def decline_if_packing_was_refused(model: Model, error: BaseException | None) -> None:
-    """Only the documented refusal counts. Any other error on packed input is a finding."""
-    packed = model.case.form == "fused" and model.case.masking == "lengths"
-    if packed and isinstance(error, torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode):
-        raise difftest.Unsupported("torch.export refuses packed input, whose steps depend on data")
+def declining_packed_input(export: Callable[[Model], Any]) -> Callable[[Model], Any]:
+    """Only the documented refusal declines a case. Any other error on packed input is a finding."""
+
+    @functools.wraps(export)
+    def declining(model: Model) -> Any:
+        try:
+            return export(model)
+        except RuntimeError as error:
+            refusal = torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
+            packed = model.case.form == "fused" and model.case.masking == "lengths"
+            if packed and any(isinstance(one, refusal) for one in (error, error.__cause__)):
+                raise difftest.Unsupported(
+                    "torch.export refuses the data-dependent steps of packed input"
+                ) from error
+            raise
+
+    return declining
 
 
 @difftest.stage("torch.export")
+@declining_packed_input
 def export_program(model: Model) -> Any:
     refuse_unrolled_dynamic_steps(model)
-    try:
-        if model.dynamic_axes:
-            return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
-        return torch.export.export(model.module, model.example_args)
-    except RuntimeError as error:
-        decline_if_packing_was_refused(model, error)
-        raise
+    if model.dynamic_axes:
+        return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
+    return torch.export.export(model.module, model.example_args)
 
 
 def warm_up_export() -> None:
