@@ -33,7 +33,8 @@ def test_from_torch():
             changed(DYNAMIC_BATCH, options={"source": "exported"}): "passed",
             changed(UNUSED_INPUT, options={"source": "exported"}): "passed",
             changed(DYNAMIC_SHAPE, form="loop_append", options={"source": "scripted"}): "passed",
-            changed(SHORT_ROW, cell="gru"): "unsupported",
+            # Converter bug: the packing before a GRU is left unconverted.
+            changed(SHORT_ROW, cell="gru"): "OpConversionFailure at convert",
             # Converter bug: a projection is not refused, and fails an internal check.
             Case(hidden_size=2, proj_size=1): "OpConversionFailure at convert",
             # Converter bug: the lengths of a packed sequence are ignored.
