@@ -13,7 +13,7 @@ from difftest.campaign.launches import missing_paths
 from difftest.case import Case
 from difftest.errors import InvalidInput
 from difftest.findings.baseline import KnownBug
-from difftest.findings.finding import FIXED, FLAKY, Finding
+from difftest.findings.finding import ALWAYS, FIXED, FLAKY, Finding
 from difftest.findings.known import KnownBugs
 from difftest.findings.manner import gist_of, is_grosser
 from difftest.findings.sameness import Failure
@@ -28,6 +28,7 @@ from difftest.triage.witnesses import witnesses
 
 MOST_SECONDS = 120.0  # for the tries of one flaky finding
 _MOST_TRIES = 2000
+_ROUNDING = 0.01  # the largest relative error that a lower precision gives on a minimal case
 _SPREAD_TRIES = 3  # times those of its own case, for the other cases inside a flaky trigger
 _ASSUMED_RATE = (3, 60)  # of a flaky finding whose rate was not measured
 _UNCONFIRMED_RATE = (3, 3)  # of a failure that has not been repeated in a fresh process
@@ -139,6 +140,7 @@ def _bring_out(finding: Finding, subject: Runner, seconds: float) -> Recheck:
 
 
 def _held_against(finding: Finding, verdict: Verdict, subject: Runner, tries: int = 1) -> Recheck:
+    unmeasured = finding.pattern.error is None and finding.reproduces == ALWAYS
     failure, finding = Failure(finding.case, verdict, subject.declaration), finding.with_manner()
     if verdict.failed and not failure.repeats(finding):
         finding = _refitted(finding, failure, subject)
@@ -150,8 +152,18 @@ def _held_against(finding: Finding, verdict: Verdict, subject: Runner, tries: in
             pattern, signs=pattern.signs | failure.signs, message=pattern.message and gist_of(verdict)
         )
     rate = finding.rate and (finding.rate[0] + 1, finding.rate[1] + tries)
-    shown = dataclasses.replace(finding, verdict=verdict, pattern=pattern, rate=rate, passes=0)
-    return Recheck(shown.with_manner(), verdict, shows=True)
+    shown = dataclasses.replace(finding, verdict=verdict, pattern=pattern, rate=rate, passes=0).with_manner()
+    return Recheck(_with_typical_error(shown, subject) if unmeasured else shown, verdict, shows=True)
+
+
+def _with_typical_error(finding: Finding, subject: Runner) -> Finding:
+    """One draw of a rounding error may be far below the usual size, which would then pass for a new bug."""
+    pattern = finding.pattern
+    if not pattern.error or pattern.error > _ROUNDING:
+        return finding
+    errors = (subject.verdict(case).error_in(pattern.outputs) or 0 for case in reseeded(finding.case))
+    error = max([pattern.error, *(one for one in errors if not is_grosser(one, pattern.error))])
+    return dataclasses.replace(finding, pattern=dataclasses.replace(pattern, error=error))
 
 
 def _refitted(finding: Finding, failure: Failure, subject: Runner) -> Finding:

@@ -17,6 +17,7 @@ from difftest.case.space import Space
 from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, UNTRIED, Finding
 from difftest.findings.manner import widened
 from difftest.findings.sameness import has_spread, matching_trigger, same_bug
+from difftest.findings.ways_in import raise_the_same
 
 # Where sources disagree, the later status here holds: one's memory beats another's surprise.
 PRECEDENCE = (FIXED, UNREPORTED, NEW, BACK_AGAIN, STILL_FAILING)
@@ -54,8 +55,9 @@ class Register:
     def identify(self, finding: Finding, source: Hashable = None, known_as: str | None = None) -> str:
         """The lasting id of its bug. A source that shares our history may say what it is `known_as`."""
         if source is None:
-            # An unfinished finding is a failure that none of these explained.
-            apart = {name for name, bug in self.open.items() if bug.firm and not finding.complete}
+            # An unfinished finding is a failure that none of these explained. Only its message can join it.
+            firm = (bug for bug in self.open.values() if bug.firm and not finding.complete)
+            apart = {bug.id for bug in firm if not raise_the_same(bug, finding)}
             return self._twin(finding, apart) or self._free_id(finding.id)
         if (source, finding.id) not in self._identified:
             # What one source holds apart, it has told apart by running both.

@@ -20,7 +20,7 @@ from difftest.findings.manner import (
     is_grosser,
     lacks_the_manner,
 )
-from difftest.findings.ways_in import two_ways_in
+from difftest.findings.ways_in import raise_the_same, two_ways_in
 from difftest.judging.prediction import Prediction
 from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
 from difftest.judging.variants import variants
@@ -166,7 +166,7 @@ def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
     if _lies_within(other, known, declaration):
         return not (grosser or (other.complete and _lacks_the_manner(first, other, declaration)))
     if not (known.complete and other.complete):
-        return _lies_within(known, other, declaration)
+        return raise_the_same(known, other) or _lies_within(known, other, declaration)
     # Two minimal cases may each be near the tolerance by chance, so their errors differ more.
     return not is_grosser(second.error, first.error, GROSSER**2) and two_ways_in(known, other)
 

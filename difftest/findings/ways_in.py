@@ -9,7 +9,6 @@ from difftest.case.axes import COUNTS
 from difftest.case.conditions import Condition
 from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Trigger
-from difftest.worker.outcome import Fault
 
 _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 _SECOND_STEP = Condition("steps", ">=", 2)
@@ -25,8 +24,8 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         return False
     if first.pattern.data_dependent and second.pattern.data_dependent:
         return True
-    if first.verdict.kind == "exception" and first.verdict.fault and second.verdict.fault:
-        return _same_error(first.verdict.fault, second.verdict.fault)
+    if first.verdict.kind == "exception":
+        return raise_the_same(first, second)
     if first.reproduces != ALWAYS:  # only simpler values were tried, so each trigger names just its own
         few, many = sorted(({one.axis for one in found.trigger or ()} for found in (first, second)), key=len)
         return few <= many
@@ -43,8 +42,11 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
     return _sizes_trade_off(first.trigger, second.trigger) or _recurs(first, second) or _recurs(second, first)
 
 
-def _same_error(first: Fault, second: Fault) -> bool:
+def raise_the_same(one: Finding, other: Finding) -> bool:
     """One line raised both, and said the same but for numbers and names that follow from the case."""
+    first, second = one.verdict.fault, other.verdict.fault
+    if not (first and second and first.kind == second.kind == "exception"):
+        return False
     ours, theirs = (
         re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message).split("\n") for fault in (first, second)
     )

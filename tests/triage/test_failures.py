@@ -215,3 +215,21 @@ def test_a_feature_that_is_kept_only_because_the_simpler_case_is_declined_is_sai
     (finding,) = absorb(backend, Case(bias=False, layout="batch_first", direction="bidirectional"))
     told = dict(facts(finding))
     assert told["trigger"] == "bias = false" and told["not known for"].startswith("layout=time_major, where")
+
+
+def test_failures_left_when_time_runs_out_join_a_bug_that_raises_the_same():
+    @difftest.backend
+    def raising(model):
+        if model.case.layers >= 2 or not model.case.bias:
+            raise ValueError("rank is too large")
+        if model.case.batch >= 2:
+            raise ValueError("no kernel was registered for this device")
+        return Port(model)
+
+    subject = LocalSubject(raising)
+    triage = Triage(subject)
+    triage.account_for(Case(layers=2), subject.verdict(Case(layers=2)))
+    left = [Case(bias=False), Case(bias=False, steps=2), Case(batch=2)]
+    triage.waiting.update({case: subject.verdict(case) for case in left})
+    triage.wind_up()
+    assert [finding.case for finding in triage.register.open.values()] == [Case(layers=2), Case(batch=2)]

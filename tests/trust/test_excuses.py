@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pytest
 
+from difftest import Case
 from tests.test_baseline import NAME
 from tests.trust.inline import negated_where, right, triggers
 
@@ -17,6 +18,15 @@ def as_the_first_release_wrote_it(path):
     text = re.sub(r"(?m)^(error|exact|distortion|message|rate|checked-with) = .*\n", "", path.read_text())
     assert text != path.read_text()
     path.write_text(text)
+
+
+def test_an_old_entry_is_not_held_to_one_lucky_draw_of_its_error(converter):
+    converter.adapter = off_by(lambda case: 2e-5 if case == Case() else 4e-4)
+    converter.run()
+    converter.command("baseline", "add")
+    as_the_first_release_wrote_it(converter.folder / NAME)
+    converter.adapter = off_by(lambda case: 2e-5 if case == Case() else 4e-4 if case.layers == 1 else 6e-3)
+    assert converter.run("--state", "fresh")["exit"] == 0
 
 
 @pytest.mark.parametrize("old_entry", [False, True])
