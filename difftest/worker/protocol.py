@@ -1,4 +1,4 @@
-"""Messages between the coordinator and a worker: JSON and `.npy`, on a pipe of their own. Never pickles."""
+"""Messages between the coordinator and a worker: JSON and raw arrays, on a pipe of their own. No pickles."""
 
 from __future__ import annotations
 
@@ -16,19 +16,17 @@ Message = dict[str, Any]
 
 
 def send(connection: Connection, message: Message, arrays: Sequence[Array] = ()) -> None:
-    payload = io.BytesIO()
-    payload.write(json.dumps(message).encode() + b"\n")
-    for array in arrays:
-        np.save(payload, array, allow_pickle=False)
-    connection.send_bytes(payload.getvalue())
+    # Not `.npy`: NumPy reads its header with `ast`, which is not thread-safe before Python 3.11.8.
+    layouts = [(array.dtype.str, array.shape) for array in arrays]
+    header = json.dumps([message, layouts]).encode() + b"\n"
+    connection.send_bytes(b"".join([header, *(array.tobytes() for array in arrays)]))
 
 
 def receive(connection: Connection) -> tuple[Message, list[Array]]:
     """Raises EOFError once the other side is gone."""
-    raw = connection.recv_bytes()
-    payload = io.BytesIO(raw)
-    message = json.loads(payload.readline())
-    arrays = []
-    while payload.tell() < len(raw):
-        arrays.append(np.load(payload, allow_pickle=False))
+    payload = io.BytesIO(connection.recv_bytes())
+    message, layouts = json.loads(payload.readline())
+    arrays = [np.empty(shape, dtype) for dtype, shape in layouts]
+    for array in arrays:
+        payload.readinto(array.reshape(-1).view(np.uint8).data)
     return message, arrays
