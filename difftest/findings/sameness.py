@@ -65,6 +65,11 @@ class Failure:
         pattern, output = finding.pattern, sign.where
         if self.verdict.fault:
             return not self._is_another_error(finding)
+        if sign.kind == "shape" and self._in_scope(pattern) and output in self.verdict.actual:
+            # The numbers in a wrong shape were not judged, and may be another bug's or mere rounding.
+            shape = self.prediction.shape_of(variants()[str(pattern.variant)], output)
+            if shape == self.verdict.actual[output].shape:
+                return True
         formed = (pattern.exact or pattern.distortion) and bool(self.verdict.actual) and sign not in mixed
         grosser = is_grosser(self.verdict.error_in([output]), pattern.error)
         if (formed or grosser) and self.numbers_follow(pattern, output):

@@ -40,6 +40,9 @@ class Prediction:
                 signs.add(Sign("value", name))
         return frozenset(signs)
 
+    def shape_of(self, variant: Variant, output: str) -> tuple[int, ...]:
+        return self._outputs(variant)[output].shape
+
     def reproduces(self, variant: Variant, verdict: Verdict, outputs: Iterable[str]) -> bool:
         errors = {mismatch.output: mismatch.error for mismatch in verdict.mismatches}
         for name in outputs:

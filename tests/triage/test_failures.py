@@ -233,3 +233,20 @@ def test_failures_left_when_time_runs_out_join_a_bug_that_raises_the_same():
     triage.waiting.update({case: subject.verdict(case) for case in left})
     triage.wind_up()
     assert [finding.case for finding in triage.register.open.values()] == [Case(layers=2), Case(batch=2)]
+
+
+@pytest.mark.parametrize(
+    "other",
+    [
+        Case(direction="reverse", layers=2, steps=2, layout="batch_first"),
+        Case(
+            cell="gru", direction="bidirectional", layers=5, hidden_size=16, steps=8, layout="batch_first",
+            weight_scale=8.0, seed=351,
+        ),
+    ],
+    ids=["a second bug changes them", "they are too sensitive to compare"],
+)  # fmt: skip
+def test_a_known_wrong_shape_is_recognised_whatever_its_numbers(other):
+    own = [Case(batch=2, layout="batch_first"), Case(direction="reverse", steps=2)]
+    findings = absorb(with_faults("StatesMadeBatchFirst", "ReverseFlagIgnored"), *own, other)
+    assert [finding.case for finding in findings] == own
