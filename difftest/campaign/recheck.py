@@ -15,7 +15,7 @@ from difftest.errors import InvalidInput
 from difftest.findings.baseline import KnownBug
 from difftest.findings.finding import ALWAYS, FIXED, FLAKY, Finding
 from difftest.findings.known import KnownBugs
-from difftest.findings.manner import gist_of, is_grosser
+from difftest.findings.manner import SLIGHT_ERROR, gist_of, is_grosser, largest_like
 from difftest.findings.sameness import Failure
 from difftest.judging.distortion import fitted
 from difftest.judging.signs import signs_of
@@ -28,7 +28,6 @@ from difftest.triage.witnesses import witnesses
 
 MOST_SECONDS = 120.0  # for the tries of one flaky finding
 _MOST_TRIES = 2000
-_ROUNDING = 0.01  # the largest relative error that a lower precision gives on a minimal case
 _SPREAD_TRIES = 3  # times those of its own case, for the other cases inside a flaky trigger
 _ASSUMED_RATE = (3, 60)  # of a flaky finding whose rate was not measured
 _UNCONFIRMED_RATE = (3, 3)  # of a failure that has not been repeated in a fresh process
@@ -159,10 +158,10 @@ def _held_against(finding: Finding, verdict: Verdict, subject: Runner, tries: in
 def _with_typical_error(finding: Finding, subject: Runner) -> Finding:
     """One draw of a rounding error may be far below the usual size, which would then pass for a new bug."""
     pattern = finding.pattern
-    if not pattern.error or pattern.error > _ROUNDING:
+    if not pattern.error or pattern.error > SLIGHT_ERROR:
         return finding
     errors = (subject.verdict(case).error_in(pattern.outputs) or 0 for case in reseeded(finding.case))
-    error = max([pattern.error, *(one for one in errors if not is_grosser(one, pattern.error))])
+    error = largest_like(pattern.error, errors)
     return dataclasses.replace(finding, pattern=dataclasses.replace(pattern, error=error))
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import re
+from collections.abc import Iterable
 from difflib import SequenceMatcher
 
 from difftest.findings.finding import Pattern
@@ -12,6 +13,7 @@ from difftest.judging.verdict import Verdict
 # One bug's relative error seldom varies more between cases. Where it does, it grows by smaller steps.
 GROSSER = 30
 JUMP = 10  # between two cases one step apart; an error that only grows does so by less
+SLIGHT_ERROR = 0.01  # the largest relative error that a lower precision gives on a minimal case
 _GIST_LENGTH = 120
 _UNLIKE = 0.5
 _PARTICULARS = re.compile(r"""\S*[/\\]\S*|'[^']*'|"[^"]*"|0x[0-9a-f]+|\d+([, ]+\d+)*""")
@@ -19,6 +21,11 @@ _PARTICULARS = re.compile(r"""\S*[/\\]\S*|'[^']*'|"[^"]*"|0x[0-9a-f]+|\d+([, ]+\
 
 def is_grosser(error: float | None, than: float | None, factor: float = GROSSER) -> bool:
     return bool(error and than and error > factor * than)
+
+
+def largest_like(own: float, errors: Iterable[float]) -> float:
+    """Leaving out those so far above `own` that they may be another bug's."""
+    return max([own, *(error for error in errors if not is_grosser(error, own))])
 
 
 def gist_of(verdict: Verdict) -> str:

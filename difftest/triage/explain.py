@@ -12,7 +12,7 @@ from difftest.case.kinds import Choice
 from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger, converter_versions
 from difftest.findings.known import KnownBugs
-from difftest.findings.manner import JUMP, are_unlike, gist_of, is_grosser
+from difftest.findings.manner import JUMP, are_unlike, gist_of, is_grosser, largest_like
 from difftest.findings.sameness import Failure
 from difftest.judging.distortion import Distortion, WrongValues, fitted
 from difftest.judging.prediction import Prediction
@@ -168,13 +168,12 @@ class _Neighbours:
         ]
 
     def largest_error(self, trigger: Trigger) -> float | None:
-        """Leaving out those so far above its own case's that they may be another bug's."""
         errors = [
             (case, self._probe(case).error_in([name]) or 0) for case, name in self.wrong_outputs(trigger)
         ]
         alike = {self._case, *reseeded(self._case, _SEEDS_TO_TELL_LUCK)}
         own = max([self._finding.pattern.error or 0, *(error for case, error in errors if case in alike)])
-        return max([own, *(error for _, error in errors if not is_grosser(error, own))]) or None
+        return largest_like(own, (error for _, error in errors)) or None
 
     def common_gist(self, trigger: Trigger) -> str:
         own, others = gist_of(self._verdict), (self._probe(case) for case, _ in self.wrong_outputs(trigger))

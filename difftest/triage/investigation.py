@@ -12,6 +12,7 @@ from difftest.case import Case
 from difftest.case.edits import edited
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, mint_id
 from difftest.findings.known import KnownBugs
+from difftest.findings.manner import SLIGHT_ERROR
 from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
 from difftest.judging.verdict import Verdict
 from difftest.triage.explain import COSTLY_KINDS, explanations, reseeded
@@ -28,7 +29,6 @@ _REPEATS_BESIDE_A_FLAKY_BUG = 20
 _FAILURES_TO_REDUCE_BY = 5
 _FAILURES_FOR_A_RATE = 10
 _FLAKY_REDUCTION = (5000, 120.0)  # at most so many calls, and seconds
-_SLIGHT_ERROR = 0.01  # above this, the errors of a flaky failure may be of any size
 # Each takes the whole time limit, so this bounds the reduction of a timeout.
 _MOST_TIMEOUTS = 12
 _MOST_FRESH_PROCESSES = 40
@@ -240,8 +240,9 @@ class Investigation:
         seen = [self.finding.verdict, *failures]
         self._adopt(case, min(seen, key=lambda one: [one.kind != kind for kind in WRONG_NUMBERS]))
         signs = self._target & frozenset().union(*map(signs_of, seen))
-        errors = [one.error_in({sign.where for sign in signs}) or _SLIGHT_ERROR for one in (*seen, *larger)]
-        self._update(pattern=Pattern(signs, error=max(errors) if max(errors) < _SLIGHT_ERROR else None))
+        errors = [one.error_in({sign.where for sign in signs}) or SLIGHT_ERROR for one in (*seen, *larger)]
+        # Unless they are slight, the errors of a flaky failure may be of any size.
+        self._update(pattern=Pattern(signs, error=max(errors) if max(errors) < SLIGHT_ERROR else None))
         if (
             rate
             and rate[0] == rate[1] >= _FAILURES_FOR_A_RATE
