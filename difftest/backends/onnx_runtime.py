@@ -39,7 +39,7 @@ def convert(model: Model) -> Run:
 @difftest.stage("torch.onnx.export(dynamo=True)")
 @declining_packed_input
 def export_with_dynamo(model: Model) -> Any:
-    program = torch.onnx.export(
+    return torch.onnx.export(
         model.module,
         model.example_args,
         dynamo=True,
@@ -48,6 +48,11 @@ def export_with_dynamo(model: Model) -> Any:
         optimize=model.options["optimize"],
         verbose=False,
     )
+
+
+@difftest.stage("ONNX Script")
+def translation(program: Any) -> Any:
+    """The exporter has ONNX Script write this graph from the program that PyTorch captured."""
     return program.model_proto.SerializeToString()
 
 
@@ -76,4 +81,4 @@ def convert_dynamo(model: Model) -> Run:
         and case.cell in ("lstm", "gru")
     ):
         raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
-    return start_session(export_with_dynamo(model))
+    return start_session(translation(export_with_dynamo(model)))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 
+from difftest.campaign.blame import evident_blame
 from difftest.campaign.launches import environment_flags, project_paths
 from difftest.findings.finding import Finding
 from difftest.runtime.runner import Runner
@@ -21,6 +22,7 @@ def labelled(finding: Finding, runner: Runner, require: tuple[str, ...]) -> Find
     forced = not declared.admits(finding.case) or (fault is not None and fault.exception == "Unsupported")
     return dataclasses.replace(
         finding,
+        blame=evident_blame(finding),
         adapter=runner.target.spec,
         flags=tuple(flags),
         import_paths=project_paths(runner.target),

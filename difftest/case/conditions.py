@@ -93,5 +93,11 @@ def one_of(axis: str, values: Iterable[Any]) -> Condition:
     return Condition(axis, "==", allowed[0]) if len(allowed) == 1 else Condition(axis, "in", allowed)
 
 
+def is_erratic(condition: Condition) -> bool:
+    """Whether it lists sizes. Such a list is what happened to be tried, where no rule was found."""
+    listed = isinstance(condition.value, tuple) and not condition.axis.startswith(OPTION_PREFIX)
+    return listed and all(type(value) is int for value in condition.value)
+
+
 def phrase(conditions: Iterable[Condition]) -> str:
     return " and ".join(map(str, conditions))

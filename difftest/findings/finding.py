@@ -45,6 +45,14 @@ class Pattern:
 
 
 @dataclass(frozen=True)
+class Blame:
+    project: str
+    stage: str  # a named stage of the route, or else the backend
+    evidence: str = ""
+    wrong_model: bool = False  # the stage ends well, and what it made fails later
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str
     backend: str
@@ -57,6 +65,7 @@ class Finding:
     rate: tuple[int, int] | None = None  # failures and tries, of a flaky finding
     passes: int = 0  # of its case since it last failed, while they are too few to call it fixed
     diagnosis: str | None = None
+    blame: Blame | None = None  # until it is exported, only that of a fault in the route's first stage
     nearest_passing: Case | None = None
     timings: tuple[tuple[str, int, float | None], ...] = ()  # axis, value, seconds or None past the limit
     failures: int = 0  # generated cases that it explains

@@ -31,11 +31,15 @@ def largest_like(own: float, errors: Iterable[float]) -> float:
 def gist_of(verdict: Verdict) -> str:
     """The end of an exception's message, without the names, numbers and paths that follow from the case."""
     lines = verdict.fault.message.splitlines() if verdict.fault and verdict.kind == "exception" else []
-    return _PARTICULARS.sub("#", lines[-1])[-_GIST_LENGTH:] if lines else ""
+    return gist(lines[-1]) if lines else ""
 
 
-def are_unlike(gist: str, other: str) -> bool:
-    return bool(gist and other) and SequenceMatcher(None, gist, other, autojunk=False).ratio() < _UNLIKE
+def gist(line: str) -> str:
+    return _PARTICULARS.sub("#", line)[-_GIST_LENGTH:]
+
+
+def are_unlike(first: str, second: str) -> bool:
+    return bool(first and second) and SequenceMatcher(None, first, second, autojunk=False).ratio() < _UNLIKE
 
 
 def in_another_manner(known: Pattern, other: Pattern) -> bool:

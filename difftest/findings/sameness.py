@@ -15,6 +15,7 @@ from difftest.findings.finding import ALWAYS, FIXED, FLAKY, SEQUENCE, Finding, P
 from difftest.findings.manner import (
     GROSSER,
     are_unlike,
+    gist,
     gist_of,
     in_another_manner,
     is_grosser,
@@ -97,6 +98,20 @@ class Failure:
         own = self.signs & symptoms_of(finding)
         return any(self.in_manner_of(finding, sign) for sign in own)
 
+    def shows(self, finding: Finding, unexplained: frozenset[Sign]) -> bool:
+        """Whether it fails as the finding does, wherever its triggers lie."""
+        own, other, pattern = self.verdict.fault, finding.verdict.fault, finding.pattern
+        if own and other and own.key_line and other.key_line:
+            return bool(self.signs & pattern.signs) and not are_unlike(
+                gist(own.key_line), gist(other.key_line)
+            )
+        if (variant := variants().get(pattern.variant or "")) and self.verdict.actual:
+            predicted = self.prediction.predicted_signs(variant) & self.signs
+            if any(sign.kind == "shape" or self.numbers_follow(pattern, sign.where) for sign in predicted):
+                return True
+        signs = unexplained & (symptoms_of(finding) | self._spread(pattern))
+        return any(self.in_manner_of(finding, sign) for sign in signs)
+
     def is_free_of(self, finding: Finding) -> bool:
         """Whether the bug would have shown here and does not, whatever else is wrong."""
         pattern = finding.pattern
@@ -144,11 +159,13 @@ def fail_alike(first: Verdict, second: Verdict) -> bool:
     return bool(akin(signs) & signs_of(second)) and not is_grosser(errors[1], errors[0])
 
 
-def _raises_as(verdict: Verdict, known: frozenset[Sign], gist: str) -> bool:
+def _raises_as(verdict: Verdict, known: frozenset[Sign], message: str) -> bool:
     """A release may rename the function or reword the message. If both differ, it is another error."""
     own = signs_of(verdict)
     places = ({(kind, *where.split()[:2]) for kind, where in signs} for signs in (own, known))
-    return bool(own & known) or (bool(set.intersection(*places)) and not are_unlike(gist, gist_of(verdict)))
+    return bool(own & known) or (
+        bool(set.intersection(*places)) and not are_unlike(message, gist_of(verdict))
+    )
 
 
 def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:

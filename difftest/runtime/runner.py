@@ -40,6 +40,7 @@ class Runner:
         self.on_mistake: Callable[[Case, str], None] | None = None
         self.waits_for: Callable[[Case], bool] = lambda overdue: False
         self._pace = Pace()
+        self._opinion: str | None = None
         self._required: tuple[Condition, ...] = ()
         self._first_case_seconds = _FIRST_CASE_SECONDS
 
@@ -65,6 +66,13 @@ class Runner:
         other.limits = dataclasses.replace(self.limits, timeout=self.limits.timeout or timeout)
         if required:
             other.require(required)
+        return other
+
+    def asking(self, opinion: str) -> Runner:
+        """The same workers, with the route cut short as `worker/second_opinion.py` describes."""
+        other = copy.copy(self)
+        other._opinion = opinion
+        other.on_mistake = lambda case, mistake: None  # the model may have other outputs than the adapter
         return other
 
     def admits(self, case: Case) -> bool:
@@ -129,6 +137,8 @@ class Runner:
 
     def _run_within_limit(self, worker: Worker, case: Case, calls: Sequence[str]) -> Outcome:
         limit = self.limits.seconds_for(case)
+        if self._opinion:  # it may have a library to import
+            return worker.run(case, calls, limit, _FIRST_CASE_SECONDS, self._opinion)
         if worker.history:
             return worker.run(case, calls, limit)
         outcome = worker.run(case, calls, limit, extra_seconds=self._first_case_seconds)

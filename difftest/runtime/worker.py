@@ -119,13 +119,20 @@ class Worker:
     def close(self) -> None:
         self._child.close()
 
-    def run(self, case: Case, calls: Sequence[str], limit: float, extra_seconds: float = 0.0) -> Outcome:
+    def run(
+        self,
+        case: Case,
+        calls: Sequence[str],
+        limit: float,
+        extra_seconds: float = 0.0,
+        opinion: str | None = None,
+    ) -> Outcome:
         outcome = Outcome(history=tuple(self.history))
         self.history.append(case)
         meter, begun = Meter(self.pid), 0
         seconds, memory = limit + extra_seconds, self._memory + self._limits.memory
         try:
-            self._send({"case": case.to_dict(), "calls": list(calls)})
+            self._send({"case": case.to_dict(), "calls": list(calls), "opinion": opinion})
             while (reply := self._next_message(meter, seconds, memory))[0]["type"] != "outcome":
                 if reply[0]["type"] == "call":
                     begun += 1

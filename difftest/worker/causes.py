@@ -9,13 +9,14 @@ import traceback
 from pathlib import Path
 
 import difftest
+from difftest.worker.key_line import key_line
 from difftest.worker.outcome import Fault
 
 _PACKAGE = Path(difftest.__file__).parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _MESSAGE_LINES = 4
 _LINE_WIDTH = 300
-_TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
+TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def explain(error: BaseException, stage: str) -> Fault:
@@ -34,6 +35,7 @@ def explain(error: BaseException, stage: str) -> Fault:
         location=f"{portable_path(frame.filename)}:{frame.lineno}" if frame else "",
         code=(frame.line or "")[:_LINE_WIDTH] if frame else "",
         raised_as="" if type(root) is type(error) else f"{type(error).__name__}: {_shorten(error, 1)}",
+        key_line=key_line(_text(root)),
     )
 
 
@@ -83,11 +85,15 @@ def _is_converters(frame: traceback.FrameSummary) -> bool:
     )
 
 
-def _shorten(error: BaseException, limit: int) -> str:
+def _text(error: BaseException) -> str:
     try:
-        text = _TERMINAL_CODES.sub("", str(error))
+        return TERMINAL_CODES.sub("", str(error))
     except Exception:
-        text = "(the exception cannot be printed)"
+        return "(the exception cannot be printed)"
+
+
+def _shorten(error: BaseException, limit: int) -> str:
+    text = _text(error)
     lines = [line.strip()[:_LINE_WIDTH] for line in text.splitlines() if line.strip()]
     if len(lines) <= limit:
         return "\n".join(lines)

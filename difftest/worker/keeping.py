@@ -29,6 +29,7 @@ def keeper(folder: Path) -> Callable[[str, object], None]:
 
 
 def _write(stem: Path, made: Any) -> None:
+    made = getattr(made, "exported_program", made)  # of an ONNXProgram, whose graph the next stage gives
     library = type(made).__module__.partition(".")[0]
     if hasattr(made, "SerializeToString"):
         made = made.SerializeToString()

@@ -20,6 +20,7 @@ class Fault:
     location: str = ""  # its file, relative to its package, and line
     code: str = ""  # the source of that line
     raised_as: str = ""  # the exception that reached the adapter, if it wraps the root cause
+    key_line: str = ""  # the line of the whole message that says what is wrong
 
 
 @dataclass

@@ -21,6 +21,7 @@ from difftest.worker.loader import load_backend
 from difftest.worker.outcome import Outcome
 from difftest.worker.protocol import Message, receive, send
 from difftest.worker.renewal import can_fork, serve_in_copies
+from difftest.worker.second_opinion import second_opinion
 from difftest.worker.versions import VersionRecorder
 
 
@@ -74,7 +75,7 @@ def _run_case(request: Message, connection: Connection, backend: Backend, versio
     case = Case.from_dict(request["case"])
     try:
         outcome = execute(
-            backend,
+            second_opinion(backend, request["opinion"]) if request.get("opinion") else backend,
             case,
             request["calls"],
             lambda number: send(connection, {"type": "call"}),

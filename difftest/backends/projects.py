@@ -1,0 +1,72 @@
+"""Which project answers for each stage of the built-in routes, and what its users call that stage."""
+
+from typing import NamedTuple
+
+
+class Project(NamedTuple):
+    name: str
+    tracker: str = ""
+    packages: tuple[str, ...] = ()  # the distributions whose newest releases may hold a fix
+
+
+class Owner(NamedTuple):
+    project: Project
+    api: str
+    deprecated: str = ""  # why a report on it may be closed
+
+
+_GITHUB = "https://github.com/{}/issues".format
+PYTORCH = Project("PyTorch", _GITHUB("pytorch/pytorch"), ("torch",))
+ONNX = Project("ONNX", _GITHUB("onnx/onnx"), ("onnx",))
+ONNX_RUNTIME = Project("ONNX Runtime", _GITHUB("microsoft/onnxruntime"), ("onnxruntime",))
+ONNX_SCRIPT = Project("ONNX Script", _GITHUB("microsoft/onnxscript"), ("onnxscript", "torch"))
+OPENVINO = Project("OpenVINO", _GITHUB("openvinotoolkit/openvino"), ("openvino",))
+TVM = Project("TVM", _GITHUB("apache/tvm"), ("apache-tvm",))
+KERAS = Project("Keras", _GITHUB("keras-team/keras"), ("keras",))
+TENSORFLOW = Project("TensorFlow", _GITHUB("tensorflow/tensorflow"), ("tensorflow", "tensorflow-cpu"))
+RETURNN = Project("RETURNN", _GITHUB("rwth-i6/returnn"), ("returnn",))
+TO_RETURNN = Project("pytorch-to-returnn", _GITHUB("rwth-i6/pytorch-to-returnn"), ("pytorch-to-returnn",))
+
+_DYNAMO = "torch.onnx.export(dynamo=True)"
+_TORCHSCRIPT = Owner(PYTORCH, "TorchScript", "PyTorch has deprecated TorchScript, and 2.16 removed it")
+# By stage; or by backend, for what follows its last stage.
+_OWNERS = {
+    "torch": Owner(PYTORCH, "eager mode"),
+    "torchscript": _TORCHSCRIPT,
+    "TorchScript": _TORCHSCRIPT,
+    "torch.export": Owner(PYTORCH, "torch.export"),
+    "torch.onnx.export": Owner(
+        PYTORCH,
+        "torch.onnx.export(dynamo=False)",
+        "PyTorch has deprecated its TorchScript-based ONNX exporter in favour of dynamo=True",
+    ),
+    _DYNAMO: Owner(PYTORCH, _DYNAMO),
+    "ONNX Script": Owner(ONNX_SCRIPT, _DYNAMO),
+    "onnx.reference": Owner(ONNX, "ReferenceEvaluator"),
+    "ONNX Runtime": Owner(ONNX_RUNTIME, "the CPU execution provider"),
+    "openvino.convert_model": Owner(OPENVINO, "convert_model"),
+    "OpenVINO": Owner(OPENVINO, "the CPU plugin"),
+    "TVM Relax importer": Owner(TVM, "from_exported_program"),
+    "TVM Relax": Owner(TVM, "the Relax PyTorch frontend"),
+    "TVM Relay": Owner(TVM, "the Relay PyTorch frontend", "Apache TVM removed Relay after 0.19"),
+    "Keras": Owner(KERAS, "the TensorFlow backend"),
+    "keras": Owner(KERAS, "the TensorFlow backend"),
+    "keras-xla": Owner(TENSORFLOW, "XLA"),
+    "TFLite converter": Owner(TENSORFLOW, "TFLiteConverter"),
+    "TFLite": Owner(TENSORFLOW, "TFLite"),
+    "RETURNN": Owner(RETURNN, "RETURNN"),
+    "pytorch-to-returnn": Owner(
+        TO_RETURNN, "pytorch-to-returnn", "pytorch-to-returnn has had no release since April 2022"
+    ),
+}
+# Errors raised in these packages are ONNX Script's, though they arise inside PyTorch's exporter.
+_INNER_STAGES = {(_DYNAMO, "onnxscript"): "ONNX Script", (_DYNAMO, "onnx_ir"): "ONNX Script"}
+
+
+def owner_of(stage: str) -> Owner | None:
+    return _OWNERS.get(stage)
+
+
+def innermost(stage: str, location: str) -> str:
+    """The stage of an error that was raised at `location` while `stage` ran."""
+    return _INNER_STAGES.get((stage, location.partition("/")[0]), stage)

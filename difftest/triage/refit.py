@@ -1,0 +1,122 @@
+"""The simplest triggers that set the cases which show a bug apart from those which do not."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Callable, Iterator, Sequence
+
+from difftest.case import Case
+from difftest.case.axes import COUNTS, SIZE_NAMES
+from difftest.case.conditions import Condition, one_of
+from difftest.case.edits import edited
+from difftest.case.kinds import Choice, Seed
+from difftest.case.rows import TRAITS
+from difftest.case.rules import axes_in
+from difftest.case.space import Space
+from difftest.findings.finding import Trigger
+
+_MOST_TRIGGERS = 4  # more would describe the samples, and no bug
+
+
+def refitted(
+    showing: Sequence[Case], free: Sequence[Case], space: Space, before: Sequence[Trigger]
+) -> tuple[Trigger, ...]:
+    """The first trigger is that of the first case. Conditions of `before` are preferred to their equals."""
+    favoured = list(dict.fromkeys(condition for trigger in before for condition in trigger))
+    triggers: list[Trigger] = []
+    left = list(showing)
+    while left and len(triggers) < _MOST_TRIGGERS:
+        trigger = _grown(left, free, space, favoured)
+        triggers.append(_narrowed(trigger, showing, space))
+        left = [case for case in left if not space.meets(case, triggers[-1])]
+    for trigger in triggers[:0:-1]:  # later ones may have made it needless
+        others = [other for other in triggers if other != trigger]
+        own = (case for case in showing if space.meets(case, trigger))
+        if all(any(space.meets(case, other) for other in others) for case in own):
+            triggers.remove(trigger)
+    return tuple(triggers)
+
+
+def drawn_towards(case: Case, goal: Case, keeps: Callable[[Case], bool], space: Space) -> Case:
+    """`case`, as like `goal` as `keeps` allows. What still differs is why the two behave differently."""
+    for name in (*SIZE_NAMES, *space.axes):
+        own, wanted = space.value(case, name), space.value(goal, name)
+        for value in (
+            wanted,
+            *([wanted + 1, (own + wanted) // 2] if name in COUNTS and own > wanted else ()),
+        ):
+            other = edited(case, space, **{name: value})
+            if other and (other == case or keeps(other)):
+                case = other
+                break
+    return case
+
+
+def _grown(showing: list[Case], free: Sequence[Case], space: Space, favoured: list[Condition]) -> Trigger:
+    """Conditions that hold for the first case are added until no case of `free` meets them all."""
+    candidates = dict.fromkeys([*favoured, *_conditions_on(showing, free, space)])
+
+    def meeting(cases: Sequence[Case], condition: Condition) -> frozenset[int]:
+        return frozenset(index for index, case in enumerate(cases) if space.meets(case, [condition]))
+
+    met = {
+        one: (meeting(showing, one), meeting(free, one)) for one in candidates if meeting(showing[:1], one)
+    }
+    hits, misses = frozenset(range(len(showing))), frozenset(range(len(free)))
+
+    def worth(condition: Condition) -> tuple[bool, float]:
+        """A condition that all of them meet is needed anyway. Others count by their information gain."""
+        kept, wrong = len(hits & met[condition][0]), len(misses & met[condition][1])
+        gain = kept * math.log(kept / (kept + wrong) * (len(hits) + len(misses)) / len(hits))
+        return kept == len(hits), gain
+
+    chosen: list[Condition] = []
+    while useful := [condition for condition in met if misses - met[condition][1]]:
+        chosen.append(max(useful, key=worth))
+        hits, misses = hits & met[chosen[-1]][0], misses & met[chosen[-1]][1]
+    for condition in sorted(chosen, key=lambda one: one in favoured):
+        rest = [other for other in chosen if other != condition]
+        if len(frozenset(range(len(free))).intersection(*(met[other][1] for other in rest))) == len(misses):
+            chosen = rest
+    return tuple(chosen)
+
+
+def _conditions_on(showing: list[Case], free: Sequence[Case], space: Space) -> Iterator[Condition]:
+    """Features before sizes, since a size may split a few samples by chance."""
+    first = showing[0]
+    for name, axis in space.axes.items():
+        if isinstance(axis, Choice):
+            seen = {space.value(case, name) for case in showing}
+            yield one_of(name, [value for value in axis.values if value in seen])
+            yield Condition(name, "==", space.value(first, name))
+            yield from (Condition(name, "!=", value) for value in axis.values)
+    yield from (Condition(name, "==", space.value(first, name)) for name in TRAITS)
+    for name, axis in space.axes.items():
+        if not isinstance(axis, (Choice, Seed)):
+            for value in sorted({space.value(case, name) for case in showing}):
+                yield Condition(name, ">=", value)
+                yield Condition(
+                    name, "==" if value == axis.default == space.value(first, name) else "<=", value
+                )
+    for name, other in itertools.combinations(SIZE_NAMES, 2) if free else ():
+        yield from (Condition(name, operator, other) for operator in ("==", "!="))
+
+
+def _narrowed(trigger: Trigger, showing: Sequence[Case], space: Space) -> Trigger:
+    """In the order of the axes, and with only those values of a feature that were seen to fail."""
+    inside = [case for case in showing if space.meets(case, trigger)]
+
+    def as_seen(condition: Condition) -> Condition:
+        if not isinstance(axis := space.axes.get(condition.axis), Choice):
+            return condition
+        seen = {space.value(case, axis.name) for case in inside}
+        return one_of(axis.name, [value for value in axis.values if value in seen])
+
+    order = [*space.axes, *TRAITS]
+    return tuple(
+        sorted(
+            dict.fromkeys(map(as_seen, trigger)),
+            key=lambda one: order.index((axes_in(one, space.axes) or [one.axis])[0]),
+        )
+    )
