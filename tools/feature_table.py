@@ -15,7 +15,7 @@ from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import one_of
 from difftest.case.kinds import Choice, show
 from difftest.case.remaining import has_cases
-from difftest.export.route import names_in
+from difftest.export.scripts.copied import names_in
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
 _TABLES = {
@@ -67,7 +67,7 @@ def _refusals(backend: str) -> Iterator[str]:
     waiting = [adapter]
     while waiting:
         if function := functions.pop(waiting.pop(0), None):
-            waiting += sorted(names_in(ast.unparse(function)))
+            waiting += sorted(names_in(function))
             for node in ast.walk(function):
                 if isinstance(node, ast.Call) and ast.unparse(node.func) == "difftest.Unsupported":
                     reason = node.args[0]

@@ -6,11 +6,11 @@ from typing import Any
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
 import keras
-import numpy as np
 import tensorflow as tf
 
 import difftest
 from difftest.backends.adapter import Model
+from difftest.network.layouts import keras_weights
 
 # Keras has no projection, no layer-norm cell and no unbatched input.
 KERAS_FEATURES: dict[str, Any] = {
@@ -22,20 +22,6 @@ KERAS_FEATURES: dict[str, Any] = {
     "dynamic_steps": [False, True],
     "dynamic_batch": [False, True],
 }
-
-
-def keras_weights(model: Model, suffix: str) -> list[Any]:
-    case = model.case
-    arrays = [model.weights["weight_ih" + suffix].T, model.weights["weight_hh" + suffix].T]
-    if case.cell == "gru":
-        if case.bias:
-            arrays.append(np.stack([model.weights["bias_ih" + suffix], model.weights["bias_hh" + suffix]]))
-        # PyTorch's gates are (r, z, n), and Keras's (z, r, n).
-        order = np.arange(3 * case.hidden_size).reshape(3, -1)[[1, 0, 2]].ravel()
-        return [array[:, order] for array in arrays]
-    if case.bias:
-        arrays.append(model.weights["bias_ih" + suffix] + model.weights["bias_hh" + suffix])
-    return arrays
 
 
 def recurrent_layer(model: Model, index: int, unroll: bool) -> Any:
@@ -66,9 +52,8 @@ def keras_network(model: Model, unroll: bool) -> Any:
     given = {}
     for name, array in model.example_inputs.items():
         shape = list(array.shape)
-        if model.dynamic_axes:
-            for axis in model.dynamic_axes.get(name, ()):
-                shape[axis] = None
+        for axis in model.dynamic_axes.get(name, ()):
+            shape[axis] = None
         given[name] = keras.Input(batch_shape=shape, dtype=array.dtype.name, name=name)
     y = keras.ops.transpose(given["x"], (1, 0, 2)) if case.layout == "time_major" else given["x"]
     if case.masking == "lengths":
@@ -76,9 +61,8 @@ def keras_network(model: Model, unroll: bool) -> Any:
         mask = to_mask([given["lengths"], y])
     else:
         mask = given["mask"] if case.masking == "mask" else None
-    if case.returns != "sequence":
-        states = []
-    for index, suffixes in enumerate(list(map(list, model.layers))):
+    states = []
+    for index, suffixes in enumerate(model.layers):
         rnn = recurrent_layer(model, index, unroll)
         if case.initial_state == "none":
             results = rnn(y, mask=mask)
@@ -90,7 +74,9 @@ def keras_network(model: Model, unroll: bool) -> Any:
                 for name in (("h0", "c0") if case.cell == "lstm" else ("h0",))
             ]
             results = rnn(y, mask=mask, initial_state=initial)
-        rnn.set_weights([array for suffix in suffixes for array in keras_weights(model, suffix)])
+        rnn.set_weights(
+            [array for suffix in suffixes for array in keras_weights(case, model.weights, suffix)]
+        )
         if case.returns == "sequence":
             y = results
         else:

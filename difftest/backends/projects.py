@@ -29,6 +29,7 @@ TO_RETURNN = Project("pytorch-to-returnn", _GITHUB("rwth-i6/pytorch-to-returnn")
 
 _DYNAMO = "torch.onnx.export(dynamo=True)"
 _TORCHSCRIPT = Owner(PYTORCH, "TorchScript", "PyTorch has deprecated TorchScript, and 2.16 removed it")
+_RELAY = "Apache TVM removed Relay after 0.19"
 # By stage; or by backend, for what follows its last stage.
 _OWNERS = {
     "torch": Owner(PYTORCH, "eager mode"),
@@ -48,7 +49,8 @@ _OWNERS = {
     "OpenVINO": Owner(OPENVINO, "the CPU plugin"),
     "TVM Relax importer": Owner(TVM, "from_exported_program"),
     "TVM Relax": Owner(TVM, "the Relax PyTorch frontend"),
-    "TVM Relay": Owner(TVM, "the Relay PyTorch frontend", "Apache TVM removed Relay after 0.19"),
+    "TVM Relay importer": Owner(TVM, "relay.frontend.from_pytorch", _RELAY),
+    "TVM Relay": Owner(TVM, "the Relay PyTorch frontend", _RELAY),
     "Keras": Owner(KERAS, "the TensorFlow backend"),
     "keras": Owner(KERAS, "the TensorFlow backend"),
     "keras-xla": Owner(TENSORFLOW, "XLA"),

@@ -23,7 +23,7 @@ from difftest.backends.returnn_session import RETURNN_FEATURES, compile_native_l
 def frontend_lstms(model: Model, in_dim: Any, hidden_dim: Any) -> Any:
     case = model.case
     lstms = []
-    for suffixes in list(map(list, model.layers)):
+    for suffixes in model.layers:
         for suffix in suffixes:
             lstm = rf.LSTM(in_dim, hidden_dim, with_bias=case.bias)
             lstm.ff_weight.initial = model.weights["weight_ih" + suffix]

@@ -17,6 +17,7 @@ from returnn.tf.network import TFNetwork
 from returnn.tf.util.basic import OpCodeCompiler
 
 from difftest.backends.adapter import Model, Run
+from difftest.network.layouts import in_gate_order
 
 RETURNN_FEATURES = {
     "direction": ["forward", "reverse", "bidirectional"],
@@ -74,8 +75,7 @@ def _stored_by_content(source: Path, cache: Path) -> Path:
 
 def reorder_gates(array: Any, order: str) -> Any:
     """From PyTorch's (i, f, g, o) along the first axis to `order` along the last."""
-    gates = dict(zip("ifgo", np.split(array, 4), strict=True))
-    return np.concatenate([gates[gate] for gate in order]).T
+    return in_gate_order(array, "ifgo", order).T
 
 
 def summed_bias(model: Model, suffix: str) -> Any:

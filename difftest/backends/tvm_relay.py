@@ -30,6 +30,7 @@ def describe_inputs(arrays: dict[str, Any]) -> list[Any]:
     return [(name, (array.shape, str(array.dtype))) for name, array in arrays.items()]
 
 
+@difftest.stage("TVM Relay importer")
 def import_script(model: Model, script: Any, input_infos: list[Any]) -> Any:
     try:
         return relay.frontend.from_pytorch(script, input_infos, default_dtype=model.case.dtype)

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 from difftest.campaign.recheck import as_found
 from difftest.case import Case, unrolled_cells
-from difftest.case.axes import AXES
+from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.case.edits import edited
 from difftest.case.remaining import has_cases
+from difftest.case.rows import TRAITS
 from difftest.errors import InvalidInput
 from difftest.findings.finding import ALWAYS, SEQUENCE, Finding, Trigger
 from difftest.findings.known import KnownBugs
@@ -87,7 +88,7 @@ class TriggerTester:
             for rounds_left in reversed(range(_ROUNDS)):
                 trial, misses = self._round(triggers, _FEW_MISSES if rounds_left > 1 else _MOST_MISSES)
                 best = trial if trial.holds() else best
-                if trial.holds(_FEW_MISSES) and not (misses and rounds_left > _ROUNDS // 2):
+                if trial.holds(_FEW_MISSES):
                     break
                 for case in misses:
                     self._learn_from(case, triggers)
@@ -127,7 +128,9 @@ class TriggerTester:
         return one_of(name, failing) if failing else condition
 
     def _variations(self, case: Case) -> list[Case]:
-        changes = ({axis.name: value} for axis in self._space.choice_axes for value in axis.values)
+        changes = [{axis.name: value} for axis in self._space.choice_axes for value in axis.values]
+        changes += [{name: getattr(case, name) + step} for name in SIZE_NAMES for step in (-1, 1)]
+        changes += [{name: False} for name in TRAITS]
         return list(filter(None, (edited(case, self._space, **change) for change in changes)))
 
     def _round(self, triggers: tuple[Trigger, ...], most_misses: int) -> tuple[TriggerTrial, list[Case]]:

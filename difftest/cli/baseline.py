@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from difftest.cli.options import backend_options, baseline_option, json_option, state_option
-from difftest.errors import DifftestError, InvalidInput
+from difftest.errors import DifftestError, InvalidInput, suggest
 
 if TYPE_CHECKING:
     from difftest.campaign.recheck import Recheck
@@ -27,16 +27,32 @@ def baseline() -> None:
 
 @baseline.command()
 @click.argument("subjects", metavar="[ID or DIR]...", nargs=-1)
-@click.option("--reason", metavar="TEXT", default="", help="Why it is accepted for now.")
+@click.option(
+    "--reason", metavar="TEXT", default="", help="Its cause, or why it is accepted. Reports quote it."
+)
 @click.option("--link", metavar="URL", default="", help="Where it is tracked upstream.")
+@click.option(
+    "--label",
+    type=click.Choice(["bug", "missing feature", "deprecated route"]),
+    help="What its report should call it.",
+)
+@click.option("--same-as", metavar="ID", help="An entry with the same cause. One report then covers both.")
 @baseline_option
 @state_option
 @json_option
-def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | None, **flags: Any) -> None:
+def add(
+    subjects: tuple[str, ...],
+    reason: str,
+    link: str,
+    label: str | None,
+    same_as: str | None,
+    json_path: Path | None,
+    **flags: Any,
+) -> None:
     """Accept findings, or exported reports, as known bugs.
 
-    With no argument, adds every open finding. Name an entry again to change its reason or link, or with
-    neither to bring its case and trigger up to date.
+    With no argument, adds every open finding. Name an entry again to change what is said of it, or
+    with no flag to bring its case and trigger up to date.
     """
     from difftest.cli.shared import complain, named_findings, save_json, session_from
     from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline
@@ -46,10 +62,17 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
 
     settings, terminal = session_from(flags).settings, Terminal()
     present = {bug.id: bug for bug in read_baseline(settings.baseline)}
+    if same_as and same_as not in present:
+        raise InvalidInput(
+            f"{settings.baseline} has no entry {same_as!r}. Add that first. {suggest(same_as, present)}"
+        )
+    given = {"reason": printable(reason), "link": printable(link), "label": label, "same_as": same_as}
+    notes: dict[str, Any] = {name: note or "" for name, note in given.items()}
+    noted = any(notes.values())
     bugs = {name: present[name] for name in subjects if name in present}  # these need no store
     findings: list[tuple[Finding, bool]] = []
     problems, renewed = [], set()
-    wanted = [subject for subject in subjects if not (subject in present and (reason or link))]
+    wanted = [subject for subject in subjects if not (subject in present and noted)]
     for group in [[subject] for subject in wanted] if subjects else [[]]:  # a bad one spoils no other
         try:
             findings += named_findings(group, settings)
@@ -69,14 +92,13 @@ def add(subjects: tuple[str, ...], reason: str, link: str, json_path: Path | Non
         if subjects or not entry or bug.id in renewed:
             bugs[bug.id] = bug
     if bugs:
-        notes: dict[str, Any] = {"reason": printable(reason), "link": printable(link)}
         add_to_baseline(
             settings.baseline, (dataclasses.replace(bug, **notes) for bug in bugs.values()), renewed
         )
     for bug in bugs.values():
-        changed = reason or link or bug.id in renewed
-        label = "added" if bug.id not in present else "updated" if changed else "already there"
-        terminal.say(f"{label}  {bug.id}  {bug.backend}: {bug.title}")
+        changed = noted or bug.id in renewed
+        done = "added" if bug.id not in present else "updated" if changed else "already there"
+        terminal.say(f"{done}  {bug.id}  {bug.backend}: {bug.title}")
     if bugs or not problems:
         terminal.say(f"Commit {settings.baseline}." if bugs else "There is no open finding to add.")
     for problem in problems:

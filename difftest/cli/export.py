@@ -2,74 +2,151 @@
 
 from __future__ import annotations
 
+import contextlib
 import sys
-from contextlib import nullcontext
+from collections import Counter
+from collections.abc import Container, Sequence
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from difftest.cli.options import backend_options, json_option
+from difftest.cli.options import backend_options, baseline_option, json_option
 from difftest.errors import DifftestError
+
+if TYPE_CHECKING:
+    from difftest.campaign.session import Session
+    from difftest.export.issue import Report
+    from difftest.findings.finding import Finding
+    from difftest.reporting.console import Terminal
+    from difftest.runtime.runner import Runner
 
 
 @click.command()
-@click.argument("identifiers", metavar="[ID]...", nargs=-1)
+@click.argument("subjects", metavar="[ID or DIR]...", nargs=-1)
 @click.option("--out", metavar="DIR", help="Where each report's folder goes.  [default: reports]")
+@click.option(
+    "--newest", is_flag=True, help="Also try the project's newest release, which may be downloaded."
+)
+@baseline_option
 @backend_options
 @json_option
-def export(identifiers: tuple[str, ...], json_path: Path | None, **flags: Any) -> None:
-    """Write a bug report and a stand-alone script per finding.
+def export(subjects: tuple[str, ...], newest: bool, json_path: Path | None, **flags: Any) -> None:
+    """Write one bug report and script per cause, for the project at fault.
 
-    With no id, exports every open finding. Each script is run first. Nothing is filed or sent anywhere.
+    With no argument, exports every open finding. Each script and trigger is tested first. Nothing is filed.
     """
     from difftest.campaign.setup import limits_of
-    from difftest.cli.shared import complain, needs_backend, save_json, session_from
-    from difftest.export import folder as exporting
-    from difftest.findings.finding import FIXED
-    from difftest.findings.store import Store
+    from difftest.cli.shared import complain, named_findings, notify, save_json, session_from
+    from difftest.export import exporter
+    from difftest.export.causes import causes_of
+    from difftest.export.folder import folder_of, summary_of
+    from difftest.findings.baseline import read_baseline
+    from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal
 
     session, terminal = session_from(flags), Terminal()
-    with Store(session.settings.state, create=False) as store:
-        findings = [store.finding(name) for name in identifiers] or [
-            found for found in store.findings() if found.status != FIXED
-        ]
-    status, documents = 0, []
-    started_with, runner = None, None
-    for finding in sorted(findings, key=lambda finding: finding.backend):
-        try:
-            chosen = session.for_finding(finding, flags["backend"], from_store=True)
-            settings = chosen.settings
-            if chosen != started_with:
-                # Only what it declares is needed, so each backend is started once and closed again.
-                with chosen.started(settings.backend[0]) if settings.backend else nullcontext() as runner:
-                    started_with = chosen
-            if runner and runner.name != finding.backend:
-                if identifiers:
+    settings = session.settings
+    baseline = read_baseline(settings.baseline)
+    named = {found.id: (found, stored) for found, stored in named_findings(subjects, settings)}
+    named = {found.id: (found, False) for found in _reported_with(named, settings.out)} | named
+    status, findings, documents, labels = 0, [], [], Counter[str]()
+    with contextlib.closing(_Backends(session, flags["backend"])) as backends:
+        for finding, stored in sorted(named.values(), key=lambda pair: pair[0].backend):
+            try:
+                runner = backends.of(finding, stored)
+                if not runner or runner.name == finding.backend:
+                    findings.append(exporter.examined(finding, runner))
+                elif any(finding.id.startswith(subject) for subject in subjects):
                     raise DifftestError(
                         f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
                     )
+            except DifftestError as error:
+                complain(f"{finding.id} was not exported. {error}")
+                status = 2
+        known = [*(entry.as_finding() for entry in baseline), *findings]
+        for cause in sorted(causes_of(findings, baseline), key=lambda cause: cause.lead.backend):
+            try:
+                runner = backends.of(cause.lead, named[cause.lead.id][1])
+                folder, report = exporter.export(
+                    cause, settings.out, runner, limits_of(settings), known, notify if newest else None
+                )
+            except DifftestError as error:
+                complain(f"{cause.lead.id} was not exported. {error}")
+                status = 2
                 continue
-            exported = exporting.export(finding, settings.out, runner, limits_of(settings))
-        except DifftestError as error:
-            complain(f"{finding.id} was not exported. {error}")
-            status = 2
-            continue
-        trial = exported.trial
-        if trial and trial.same_failure:
-            terminal.say(f"{exported.folder}  (repro.py was run, and fails as reported)", "green")
-        elif trial:
-            terminal.say(
-                f"{exported.folder}  (repro.py does not fail in the same way: {trial.problem})", "yellow"
-            )
-            terminal.say("\n".join(f"  {line}" for line in trial.output.splitlines()[-6:]), "dim")
-        else:
-            terminal.say(f"{exported.folder}  (repro.py was not run. {needs_backend(finding)})", "yellow")
-        documents.append(
-            {"id": finding.id, "folder": str(exported.folder), "verified": bool(trial and trial.same_failure)}
+            _show(terminal, folder, report)
+            for old in (folder_of(one, settings.out) for one in cause.findings[1:]):
+                if old.exists():
+                    terminal.say(f"  It replaces {old}, which you can delete.", "yellow")
+            labels[report.label] += 1
+            documents += [
+                {
+                    "id": one.id,
+                    "folder": str(folder),
+                    "blame": document_of(report.blame),
+                    **summary_of(report),
+                }
+                for one in cause.findings
+            ]
+    if labels:
+        terminal.say(
+            "Reports: " + ", ".join(f"{count} {label}" for label, count in labels.most_common()) + "."
         )
-    if not documents and not status:
+    elif not status:
         terminal.say("There is no open finding to export.")
     save_json(json_path, {"reports": documents})
     sys.exit(status)
+
+
+class _Backends:
+    """One at a time, since each takes gigabytes."""
+
+    def __init__(self, session: Session, named: Sequence[str]) -> None:
+        self._session, self._named = session, named
+        self._stack = contextlib.ExitStack()
+        self._started: tuple[Session, Runner | None] | None = None
+
+    def of(self, finding: Finding, from_store: bool) -> Runner | None:
+        """None for a user's own backend that has not been named."""
+        chosen = self._session.for_finding(finding, self._named, from_store)
+        if not self._started or self._started[0] != chosen:
+            self.close()
+            specs = chosen.settings.backend
+            self._started = chosen, self._stack.enter_context(chosen.started(specs[0])) if specs else None
+        return self._started[1]
+
+    def close(self) -> None:
+        self._started = None
+        self._stack.close()
+
+
+def _reported_with(identifiers: Container[str], out: Path) -> list[Finding]:
+    """The findings that share a report in `out` with one of these, so that it is rewritten whole."""
+    from difftest.export.folder import read_findings
+
+    shared = []
+    for path in sorted(out.glob("*/finding.json")):
+        with contextlib.suppress(DifftestError):  # a damaged report is no reason not to write others
+            findings = read_findings(path)
+            shared += findings * any(finding.id in identifiers for finding in findings)
+    return shared
+
+
+def _show(terminal: Terminal, folder: Path, report: Report) -> None:
+    from difftest.campaign.trigger_trial import can_be_tried
+    from difftest.cli.shared import needs_backend
+
+    trial, (lead, *joined) = report.trial, report.cause.findings
+    if trial and trial.same_failure:
+        terminal.say(f"{folder}  (repro.py was run, and fails as reported)", "green")
+    elif trial:
+        terminal.say(f"{folder}  (repro.py does not fail in the same way: {trial.problem})", "yellow")
+        terminal.say("\n".join(f"  {line}" for line in trial.output.splitlines()[-6:]), "dim")
+    else:
+        terminal.say(f"{folder}  (repro.py was not run. {needs_backend(lead)})", "yellow")
+    terminal.say(f"  {report.label} for {report.blame.project}: {report.title}")
+    if joined:
+        terminal.say(f"  It covers {', '.join(f'{one.id} ({one.backend})' for one in joined)} too.", "dim")
+    if trial and trial.same_failure and can_be_tried(lead) and not report.triggers:
+        terminal.say("  No trigger held on fresh cases, so the report gives none.", "yellow")

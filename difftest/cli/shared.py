@@ -13,7 +13,7 @@ from difftest.campaign.session import Session
 from difftest.campaign.settings import Settings, load_settings
 from difftest.case import Case
 from difftest.errors import InvalidInput
-from difftest.export.folder import read_exported
+from difftest.export.folder import read_findings
 from difftest.files import write_json
 from difftest.findings.facts import versions_line
 from difftest.findings.finding import FIXED, Finding
@@ -41,7 +41,7 @@ def named_findings(subjects: Sequence[str], settings: Settings) -> Iterator[tupl
     for subject, path in zip(subjects, map(Path, subjects), strict=True):
         if path.exists() or not subject.isalnum():
             inside = [] if (path / "finding.json").exists() else sorted(path.glob("*/finding.json"))
-            yield from ((read_exported(report), False) for report in inside or [path])
+            yield from ((found, False) for report in inside or [path] for found in read_findings(report))
         else:
             with Store(settings.state, create=False) as store:
                 yield store.finding(subject), True

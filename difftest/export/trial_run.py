@@ -13,6 +13,7 @@ from pathlib import Path
 
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits, Target, worker_variables
+from difftest.worker.causes import TERMINAL_CODES
 from difftest.worker.strays import kill_marked, new_mark
 
 _KEPT_BYTES = 2**20
@@ -28,9 +29,12 @@ class TrialRun:
     def problem(self) -> str:
         if self.status is None:
             return "it did not finish"
-        return {0: "it passed", 1: "it failed differently"}.get(
-            self.status, f"it exited with status {self.status}"
-        )
+        return "it passed" if self.status == 0 else "it failed differently"
+
+    @property
+    def last_error(self) -> str:
+        errors = re.findall(r"^[\w.]+(?:Error|Exception): .{,200}", self.output, re.MULTILINE)
+        return errors[-1] if errors else self.problem
 
 
 def run_script(
@@ -60,27 +64,17 @@ def run_script(
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
         log.seek(max(0, log.tell() - _KEPT_BYTES))
-        output = log.read().decode(errors="replace")
+        output = TERMINAL_CODES.sub("", log.read().decode(errors="replace"))
     return TrialRun(status, output, status == 1 and _shows(finding, output))
 
 
 def _shows(finding: Finding, output: str) -> bool:
-    verdict = finding.verdict
-    if fault := verdict.fault:
-        sign = {
-            "exception": rf"{re.escape(fault.exception)}\b|NotImplementedError"
-            if fault.exception == "Unsupported"
-            else rf"{re.escape(fault.exception)}\b",
-            "timeout": r"Timeout \(",
-            "memory": "WRONG: it took more|MemoryError",
-        }.get(fault.kind, "WRONG: the process ended")
-        # An exception of the same type may come from anywhere, such as the script itself.
-        frame = rf"line \d+.*, in .*(?<!\w){re.escape(fault.function)}(?!\w)"
-        elsewhere = fault.kind == "exception" and fault.function and not re.search(frame, output)
-        return bool(re.search(sign, output)) and not elsewhere
-    if f"WRONG: {finding.backend}: " in output:  # a user's own backend
-        return all(
-            f"{mismatch.output} {mismatch.detail.split(' by up to')[0]}".strip() in output
-            for mismatch in verdict.mismatches
+    """The script tells its own failure from others. Python exits 1 too, on one that it cannot even read."""
+    if not (fault := finding.verdict.fault):
+        return "AssertionError" in output
+    if fault.kind == "exception":
+        return not fault.function or bool(
+            re.search(rf"line \d+.*, in .*(?<!\w){re.escape(fault.function)}(?!\w)", output)
         )
-    return all(f"{name} is WRONG" in output for name in verdict.outputs) and "WRONG" in output
+    sign = {"timeout": r"Timeout \(", "memory": "WRONG: it took more|MemoryError"}
+    return bool(re.search(sign.get(fault.kind, "WRONG: the process ended"), output))

@@ -26,6 +26,8 @@ from difftest.judging.variants import variants
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 
 FORMAT = 1
+BUG, MISSING_FEATURE, DEPRECATED = LABELS = ("bug", "missing feature", "deprecated route")
+_NOTES = ("reason", "link", "label", "same-as")  # what people say of an entry
 _HEADER = f"""\
 # Known bugs: difftest expects these failures, and still reports any other.
 # `difftest baseline add` and `difftest baseline prune` keep this file, and keep your comments.
@@ -33,6 +35,7 @@ format = {FORMAT}
 """
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "backend", "title", "reason", "link", "variant", "reproduces", "message"), str),
+    **dict.fromkeys(("label", "same-as"), str),
     **dict.fromkeys(("symptoms", "trigger", "other-triggers", "scope", "sequence", "require"), list),
     "case": (dict, str),
     **dict.fromkeys(("rate", "distortion"), list),
@@ -60,6 +63,12 @@ class KnownBug:
     timeout: float | None = None  # the limit that a `timeout` bug passed, if it was not the default
     rate: tuple[int, int] | None = None
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the defaults when it was found
+    label: str = ""  # one of LABELS, where a report would get it wrong
+    same_as: str = ""  # a finding with the same cause, whose report then covers both
+
+    @property
+    def notes(self) -> dict[str, str]:
+        return {key: getattr(self, key.replace("-", "_")) for key in _NOTES}
 
     @classmethod
     def of(cls, finding: Finding, title: str = "", reason: str = "", link: str = "") -> KnownBug:
@@ -130,7 +139,7 @@ def read_baseline(path: Path) -> tuple[KnownBug, ...]:
 
 
 def add_to_baseline(path: Path, bugs: Iterable[KnownBug], renewed: Collection[str] = ()) -> None:
-    """Append entries. One that is there takes only a new reason or link, unless it is to be `renewed`."""
+    """Append entries. One that is there takes only new notes, unless it is to be `renewed`."""
     with locked(path):
         document = tomlkit.parse(_editable_text(path))
         entries: dict[str, Any] = {entry["id"]: entry for entry in document.get("bug", [])}
@@ -139,12 +148,12 @@ def add_to_baseline(path: Path, bugs: Iterable[KnownBug], renewed: Collection[st
             if (entry := entries.get(bug.id)) is None:
                 new.append(_entry_text(bug))
                 continue
-            entry.update({key: note for key, note in (("reason", bug.reason), ("link", bug.link)) if note})
+            entry.update({key: note for key, note in bug.notes.items() if note})
             if bug.id in renewed:
                 (fresh,) = tomlkit.parse(_entry_text(bug))["bug"]
-                for key in set(entry) - set(fresh):
+                for key in set(entry) - {*fresh, *_NOTES}:
                     del entry[key]
-                entry.update({key: fresh.item(key) for key in fresh if key not in ("reason", "link")})
+                entry.update({key: fresh.item(key) for key in fresh if key not in _NOTES})
         write_text(path, "\n".join([document.as_string().rstrip() + "\n", *new]))
 
 
@@ -187,6 +196,8 @@ def _entry_text(bug: KnownBug) -> str:
         "trigger": trigger,
     }
     if_any = {
+        "label": bug.label,
+        "same-as": bug.same_as,
         "other-triggers": other_triggers,
         "variant": pattern.variant,
         "scope": scope,
@@ -258,6 +269,8 @@ def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
         known_value("reproduces", entry.get("reproduces", ALWAYS), (ALWAYS, SEQUENCE, FLAKY)),
         tuple(map(_read_case, entry.get("sequence", ()))),
         **{key: entry.get(key, "") for key in ("reason", "link", "title")},
+        label=known_value("label", entry["label"], LABELS) if entry.get("label") else "",
+        same_as=entry.get("same-as", ""),
         required=_texts(entry.get("require", [])),
         timeout=positive_number("timeout", entry["timeout"]) if "timeout" in entry else None,
         rate=_read_rate(entry["rate"]) if "rate" in entry else None,

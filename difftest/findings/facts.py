@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from difftest.backends.catalogue import listing_of
 from difftest.case import Case, describe
-from difftest.case.conditions import phrase
+from difftest.case.conditions import Condition, is_erratic, phrase
 from difftest.case.edits import edited
 from difftest.case.kinds import show
 from difftest.case.space import Space
@@ -39,13 +39,23 @@ def printable(text: str) -> str:
 def title(finding: Finding) -> str:
     conditions = () if finding.pattern.data_dependent else finding.trigger or ()
     if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
-        conditions = tuple(condition for condition in conditions if not condition.holds(Case(), {}))
-    when = f" when {phrase(conditions)}" if conditions else ""
+        conditions = tuple(one for one in conditions if is_erratic(one) or not one.holds(Case(), {}))
+    when = f" when {_phrase(conditions)}" if conditions else ""
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
     )
     what = (finding.diagnosis or "").removesuffix(IF_INTENDED) or symptom(finding.verdict)
     return f"{finding.backend}: {what}{when}{how}"
+
+
+def _phrase(conditions: Sequence[Condition]) -> str:
+    """A list of sizes says only which were tried."""
+    erratic = list(dict.fromkeys(one.axis for one in conditions if is_erratic(one)))
+    parts = [
+        phrase(one for one in conditions if one.axis not in erratic),
+        erratic and f"it depends on {listed(erratic)}",
+    ]
+    return " and ".join(map(str, filter(None, parts)))
 
 
 def versions_line(versions: Mapping[str, str]) -> str:
@@ -109,7 +119,7 @@ def _trigger(finding: Finding) -> str:
             else "no feature or size beyond the simplest is needed"
         )
     else:
-        text = "; or ".join(phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
+        text = "; or ".join(_phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
     return f"{text} (a rough guide: it depends on the numbers)" if finding.pattern.data_dependent else text
 
 

@@ -13,6 +13,8 @@ from difftest.case import Case, direction_count
 from difftest.case.hashed import Array, Arrays
 from difftest.case.rows import live_rows
 from difftest.judging import wrong_recurrences as wrong
+from difftest.judging.variant_texts import DESCRIPTIONS, EFFECTS
+from difftest.judging.wording import listed
 from difftest.network.description import GATES, Network, from_layout, to_layout
 from difftest.network.reference import Reference
 
@@ -24,6 +26,7 @@ IF_INTENDED = ". If that is intended, give @difftest.backend a tolerance="
 class Variant:
     name: str  # stored with findings and baselines, so never changed
     description: str
+    effect: str
     compute: Compute
 
 
@@ -71,7 +74,10 @@ def _gate_orders() -> Iterator[Variant]:
             )
             description = f"gate order: the gates {own} get the weights of {used}"
             yield Variant(
-                f"gates-{''.join(order)}", description, _with_weights(partial(reorder, gates, order))
+                f"gates-{''.join(order)}",
+                description,
+                "mixes up the order of its gates",
+                _with_weights(partial(reorder, gates, order)),
             )
 
 
@@ -173,7 +179,12 @@ def _reduced_precisions() -> Iterator[Variant]:
     for precision, cast in (("float16", to_float16), ("bfloat16", to_bfloat16)):
         for parts in choices:
             description = f"reduced precision: {' and '.join(parts)} are rounded to {precision}{IF_INTENDED}"
-            yield Variant("-".join((precision, *parts)), description, partial(_rounded, cast, parts))
+            yield Variant(
+                "-".join((precision, *parts)),
+                description,
+                f"rounds its {listed(parts)} to {precision}",
+                partial(_rounded, cast, parts),
+            )
 
 
 def _states_batch_first(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
@@ -232,41 +243,9 @@ _COMPUTES: dict[str, Compute] = {
     "direction-major": _states(lambda state: state.swapaxes(0, 1)),
     "states-batch-first": _states_batch_first,
 }
-_DESCRIPTIONS = {
-    "no-bias": "both biases are dropped",
-    "no-bias-ih": "the input bias (bias_ih) is dropped",
-    "no-bias-hh": "the recurrent bias (bias_hh) is dropped",
-    "forget-bias": "1 is added to the forget gate's bias",
-    "swapped-weights": "the weights of the two directions are swapped",
-    "shared-weights": "the backward direction uses the forward direction's weights",
-    "no-projection": "the projection (weight_hr) is ignored",
-    "gru-reset": "the other GRU variant: reset is applied before the recurrent product, not after",
-    "no-initial-state": "the initial state is dropped",
-    "no-h0": "the initial state h0 is dropped",
-    "no-c0": "the initial cell state c0 is dropped",
-    "swapped-initial": "the initial states h0 and c0 are swapped",
-    "first-initial": "every layer and direction starts from the first one's initial state",
-    "no-lengths": "the lengths or mask are ignored",
-    "state-runs-on": "the state ignores the lengths or mask, and runs on through padding",
-    "backward-padding": "the backward direction ignores the lengths and starts in the padding",
-    "repeated-padding": "padded positions of y repeat the last live output",
-    "no-direction": "the direction is ignored: what should run backward runs forward",
-    "not-flipped": "the backward direction's outputs are left in reversed order",
-    "state-first-step": "the final state comes from the wrong step: the first",
-    "state-early": "the final state comes from the wrong step: one too early",
-    "h-wrong-end": "h_n of the backward direction comes from the wrong step: the other end of the sequence",
-    "h-from-padding": "h_n of a short row is zero, as if it came from the wrong step: the padded last one",
-    "swapped-final": "the final states h_n and c_n are swapped",
-    "sequence-for-states": "the sequence output y is returned in place of the final states",
-    "swapped-halves": "the two directions are swapped in y",
-    "swapped-directions": "the two directions are swapped in the final states",
-    "swapped-layers": "the layers are swapped in the final states: last first",
-    "direction-major": "the final states are ordered by direction first, not by layer",
-    "states-batch-first": "the final states have their batch axis first",
-}
 
 
 @cache
 def variants() -> dict[str, Variant]:
-    named = (Variant(name, _DESCRIPTIONS[name], compute) for name, compute in _COMPUTES.items())
+    named = (Variant(name, DESCRIPTIONS[name], EFFECTS[name], compute) for name, compute in _COMPUTES.items())
     return {variant.name: variant for variant in (*named, *_gate_orders(), *_reduced_precisions())}

@@ -7,7 +7,8 @@ import os
 from difftest.campaign.setup import limits_of
 from difftest.case.rules import axes_in
 from difftest.errors import DifftestError
-from difftest.export.folder import export
+from difftest.export.causes import Cause
+from difftest.export.exporter import examined, export
 from difftest.findings.facts import title, versions_line
 from difftest.findings.finding import ALWAYS, Finding
 from difftest.pytest_plugin import commands
@@ -15,7 +16,6 @@ from difftest.pytest_plugin.ending import FAIL, KNOWN, PASS, SKIP, Ending
 from difftest.pytest_plugin.features import GENERAL, Feature
 from difftest.pytest_plugin.fuzzing import Fuzzing
 from difftest.pytest_plugin.replaying import known_as
-from difftest.pytest_plugin.tested import Tested
 from difftest.reporting.console import finding_lines
 
 
@@ -26,7 +26,7 @@ def endings_of(run: Fuzzing) -> dict[str, Ending]:
     new = [finding for finding in result.findings if not finding.known]
     failures: dict[Feature, list[str]] = {feature: [] for feature in run.tallies}
     for finding in new:
-        failures[owners[finding.id] or next(iter(run.tallies))].append(_account(tested, finding, run.seed))
+        failures[owners[finding.id] or next(iter(run.tallies))].append(_account(run, finding))
     first, error = next(iter(run.tallies)), run.error
     if error:
         failures[first].append(error)
@@ -97,28 +97,31 @@ def _without_own_bug(run: Fuzzing, feature: Feature, owners: dict[str, Feature |
     )
 
 
-def _account(tested: Tested, finding: Finding, seed: int) -> str:
+def _account(run: Fuzzing, finding: Finding) -> str:
+    tested, seed = run.tested, run.seed
     lines = finding_lines(finding, commands.replay(tested, finding))
     width = len(lines[-1]) - len(lines[-1].partition(":")[2].lstrip())
     more = {
         "on any machine": finding.reproduces in (ALWAYS, None)
         and commands.one_case(tested, finding.case, finding.required),
         "accept": finding.complete and commands.accept(tested, finding),
-        **_exported(tested, finding),
+        **_exported(run, finding),
         "seen with": f"{versions_line(finding.verdict.versions)}, --difftest-seed={seed}",
     }
     lines += [f"{label + ': ':{width}}{text}" for label, text in more.items() if text]
     return "\n  ".join([f"{finding.id}  {title(finding)}", *lines])
 
 
-def _exported(tested: Tested, finding: Finding) -> dict[str, str]:
+def _exported(run: Fuzzing, finding: Finding) -> dict[str, str]:
+    tested = run.tested
     if tested.export is None:
         return {}
     try:
-        exported = export(finding, tested.export, tested.runner(), limits_of(tested.settings))
+        cause = Cause((examined(finding, runner := tested.runner()),))
+        folder, report = export(cause, tested.export, runner, limits_of(tested.settings), run.result.findings)
     except DifftestError as error:  # the finding matters more than its report
         return {"report": f"not written. {error}"}
-    script, trial = commands.script(exported.folder), exported.trial
+    script, trial = commands.script(folder), report.trial
     if trial and not trial.same_failure:
         script += f"  # it does not fail in the same way: {trial.problem}"
-    return {"report": os.path.relpath(exported.folder / "report.md"), "script": script}
+    return {"report": os.path.relpath(folder / "report.md"), "script": script}

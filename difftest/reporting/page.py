@@ -13,11 +13,9 @@ from markupsafe import Markup
 
 from difftest import __version__
 from difftest.backends.adapter import Declaration
-from difftest.backends.catalogue import listing_of
-from difftest.errors import DifftestError
-from difftest.export.folder import without_folders
-from difftest.export.own_script import own_script
-from difftest.export.script import standalone_script
+from difftest.export.machine import without_folders
+from difftest.export.scripts.candidates import surest
+from difftest.export.scripts.importing import importing_script
 from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
 from difftest.findings.finding import BACK_AGAIN, NEW, Finding
 from difftest.judging.verdict import STATUSES
@@ -95,11 +93,6 @@ def _card(entry: Entry, declarations: Mapping[str, Declaration], limits: Limits,
 
 def _script(finding: Finding, declaration: Declaration | None, limits: Limits) -> str | None:
     """None where only `difftest export` can write it, as when it needs a file of tensors."""
-    # A store may come from elsewhere, so no file that it names is read.
-    if not (declaration and declaration.standalone and listing_of(finding.adapter)):
-        return own_script(finding, finding.adapter, Path(), limits).source if finding.adapter else None
-    try:
-        script = standalone_script(finding, finding.adapter, declaration, limits)
-    except DifftestError:
-        return None
-    return None if script.stored else script.source
+    if declaration and (script := surest(finding, declaration, limits)):
+        return None if script.files else script.source
+    return importing_script(finding, finding.adapter, Path(), limits).source if finding.adapter else None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import math
 from collections.abc import Callable, Iterator, Sequence
 
@@ -16,6 +15,7 @@ from difftest.case.rules import axes_in
 from difftest.case.space import Space
 from difftest.findings.finding import Trigger
 
+_NEAR = 2  # axes in which two cases differ; an edit of one may bring another with it
 _MOST_TRIGGERS = 4  # more would describe the samples, and no bug
 
 
@@ -25,9 +25,9 @@ def refitted(
     """The first trigger is that of the first case. Conditions of `before` are preferred to their equals."""
     favoured = list(dict.fromkeys(condition for trigger in before for condition in trigger))
     triggers: list[Trigger] = []
-    left = list(showing)
+    left = [showing[0], *sorted(showing[1:], key=lambda case: _distance(case, showing[0], space))]
     while left and len(triggers) < _MOST_TRIGGERS:
-        trigger = _grown(left, free, space, favoured)
+        trigger = _grown([left[0], *showing], free, space, favoured)
         triggers.append(_narrowed(trigger, showing, space))
         left = [case for case in left if not space.meets(case, triggers[-1])]
     for trigger in triggers[:0:-1]:  # later ones may have made it needless
@@ -53,9 +53,13 @@ def drawn_towards(case: Case, goal: Case, keeps: Callable[[Case], bool], space: 
     return case
 
 
+def _distance(case: Case, other: Case, space: Space) -> int:
+    return sum(space.value(case, name) != space.value(other, name) for name in space.axes)
+
+
 def _grown(showing: list[Case], free: Sequence[Case], space: Space, favoured: list[Condition]) -> Trigger:
     """Conditions that hold for the first case are added until no case of `free` meets them all."""
-    candidates = dict.fromkeys([*favoured, *_conditions_on(showing, free, space)])
+    candidates = dict.fromkeys([*favoured, *_conditions_on(showing, space)])
 
     def meeting(cases: Sequence[Case], condition: Condition) -> frozenset[int]:
         return frozenset(index for index, case in enumerate(cases) if space.meets(case, [condition]))
@@ -65,25 +69,28 @@ def _grown(showing: list[Case], free: Sequence[Case], space: Space, favoured: li
     }
     hits, misses = frozenset(range(len(showing))), frozenset(range(len(free)))
 
-    def worth(condition: Condition) -> tuple[bool, float]:
+    # A size or a feature may split a few samples by chance. Here it is all that sets two cases apart.
+    near = [index for index in misses if _distance(free[index], showing[0], space) <= _NEAR]
+
+    def worth(condition: Condition) -> tuple[bool, bool, float]:
         """A condition that all of them meet is needed anyway. Others count by their information gain."""
         kept, wrong = len(hits & met[condition][0]), len(misses & met[condition][1])
         gain = kept * math.log(kept / (kept + wrong) * (len(hits) + len(misses)) / len(hits))
-        return kept == len(hits), gain
+        tested = any(index in misses and index not in met[condition][1] for index in near)
+        return tested, kept == len(hits), gain
 
     chosen: list[Condition] = []
     while useful := [condition for condition in met if misses - met[condition][1]]:
         chosen.append(max(useful, key=worth))
         hits, misses = hits & met[chosen[-1]][0], misses & met[chosen[-1]][1]
-    for condition in sorted(chosen, key=lambda one: one in favoured):
+    for condition in sorted(chosen, key=lambda one: (one in favoured, one.axis not in COUNTS)):
         rest = [other for other in chosen if other != condition]
         if len(frozenset(range(len(free))).intersection(*(met[other][1] for other in rest))) == len(misses):
             chosen = rest
     return tuple(chosen)
 
 
-def _conditions_on(showing: list[Case], free: Sequence[Case], space: Space) -> Iterator[Condition]:
-    """Features before sizes, since a size may split a few samples by chance."""
+def _conditions_on(showing: list[Case], space: Space) -> Iterator[Condition]:
     first = showing[0]
     for name, axis in space.axes.items():
         if isinstance(axis, Choice):
@@ -99,8 +106,6 @@ def _conditions_on(showing: list[Case], free: Sequence[Case], space: Space) -> I
                 yield Condition(
                     name, "==" if value == axis.default == space.value(first, name) else "<=", value
                 )
-    for name, other in itertools.combinations(SIZE_NAMES, 2) if free else ():
-        yield from (Condition(name, operator, other) for operator in ("==", "!="))
 
 
 def _narrowed(trigger: Trigger, showing: Sequence[Case], space: Space) -> Trigger:

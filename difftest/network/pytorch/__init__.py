@@ -19,10 +19,11 @@ from difftest.network.pytorch.fused import fused_source
 from difftest.network.pytorch.stepped import stepped_source
 
 
-def module_source(case: Case) -> str:
-    """Source that defines `Net(weights)`, given that `torch` is imported."""
+def module_source(case: Case, drawn: bool = False) -> str:
+    """Source that defines `Net(weights)`, given `torch`; or `Net()`, whose weights are `drawn` at random."""
     # torch.nn.LSTM has no way to skip a step in the middle of a row.
-    return fused_source(case) if case.form == "fused" and case.masking != "mask" else stepped_source(case)
+    fused = case.form == "fused" and case.masking != "mask"
+    return fused_source(case, drawn) if fused else stepped_source(case, drawn)
 
 
 def build_module(case: Case, weights: Arrays) -> Any:

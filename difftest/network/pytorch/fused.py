@@ -7,18 +7,24 @@ from difftest.network.pytorch.text import module_class, return_tuple
 _CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
 
 
-def fused_source(case: Case) -> str:
+def fused_source(case: Case, drawn: bool) -> str:
     init = [
-        f"self.rnn = {_constructor(case)}",
+        f"self.rnn = {constructor(case)}",
         "self.rnn.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})",
     ]
-    return module_class("Net", "weights", init, case.input_names, _forward(case))
+    return module_class(
+        "Net",
+        "" if drawn else "weights",
+        init[:1] if drawn else init,
+        case.input_names,
+        _forward(case, drawn),
+    )
 
 
-def _constructor(case: Case) -> str:
+def constructor(case: Case) -> str:
     optional = {
         f"num_layers={case.layers}": case.layers > 1,
-        "nonlinearity='relu'": case.cell == "rnn_relu",
+        'nonlinearity="relu"': case.cell == "rnn_relu",
         "bias=False": not case.bias,
         "batch_first=True": case.layout == "batch_first",
         "bidirectional=True": case.direction == "bidirectional",
@@ -30,7 +36,7 @@ def _constructor(case: Case) -> str:
     return f"torch.nn.{_CLASSES[case.cell]}({', '.join(arguments)})"
 
 
-def _forward(case: Case) -> list[str]:
+def _forward(case: Case, drawn: bool) -> list[str]:
     has_c = "c" in state_names(case)
     initial = "" if case.initial_state == "none" else ", (h0, c0)" if has_c else ", h0"
     final = "(h_n, c_n)" if has_c else "h_n"
@@ -56,4 +62,6 @@ def _forward(case: Case) -> list[str]:
         ]
     elif case.direction == "reverse":
         lines = [f"x = x.flip({time})", *lines, f"y = y.flip({time})"]
+    if drawn and case.returns == "state":
+        lines = [line for line in lines if not line.startswith(("y =", "y, _ ="))]
     return [*lines, return_tuple(case.output_names)]

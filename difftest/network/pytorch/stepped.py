@@ -1,25 +1,64 @@
 """Source of a module that steps a cell in a Python loop."""
 
 from difftest.case import Case, state_names
-from difftest.network.description import Network
+from difftest.network.data import weights
+from difftest.network.description import Network, Scan
 from difftest.network.pytorch.text import indented, module_class, return_tuple
 
 _EMPTY_LIST = "outputs = torch.jit.annotate(list[torch.Tensor], [])"
 
 
-def stepped_source(case: Case) -> str:
-    network = Network(case)
-    layers = [] if network.decodes else [_layer(case, scan.backward) for scan in network.layers[0]]
-    return "\n\n".join([_cell(case), *layers, _net(case, network)])
+class _Given:
+    """How the modules come by their weights."""
+
+    of_net, of_cell = "weights", "weights, suffix"
+
+    def __init__(self, case: Case) -> None:
+        self._case = case
+
+    def in_cell(self) -> list[str]:
+        return [
+            "for name, value in weights.items():",
+            "    if name.endswith(suffix):",
+            "        setattr(self, name[: -len(suffix)], torch.nn.Parameter(torch.tensor(value)))",
+        ]
+
+    def in_net(self, names: list[str]) -> list[str]:
+        taken = (f'self.{name} = torch.nn.Parameter(torch.tensor(weights.pop("{name}")))' for name in names)
+        return ["weights = dict(weights)", *taken]
+
+    def for_cell(self, scan: Scan) -> str:
+        return f'weights, "{scan.suffix}"'
 
 
-def _cell(case: Case) -> str:
+class _Drawn(_Given):
+    of_net, of_cell = "", "input_size"
+
+    def in_cell(self) -> list[str]:
+        names = (name for name in weights(self._case) if name.endswith("_l0") and name != "weight_p_l0")
+        return [self._parameter(name.removesuffix("_l0"), name) for name in names]
+
+    def in_net(self, names: list[str]) -> list[str]:
+        return [self._parameter(name, name) for name in names]
+
+    def for_cell(self, scan: Scan) -> str:
+        return str(scan.input_size)
+
+    def _parameter(self, attribute: str, name: str) -> str:
+        arguments = [*map(str, weights(self._case)[name].shape)]
+        arguments[1:] = ["input_size"] if attribute == "weight_ih" else arguments[1:]
+        arguments += ["dtype=torch.float64"] * (self._case.dtype == "float64")
+        return f"self.{attribute} = torch.nn.Parameter(torch.randn({', '.join(arguments)}))"
+
+
+def stepped_source(case: Case, drawn: bool) -> str:
+    network, source = Network(case), (_Drawn if drawn else _Given)(case)
+    layers = [] if network.decodes else [_layer(case, scan.backward, source) for scan in network.layers[0]]
+    return "\n".join([_cell(case, source), *layers, _net(case, network, source)])
+
+
+def _cell(case: Case, source: _Given) -> str:
     states = state_names(case)
-    init = [
-        "for name, value in weights.items():",
-        "    if name.endswith(suffix):",
-        "        setattr(self, name[: -len(suffix)], torch.nn.Parameter(torch.tensor(value)))",
-    ]
     lines = [f"from_x = {_affine(case, 'x', 'ih')}", f"from_h = {_affine(case, 'h', 'hh')}"]
     if case.cell == "gru":
         lines += [
@@ -39,7 +78,7 @@ def _cell(case: Case) -> str:
     else:
         lines.append(f"h = torch.{case.cell.removeprefix('rnn_')}(from_x + from_h)")
     return module_class(
-        "Cell", "weights, suffix", init, ["x", *states], [*lines, f"return {', '.join(states)}"]
+        "Cell", source.of_cell, source.in_cell(), ["x", *states], [*lines, f"return {', '.join(states)}"]
     )
 
 
@@ -78,7 +117,7 @@ def time_loop(backward: bool) -> list[str]:
     return ["for t in range(x.size(0)):"]
 
 
-def _layer(case: Case, backward: bool) -> str:
+def _layer(case: Case, backward: bool, source: _Given) -> str:
     states, output = state_names(case), step_output(case, "h")
     result = "torch.stack(outputs)"
     if case.form == "loop_append":
@@ -94,7 +133,7 @@ def _layer(case: Case, backward: bool) -> str:
     ]
     arguments = ["x", *([] if case.masking == "none" else ["live"]), *states]
     name = "BackwardLayer" if backward else "Layer"
-    return module_class(name, "weights, suffix", ["self.cell = Cell(weights, suffix)"], arguments, lines)
+    return module_class(name, source.of_cell, [f"self.cell = Cell({source.of_cell})"], arguments, lines)
 
 
 def _zeros(case: Case, size: int) -> str:
@@ -119,27 +158,28 @@ def prologue(case: Case) -> list[str]:
     return lines
 
 
-def _net(case: Case, network: Network) -> str:
+def _net(case: Case, network: Network, source: _Given) -> str:
     lines = prologue(case)
     if case.initial_state == "none":
         lines += [f"zero_{state} = {_zeros(case, size)}" for state, size in network.state_sizes.items()]
     tags = [scan.suffix for scan in network.scans]
-    init, body = _decoder(case, tags) if network.decodes else _stack(case, network)
+    init, body = (_decoder if network.decodes else _stack)(case, network, source)
     results = {
         f"{name}_n": f"torch.stack([{', '.join(name + tag for tag in tags)}])" for name in state_names(case)
     }
     results["y"] = "y.transpose(0, 1)" if case.layout == "batch_first" else "y"
     squeeze = ".squeeze(1)" if case.layout == "unbatched" else ""
     lines += [*body, return_tuple([results[name] + squeeze for name in case.output_names])]
-    return module_class("Net", "weights", init, case.input_names, lines)
+    return module_class("Net", source.of_net, init, case.input_names, lines)
 
 
-def _stack(case: Case, network: Network) -> tuple[list[str], list[str]]:
+def _stack(case: Case, network: Network, source: _Given) -> tuple[list[str], list[str]]:
     init, lines = [], []
     live = [] if case.masking == "none" else ["live"]
     for pair in network.layers:
-        for tag, backward, layer, row, _ in pair:
-            init.append(f'self.{tag[1:]} = {"BackwardLayer" if backward else "Layer"}(weights, "{tag}")')
+        for scan in pair:
+            tag, backward, layer, row, _ = scan
+            init.append(f"self.{tag[1:]} = {'Backward' * backward}Layer({source.for_cell(scan)})")
             initial = [_initial(case, state, row) for state in state_names(case)]
             targets = ["y" + (tag if len(pair) > 1 else ""), *(state + tag for state in state_names(case))]
             arguments = ["y" if layer else "x", *live, *initial]
@@ -149,10 +189,10 @@ def _stack(case: Case, network: Network) -> tuple[list[str], list[str]]:
     return init, lines
 
 
-def _decoder(case: Case, tags: list[str]) -> tuple[list[str], list[str]]:
-    matrices = [*(f"weight_p{tag}" for tag in tags), "weight_r"]
-    init = [f'self.{name} = torch.nn.Parameter(torch.tensor(weights.pop("{name}")))' for name in matrices]
-    init = ["weights = dict(weights)", *init, *(f'self.{tag[1:]} = Cell(weights, "{tag}")' for tag in tags)]
+def _decoder(case: Case, network: Network, source: _Given) -> tuple[list[str], list[str]]:
+    tags = [scan.suffix for scan in network.scans]
+    init = source.in_net([*(f"weight_p{tag}" for tag in tags), "weight_r"])
+    init += [f"self.{scan.suffix[1:]} = Cell({source.for_cell(scan)})" for scan in network.scans]
     step, z = [], "o"
     for tag in tags:
         step += step_lines(case, f"self.{tag[1:]}", f"torch.mm({z}, self.weight_p{tag})", tag)

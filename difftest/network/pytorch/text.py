@@ -11,7 +11,7 @@ def module_class(
     name: str, parameters: str, init: Sequence[str], arguments: Sequence[str], forward: Sequence[str]
 ) -> str:
     body = [
-        f"def __init__(self, {parameters}):",
+        f"def __init__(self{parameters and f', {parameters}'}):",
         *indented(["super().__init__()", *init]),
         "",
         f"def forward(self, {', '.join(arguments)}):",

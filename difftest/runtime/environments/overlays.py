@@ -55,9 +55,7 @@ def lay_over(environment: Environment, requests: Sequence[str], notify: Notify) 
     for package in packages:
         if packages.count(package) > 1:
             raise InvalidInput(f"--with names {package} twice. Keep one.")
-    interpreter = ask(environment.python)
-    if interpreter is None:
-        raise DifftestError(f"{environment.python} does not run. Name a working Python with --env.")
+    interpreter = _interpreter(environment)
     beneath = [*environment.overlays, *interpreter.path]
     folders = [
         str(_import_root(request.package, request.checkout, beneath))
@@ -75,22 +73,35 @@ def lay_over(environment: Environment, requests: Sequence[str], notify: Notify) 
     )
 
 
+def with_whole_releases(environment: Environment, pins: Sequence[str], notify: Notify) -> Environment:
+    """Each with its dependencies, as someone who upgrades would get it."""
+    interpreter = _interpreter(environment)
+    folders = (str(_release(pin, environment.python, interpreter, notify, bare=False)) for pin in pins)
+    return dataclasses.replace(environment, overlays=(*folders, *environment.overlays))
+
+
+def _interpreter(environment: Environment) -> Interpreter:
+    if interpreter := ask(environment.python):
+        return interpreter
+    raise DifftestError(f"{environment.python} does not run. Name a working Python with --env.")
+
+
 def provides(folders: Sequence[str], module: str) -> bool:
     """Whether a top-level module or regular package lies in one of `folders`."""
     spec = PathFinder.find_spec(module, list(folders))
     return spec is not None and spec.origin is not None
 
 
-def _release(pin: str, python: str, interpreter: Interpreter, notify: Notify) -> Path:
+def _release(pin: str, python: str, interpreter: Interpreter, notify: Notify, bare: bool = True) -> Path:
+    """`bare` leaves out dependencies: they can be gigabytes, and would blur what is being compared."""
     indexes = sorted(item for item in os.environ.items() if _INDEX_VARIABLES.fullmatch(item[0]))
     name = f"{pin.replace('==', '-')}-{fingerprint(interpreter.version, interpreter.build, indexes)}"
 
     def fill(draft: Path) -> None:
         notify(f"Installing {pin} into difftest's cache")
-        # Without dependencies: they can be gigabytes, and changing them would blur what is being compared.
-        install(python, [pin], bare=True, target=draft)
+        install(python, [pin], bare=bare, target=draft)
 
-    return build_once(cache_dir() / "releases" / name, fill, notify)
+    return build_once(cache_dir() / "releases" / (name if bare else f"{name}-whole"), fill, notify)
 
 
 def _unmet(folder: str, path: list[str], interpreter: Interpreter) -> Iterator[str]:

@@ -1,0 +1,114 @@
+"""`Cause`: the findings that one report covers, on whatever backends they showed."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from difftest.backends.catalogue import BUILT_IN
+from difftest.backends.projects import owner_of
+from difftest.case import changed_fields
+from difftest.case.conditions import OPTION_PREFIX
+from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBug
+from difftest.findings.finding import Finding
+from difftest.findings.manner import are_unlike, gist, in_another_manner, is_grosser
+from difftest.findings.sameness import symptoms_of
+
+_REFUSAL = re.compile(
+    r"not (yet )?(supported|implemented)|\bunsupported|does not support|no conversion rule"
+    r"|\bunknown (op|operator|activation|attribute)\b",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Cause:
+    findings: tuple[Finding, ...]  # the one that is reported first
+    entries: tuple[KnownBug, ...] = ()  # theirs in the baseline, in the same order
+
+    @property
+    def lead(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def label(self) -> str:
+        fault = self.lead.verdict.fault
+        if recorded := next((entry.label for entry in self.entries if entry.label), None):
+            return recorded
+        if deprecation(self.lead):
+            return DEPRECATED
+        # Python words its own TypeErrors like refusals. And what a runtime lacks is not its exporter's word.
+        if not fault or fault.exception == "TypeError" or (self.lead.blame and self.lead.blame.wrong_model):
+            return BUG
+        refuses = fault.exception in ("NotImplementedError", "Unsupported") or _REFUSAL.search(fault.key_line)
+        return MISSING_FEATURE if refuses else BUG
+
+
+def deprecation(finding: Finding) -> str:
+    owner = owner_of(finding.blame.stage) if finding.blame else None
+    return owner.deprecated if owner else ""
+
+
+def causes_of(findings: Sequence[Finding], baseline: Iterable[KnownBug]) -> list[Cause]:
+    """`findings` must have their blame."""
+    entries = {entry.id: entry for entry in baseline}
+    groups: list[list[Finding]] = []
+    for finding in findings:
+        met = [group for group in groups if any(_share_a_cause(finding, other, entries) for other in group)]
+        groups = [group for group in groups if group not in met]
+        groups.append(sorted([finding, *(other for group in met for other in group)], key=_rank))
+    return [
+        Cause(tuple(group), tuple(entries[one.id] for one in group if one.id in entries)) for group in groups
+    ]
+
+
+def _rank(finding: Finding) -> tuple[object, ...]:
+    """First what a maintainer acts on most readily: a current route, a silent error, a small case."""
+    place = [*BUILT_IN, finding.backend].index(finding.backend)
+    size = len(changed_fields(finding.case))
+    return bool(deprecation(finding)), bool(finding.verdict.fault), size, place, finding.id
+
+
+def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, KnownBug]) -> bool:
+    roots = [
+        {one.id, entries[one.id].same_as} - {""} if one.id in entries else {one.id} for one in (first, second)
+    ]
+    if roots[0] & roots[1]:
+        return True
+    if not (first.blame and second.blame and first.complete and second.complete):
+        return False
+    if (first.blame.project, first.reproduces) != (second.blame.project, second.reproduces):
+        return False
+    both_ways = [_covers(first, second), _covers(second, first)]
+    if (
+        first.blame.wrong_model
+        and second.blame.wrong_model
+        and first.blame.stage == second.blame.stage
+        and all(both_ways)
+    ):
+        return True  # each runtime trips over a wrong model in its own way
+    # A run has already told apart the findings of one backend.
+    return first.backend != second.backend and any(both_ways) and _look_alike(first, second)
+
+
+def _covers(finding: Finding, other: Finding) -> bool:
+    """Options belong to one backend."""
+    return any(
+        all(one.holds(other.case, {}) for one in trigger if not one.axis.startswith(OPTION_PREFIX))
+        for trigger in finding.pattern.triggers
+    )
+
+
+def _look_alike(first: Finding, second: Finding) -> bool:
+    one, other = first.verdict.fault, second.verdict.fault
+    if one and other:
+        texts = (gist(fault.key_line or fault.message) for fault in (one, other))
+        same_place = (one.exception, one.function) == (other.exception, other.function)
+        return one.kind == other.kind and (not are_unlike(*texts) if same_place else len(set(texts)) == 1)
+    errors = sorted(finding.verdict.error_in(finding.verdict.outputs) or 0 for finding in (first, second))
+    return (
+        bool(symptoms_of(first) & symptoms_of(second))
+        and not in_another_manner(first.pattern, second.pattern)
+        and not is_grosser(errors[1], errors[0])
+    )

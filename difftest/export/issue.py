@@ -1,0 +1,258 @@
+"""`report.md`: a cause as an issue for the tracker of the project at fault."""
+
+from __future__ import annotations
+
+import platform
+import re
+from dataclasses import dataclass
+
+from difftest import __version__
+from difftest.backends.catalogue import listing_of
+from difftest.backends.projects import owner_of
+from difftest.campaign.trigger_trial import TriggerTrial, can_be_tried
+from difftest.case.conditions import Condition, is_erratic
+from difftest.export import machine
+from difftest.export.causes import Cause, deprecation
+from difftest.export.markdown import escaped, fenced, prose, table
+from difftest.export.newest import Newest
+from difftest.export.scripts.wrapping import Script
+from difftest.export.templates import template_of
+from difftest.export.title import api_of, effect, title
+from difftest.export.trial_run import TrialRun
+from difftest.export.words import Words, with_article
+from difftest.findings.baseline import MISSING_FEATURE
+from difftest.findings.facts import replay_command, timing_rows
+from difftest.findings.finding import FLAKY, SEQUENCE, Blame, Finding
+from difftest.judging.wording import evidence, listed
+
+LOG_FILE = "log.txt"
+FIXED = "fixed"
+_TRACEBACK_LINES, _LINE_WIDTH = 80, 300
+
+
+@dataclass(frozen=True)
+class Report:
+    cause: Cause
+    script: Script
+    trial: TrialRun | None  # None if the script was not run
+    triggers: TriggerTrial | None  # None if none was found to hold
+    newest: Newest
+
+    @property
+    def label(self) -> str:
+        return FIXED if self.newest.fails is False else self.cause.label
+
+    @property
+    def words(self) -> Words:
+        return Words(self.cause.lead, self.script.words)
+
+    @property
+    def title(self) -> str:
+        return title(self.words, self.cause.label)
+
+    @property
+    def blame(self) -> Blame:
+        lead = self.cause.lead
+        return lead.blame or Blame(lead.backend, lead.backend)
+
+
+def issue_text(report: Report, folder_name: str) -> str:
+    finding, owner = report.cause.lead, owner_of(report.blame.stage)
+    versions = finding.verdict.versions
+    version = next(
+        (versions[name] for name in versions if owner and name.replace("_", "-") in owner.project.packages),
+        "",
+    )
+    parts = {
+        "summary": _summary(report),
+        "script": _script(report),
+        "expected": _expected(report),
+        "actual": _actual(report),
+        "traceback": _traceback(report),
+        "when": _when(report),
+        "cause": _cause(report),
+        "environment": _environment(report),
+        "version": escaped(version),
+        "installation": "Built from Source" if "commit" in version else "Released Package",
+        "platform": platform.system(),
+        "system": escaped(machine.system()),
+        "machine": platform.machine(),
+        "framework": "ONNX" if report.script.words == "onnx" else "PyTorch",
+    }
+    sections = []
+    for heading, layout in template_of(report.blame.project, report.cause.label).items():
+        if texts := [text for piece in layout.split("\n\n") if (text := piece.format_map(parts))]:
+            sections += [f"### {heading}", *texts]
+    names = listed([one.id for one in report.cause.findings])
+    credit = [f"Found by differential testing with difftest {__version__} ({escaped(names)})."]
+    if not listing_of(finding.adapter):
+        credit.append(fenced(replay_command(finding, folder_name), "sh"))
+    return "\n\n".join([f"# {escaped(report.title)}", _address(report), *sections, *credit]) + "\n"
+
+
+def _address(report: Report) -> str:
+    owner, project = owner_of(report.blame.stage), escaped(report.blame.project)
+    reason = report.newest.text if report.label == FIXED else deprecation(report.cause.lead)
+    kind = f"**{report.label.capitalize()}**" + f" ({escaped(reason.rstrip('.'))})" * bool(reason)
+    return f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
+
+
+def _summary(report: Report) -> str:
+    finding, words = report.cause.lead, report.words
+    verdict, model = finding.verdict, with_article(words.layer())
+    if not verdict.fault:
+        names = listed([words.name(name) for name in verdict.outputs]) or "the outputs"
+        what = f"No error is raised, but {names} {'is' if len(verdict.outputs) == 1 else 'are'} wrong."
+        if finding.pattern.variant:
+            what += f" The result is exactly that of a layer that {effect(words)}."
+    elif report.blame.wrong_model:
+        what = "The export raises nothing, but its result cannot be run."
+    else:
+        what = (
+            "It fails when it is called." if verdict.stage == "run" else "It fails before any input is run."
+        )
+    start = f"The script takes {model} ({words.shape(finding.case)}) through {api_of(finding)}."
+    return escaped(f"{report.title}.") + "\n\n" + escaped(f"{start} {what} {report.blame.evidence}")
+
+
+def _script(report: Report) -> str:
+    script, trial = report.script, report.trial
+    notes = [f"It reads {listed([f'`{name}`' for name in script.files])}, attached."] * bool(script.files)
+    if not trial:
+        notes.append("**This script was not run when the report was made.**")
+    elif not trial.same_failure:
+        notes.append(
+            f"**This script did not fail in the same way when the report was made: {trial.problem}.**"
+        )
+    return "\n\n".join([fenced(script.block, "python"), *notes])
+
+
+def _expected(report: Report) -> str:
+    finding = report.cause.lead
+    if not finding.verdict.fault:
+        return f"The outputs should match {report.script.oracle}, up to rounding."
+    valid = "The model runs in eager PyTorch" if report.script.words == "pytorch" else "The model is valid"
+    if report.cause.label == MISSING_FEATURE:
+        return f"{valid}. Please support it, or else say in the error which feature is missing."
+    return (
+        f"{valid}, so it should work here too, or be refused with a message that says what is not supported."
+    )
+
+
+def _actual(report: Report) -> str:
+    """The numbers are the script's, which may have other weights than the finding."""
+    finding, trial = report.cause.lead, report.trial
+    fault, lines = finding.verdict.fault, evidence(finding.verdict)
+    if fault and fault.kind == "exception":
+        place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location)
+        message = machine.without_folders(fault.key_line or fault.message)
+        lines = [": ".join(filter(None, (fault.exception, message))), *place]
+    elif not fault and trial and trial.same_failure and not report.script.imports_difftest:
+        lines = ("AssertionError" + trial.output.rpartition("\nAssertionError")[2]).splitlines()[
+            :_TRACEBACK_LINES
+        ]
+    timings = [table(("size", "time"), timing_rows(finding))] * bool(finding.timings)
+    return "\n\n".join([fenced("\n".join(line.rstrip() for line in lines if line.strip())), *timings])
+
+
+def _traceback(report: Report) -> str:
+    verdict = report.cause.lead.verdict
+    output = report.trial.output if report.trial and report.trial.same_failure else verdict.log
+    start = re.search(r"^(Traceback \(|Fatal Python error|Timeout \()", output, re.MULTILINE)
+    if not (verdict.fault and start):
+        return ""
+    lines = [
+        line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]} [...]"
+        for line in output[start.start() :].splitlines()
+        if line.strip(" ^~")
+    ]
+    if len(lines) > _TRACEBACK_LINES:
+        lines[_TRACEBACK_LINES // 2 : -_TRACEBACK_LINES // 2] = [f"[...] (all of it is in {LOG_FILE})"]
+    return f"<details><summary>Traceback</summary>\n\n{fenced(chr(10).join(lines))}\n\n</details>"
+
+
+def _when(report: Report) -> str:
+    finding, words, tested = report.cause.lead, report.words, report.triggers
+    paragraphs = [_steadiness(finding)]
+    if tested:
+        shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
+        items = [*words.route_clauses(), *_clauses(words, shared)]
+        ways = [listed(_clauses(words, [one for one in way if one not in shared])) for way in tested.triggers]
+        bullets = [f"- {escaped(item)}" for item in items]
+        if all(ways):
+            bullets += ["- one of these:", *(f"  - {escaped(way)}" for way in ways)]
+        start = "It happens when all of this holds:" if bullets[1:] else "It happens when"
+        paragraphs += (
+            [start, "\n".join(bullets)]
+            if bullets[1:]
+            else [f"{start} {escaped(items[0])}." if items else "It happens with every model that was tried."]
+        )
+        outside = f", and {tested.failing_outside} of {tested.outside} that differ in one of these points"
+        seen = listed([words.cell(cell) for cell in tested.cells])
+        named = any(one.axis == "cell" for one in shared)
+        paragraphs.append(
+            f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way"
+            f"{outside * bool(tested.outside)}.{f' It was seen with {seen}.' * (not named)}"
+        )
+    elif can_be_tried(finding) and report.trial:
+        paragraphs.append("No rule for when it happens held on random models, so none is given.")
+    return "\n\n".join(filter(None, paragraphs))
+
+
+def _clauses(words: Words, conditions: list[Condition]) -> list[str]:
+    erratic = {one.axis for one in conditions if is_erratic(one)}
+    return list(
+        dict.fromkeys(words.clause(one) for one in conditions if one.axis not in erratic or is_erratic(one))
+    )
+
+
+def _steadiness(finding: Finding) -> str:
+    if finding.reproduces == FLAKY and finding.rate:
+        return "It does not happen every time: it showed in {} of {} tries.".format(*finding.rate)
+    if finding.reproduces == SEQUENCE:
+        return "It needs an earlier conversion in the same process, as in the script."
+    return "It depends on the numbers in the weights or inputs." * finding.pattern.data_dependent
+
+
+def _cause(report: Report) -> str:
+    entries = report.cause.entries
+    reason = next((entry.reason for entry in entries if entry.reason), "")
+    links = dict.fromkeys(entry.link for entry in entries if entry.link)
+    paragraphs = [f"Likely cause: {prose(reason)}"] * bool(reason)
+    paragraphs += [
+        f"Related: <{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else f"Related: {escaped(link)}"
+        for link in links
+    ]
+    lead, others = report.cause.lead, {}
+    for other in report.cause.findings[1:]:
+        fault, own = other.verdict.fault, lead.verdict.fault
+        alike = fault.key_line == own.key_line if fault and own else not (fault or own)
+        if not alike:
+            others[title(Words(other, report.script.words))] = fault.key_line if fault else ""
+    if others:
+        items = (f"- {escaped(': '.join(filter(None, pair)))}" for pair in others.items())
+        paragraphs += ["These seem to have the same cause:", "\n".join(items)]
+    return "\n\n".join(paragraphs)
+
+
+def _environment(report: Report) -> str:
+    finding, block = report.cause.lead, report.script.block
+    # A route's later stages, or its exporter, may have no part in the script.
+    whole = report.script.imports_difftest or not listing_of(finding.adapter)
+    imports = " ".join(line for line in block.splitlines() if line.startswith(("import ", "from ")))
+    imports += " onnx onnxscript onnxruntime" * ("dynamo=True" in block) + " onnx" * ("torch.onnx" in block)
+    imports += " tensorflow" * ("keras" in imports or "returnn.tf" in imports) + " torch" * (
+        "backend_torch" in block
+    )
+    shown = [
+        f"{name} {version}"
+        for name, version in finding.verdict.versions.items()
+        if whole or name in ("python", "numpy") or {*re.split("[-_]", name)} & {*re.split(r"\W+|_", imports)}
+    ]
+    lines = [
+        ", ".join(shown),
+        f"{machine.system()}, on {machine.processor()}",
+        finding.note,
+        report.newest.text,
+    ]
+    return "\n".join(f"- {escaped(line)}" for line in lines if line)

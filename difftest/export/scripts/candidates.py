@@ -1,0 +1,131 @@
+"""The scripts that may show a finding without difftest, the shortest and plainest first."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Iterator
+from functools import partial
+from typing import NamedTuple
+
+from difftest.backends.adapter import Declaration
+from difftest.backends.catalogue import listing_of
+from difftest.case import Case
+from difftest.case.hashed import Arrays
+from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn
+from difftest.export.scripts.copied import copied
+from difftest.export.scripts.program import Brief, Writer
+from difftest.export.scripts.wrapping import Script, checks, wrapped
+from difftest.findings.finding import Finding
+from difftest.runtime.target import Limits
+
+# By backend. One without an entry gets a copy of its adapter.
+ROUTES: dict[str, Writer] = {
+    "torch": from_pytorch.eager,
+    "torchscript": from_pytorch.torchscript,
+    "torch-export": from_pytorch.export,
+    "onnxruntime": from_pytorch.onnxruntime,
+    "onnxruntime-dynamo": from_pytorch.dynamo,
+    "onnx-reference": from_pytorch.onnx_reference,
+    "tvm": from_pytorch.relax,
+    "tvm-direct": from_pytorch.relax_direct,
+    "tvm-relay": from_pytorch.relay,
+    "pytorch-to-returnn": from_pytorch.to_returnn,
+    "returnn": from_returnn.native,
+    "returnn-subnet": from_returnn.subnetwork,
+    "returnn-frontend": from_returnn.frontend,
+    "keras": from_keras.layer,
+    "keras-unrolled": from_keras.unrolled,
+    "keras-xla": from_keras.xla,
+    "tflite": from_keras.tflite,
+    "openvino": from_pytorch.openvino,
+    "openvino-onnx": from_pytorch.openvino_onnx,
+}
+# By stage: its own project's way to run a wrong model that it has made.
+_SHORTCUTS: dict[str, Writer] = {
+    "TorchScript": from_pytorch.torchscript,
+    "torch.export": from_pytorch.export,
+    "torch.onnx.export": from_pytorch.onnxruntime,
+    "Keras": from_keras.as_built,
+}
+# By the stage that is blamed though the graph is right.
+_RUNTIMES: dict[str, from_onnx.Runtime] = {
+    "onnx.reference": from_onnx.on_reference,
+    "ONNX Runtime": from_onnx.on_onnxruntime,
+    "openvino.convert_model": from_onnx.on_openvino,
+    "OpenVINO": from_onnx.on_openvino,
+}
+_GRAPH_STAGES = {"torch.onnx.export", "ONNX Script"}
+
+
+class Candidate(NamedTuple):
+    script: Script
+    control: Script | None  # the same for the nearest passing case. If that fails, the script cries wolf
+
+
+def candidates(
+    finding: Finding, spec: str, declaration: Declaration, limits: Limits, graph: Callable[[], bytes | None]
+) -> Iterator[Candidate]:
+    """`graph` gives the ONNX graph that the route makes of the finding's case."""
+    write = partial(script_by, finding=finding, declaration=declaration, limits=limits)
+    passing, seen = finding.nearest_passing, set()
+    for writer, exact, any_case in _ways(finding, spec, graph):
+        if (script := write(writer, exact)) and script.source not in seen:
+            seen.add(script.source)
+            # Its own numbers were judged already, and an error has its signature.
+            doubtful = any_case and passing and not (exact or finding.verdict.fault)
+            yield Candidate(script, write(writer, exact, case=passing) if doubtful else None)
+
+
+def surest(finding: Finding, declaration: Declaration, limits: Limits) -> Script | None:
+    """For a listed backend, where no script can be tried: the whole route, with the case's own numbers."""
+    if not (declaration.standalone and listing_of(finding.adapter)):
+        return None  # a store may come from elsewhere, so no file that it names is read
+    writers: list[Writer | None] = [ROUTES.get(finding.adapter), partial(copied, finding.adapter)]
+    scripts = (script_by(writer, True, finding, declaration, limits) for writer in writers if writer)
+    return next(filter(None, scripts), None)
+
+
+def _ways(
+    finding: Finding, spec: str, graph: Callable[[], bytes | None]
+) -> Iterator[tuple[Writer, bool, bool]]:
+    """Each writer, whether with exact numbers, and whether it can write another case too."""
+    blame, writers = finding.blame, []
+    if listing_of(spec) and (route := ROUTES.get(spec)):
+        runtime = _RUNTIMES.get(blame.stage) if blame and _GRAPH_STAGES & {*finding.verdict.route} else None
+        if runtime:
+            yield from ((partial(from_onnx.one_node, runtime), exact, True) for exact in (False, True))
+            if not finding.sequence and (made := graph()):
+                yield partial(from_onnx.attached, runtime, made), True, False
+        writers = [_SHORTCUTS.get(blame.stage) if blame and blame.wrong_model else None, route]
+    yield from ((writer, exact, True) for writer in writers if writer for exact in (False, True))
+    yield partial(copied, spec), True, True
+
+
+def script_by(
+    writer: Writer,
+    exact: bool,
+    finding: Finding,
+    declaration: Declaration,
+    limits: Limits,
+    case: Case | None = None,
+) -> Script | None:
+    """With a `case`, that stands in for the finding's own."""
+    stored: Arrays = {}
+    case, verdict = case or finding.case, finding.verdict
+    verdict = dataclasses.replace(
+        verdict, mismatches=tuple(one for one in verdict.mismatches if one.output in (*case.output_names, ""))
+    )
+    whole_run = dataclasses.replace(verdict, stage="run")
+
+    def brief(one: Case) -> Brief:
+        explicit = dataclasses.replace(one, options={**finding.options, **one.options})
+        return Brief(explicit, verdict if one == case else whole_run, declaration, exact, stored)
+
+    own = brief(case)
+    if not (program := writer(own)) or not (checked := checks(own, program)):
+        return None
+    earlier = {one: program if one == case else writer(brief(one)) for one in set(finding.sequence)}
+    before = [found for one in finding.sequence if (found := earlier[one])]
+    if len(before) < len(finding.sequence):
+        return None
+    return wrapped(finding, program, before, *checked, limits, stored=stored)

@@ -1,0 +1,270 @@
+"""Scripts that start from a `torch.nn.Module`, and take eager PyTorch's word for the right answer."""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+
+from difftest.case import Case
+from difftest.case.hashed import Arrays
+from difftest.export.scripts.program import Brief, Program, by_position, enclosed, literal
+from difftest.network import data
+from difftest.network.description import Network
+from difftest.network.pytorch import module_source
+from difftest.network.pytorch.fused import constructor
+from difftest.network.pytorch.state_list import carrying_source, unpacking_source
+from difftest.network.pytorch.text import indented
+
+_ARRAYS = "[tensor.numpy() for tensor in inputs]"
+_COMPILE_OPENVINO = 'compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})'
+
+
+def _is_bare(brief: Brief) -> bool:
+    """Whether the layer needs no module around it."""
+    case = brief.case
+    plain = (case.form, case.masking, case.initial_state, case.returns) == ("fused", "none", "none", "all")
+    scripted = brief.options.get("scripted") or brief.options.get("source") == "scripted"
+    return plain and case.direction != "reverse" and not (brief.exact or scripted)
+
+
+def _example(brief: Brief) -> str:
+    """The name of the inputs to convert with. One set does for both, if shapes and lengths are the same."""
+    example = data.inputs(brief.case, data.EXAMPLE)
+    alike = all(
+        array.shape == example[name].shape
+        and (array.dtype.kind == "f" or np.array_equal(array, example[name]))
+        for name, array in brief.inputs.items()
+    )
+    return "inputs" if alike and not brief.exact else "example"
+
+
+def _tensors(brief: Brief, name: str, arrays: Arrays) -> list[str]:
+    dtype = ", dtype=torch.float64" if brief.case.dtype == "float64" else ""
+    items = [
+        f"torch.tensor({array.tolist()})"
+        if array.dtype.kind != "f"
+        else f"torch.tensor({brief.array(array)})"
+        if brief.exact
+        else f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
+        for array in arrays.values()
+    ]
+    return enclosed(f"{name} = (", items, ")" if items[1:] else ",)")
+
+
+def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Program:
+    """`call` binds `actual` to the outputs."""
+    case, frozen = brief.case, ".eval().requires_grad_(False)"
+    targets = ", ".join(case.output_names) if case.output_names[1:] else f"({case.output_names[0]},)"
+    if brief.exact:
+        setup = [*module_source(case).splitlines(), "", *brief.arrays("weights", brief.weights)]
+        setup.append(f"model = Net(weights){frozen}")
+    else:
+        seed = [] if brief.verdict.fault else ["torch.manual_seed(0)"]
+        if _is_bare(brief):
+            setup = [*seed, f"model = {constructor(case)}{frozen}"]
+            targets = targets.replace("h_n, c_n", "(h_n, c_n)")
+        else:
+            setup = [*module_source(case, drawn=True).splitlines(), "", *seed, f"model = Net(){frozen}"]
+    if _example(brief) == "example":
+        setup += _tensors(brief, "example", data.inputs(case, data.EXAMPLE))
+    if _example(brief) == "inputs" or not brief.ends_in_conversion:
+        setup += _tensors(brief, "inputs", brief.inputs)
+    names = {name: name for name in case.output_names}
+    truth = [f"{targets} = model(*inputs)"]
+    return Program("pytorch", setup, stages, call, by_position(case), names, truth, "eager PyTorch")
+
+
+def _in_torch(brief: Brief, stages: dict[str, list[str]], module: str) -> Program:
+    call = [f"actual = {module}(*inputs)"]
+    program = _program(brief, stages, call)
+    if _is_bare(brief) and "c_n" in program.actual:
+        program.actual = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"}
+    return program
+
+
+def eager(brief: Brief) -> Program | None:
+    program = _in_torch(brief, {}, "model")
+    if not (brief.exact or brief.verdict.fault):
+        return None  # it cannot vouch for itself
+    return dataclasses.replace(program, expected=brief.outputs, truth=[], oracle=Program.oracle)
+
+
+def _scripted(brief: Brief) -> str:
+    return (
+        "torch.jit.script(model)"
+        if brief.options["scripted"]
+        else f"torch.jit.trace(model, {_example(brief)})"
+    )
+
+
+def torchscript(brief: Brief) -> Program:
+    reload = ["saved = io.BytesIO()", "torch.jit.save(script, saved)"]
+    reload.append("script = torch.jit.load(io.BytesIO(saved.getvalue()))")
+    return _in_torch(
+        brief, {"TorchScript": [f"script = {_scripted(brief)}"], "torchscript": reload}, "script"
+    )
+
+
+def _dynamic_shapes(brief: Brief) -> list[str]:
+    """As an argument, if there are any."""
+    axes = brief.model.dynamic_axes
+    shapes = (
+        "{" + ", ".join(f"{axis}: torch.export.Dim.DYNAMIC" for axis in axes.get(name, ())) + "}"
+        for name in brief.case.input_names
+    )
+    return [f"dynamic_shapes=[{', '.join(shapes)}]"] if axes else []
+
+
+def _exported(brief: Brief) -> dict[str, list[str]]:
+    arguments = ["model", _example(brief), *_dynamic_shapes(brief)]
+    return {"torch.export": enclosed("program = torch.export.export(", arguments, ")")}
+
+
+def export(brief: Brief) -> Program:
+    return _in_torch(brief, _exported(brief), "program.module()")
+
+
+def _to_onnx(brief: Brief) -> dict[str, list[str]]:
+    """Binds `graph` to a file in memory."""
+    source = "torch.jit.script(model)" if brief.options["scripted"] else "model"
+    arguments = [source, _example(brief), "graph", "dynamo=False", f"opset_version={brief.options['opset']}"]
+    if not brief.ends_in_conversion or brief.model.dynamic_axes:
+        arguments.append(f"input_names={literal(list(brief.case.input_names))}")
+    arguments += [f"dynamic_axes={literal(axes)}"] if (axes := brief.model.dynamic_axes) else []
+    return {"torch.onnx.export": ["graph = io.BytesIO()", *enclosed("torch.onnx.export(", arguments, ")")]}
+
+
+def _feeds(case: Case) -> str:
+    return (
+        "{" + ", ".join(f'"{name}": inputs[{at}].numpy()' for at, name in enumerate(case.input_names)) + "}"
+    )
+
+
+def onnxruntime(brief: Brief) -> Program:
+    session = {"ONNX Runtime": ["session = onnxruntime.InferenceSession(graph.getvalue())"]}
+    return _program(brief, _to_onnx(brief) | session, [f"actual = session.run(None, {_feeds(brief.case)})"])
+
+
+def onnx_reference(brief: Brief) -> Program:
+    evaluator = {"onnx.reference": ["evaluator = ReferenceEvaluator(graph.getvalue())"]}
+    return _program(
+        brief, _to_onnx(brief) | evaluator, [f"actual = evaluator.run(None, {_feeds(brief.case)})"]
+    )
+
+
+def dynamo(brief: Brief) -> Program:
+    arguments = ["model", _example(brief), "dynamo=True", *_dynamic_shapes(brief)]
+    arguments += [] if brief.options["optimize"] else ["optimize=False"]
+    stages = {
+        "torch.onnx.export(dynamo=True)": enclosed("program = torch.onnx.export(", arguments, ")"),
+        "ONNX Runtime": ["program.initialize_inference_session()"] * brief.ends_in_conversion,
+    }
+    return _program(brief, stages, ["actual = program(*inputs)  # on ONNX Runtime"])
+
+
+def _in_openvino(brief: Brief, stages: dict[str, list[str]], source: str) -> Program:
+    stages = {**stages, "openvino.convert_model": [f"converted = ov.convert_model({source})"]}
+    return _program(brief, stages | {"OpenVINO": [_COMPILE_OPENVINO]}, [f"actual = compiled({_ARRAYS})"])
+
+
+def openvino(brief: Brief) -> Program:
+    if brief.options["source"] == "exported":
+        return _in_openvino(brief, _exported(brief), "program")
+    source = "torch.jit.script(model)" if brief.options["source"] == "scripted" else "model"
+    return _in_openvino(brief, {}, f"{source}, example_input={_example(brief)}")
+
+
+def openvino_onnx(brief: Brief) -> Program:
+    return _in_openvino(brief, _to_onnx(brief), "io.BytesIO(graph.getvalue())")
+
+
+def relax(brief: Brief, more: str = "") -> Program:
+    stages = {
+        **_exported(brief),
+        "TVM Relax importer": [f"mod = from_exported_program(program{more})"],
+        "TVM Relax": ['vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())'],
+    }
+    call = 'actual = [out.numpy() for out in vm["main"](*(tvm.runtime.tensor(x.numpy()) for x in inputs))]'
+    return _program(brief, stages, [call])
+
+
+def relax_direct(brief: Brief) -> Program:
+    return relax(brief, ", run_ep_decomposition=False")
+
+
+def relay(brief: Brief) -> Program | None:
+    case, script = brief.case, [f"script = {_scripted(brief)}"]
+    example = brief.model.example_inputs
+    infos: list[object] = [(name, (array.shape, str(array.dtype))) for name, array in example.items()]
+    if brief.options["state_list"] and "c0" in case.input_names:
+        if not brief.ends_in_conversion:
+            return None
+        script, infos = _with_state_list(brief), [*infos[:-2], ("states", (_state_shapes(case), case.dtype))]
+    dtype = ', default_dtype="float64"' if case.dtype == "float64" else ""
+    importing = [f"mod, params = relay.frontend.from_pytorch(script, {literal(infos)}{dtype})"]
+    kind = "vm" if brief.options["scripted"] or brief.options["state_list"] else "graph"
+    building = [
+        "with tvm.transform.PassContext(opt_level=3):",
+        f'    run = relay.create_executor("{kind}", mod, tvm.cpu(), TARGET, params).evaluate()',
+    ]
+    target = """TARGET = f"llvm -mtriple={sysconfig.get_config_var('HOST_GNU_TYPE')}\""""
+    stages = {"TorchScript": script, "TVM Relay importer": importing, "TVM Relay": [target, *building]}
+    program = _program(brief, stages, [f"actual = run(*{_ARRAYS})"])
+    nested = _is_bare(brief) and "c_n" in case.output_names
+    outputs = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"} if nested else program.actual
+    program.actual = {name: f"{output}.numpy()" for name, output in outputs.items()}
+    return program
+
+
+def _state_shapes(case: Case) -> list[tuple[tuple[int, ...], ...]]:
+    network = Network(case)
+    rows = () if case.layout == "unbatched" and case.form != "loop" else (case.batch,)
+    return [tuple((*rows, size) for size in network.state_sizes.values())] * len(network.scans)
+
+
+def _with_state_list(brief: Brief) -> list[str]:
+    looped = brief.case.form == "loop"
+    init = ["def __init__(self, net):", "    super().__init__()", "    self.net = net", ""]
+    forward = (carrying_source if looped else unpacking_source)(brief.case).splitlines()
+    inner = "model" if looped else _scripted(brief)
+    wrapper = ["class WithStateList(torch.nn.Module):", *indented([*init, *forward])]
+    return ["", *wrapper, "", f"script = torch.jit.script(WithStateList({inner}))"]
+
+
+def to_returnn(brief: Brief) -> Program:
+    """The steps of `verify_torch_and_convert_to_returnn`, which takes one input and gives one output."""
+    case = brief.case
+    axes = (
+        "batch_dim_axis=0, time_dim_axis=1"
+        if case.layout == "batch_first"
+        else "batch_dim_axis=1, time_dim_axis=0"
+    )
+    described = {"x": f'Data("x", shape=(None, {case.input_size}), {axes})'}
+    for name in case.input_names[-2:] if case.initial_state != "none" else ():
+        shape = (len(Network(case).scans), case.hidden_size)
+        described[name] = f'Data("{name}", shape={shape}, batch_dim_axis=1, time_dim_axis=None)'
+    tensors = {name: f"inputs[{case.input_names.index(name)}].numpy()" for name in described}
+    feed = [f"{name}_data.placeholder: {tensor}" for name, tensor in tensors.items()]
+    feed.append(f"x_data.get_sequence_lengths(): {list(case.lengths or [case.steps] * case.batch)}")
+    original = "model" if _is_bare(brief) else "model.rnn"
+    convert = [
+        *(f"{name} = drop_in.from_numpy({tensor})" for name, tensor in tensors.items()),
+        *(f"{name}_data = naming.register_input({name}, {text})" for name, text in described.items()),
+        f"lstm = {constructor(case).replace('torch.', 'drop_in.')}",
+        f"y, (h_n, c_n) = lstm(x{', (h0, c0)' * ('h0' in described)})",
+        "layer = naming.modules[lstm].calls[0].returnn_layer",
+        f"lstm.import_params_torch_to_returnn(layer=layer, torch_module={original})",
+        "entries = [naming.tensors[tensor] for tensor in (y, h_n, c_n)]",
+        "orders = [[entry.returnn_axis_from_torch_axis[axis] for axis in range(3)] for entry in entries]",
+        "fetches = [tf.transpose(one.returnn_data.placeholder, axes) for one, axes in zip(entries, orders)]",
+    ]
+    lines = [
+        "session = tf.compat.v1.Session(graph=tf.Graph())",
+        "instance = Naming.make_instance(wrap_to_returnn_enabled=True, keep_orig_module_io_tensors=True)",
+        "with session.graph.as_default(), session.as_default(), instance as naming:",
+        *indented(convert),
+    ]
+    return _program(
+        brief, {"pytorch-to-returnn": lines}, enclosed("actual = session.run(fetches, {", feed, "})")
+    )

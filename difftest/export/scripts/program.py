@@ -1,0 +1,136 @@
+"""`Program`: the parts of a script. A writer makes one from a `Brief`."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from difftest.backends.adapter import Declaration, Model
+from difftest.case import Case
+from difftest.case.hashed import Array, Arrays
+from difftest.case.rows import live_rows
+from difftest.judging.tolerance import Expectation
+from difftest.judging.verdict import Verdict
+from difftest.network import data
+from difftest.network.description import to_layout
+from difftest.network.reference import Reference
+
+DATA_FILE = "data.npz"
+_MOST_LITERAL_NUMBERS = 100  # of one array
+_WIDTH = 105
+
+
+@dataclass
+class Program:
+    words: str  # whose names it uses for things: pytorch, onnx, keras or returnn
+    setup: list[str]  # the model and its inputs
+    stages: dict[str, list[str]]  # by the stage's name. A script ends with the one that raises
+    call: list[str]
+    actual: Mapping[str, str] = field(default_factory=dict)  # an expression for each output
+    expected: Mapping[str, str | Array] = field(default_factory=dict)  # an expression, or the values
+    truth: list[str] = field(default_factory=list)  # the lines that those expressions need
+    oracle: str = "a float64 NumPy implementation of the same equations"
+    first_call: list[str] | None = None  # for a failure of the second call, if the inputs must differ
+    imports: dict[str, str] = field(default_factory=dict)  # by name, beyond the usual ones
+    before_imports: list[str] = field(default_factory=list)
+    warm_up: list[str] = field(default_factory=list)  # which a time limit does not count
+    files: dict[str, bytes] = field(default_factory=dict)
+
+
+class Brief:
+    """One case. Unless `exact`, its numbers are plain: ones, or whatever the framework draws."""
+
+    def __init__(
+        self, case: Case, verdict: Verdict, declaration: Declaration, exact: bool, stored: Arrays
+    ) -> None:
+        self.case, self.verdict, self.declaration, self.exact = case, verdict, declaration, exact
+        self.model = Model(case, declaration.space.option_defaults)
+        self.options = self.model.options
+        self._stored = stored
+
+    @property
+    def ends_in_conversion(self) -> bool:
+        return bool(self.verdict.fault) and self.verdict.stage == "convert"
+
+    @cached_property
+    def weights(self) -> Arrays:
+        """Where a framework has one bias, the plain ones add up to 1."""
+        return {
+            name: array if self.exact else np.full_like(array, "bias_hh" not in name)
+            for name, array in data.weights(self.case).items()
+        }
+
+    @cached_property
+    def inputs(self) -> Arrays:
+        return {
+            name: array if self.exact or array.dtype.kind != "f" else array.any() * np.ones_like(array)
+            for name, array in data.inputs(self.case, self.verdict.calls[-1]).items()
+        }
+
+    @cached_property
+    def outputs(self) -> Arrays:
+        return Reference(self.case, self.weights)(self.inputs)
+
+    def tolerance(self, name: str) -> float:
+        """The judge's, rounded up to one digit."""
+        expectation = Expectation(
+            self.case, data.weights(self.case), self.verdict.calls[-1], self.declaration.tolerance
+        )
+        tolerance = expectation.tolerance(name) or expectation.base_tolerance(name)
+        unit = 10.0 ** math.floor(math.log10(tolerance))
+        return float(f"{math.ceil(round(tolerance / unit, 6)) * unit:.0e}")
+
+    def judged_positions(self, name: str) -> Array | None:
+        """Of an output whose padding may hold anything."""
+        live = np.array(live_rows(self.case), bool)
+        if name != "y" or self.declaration.padding != "unspecified" or live.all():
+            return None
+        return to_layout(self.case, "y", live.T[..., None])[..., 0]
+
+    def array(self, array: Array) -> str:
+        floating = array.dtype.kind == "f"
+        if floating and array.size and (array == array.flat[0]).all() and array.flat[0] in (0, 1):
+            return f'np.{"ones" if array.flat[0] else "zeros"}({array.shape}, "{array.dtype}")'
+        if array.size > _MOST_LITERAL_NUMBERS:
+            self._stored[key := f"a{len(self._stored)}"] = array
+            return f'stored["{key}"]'
+        return f"np.{'array' if array.dtype == bool else array.dtype}({_nested(array)})"
+
+    def arrays(self, name: str, arrays: Mapping[str, Array]) -> list[str]:
+        return enclosed(f"{name} = {{", [f'"{key}": {self.array(one)}' for key, one in arrays.items()], "}")
+
+    def values(self, array: Array) -> str:
+        """Flat, and with no more digits than the comparison needs."""
+        if array.size > _MOST_LITERAL_NUMBERS:
+            return self.array(array.ravel())
+        digits = 6 if self.case.dtype == "float32" else 16
+        return f"[{', '.join(f'{round(float(value), digits):.16g}' for value in array.flat)}]"
+
+
+Writer = Callable[[Brief], Program | None]  # None for a case that it cannot write
+
+
+def enclosed(start: str, items: list[str], end: str) -> list[str]:
+    """On one line if they fit."""
+    line = f"{start}{', '.join(items)}{end}"
+    return [line] if len(line) <= _WIDTH else [start, *(f"    {item}," for item in items), end.lstrip(",")]
+
+
+def literal(value: Any) -> str:
+    """`value` as source, with double quotes like the code around it."""
+    text = repr(value)
+    return text.replace("'", '"') if '"' not in text and "\\" not in text else text
+
+
+def by_position(case: Case, sequence: str = "actual") -> dict[str, str]:
+    return {name: f"{sequence}[{index}]" for index, name in enumerate(case.output_names)}
+
+
+def _nested(array: Array) -> str:
+    """Each number with the fewest digits that give back exactly the same value."""
+    return f"[{', '.join(map(_nested, array))}]" if np.ndim(array) else str(array)

@@ -1,0 +1,255 @@
+"""From a `Program` to the block for an issue, and to `repro.py`, which adds the exit statuses."""
+
+from __future__ import annotations
+
+import io
+import itertools
+import re
+import symtable
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from difftest.case.hashed import Arrays
+from difftest.export.scripts.program import DATA_FILE, Brief, Program, enclosed, literal
+from difftest.findings.finding import FLAKY, Finding
+from difftest.judging.verdict import Verdict
+from difftest.network.pytorch.text import indented
+from difftest.runtime.target import Limits
+from difftest.triage.flakiness import passes_needed
+
+_MODULES = (
+    "contextlib difftest faulthandler io keras onnxruntime os resource subprocess sys sysconfig threading"
+)
+_MEMBERS = {
+    "pathlib": "Path",
+    "types": "SimpleNamespace",
+    "typing": "List Tuple",
+    "torch": "Tensor",
+    "onnx": "TensorProto helper numpy_helper",
+    "onnx.reference": "ReferenceEvaluator",
+    "tvm": "relay",
+    "tvm.relax.frontend.torch": "from_exported_program",
+    "returnn.config": "Config global_config_ctx",
+    "returnn.native_op": "NativeLstm2",
+    "returnn.tensor": "Dim batch_dim",
+    "returnn.tf.frontend_layers.config_entry_points": "get_net_dict",
+    "returnn.tf.native_op": "make_op",
+    "returnn.tf.network": "TFNetwork",
+    "returnn.tf.util.data": "Data",
+    "pytorch_to_returnn.naming": "Naming",
+}
+_IMPORTS = {
+    **{name: f"import {name}" for name in f"{_MODULES} time torch traceback tvm".split()},
+    **{name: f"from {module} import {name}" for module, names in _MEMBERS.items() for name in names.split()},
+    "np": "import numpy as np",
+    "ov": "import openvino as ov",
+    "rf": "import returnn.frontend as rf",
+    "tf": "import tensorflow as tf",
+    "drop_in": "from pytorch_to_returnn import torch as drop_in",
+}
+_NO_TELEMETRY = {
+    r"\bov\.": 'sys.modules["openvino_telemetry"] = None',
+    r"\bonnxruntime\.|dynamo=True": 'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
+}
+_HEAD = (
+    "# Exits 1 while the bug is there, 0 once it is fixed, and 2 if it cannot be set up or fails otherwise."
+)
+_IN_A_CHILD = """if "--child" not in sys.argv:  # so that its death can be reported
+    status = subprocess.run([sys.executable, *sys.argv, "--child"]{silence}).returncode
+    if status not in (10, 12):
+        print(f"WRONG: the process ended with status {{status}}")
+    sys.exit(status - 10 if status in (10, 12) else 1)
+faulthandler.enable()"""
+_WATCH_MEMORY = """def watch_memory():
+    unit = 1 if sys.platform == "darwin" else 1024
+    limit = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit + {limit}
+    while resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit < limit:
+        time.sleep(0.02)
+    print("WRONG: it took more than {gigabytes:.3g} GB of memory", flush=True)
+    os._exit(1)
+
+threading.Thread(target=watch_memory, daemon=True).start()"""
+# What differs between a finding's own run and a script's: numbers, paths, and what stands in brackets.
+_PARTICULARS = re.compile(r"\S*[\d/\\]\S*|[][(){}]|[^ -~]")
+_SIGNATURE_WIDTH, _TELLING_WIDTH = 55, 16
+
+
+@dataclass(frozen=True)
+class Script:
+    source: str
+    block: str
+    files: dict[str, bytes]  # which it reads, beside it
+    words: str
+    oracle: str
+
+    @property
+    def imports_difftest(self) -> bool:
+        return "import difftest" in self.block.splitlines()
+
+
+def signature(verdict: Verdict) -> list[str]:
+    """The texts that the traceback of this failure holds, and that of another does not."""
+    if not (fault := verdict.fault) or fault.kind != "exception":
+        return ["MemoryError"] if verdict.kind == "memory" else []
+    pieces = _PARTICULARS.split(fault.key_line or fault.message.partition("\n")[0])
+    phrase = max((piece.strip(" .,:") for piece in pieces), key=len)
+    if len(phrase) > _SIGNATURE_WIDTH:
+        phrase = phrase[: _SIGNATURE_WIDTH + 1].rpartition(" ")[0] or phrase
+    if len(phrase) >= _TELLING_WIDTH or fault.exception == "Unsupported":
+        return [phrase]
+    return list(filter(None, [fault.exception, phrase, fault.function and f" {fault.function}"]))
+
+
+def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None:
+    """The assertions on the wrong outputs, and their signature. None if the program lacks those outputs."""
+    lines, texts = [], []
+    for wrong in (one for one in brief.verdict.mismatches if one.output in (*program.actual, "")):
+        name = wrong.output
+        if not name:
+            count = len(brief.case.output_names)
+            lines.append(f'assert len(actual) == {count}, f"the number of outputs is {{len(actual)}}"')
+            texts.append("AssertionError: the number of outputs")
+            continue
+        actual, expected = program.actual[name], program.expected[name]
+        if "dtype" in wrong.detail:
+            lines.append(
+                f'assert (dtype := np.asarray({actual}).dtype) == "{brief.case.dtype}", f"dtype {{dtype}}"'
+            )
+            texts.append("AssertionError: dtype")
+            continue
+        if (judged := brief.judged_positions(name)) is not None:
+            live = brief.array(judged)
+            actual = f"{actual}[{live}]"
+            expected = f"{expected}[{live}]" if isinstance(expected, str) else expected[judged]
+        if not isinstance(expected, str):
+            flat = wrong.kind != "shape"
+            actual = f"np.ravel({actual})" if flat else actual
+            expected = brief.values(expected) if flat else brief.array(expected.astype(brief.case.dtype))
+        tolerance = [*["rtol=0"] * (brief.case.dtype == "float64"), f"atol={brief.tolerance(name):g}"]
+        lines += enclosed("np.testing.assert_allclose(", [actual, expected, *tolerance], ")")
+        texts.append("Not equal to tolerance")
+    if brief.verdict.fault:
+        return [], signature(brief.verdict)
+    return ([*program.truth, *lines], texts[:1]) if lines else None
+
+
+def wrapped(
+    finding: Finding,
+    program: Program,
+    earlier: Sequence[Program],
+    assertions: list[str],
+    texts: list[str],
+    limits: Limits,
+    prelude: Sequence[str] = (),
+    stored: Arrays | None = None,
+) -> Script:
+    """The script exits 1 only on an error whose traceback has all of `texts`."""
+    kind, files = finding.verdict.kind, dict(program.files)
+    body = _body(finding, program, earlier, assertions)
+    if stored:
+        np.savez_compressed(packed := io.BytesIO(), **stored)  # type: ignore[arg-type]
+        files[DATA_FILE] = packed.getvalue()
+        body[0].insert(0, f'stored = np.load("{DATA_FILE}")')
+    settings = [*program.before_imports]
+    if "keras" in _free_names([*body[0], *body[1]]) and not settings:
+        settings.append('os.environ["KERAS_BACKEND"] = "tensorflow"')
+    imports = _imports([*settings, *body[0], *body[1]], program, settings)
+    block = [*imports, "", *body[0], *body[1]]
+    head = [line for use, line in _NO_TELEMETRY.items() if re.search(use, "\n".join(block)) and not settings]
+    head += [*prelude, *["os.chdir(Path(__file__).parent)"] * bool(files)]
+    in_a_child = kind in ("crash", "flood")
+    if in_a_child:
+        silence = ", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL" * (kind == "flood")
+        head[:0] = _IN_A_CHILD.format(silence=silence).splitlines()
+    found = " and ".join(f"{literal(text)} in traceback.format_exc()" for text in texts)
+    exits = finding.verdict.fault and finding.verdict.fault.exception == "SystemExit"
+    guarded = [
+        "try:",
+        *indented([*imports, "", *body[0], *_limit(finding, program, limits), *body[1]]),
+        f"except {'BaseException' if exits else 'Exception'}:",
+        "    traceback.print_exc()",
+        f"    sys.exit({12 if in_a_child else f'1 if {found} else 2' if found else 2})",
+        *["sys.exit(10)"] * in_a_child,
+    ]
+    source = [_HEAD, *_imports([*head, *guarded], program), "", *head, *guarded]
+    return Script("\n".join(source) + "\n", "\n".join(block) + "\n", files, program.words, program.oracle)
+
+
+def _body(
+    finding: Finding, program: Program, earlier: Sequence[Program], assertions: list[str]
+) -> tuple[list[str], list[str]]:
+    """What comes before a limit starts to count, and the rest."""
+    verdict, before = finding.verdict, []
+    alone = all(other.setup == program.setup for other in earlier)
+    for _, group in itertools.groupby(earlier, key=lambda one: (one.setup, one.stages)):
+        other, *repeats = group
+        work = _work(program, verdict) if alone else [*other.setup, *_work(other)]
+        lines = [
+            "with contextlib.suppress(Exception):  # the bug needs this to have run first",
+            *indented(work),
+        ]
+        before += [f"for _ in range({1 + len(repeats)}):", *indented(lines)] if repeats else lines
+    work = [*_work(program, verdict), *assertions]
+    if finding.reproduces == FLAKY and finding.rate:
+        work = [
+            f"for _ in range({passes_needed(finding.rate)}):  # it fails only now and then",
+            *indented(work),
+        ]
+    return [*program.setup, *before] if alone else [*before, *program.setup], work
+
+
+def _work(program: Program, verdict: Verdict | None = None) -> list[str]:
+    """As far as the failure."""
+    lines = []
+    ends_early = verdict and verdict.fault and verdict.stage == "convert"
+    for stage, own in program.stages.items():
+        lines += own
+        if verdict and ends_early and stage == verdict.failed_in:
+            break
+    if verdict and ends_early:
+        return lines or program.call
+    if verdict and verdict.calls[1:]:
+        lines += program.call if program.first_call is None else program.first_call
+        lines += ["# Only the second call goes wrong."] * bool(program.call)
+    return lines + program.call
+
+
+def _limit(finding: Finding, program: Program, limits: Limits) -> list[str]:
+    if finding.verdict.kind == "memory":
+        return _WATCH_MEMORY.format(limit=limits.memory, gigabytes=limits.memory / 2**30).splitlines()
+    if finding.verdict.kind not in ("timeout", "flood"):
+        return []
+    stop = f"faulthandler.dump_traceback_later({limits.seconds_for(finding.case):g}, exit=True)"
+    return [*program.warm_up, f"{stop}  # shows where it is stuck, and exits 1"]
+
+
+def _imports(lines: list[str], program: Program, settings: Sequence[str] = ()) -> list[str]:
+    """Of the names that `lines` use: the standard library, then `settings`, then the rest."""
+    known, used = {**_IMPORTS, **program.imports}, _free_names(lines)
+    wanted = sorted({line for name in used & known.keys() for line in known[name].splitlines()})
+    merged = [
+        f"{start} import {', '.join(line.partition(' import ')[2] for line in group)}"
+        if start[:4] == "from"
+        else start
+        for start, group in itertools.groupby(wanted, key=lambda line: line.partition(" import ")[0])
+    ]
+    ordered = sorted(merged, key=lambda line: (line.startswith("from"), line))
+    standard = [line for line in ordered if re.split("[ .]", line)[1] in sys.stdlib_module_names]
+    plain = [line.removeprefix("import ") for line in standard if line.startswith("import ")]
+    first = [f"import {', '.join(plain)}"] * bool(plain) + standard[len(plain) :]
+    return [*first, *settings, *(line for line in ordered if line not in standard)]
+
+
+def _free_names(lines: list[str]) -> set[str]:
+    """The global names that are read and never bound; a local `time` needs no import."""
+    top = symtable.symtable("\n".join(lines), "repro.py", "exec")
+    bound = {one.get_name() for one in top.get_symbols() if one.is_assigned() or one.is_imported()}
+    tables, names = [top], set()
+    while tables:
+        table = tables.pop()
+        names |= {symbol.get_name() for symbol in table.get_symbols() if symbol.is_global()}
+        tables += table.get_children()
+    return names - bound

@@ -1,0 +1,105 @@
+"""A report's title: one plain sentence that names the layer, what goes wrong, where and when."""
+
+from __future__ import annotations
+
+import re
+
+from difftest.backends.projects import owner_of
+from difftest.case import Case
+from difftest.case.axes import AXES
+from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
+from difftest.case.kinds import Choice
+from difftest.case.rows import TRAITS
+from difftest.export.words import Words, with_article
+from difftest.findings.baseline import MISSING_FEATURE
+from difftest.findings.finding import FLAKY, SEQUENCE, Finding
+from difftest.findings.manner import SLIGHT_ERROR
+from difftest.judging.variants import variants
+from difftest.judging.wording import listed
+
+_MOST_CLAUSES, _ENOUGH_CLAUSES = 3, 2
+
+
+def api_of(finding: Finding) -> str:
+    """What the project's users call the part that is at fault."""
+    stage = finding.blame.stage if finding.blame else finding.backend
+    return owner.api if (owner := owner_of(stage)) else stage
+
+
+def title(words: Words, label: str = "") -> str:
+    finding = words.finding
+    api, layer, fault = api_of(finding), words.layer(), finding.verdict.fault
+    sometimes = "sometimes " * (finding.reproduces == FLAKY)
+    if label == MISSING_FEATURE:
+        start = f"{api} does not support {with_article(layer)}"
+    elif fault and finding.blame and finding.blame.wrong_model:
+        start = f"{api} makes a model that fails to run from {with_article(layer)}"
+    elif fault:
+        verb = {
+            "exception": f"raises {fault.exception.lstrip('_')} for",
+            "crash": f"kills the process ({fault.exception}) for",
+            "timeout": "does not finish in time for",
+            "memory": "runs out of memory for",
+        }.get(fault.kind, "prints without end for")
+        start = f"{api} {sometimes}{verb} {with_article(layer)}"
+    else:
+        start = f"{layer} {sometimes}{effect(words)} in {api}"
+    start = re.sub(r"^(the|layer-norm|tanh) ", lambda word: word[0].capitalize(), start)
+    clauses = [*words.route_clauses(), *map(words.clause, _telling(finding))][:_MOST_CLAUSES]
+    erratic = [words.name(one.axis) for one in finding.trigger or () if is_erratic(one)]
+    endings = {
+        f" when {listed(clauses)}": clauses,
+        f", depending on {listed(list(dict.fromkeys(erratic)))}": erratic,
+        ", after an earlier conversion in the same process": finding.reproduces == SEQUENCE,
+        ", for certain values": finding.pattern.data_dependent,
+    }
+    return start + "".join(filter(endings.get, endings))
+
+
+def effect(words: Words) -> str:
+    """What the layer does, for a failure without an error."""
+    finding = words.finding
+    verdict, error = finding.verdict, finding.verdict.error_in(finding.verdict.outputs)
+    if variant := variants().get(finding.pattern.variant or ""):
+        return words.filled(variant.effect)
+    everything = len(verdict.outputs) == len(finding.case.output_names) > 1
+    outputs = "its outputs" if everything else listed([words.name(name) for name in verdict.outputs])
+    if verdict.kind == "shape":
+        wrong = next(one for one in verdict.mismatches if one.kind == "shape")
+        what = "dtype" if "dtype" in wrong.detail else "shape"
+        return (
+            f"gives {words.name(wrong.output)} the wrong {what}"
+            if wrong.output
+            else "has the wrong number of outputs"
+        )
+    if verdict.kind == "state_leak":
+        return "gives wrong values on its second call"
+    if verdict.kind == "nonfinite":
+        return f"gives NaN or infinity for {outputs}"
+    rounded = finding.diagnosis or (finding.case.dtype == "float64" and error and error < SLIGHT_ERROR**2)
+    return "loses precision" if rounded else "gives wrong values" + f" for {outputs}" * (not everything)
+
+
+def _telling(finding: Finding) -> list[Condition]:
+    """The conditions that the layer's name and the effect leave unsaid, with the case's own values."""
+    pattern, case = finding.pattern, finding.case
+    erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
+    conditions = [
+        _as_in(case, finding, one)
+        for one in (() if pattern.data_dependent else finding.trigger or ())
+        if one.axis not in ("cell", "form", *erratic)
+        and not (pattern.variant and one.axis not in {other.axis for other in pattern.scope})
+    ]
+    if any(one.axis in TRAITS for one in conditions):
+        conditions = [one for one in conditions if one.axis != "masking"]
+    usual = [one for one in conditions if one.holds(Case(), finding.options)]
+    unusual = [one for one in conditions if one not in usual]
+    fills = len(usual) == 1 and len(unusual) < _ENOUGH_CLAUSES
+    return [*unusual, *usual] if fills or not unusual else unusual
+
+
+def _as_in(case: Case, finding: Finding, condition: Condition) -> Condition:
+    name = condition.axis
+    if isinstance(AXES.get(name), Choice) or name.startswith(OPTION_PREFIX):
+        return Condition(name, "==", axis_value(case, name, finding.options))
+    return condition

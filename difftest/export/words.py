@@ -1,0 +1,204 @@
+"""Cases and conditions in plain words, with the names that a project's own users know."""
+
+from __future__ import annotations
+
+import itertools
+from typing import Any, NamedTuple
+
+from difftest.backends.catalogue import listing_of
+from difftest.case import Case
+from difftest.case.axes import AXES
+from difftest.case.conditions import OPTION_PREFIX, Condition, is_erratic
+from difftest.case.kinds import Choice, show
+from difftest.export.scripts.from_keras import LAYERS
+from difftest.export.scripts.from_onnx import OPERATORS, OUTPUTS
+from difftest.findings.finding import Finding
+from difftest.judging.wording import listed
+
+_NAMES = {
+    "pytorch": {
+        "y": "the output sequence",
+        "h_n": "h_n",
+        "c_n": "c_n",
+        "lengths": "the sequence lengths",
+        "layers": "the number of layers",
+        "steps": "the sequence length",
+        "batch": "the batch size",
+        "weight_scale": "the scale of the weights",
+    },
+    "onnx": {**OUTPUTS, "lengths": "sequence_lens"},
+    "keras": {
+        "h_n": "the final state h",
+        "c_n": "the final state c",
+        "lengths": "the mask",
+        "hidden_size": "units",
+    },
+    "returnn": {"h_n": "the final state h", "c_n": "the final state c", "hidden_size": "n_out"},
+}
+_CLAUSES: dict[str, dict[Any, str]] = {
+    "form": {
+        "fused": "the model uses the built-in layer",
+        "loop": "the model steps a cell in a loop and adds lists of its outputs",
+        "loop_append": "the model steps a cell in a loop and appends its outputs to a list",
+        "decoder": "the model feeds each step's output back as the next step's input",
+    },
+    "direction": {
+        "forward": "the layer runs forward",
+        "reverse": "the layer runs backward",
+        "bidirectional": "the layer runs in both directions",
+    },
+    "bias": {True: "the layer has a bias", False: "the layer has no bias"},
+    "layout": {
+        "time_major": "the input is time-major",
+        "batch_first": "the input is batch-first",
+        "unbatched": "the input is unbatched",
+    },
+    "initial_state": {
+        "none": "the initial state is left out",
+        "zeros": "the initial state is given as zeros",
+        "random": "the initial state is given and not zero",
+    },
+    "returns": {
+        "all": "the model returns the sequence and the final states",
+        "sequence": "the model returns only the sequence",
+        "state": "the model returns only the final states",
+    },
+    "dtype": {"float32": "the dtype is float32", "float64": "the dtype is float64"},
+    "masking": {
+        "none": "the input has no lengths or mask",
+        "lengths": "the input has lengths",
+        "mask": "the input has a mask",
+    },
+    "short_rows": {True: "no row fills all steps", False: "some row fills all steps"},
+    "projection": {True: "proj_size is set", False: "proj_size is not set"},
+    "dynamic_steps": {True: "the time axis is dynamic", False: "the time axis is static"},
+    "dynamic_batch": {True: "the batch axis is dynamic", False: "the batch axis is static"},
+    "padded": {True: "a row is padded", False: "no row is padded"},
+    "ragged": {True: "the rows differ in length", False: "the rows are of one length"},
+    "unsorted": {True: "the rows are not sorted by length", False: "the rows are sorted by length"},
+    "gaps": {True: "a step follows a masked one", False: "no step follows a masked one"},
+    "empty_rows": {True: "a row is wholly masked", False: "no row is wholly masked"},
+}
+_OWN_CLAUSES: dict[str, dict[tuple[str, Any], str]] = {
+    "onnx": {
+        ("form", "fused"): "the graph uses a recurrent operator",
+        ("masking", "lengths"): "sequence_lens is given",
+    },
+    "keras": {("masking", "lengths"): "the input has a mask"},
+    "returnn": {("direction", "reverse"): "the layer runs with direction=-1"},
+}
+# The options of the built-in routes. A user's own option of the same name may mean anything.
+_OPTION_CLAUSES: dict[str, dict[Any, str]] = {
+    "scripted": {True: "the model is scripted", False: "the model is traced"},
+    "source": {
+        "module": "the model is given as a module",
+        "exported": "the model comes from torch.export",
+        "scripted": "the model is scripted",
+    },
+    "state_list": {
+        True: "the states are passed as a list of tuples",
+        False: "the states are passed as tensors",
+    },
+    "engine": {"torch": "the backend is PyTorch", "tf_layers": "the backend is TF layers"},
+    "graph": {True: "it runs in tf.function", False: "it runs eagerly"},
+}
+# What sets a route apart within its project, and so is in no trigger.
+_ROUTE_CLAUSES = {
+    ("tvm-direct", "TVM"): "run_ep_decomposition is False",
+    ("keras-unrolled", "Keras"): "unroll is True",
+    ("returnn", "RETURNN"): "the unit is nativelstm2",
+    ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
+}
+_RELATIONS = {
+    "==": "is",
+    "!=": "is not",
+    ">=": "is at least",
+    "<=": "is at most",
+    ">": "is above",
+    "<": "is below",
+}
+
+
+class Words(NamedTuple):
+    finding: Finding
+    dialect: str
+
+    def name(self, thing: str) -> str:
+        return _NAMES[self.dialect].get(thing) or _NAMES["pytorch"].get(thing, thing)
+
+    def filled(self, text: str) -> str:
+        """`text`, with names in place of {y}, {lengths} and the like."""
+        return text.format_map({thing: self.name(thing) for thing in _NAMES["pytorch"]})
+
+    def cell(self, cell: str) -> str:
+        name = (LAYERS if self.dialect == "keras" else OPERATORS).get(cell, "layer-norm LSTM")
+        name = "rf.LSTM" if self.finding.adapter == "returnn-frontend" else name
+        return {"rnn_relu": f"ReLU {name}", "rnn_tanh": f"tanh {name}"}.get(cell, name)
+
+    def layer(self) -> str:
+        case = self.finding.case
+        form = {"fused": "", "decoder": " decoder loop"}.get(case.form, " cell loop")
+        return self.cell(case.cell) + (
+            form or " cell loop" * (case.masking == "mask" and self.dialect == "pytorch")
+        )
+
+    def route_clauses(self) -> list[str]:
+        blame = self.finding.blame
+        clause = _ROUTE_CLAUSES.get((self.finding.adapter, blame.project if blame else ""))
+        return [clause] if clause else []
+
+    def clause(self, condition: Condition) -> str:
+        name, operator, value = condition
+        if is_erratic(condition):
+            return f"{self.name(name)} is one of certain values (it depends on {name}; no rule was found)"
+        if isinstance(axis := AXES.get(name), Choice):
+            return _either([self._clause(name, one) for one in axis.values if condition.accepts(one)])
+        if operator in ("==", "in") and (name in _CLAUSES or name.startswith(OPTION_PREFIX)):
+            return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
+        size, _, modulus = name.partition(" % ")
+        if modulus and value == 0:
+            return f"{self.name(size)} {_RELATIONS[operator]} a multiple of {modulus}"
+        subject = " ".join(map(self.name, name.removeprefix(OPTION_PREFIX).split(" ")))
+        subject = subject.replace(" * ", " times ").replace(" % ", " modulo ")
+        others = listed(
+            [self.name(show(one)) for one in (value if isinstance(value, tuple) else [value])], "or"
+        )
+        return f"{subject} {_RELATIONS.get(operator, 'is not')} {others}"
+
+    def _clause(self, name: str, value: Any) -> str:
+        case, option = self.finding.case, name.removeprefix(OPTION_PREFIX)
+        if name == "cell":
+            return f"the layer is {with_article(self.cell(value))}"
+        if (name, value, case.form, self.dialect) == ("masking", "lengths", "fused", "pytorch"):
+            packs = self.finding.adapter != "pytorch-to-returnn" and listing_of(self.finding.adapter)
+            return "the input is a PackedSequence" if packs else _CLAUSES[name][value]
+        known = _CLAUSES if option == name else _OPTION_CLAUSES if listing_of(self.finding.adapter) else {}
+        own = _OWN_CLAUSES.get(self.dialect, {}).get((name, value))
+        return own or known.get(option, {}).get(value) or f"{option} is {value}"
+
+    def shape(self, case: Case) -> str:
+        units = [
+            (case.layers, "layer"),
+            (case.hidden_size, "unit"),
+            (case.steps, "step"),
+            (case.batch, "row"),
+        ]
+        text = listed([f"{count} {unit}{'s' * (count != 1)}" for count, unit in units])
+        return text + (
+            f", with lengths {list(case.lengths)}" if case.lengths and self.dialect != "keras" else ""
+        )
+
+
+def with_article(noun: str) -> str:
+    return f"{'an' if noun.startswith(('LSTM', 'RNN', 'rf.')) else 'a'} {noun}"
+
+
+def _either(clauses: list[str]) -> str:
+    """With the words that they all begin with said once."""
+    first, *others = (clause.split(" ") for clause in dict.fromkeys(clauses))
+    columns = zip(*(words[:-1] for words in (first, *others)), strict=False)
+    shared = len(list(itertools.takewhile(lambda column: len(set(column)) == 1, columns)))
+    endings = [" ".join(words[shared:]) for words in others]
+    return (", or " if any(" and " in clause for clause in clauses) else " or ").join(
+        [" ".join(first), *endings]
+    )
