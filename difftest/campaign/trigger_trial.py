@@ -140,22 +140,19 @@ class TriggerTester:
             for trigger in triggers
             for index, condition in enumerate(trigger)
         ]
-        misses: list[Case] = []
-        tallies = []
-        for regions, excluded, miss in ((triggers, (), _FREE), (beside, triggers, _SHOWS)):
-            tally: Counter[str | None] = Counter()
-            for case in itertools.islice(self._fresh_cases(regions, excluded), CASES):
-                tally[self._outcome(case)] += 1
-                misses += [case] * (self._outcome(case) == miss)
-                if tally[miss] > most_misses:
+        sides = {_FREE: self._fresh_cases(triggers, ()), _SHOWS: self._fresh_cases(beside, triggers)}
+        judged: Counter[str] = Counter()
+        misses: dict[str, list[Case]] = {miss: [] for miss in sides}  # by the outcome that should not occur
+        for miss in [*sides] * CASES:
+            if case := next(sides[miss], None):
+                judged[miss] += 1
+                misses[miss] += [case] * (self._outcome(case) == miss)
+                if len(misses[miss]) > most_misses:
                     break
-            tallies.append(tally)
-        inside, outside = tallies
-        counts = (inside.total(), inside[_SHOWS], outside.total(), outside[_SHOWS])
+        counts = (judged[_FREE], judged[_FREE] - len(misses[_FREE]), judged[_SHOWS], len(misses[_SHOWS]))
         seen = {case.cell for case in self._examples()[0]}
-        return TriggerTrial(
-            triggers, *counts, tuple(cell for cell in AXES["cell"].values if cell in seen)
-        ), misses
+        cells = tuple(cell for cell in AXES["cell"].values if cell in seen)
+        return TriggerTrial(triggers, *counts, cells), [*misses[_FREE], *misses[_SHOWS]]
 
     def _fresh_cases(self, regions: Sequence[Trigger], excluded: Sequence[Trigger]) -> Iterator[Case]:
         """Judged ones, from each region in turn."""

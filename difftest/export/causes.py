@@ -10,6 +10,7 @@ from difftest.backends.catalogue import BUILT_IN
 from difftest.backends.projects import owner_of
 from difftest.case import changed_fields
 from difftest.case.conditions import OPTION_PREFIX
+from difftest.export.scripts.candidates import runtime_at_fault
 from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBug
 from difftest.findings.finding import Finding
 from difftest.findings.manner import are_unlike, gist, in_another_manner, is_grosser
@@ -64,10 +65,22 @@ def causes_of(findings: Sequence[Finding], baseline: Iterable[KnownBug]) -> list
 
 
 def _rank(finding: Finding) -> tuple[object, ...]:
-    """First what a maintainer acts on most readily: a current route, a silent error, a small case."""
-    place = [*BUILT_IN, finding.backend].index(finding.backend)
-    size = len(changed_fields(finding.case))
-    return bool(deprecation(finding)), bool(finding.verdict.fault), size, place, finding.id
+    """First what a maintainer acts on most readily: a current route, the built-in layer, a silent error.
+
+    A runtime's bug is shown best by a graph, which other runtimes can vouch for.
+    """
+    case, place = finding.case, [*BUILT_IN, finding.backend].index(finding.backend)
+    hand_written = case.form != "fused" or case.masking == "mask"
+    loud = bool(finding.verdict.fault)
+    return (
+        bool(deprecation(finding)),
+        hand_written,
+        loud,
+        not runtime_at_fault(finding),
+        len(changed_fields(case)),
+        place,
+        finding.id,
+    )
 
 
 def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, KnownBug]) -> bool:

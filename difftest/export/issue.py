@@ -27,6 +27,8 @@ from difftest.judging.wording import evidence, listed
 
 LOG_FILE = "log.txt"
 FIXED = "fixed"
+# NumPy's ends with the two arrays. Whatever a library prints as it shuts down may follow.
+_ASSERTION = re.compile(r"^AssertionError(?:(?s:.*?)^ (?:DESIRED|y): (?s:.*?)\)$|.*)", re.MULTILINE)
 _TRACEBACK_LINES, _LINE_WIDTH = 80, 300
 
 
@@ -148,9 +150,8 @@ def _actual(report: Report) -> str:
         message = machine.without_folders(fault.key_line or fault.message)
         lines = [": ".join(filter(None, (fault.exception, message))), *place]
     elif not fault and trial and trial.same_failure and not report.script.imports_difftest:
-        lines = ("AssertionError" + trial.output.rpartition("\nAssertionError")[2]).splitlines()[
-            :_TRACEBACK_LINES
-        ]
+        found = _ASSERTION.search(trial.output)
+        lines = found[0].splitlines()[:_TRACEBACK_LINES] if found else lines
     timings = [table(("size", "time"), timing_rows(finding))] * bool(finding.timings)
     return "\n\n".join([fenced("\n".join(line.rstrip() for line in lines if line.strip())), *timings])
 

@@ -33,7 +33,7 @@ def title(words: Words, label: str = "") -> str:
     if label == MISSING_FEATURE:
         start = f"{api} does not support {with_article(layer)}"
     elif fault and finding.blame and finding.blame.wrong_model:
-        start = f"{api} makes a model that fails to run from {with_article(layer)}"
+        start = f"{api} makes a broken model of {with_article(layer)}"
     elif fault:
         verb = {
             "exception": f"raises {fault.exception.lstrip('_')} for",
@@ -92,8 +92,9 @@ def _telling(finding: Finding) -> list[Condition]:
     ]
     if any(one.axis in TRAITS for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]
-    usual = [one for one in conditions if one.holds(Case(), finding.options)]
-    unusual = [one for one in conditions if one not in usual]
+    unusual = [one for one in conditions if not one.holds(Case(), finding.options)]
+    # Of what holds by default, only a demand for that very value tells anything.
+    usual = [one for one in conditions if one not in unusual and one in (finding.trigger or ())]
     fills = len(usual) == 1 and len(unusual) < _ENOUGH_CLAUSES
     return [*unusual, *usual] if fills or not unusual else unusual
 

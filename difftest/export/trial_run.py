@@ -11,6 +11,7 @@ import tempfile
 from dataclasses import dataclass
 from pathlib import Path
 
+from difftest.export.scripts.wrapping import signature
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits, Target, worker_variables
 from difftest.worker.causes import TERMINAL_CODES
@@ -73,8 +74,6 @@ def _shows(finding: Finding, output: str) -> bool:
     if not (fault := finding.verdict.fault):
         return "AssertionError" in output
     if fault.kind == "exception":
-        return not fault.function or bool(
-            re.search(rf"line \d+.*, in .*(?<!\w){re.escape(fault.function)}(?!\w)", output)
-        )
+        return all(text in output for text in signature(finding.verdict))
     sign = {"timeout": r"Timeout \(", "memory": "WRONG: it took more|MemoryError"}
     return bool(re.search(sign.get(fault.kind, "WRONG: the process ended"), output))

@@ -109,6 +109,7 @@ _ROUTE_CLAUSES = {
     ("returnn", "RETURNN"): "the unit is nativelstm2",
     ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
 }
+_COUNTED = {"layers": "layers", "steps": "steps", "batch": "rows in the batch"}
 _RELATIONS = {
     "==": "is",
     "!=": "is not",
@@ -155,6 +156,8 @@ class Words(NamedTuple):
             return _either([self._clause(name, one) for one in axis.values if condition.accepts(one)])
         if operator in ("==", "in") and (name in _CLAUSES or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
+        if operator == ">=" and name in _COUNTED and isinstance(value, int):
+            return f"there are {value} or more {_COUNTED[name]}"
         size, _, modulus = name.partition(" % ")
         if modulus and value == 0:
             return f"{self.name(size)} {_RELATIONS[operator]} a multiple of {modulus}"

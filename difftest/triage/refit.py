@@ -22,20 +22,20 @@ _MOST_TRIGGERS = 4  # more would describe the samples, and no bug
 def refitted(
     showing: Sequence[Case], free: Sequence[Case], space: Space, before: Sequence[Trigger]
 ) -> tuple[Trigger, ...]:
-    """The first trigger is that of the first case. Conditions of `before` are preferred to their equals."""
+    """The first trigger is that of the first case. Those of `before` are kept as far as they fit."""
     favoured = list(dict.fromkeys(condition for trigger in before for condition in trigger))
     triggers: list[Trigger] = []
     left = [showing[0], *sorted(showing[1:], key=lambda case: _distance(case, showing[0], space))]
-    while left and len(triggers) < _MOST_TRIGGERS:
-        trigger = _grown([left[0], *showing], free, space, favoured)
-        triggers.append(_narrowed(trigger, showing, space))
+    while left and len(triggers) < 2 * _MOST_TRIGGERS:
+        start = next((trigger for trigger in before if space.meets(left[0], trigger)), ())
+        triggers.append(_narrowed(_grown(start, [left[0], *showing], free, space, favoured), showing, space))
         left = [case for case in left if not space.meets(case, triggers[-1])]
-    for trigger in triggers[:0:-1]:  # later ones may have made it needless
-        others = [other for other in triggers if other != trigger]
-        own = (case for case in showing if space.meets(case, trigger))
-        if all(any(space.meets(case, other) for other in others) for case in own):
-            triggers.remove(trigger)
-    return tuple(triggers)
+    covered = {trigger: {case for case in showing if space.meets(case, trigger)} for trigger in triggers}
+    for trigger in sorted(covered, key=lambda one: len(covered[one])):
+        if covered[trigger] <= set().union(*(cases for other, cases in covered.items() if other != trigger)):
+            del covered[trigger]
+    ranked = sorted(covered, key=lambda one: (showing[0] not in covered[one], -len(covered[one])))
+    return tuple(ranked[:_MOST_TRIGGERS])
 
 
 def drawn_towards(case: Case, goal: Case, keeps: Callable[[Case], bool], space: Space) -> Case:
@@ -57,8 +57,10 @@ def _distance(case: Case, other: Case, space: Space) -> int:
     return sum(space.value(case, name) != space.value(other, name) for name in space.axes)
 
 
-def _grown(showing: list[Case], free: Sequence[Case], space: Space, favoured: list[Condition]) -> Trigger:
-    """Conditions that hold for the first case are added until no case of `free` meets them all."""
+def _grown(
+    start: Trigger, showing: list[Case], free: Sequence[Case], space: Space, favoured: list[Condition]
+) -> Trigger:
+    """`start`, with more conditions that the first case meets, until no case of `free` meets them all."""
     candidates = dict.fromkeys([*favoured, *_conditions_on(showing, space)])
 
     def meeting(cases: Sequence[Case], condition: Condition) -> frozenset[int]:
@@ -79,7 +81,9 @@ def _grown(showing: list[Case], free: Sequence[Case], space: Space, favoured: li
         tested = any(index in misses and index not in met[condition][1] for index in near)
         return tested, kept == len(hits), gain
 
-    chosen: list[Condition] = []
+    chosen = list(start)
+    hits = hits.intersection(*(met[condition][0] for condition in chosen))
+    misses = misses.intersection(*(met[condition][1] for condition in chosen))
     while useful := [condition for condition in met if misses - met[condition][1]]:
         chosen.append(max(useful, key=worth))
         hits, misses = hits & met[chosen[-1]][0], misses & met[chosen[-1]][1]

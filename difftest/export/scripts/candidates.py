@@ -54,6 +54,11 @@ _RUNTIMES: dict[str, from_onnx.Runtime] = {
     "openvino.convert_model": from_onnx.on_openvino,
     "OpenVINO": from_onnx.on_openvino,
 }
+# By the writer's source.
+_BRIEFER: dict[str, Callable[[Case], Case | None]] = {
+    from_pytorch.__name__: from_pytorch.as_one_step,
+    from_returnn.__name__: lambda case: dataclasses.replace(case, layout="batch_first"),
+}
 _GRAPH_STAGES = {"torch.onnx.export", "ONNX Script"}
 
 
@@ -68,12 +73,13 @@ def candidates(
     """`graph` gives the ONNX graph that the route makes of the finding's case."""
     write = partial(script_by, finding=finding, declaration=declaration, limits=limits)
     passing, seen = finding.nearest_passing, set()
-    for writer, exact, any_case in _ways(finding, spec, graph):
-        if (script := write(writer, exact)) and script.source not in seen:
+    for writer, exact, variation in _ways(finding, spec, graph):
+        case = variation(finding.case)
+        if case and (script := write(writer, exact, case=case)) and script.source not in seen:
             seen.add(script.source)
             # Its own numbers were judged already, and an error has its signature.
-            doubtful = any_case and passing and not (exact or finding.verdict.fault)
-            yield Candidate(script, write(writer, exact, case=passing) if doubtful else None)
+            other = None if exact or finding.verdict.fault or not passing else variation(passing) or passing
+            yield Candidate(script, write(writer, exact, case=other) if other else None)
 
 
 def surest(finding: Finding, declaration: Declaration, limits: Limits) -> Script | None:
@@ -85,20 +91,31 @@ def surest(finding: Finding, declaration: Declaration, limits: Limits) -> Script
     return next(filter(None, scripts), None)
 
 
-def _ways(
-    finding: Finding, spec: str, graph: Callable[[], bytes | None]
-) -> Iterator[tuple[Writer, bool, bool]]:
-    """Each writer, whether with exact numbers, and whether it can write another case too."""
-    blame, writers = finding.blame, []
+def runtime_at_fault(finding: Finding) -> from_onnx.Runtime | None:
+    """For an ONNX graph that is not itself to blame."""
+    blame = finding.blame
+    return _RUNTIMES.get(blame.stage) if blame and _GRAPH_STAGES & {*finding.verdict.route} else None
+
+
+class _Way(NamedTuple):
+    writer: Writer
+    exact: bool
+    variation: Callable[[Case], Case | None] = lambda case: case  # which may show the bug more briefly
+
+
+def _ways(finding: Finding, spec: str, graph: Callable[[], bytes | None]) -> Iterator[_Way]:
+    blame = finding.blame
     if listing_of(spec) and (route := ROUTES.get(spec)):
-        runtime = _RUNTIMES.get(blame.stage) if blame and _GRAPH_STAGES & {*finding.verdict.route} else None
-        if runtime:
-            yield from ((partial(from_onnx.one_node, runtime), exact, True) for exact in (False, True))
+        if runtime := runtime_at_fault(finding):
+            yield from (_Way(partial(from_onnx.one_node, runtime), exact) for exact in (False, True))
             if not finding.sequence and (made := graph()):
-                yield partial(from_onnx.attached, runtime, made), True, False
-        writers = [_SHORTCUTS.get(blame.stage) if blame and blame.wrong_model else None, route]
-    yield from ((writer, exact, True) for writer in writers if writer for exact in (False, True))
-    yield partial(copied, spec), True, True
+                yield _Way(partial(from_onnx.attached, runtime, made), True)
+        shortcut = _SHORTCUTS.get(blame.stage) if blame and blame.wrong_model else None
+        for writer in (shortcut, route) if shortcut else (route,):
+            if variation := _BRIEFER.get(writer.__module__):
+                yield _Way(writer, False, variation)
+            yield from (_Way(writer, exact) for exact in (False, True))
+    yield _Way(partial(copied, spec), True)
 
 
 def script_by(

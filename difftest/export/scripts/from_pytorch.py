@@ -14,6 +14,7 @@ from difftest.network.description import Network
 from difftest.network.pytorch import module_source
 from difftest.network.pytorch.fused import constructor
 from difftest.network.pytorch.state_list import carrying_source, unpacking_source
+from difftest.network.pytorch.stepped import cell_source
 from difftest.network.pytorch.text import indented
 
 _ARRAYS = "[tensor.numpy() for tensor in inputs]"
@@ -26,6 +27,20 @@ def _is_bare(brief: Brief) -> bool:
     plain = (case.form, case.masking, case.initial_state, case.returns) == ("fused", "none", "none", "all")
     scripted = brief.options.get("scripted") or brief.options.get("source") == "scripted"
     return plain and case.direction != "reverse" and not (brief.exact or scripted)
+
+
+def as_one_step(case: Case) -> Case | None:
+    """A loop over one step, with the inputs that its cell alone would take."""
+    single = (case.layers, case.steps, case.batch, case.masking, case.returns) == (1, 1, 1, "none", "all")
+    if not (
+        single and case.form.startswith("loop") and case.direction == "forward" and "c_n" in case.output_names
+    ):
+        return None
+    return dataclasses.replace(case, layout="unbatched", initial_state="random")
+
+
+def _is_one_step(brief: Brief) -> bool:
+    return not brief.exact and as_one_step(brief.case) == brief.case
 
 
 def _example(brief: Brief) -> str:
@@ -56,6 +71,7 @@ def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Pro
     """`call` binds `actual` to the outputs."""
     case, frozen = brief.case, ".eval().requires_grad_(False)"
     targets = ", ".join(case.output_names) if case.output_names[1:] else f"({case.output_names[0]},)"
+    outputs = by_position(case)
     if brief.exact:
         setup = [*module_source(case).splitlines(), "", *brief.arrays("weights", brief.weights)]
         setup.append(f"model = Net(weights){frozen}")
@@ -64,6 +80,9 @@ def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Pro
         if _is_bare(brief):
             setup = [*seed, f"model = {constructor(case)}{frozen}"]
             targets = targets.replace("h_n, c_n", "(h_n, c_n)")
+        elif _is_one_step(brief):
+            setup = [*cell_source(case).splitlines(), "", *seed, f"model = Cell({case.input_size}){frozen}"]
+            targets, outputs = "h_n, c_n", {"h_n": "actual[0]", "c_n": "actual[1]"}
         else:
             setup = [*module_source(case, drawn=True).splitlines(), "", *seed, f"model = Net(){frozen}"]
     if _example(brief) == "example":
@@ -72,7 +91,7 @@ def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Pro
         setup += _tensors(brief, "inputs", brief.inputs)
     names = {name: name for name in case.output_names}
     truth = [f"{targets} = model(*inputs)"]
-    return Program("pytorch", setup, stages, call, by_position(case), names, truth, "eager PyTorch")
+    return Program("pytorch", setup, stages, call, outputs, names, truth, "eager PyTorch")
 
 
 def _in_torch(brief: Brief, stages: dict[str, list[str]], module: str) -> Program:
@@ -211,7 +230,7 @@ def relay(brief: Brief) -> Program | None:
     target = """TARGET = f"llvm -mtriple={sysconfig.get_config_var('HOST_GNU_TYPE')}\""""
     stages = {"TorchScript": script, "TVM Relay importer": importing, "TVM Relay": [target, *building]}
     program = _program(brief, stages, [f"actual = run(*{_ARRAYS})"])
-    nested = _is_bare(brief) and "c_n" in case.output_names
+    nested = _is_bare(brief) and "c_n" in case.output_names and kind == "vm"
     outputs = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"} if nested else program.actual
     program.actual = {name: f"{output}.numpy()" for name, output in outputs.items()}
     return program
@@ -260,6 +279,8 @@ def to_returnn(brief: Brief) -> Program:
         "fetches = [tf.transpose(one.returnn_data.placeholder, axes) for one, axes in zip(entries, orders)]",
     ]
     lines = [
+        "# RETURNN of that time compiles its op as C++11, and TensorFlow's headers need C++14.",
+        'OpCodeCompiler._transform_compiler_opts = lambda self, options: [*options, "-std=c++14"]',
         "session = tf.compat.v1.Session(graph=tf.Graph())",
         "instance = Naming.make_instance(wrap_to_returnn_enabled=True, keep_orig_module_io_tensors=True)",
         "with session.graph.as_default(), session.as_default(), instance as naming:",

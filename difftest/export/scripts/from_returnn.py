@@ -4,12 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from difftest.case import Case
-from difftest.export.scripts.program import Brief, Program, enclosed, literal
+from difftest.case import Case, state_names
+from difftest.export.scripts.program import Brief, Program, dict_lines, enclosed, literal
 from difftest.network.description import Network, Scan
 from difftest.network.pytorch.text import indented
-
-_FORGET_BIAS = {"unit_opts": {"forget_bias": 0.0}}
 
 
 def _lengths(case: Case) -> list[int]:
@@ -20,7 +18,7 @@ def _rec(brief: Brief, scan: Scan, unit: str) -> dict[str, Any]:
     """`unit` is RETURNN's name for it, or "subnetwork"."""
     case, base = brief.case, "base:" * (unit == "subnetwork")
     cell: dict[str, Any] = {"unit": "standardlstm" if base else unit, "n_out": case.hidden_size}
-    cell |= _FORGET_BIAS if base else {}
+    cell |= {"unit_opts": {"forget_bias": 0.0}} if cell["unit"] == "standardlstm" else {}
     if case.initial_state != "none":
         cell["initial_state"] = {name: f"{base}data:{name}{scan.row}" for name in "hc"}
     if base:
@@ -35,53 +33,56 @@ def _net_dict(brief: Brief, unit: str) -> Program | None:
     case, network = brief.case, Network(brief.case)
     if brief.exact or not case.bias or case.form != "fused":
         return None
-    entries = [f'"lstm{scan.row}": {literal(_rec(brief, scan, unit))}' for scan in network.scans]
-    top = [f"lstm{scan.row}" for scan in network.layers[-1]]
-    entries.append(f'"output": {literal({"class": "copy", "from": top if top[1:] else top[0]})}')
+    alone = len(network.scans) == 1
+    names = ["output"] if alone else [f"lstm{scan.row}" for scan in network.scans]
+    net_dict = {name: _rec(brief, scan, unit) for name, scan in zip(names, network.scans, strict=True)}
+    net_dict.setdefault("output", {"class": "copy", "from": names[-len(network.layers[-1]) :]})
+    major = "batch" if case.layout == "batch_first" else "time"
+    sequence = f'network.get_layer("{{}}").output.get_placeholder_as_{major}_major()'.format
+    fetches = {"y": sequence("output")}
+    for state in "hc" if unit != "subnetwork" else "":
+        states = (f'network.get_layer("{name}").get_last_hidden_state("{state}")' for name in names)
+        fetches[f"{state}_n"] = f"tf.stack([{', '.join(states)}])"
+    fetches = {name: fetches[name] for name in brief.verdict.outputs or case.output_names if name in fetches}
+    if not fetches:
+        return None
+    program = Program("returnn", [], {}, [], {name: f'results["{name}"]' for name in fetches}, brief.outputs)
+    if unit == "subnetwork" and alone and not brief.verdict.fault:
+        net_dict["plain"] = {**_rec(brief, network.scans[0], "standardlstm"), "is_output_layer": True}
+        fetches["plain"] = sequence("plain")
+        program.expected = {"y": 'results["plain"]'}
+        program.oracle = 'the layer "plain", which has the same cell as its unit'
+    extern_data, feed = _data(brief)
+    build = [
+        f'network = TFNetwork(config=Config({{"extern_data": {literal(extern_data)}}}))',
+        "network.construct_from_dict(net_dict)",
+        "for param in network.get_params_list():",
+        "    param.load(np.ones(param.shape), session)",
+        *(f"{name} = {tensor}" for name, tensor in fetches.items()),
+    ]
+    program.setup = dict_lines("net_dict = ", net_dict)
+    opening = ["session = tf.compat.v1.Session(graph=tf.Graph())", "with session.graph.as_default():"]
+    program.stages = {"RETURNN": [*opening, *indented(build)]}
+    run = f"results = session.run({{{', '.join(f'{literal(name)}: {name}' for name in fetches)}}}, feed)"
+    program.call = ["data = network.extern_data", *enclosed("feed = {", feed, "}"), run]
+    return program
+
+
+def _data(brief: Brief) -> tuple[dict[str, Any], list[str]]:
+    """The options of `extern_data`, and the entries of its feed."""
+    case = brief.case
     axes = {} if case.layout == "batch_first" else {"time_dim_axis": 0, "batch_dim_axis": 1}
-    extern_data: dict[str, Any] = {"data": {"dim": case.input_size, **axes}}
+    options: dict[str, Any] = {"data": {"dim": case.input_size, **axes}}
     feed = [
         f'data["data"].placeholder: {brief.array(brief.inputs["x"])}',
         f'data["data"].get_sequence_lengths(): {_lengths(case)}',
         f"data.get_batch_info().dim: {case.batch}",
     ]
-    for scan in network.scans if case.initial_state != "none" else ():
-        for name in "hc":
-            extern_data[f"{name}{scan.row}"] = {"shape": (case.hidden_size,)}
-            feed.append(
-                f'data["{name}{scan.row}"].placeholder: {brief.array(brief.inputs[f"{name}0"][scan.row])}'
-            )
-    major = "batch" if case.layout == "batch_first" else "time"
-    fetches = {"y": f'network.get_layer("output").output.get_placeholder_as_{major}_major()'}
-    for name in "hc" if unit != "subnetwork" else "":
-        states = (
-            f'network.get_layer("lstm{scan.row}").get_last_hidden_state("{name}")' for scan in network.scans
-        )
-        fetches[f"{name}_n"] = f"tf.stack([{', '.join(states)}])"
-    wanted = [name for name in brief.verdict.outputs or case.output_names if name in fetches]
-    if not wanted:
-        return None
-    build = [
-        f'network = TFNetwork(config=Config({{"extern_data": {literal(extern_data)}}}), train_flag=False)',
-        "network.construct_from_dict(net_dict)",
-        "for param in network.get_params_list():",
-        "    param.load(np.ones(param.shape), session)",
-        *(f"{name} = {fetches[name]}" for name in wanted),
-    ]
-    lines = [
-        "session = tf.compat.v1.Session(graph=tf.Graph())",
-        "with session.graph.as_default():",
-        *indented(build),
-    ]
-    call = [
-        "data = network.extern_data",
-        *enclosed("feed = {", feed, "}"),
-        f"actual = session.run([{', '.join(wanted)}], feed)",
-    ]
-    actual = {name: f"actual[{index}]" for index, name in enumerate(wanted)}
-    return Program(
-        "returnn", enclosed("net_dict = {", entries, "}"), {"RETURNN": lines}, call, actual, brief.outputs
-    )
+    for name in state_names(case) if case.initial_state != "none" else ():
+        for row, state in enumerate(brief.inputs[f"{name}0"]):
+            options[f"{name}{row}"] = {"shape": (case.hidden_size,)}
+            feed.append(f'data["{name}{row}"].placeholder: {brief.array(state)}')
+    return options, feed
 
 
 def native(brief: Brief) -> Program | None:

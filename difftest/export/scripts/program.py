@@ -14,6 +14,7 @@ from difftest.backends.adapter import Declaration, Model
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.case.rows import live_rows
+from difftest.findings.manner import GROSSER, SLIGHT_ERROR
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import Verdict
 from difftest.network import data
@@ -77,11 +78,13 @@ class Brief:
         return Reference(self.case, self.weights)(self.inputs)
 
     def tolerance(self, name: str) -> float:
-        """The judge's, rounded up to one digit."""
+        """The judge's, rounded up to one digit. Plain numbers must show an error near the finding's own."""
         expectation = Expectation(
             self.case, data.weights(self.case), self.verdict.calls[-1], self.declaration.tolerance
         )
         tolerance = expectation.tolerance(name) or expectation.base_tolerance(name)
+        if not self.exact and (error := self.verdict.error_in([name]) or 0) < SLIGHT_ERROR:
+            tolerance = max(tolerance, error / GROSSER)
         unit = 10.0 ** math.floor(math.log10(tolerance))
         return float(f"{math.ceil(round(tolerance / unit, 6)) * unit:.0e}")
 
@@ -109,7 +112,7 @@ class Brief:
         if array.size > _MOST_LITERAL_NUMBERS:
             return self.array(array.ravel())
         digits = 6 if self.case.dtype == "float32" else 16
-        return f"[{', '.join(f'{round(float(value), digits):.16g}' for value in array.flat)}]"
+        return str([round(float(value), digits) + 0.0 for value in array.flat])
 
 
 Writer = Callable[[Brief], Program | None]  # None for a case that it cannot write
@@ -117,8 +120,19 @@ Writer = Callable[[Brief], Program | None]  # None for a case that it cannot wri
 
 def enclosed(start: str, items: list[str], end: str) -> list[str]:
     """On one line if they fit."""
-    line = f"{start}{', '.join(items)}{end}"
-    return [line] if len(line) <= _WIDTH else [start, *(f"    {item}," for item in items), end.lstrip(",")]
+    joined = ", ".join(items)
+    if len(start + joined + end) <= _WIDTH:
+        return [start + joined + end]
+    inner = [joined] if len(joined) + 4 <= _WIDTH and start.endswith("(") and items[1:] else items
+    return [start, *(f"    {item}," for item in inner), end.lstrip(",")]
+
+
+def dict_lines(start: str, entries: Mapping[str, Any], end: str = "", width: int = _WIDTH) -> list[str]:
+    """A nested dict, broken where it must be."""
+    if not isinstance(entries, dict) or len(start + literal(entries) + end) <= width:
+        return [start + literal(entries) + end]
+    inner = (dict_lines(f'"{key}": ', value, ",", width - 4) for key, value in entries.items())
+    return [start + "{", *(f"    {line}" for lines in inner for line in lines), "}" + end]
 
 
 def literal(value: Any) -> str:

@@ -38,6 +38,7 @@ _MEMBERS = {
     "returnn.tf.frontend_layers.config_entry_points": "get_net_dict",
     "returnn.tf.native_op": "make_op",
     "returnn.tf.network": "TFNetwork",
+    "returnn.tf.util.basic": "OpCodeCompiler",
     "returnn.tf.util.data": "Data",
     "pytorch_to_returnn.naming": "Naming",
 }
@@ -50,7 +51,9 @@ _IMPORTS = {
     "tf": "import tensorflow as tf",
     "drop_in": "from pytorch_to_returnn import torch as drop_in",
 }
-_NO_TELEMETRY = {
+# By what a script uses: no telemetry, and no compiling for a GPU.
+_QUIET = {
+    "nativelstm2|drop_in": 'os.environ.setdefault("DISABLE_CUDA", "1")',
     r"\bov\.": 'sys.modules["openvino_telemetry"] = None',
     r"\bonnxruntime\.|dynamo=True": 'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
 }
@@ -73,8 +76,8 @@ _WATCH_MEMORY = """def watch_memory():
 
 threading.Thread(target=watch_memory, daemon=True).start()"""
 # What differs between a finding's own run and a script's: numbers, paths, and what stands in brackets.
-_PARTICULARS = re.compile(r"\S*[\d/\\]\S*|[][(){}]|[^ -~]")
-_SIGNATURE_WIDTH, _TELLING_WIDTH = 55, 16
+_PARTICULARS = re.compile(r"\S*[\d/\\]\S*|[][(){}]|[^ -~]|[.,:] ")
+_TELLING_WIDTH, _AMPLE_WIDTH, _SIGNATURE_WIDTH = 16, 30, 55
 
 
 @dataclass(frozen=True)
@@ -95,7 +98,8 @@ def signature(verdict: Verdict) -> list[str]:
     if not (fault := verdict.fault) or fault.kind != "exception":
         return ["MemoryError"] if verdict.kind == "memory" else []
     pieces = _PARTICULARS.split(fault.key_line or fault.message.partition("\n")[0])
-    phrase = max((piece.strip(" .,:") for piece in pieces), key=len)
+    # A message goes from the general to the particular.
+    phrase = max((piece.strip(" .,:") for piece in pieces[::-1]), key=lambda one: min(len(one), _AMPLE_WIDTH))
     if len(phrase) > _SIGNATURE_WIDTH:
         phrase = phrase[: _SIGNATURE_WIDTH + 1].rpartition(" ")[0] or phrase
     if len(phrase) >= _TELLING_WIDTH or fault.exception == "Unsupported":
@@ -156,9 +160,9 @@ def wrapped(
     settings = [*program.before_imports]
     if "keras" in _free_names([*body[0], *body[1]]) and not settings:
         settings.append('os.environ["KERAS_BACKEND"] = "tensorflow"')
-    imports = _imports([*settings, *body[0], *body[1]], program, settings)
-    block = [*imports, "", *body[0], *body[1]]
-    head = [line for use, line in _NO_TELEMETRY.items() if re.search(use, "\n".join(block)) and not settings]
+    standard, others = _imports([*settings, *body[0], *body[1]], program)
+    block = [*standard, *settings, *others, "", *body[0], *body[1]]
+    head = [line for use, line in _QUIET.items() if re.search(use, "\n".join(block)) and not settings]
     head += [*prelude, *["os.chdir(Path(__file__).parent)"] * bool(files)]
     in_a_child = kind in ("crash", "flood")
     if in_a_child:
@@ -168,13 +172,13 @@ def wrapped(
     exits = finding.verdict.fault and finding.verdict.fault.exception == "SystemExit"
     guarded = [
         "try:",
-        *indented([*imports, "", *body[0], *_limit(finding, program, limits), *body[1]]),
+        *indented([*settings, *others, "", *body[0], *_limit(finding, program, limits), *body[1]]),
         f"except {'BaseException' if exits else 'Exception'}:",
         "    traceback.print_exc()",
         f"    sys.exit({12 if in_a_child else f'1 if {found} else 2' if found else 2})",
         *["sys.exit(10)"] * in_a_child,
     ]
-    source = [_HEAD, *_imports([*head, *guarded], program), "", *head, *guarded]
+    source = [_HEAD, *_imports([*head, *guarded], program)[0], "", *head, *guarded]
     return Script("\n".join(source) + "\n", "\n".join(block) + "\n", files, program.words, program.oracle)
 
 
@@ -226,8 +230,8 @@ def _limit(finding: Finding, program: Program, limits: Limits) -> list[str]:
     return [*program.warm_up, f"{stop}  # shows where it is stuck, and exits 1"]
 
 
-def _imports(lines: list[str], program: Program, settings: Sequence[str] = ()) -> list[str]:
-    """Of the names that `lines` use: the standard library, then `settings`, then the rest."""
+def _imports(lines: list[str], program: Program) -> tuple[list[str], list[str]]:
+    """Of the names that `lines` use: those of the standard library, and the others."""
     known, used = {**_IMPORTS, **program.imports}, _free_names(lines)
     wanted = sorted({line for name in used & known.keys() for line in known[name].splitlines()})
     merged = [
@@ -240,7 +244,7 @@ def _imports(lines: list[str], program: Program, settings: Sequence[str] = ()) -
     standard = [line for line in ordered if re.split("[ .]", line)[1] in sys.stdlib_module_names]
     plain = [line.removeprefix("import ") for line in standard if line.startswith("import ")]
     first = [f"import {', '.join(plain)}"] * bool(plain) + standard[len(plain) :]
-    return [*first, *settings, *(line for line in ordered if line not in standard)]
+    return first, [line for line in ordered if line not in standard]
 
 
 def _free_names(lines: list[str]) -> set[str]:

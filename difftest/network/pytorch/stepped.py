@@ -57,6 +57,11 @@ def stepped_source(case: Case, drawn: bool) -> str:
     return "\n".join([_cell(case, source), *layers, _net(case, network, source)])
 
 
+def cell_source(case: Case) -> str:
+    """Source that defines `Cell(input_size)` alone, with weights drawn at random."""
+    return _cell(case, _Drawn(case))
+
+
 def _cell(case: Case, source: _Given) -> str:
     states = state_names(case)
     lines = [f"from_x = {_affine(case, 'x', 'ih')}", f"from_h = {_affine(case, 'h', 'hh')}"]
