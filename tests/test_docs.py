@@ -53,7 +53,9 @@ def test_the_walk_through_shows_what_its_commands_print(tmp_path):
     ]
     assert [process.returncode for process in processes] == [1, 0, 1, 0, 0]
     shown = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL)).splitlines()
-    assert set(shown) <= {line for process in processes for line in process.stdout.splitlines()}
+    assert set(shown) <= {
+        line for process in processes for line in (process.stdout + process.stderr).splitlines()
+    }
 
 
 def test_the_examples_of_cases_and_settings(tmp_path):

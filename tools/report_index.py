@@ -1,87 +1,91 @@
-"""Write reports/README.md from the exported reports and the baseline.
-
-Which findings share a cause is read off the converters' source, and recorded by giving their baseline
-entries the same `reason`. Its first sentence is the headline, and "Fixed in ..." marks a bug that a newer
-release than the pinned one has lost.
-"""
+"""Write reports/README.md from the exported reports, and from the reasons and links of the baseline."""
 
 from __future__ import annotations
 
+import json
 from pathlib import Path
 from typing import NamedTuple
 
-from difftest.export.folder import read_exported
+from difftest.export.folder import read_findings
+from difftest.export.issue import FIXED
 from difftest.export.markdown import escaped
-from difftest.findings.baseline import KnownBug, read_baseline
-from difftest.findings.facts import title
+from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBug, read_baseline
 from difftest.findings.finding import Finding
+from difftest.judging.wording import listed
 
 ROOT = Path(__file__).parent.parent
 INDEX = ROOT / "reports/README.md"
-_SILENT, _LOUD, _PAST = "Silent wrong results", "Errors", "Not in current releases"
+_SILENT = "silent"
+_SECTIONS = {
+    _SILENT: "Silent wrong results",
+    BUG: "Errors",
+    MISSING_FEATURE: "Missing features",
+    DEPRECATED: "In deprecated routes",
+    FIXED: "Fixed in the newest release",
+}
 _INTRODUCTION = """\
 # Bugs found in real converters
 
 <!-- Written by `./dev pages` from these folders and difftest-baseline.toml. -->
 
 **{current} distinct bugs in current releases, {silent} of which give wrong results without an error.**
-Another {past} have been fixed since the release that was tested, or are in converters that are no longer
-developed. Together they show as {findings} findings, since one cause can reach several backends or fail in
-several ways.
+Not counted are {missing} missing features, {deprecated} faults in deprecated routes, and {fixed} that the
+newest release has fixed. These {reports} reports cover {findings} findings, since one cause can reach several
+backends or fail in several ways.
 
-Each folder is as `difftest export` wrote it, with the exact versions and a `repro.py` that exits 1 while the
-bug is there. `difftest replay reports` tries them all. This project has filed none of them; a link leads to
-a related thread upstream. The causes are model-labelled: see the
+Each folder is as `difftest export --newest` wrote it, with the exact versions and a `repro.py` that exits 1
+while the bug is there. `difftest replay reports` tries them all. This project has filed none of them; a link
+leads to a related thread upstream. The causes are model-labelled: see the
 [method](../docs/benchmarks.md#real-converters)."""
 
 
 class Report(NamedTuple):
     folder: str
-    finding: Finding
-    entry: KnownBug
+    title: str
+    section: str
+    findings: list[Finding]
 
 
-def _section(reports: list[Report]) -> str:
-    if "Fixed in " in reports[0].entry.reason or all("--env" in report.finding.flags for report in reports):
-        return _PAST
-    return _LOUD if all(report.finding.verdict.fault for report in reports) else _SILENT
+def _read(folder: Path) -> Report:
+    findings, summary = read_findings(folder), json.loads((folder / "finding.json").read_text())["report"]
+    silent = summary["label"] == BUG and not all(finding.verdict.fault for finding in findings)
+    return Report(folder.name, summary["title"], _SILENT if silent else summary["label"], findings)
 
 
-def _by_cause() -> list[list[Report]]:
-    exported = {path.name: read_exported(path) for path in sorted(INDEX.parent.iterdir()) if path.is_dir()}
-    folders = {finding.id: name for name, finding in exported.items()}
-    entries = read_baseline(ROOT / "difftest-baseline.toml")
-    if unpaired := {entry.id for entry in entries if entry.reason} ^ set(folders):
-        raise SystemExit(f"Give each of these a report, and a baseline entry with a reason: {unpaired}")
-    causes: dict[str, list[Report]] = {}
-    for entry in entries:
-        folder = folders[entry.id]
-        causes.setdefault(entry.reason, []).append(Report(folder, exported[folder], entry))
-    return [causes[reason] for reason in sorted(causes, key=str.lower)]
+def _project(report: Report) -> str:
+    blame = report.findings[0].blame
+    return blame.project if blame else report.findings[0].backend
 
 
-def _item(number: int, reports: list[Report]) -> str:
-    headline, _, detail = reports[0].entry.reason.partition(". ")
-    links = [f"See <{link}>." for link in dict.fromkeys(report.entry.link for report in reports) if link]
-    lines = [" ".join(filter(None, [f"{number}. **{headline.rstrip('.')}.**", detail, *links]))]
-    for report in sorted(reports, key=lambda report: (bool(report.finding.verdict.fault), report.folder)):
-        lines.append(f"    - [{escaped(title(report.finding))}]({report.folder}/report.md)")
-    return "\n".join(lines)
+def _item(number: int, report: Report, entries: dict[str, KnownBug]) -> str:
+    own = [entries[finding.id] for finding in report.findings]
+    links = [f"See <{link}>." for link in dict.fromkeys(entry.link for entry in own) if link]
+    seen = listed([f"{finding.id} (`{finding.backend}`)" for finding in report.findings])
+    heading = f"{number}. **{_project(report)}: [{escaped(report.title)}]({report.folder}/report.md).**"
+    return " ".join([heading, own[0].reason, *links, f"Found as {seen}."])
 
 
 def index() -> str:
-    causes = _by_cause()
+    reports = [_read(path) for path in sorted(INDEX.parent.iterdir()) if path.is_dir()]
+    entries = {entry.id: entry for entry in read_baseline(ROOT / "difftest-baseline.toml") if entry.reason}
+    findings = [finding.id for report in reports for finding in report.findings]
+    if sorted(findings) != sorted(entries):
+        unpaired = {
+            name for name in (*findings, *entries) if (findings.count(name), name in entries) != (1, True)
+        }
+        raise SystemExit(f"Give each of these one report, and a baseline entry with a reason: {unpaired}")
     sections = {
-        name: [reports for reports in causes if _section(reports) == name] for name in (_SILENT, _LOUD, _PAST)
+        name: sorted((one for one in reports if one.section == name), key=lambda one: _project(one).lower())
+        for name in _SECTIONS
     }
-    silent, loud, past = map(len, sections.values())
-    findings = sum(map(len, causes))
-    parts = [_INTRODUCTION.format(current=silent + loud, silent=silent, past=past, findings=findings)]
-    listed = 0
+    silent, loud, missing, deprecated, fixed = map(len, sections.values())
+    counts = {"missing": missing, "deprecated": deprecated, "fixed": fixed, "findings": len(findings)}
+    parts = [_INTRODUCTION.format(current=silent + loud, silent=silent, reports=len(reports), **counts)]
+    numbered = 0
     for name, members in sections.items():
-        items = (_item(number, reports) for number, reports in enumerate(members, start=listed + 1))
-        parts += [f"## {name}", "\n".join(items)]
-        listed += len(members)
+        items = (_item(number, one, entries) for number, one in enumerate(members, start=numbered + 1))
+        parts += [f"## {_SECTIONS[name]}", "\n".join(items)] * bool(members)
+        numbered += len(members)
     return "\n\n".join(parts) + "\n"
 
 

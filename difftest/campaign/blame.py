@@ -7,7 +7,7 @@ import itertools
 import numpy as np
 
 from difftest.backends.catalogue import listing_of
-from difftest.backends.projects import innermost, owner_of
+from difftest.backends.projects import Owner, innermost, owner_of
 from difftest.campaign.recheck import as_found
 from difftest.case import Case
 from difftest.findings.finding import ALWAYS, Blame, Finding
@@ -111,5 +111,17 @@ def _last_stage(finding: Finding, cleared: dict[str, str] | None = None) -> Blam
 
 
 def _blamed(finding: Finding, stage: str, evidence: str, wrong_model: bool = False) -> Blame:
-    owner = owner_of(stage)
+    owner, fault = owner_of(stage), finding.verdict.fault
+    if owner and not (wrong_model or listing_of(finding.adapter)):
+        # A user's stage may bear a project's name, and still hold code of their own.
+        raised_in = fault.location.partition("/")[0] if fault else ""
+        owner = owner if any(raised_in in name.split("-") for name in owner.project.packages) else None
     return Blame(owner.project.name if owner else finding.backend, stage, evidence, wrong_model)
+
+
+def owner_at_fault(finding: Finding) -> Owner | None:
+    """None for a project that difftest does not know. Of a user's stage, only the name is known."""
+    blame = finding.blame
+    if not (blame and (owner := owner_of(blame.stage)) and owner.project.name == blame.project):
+        return None
+    return owner if listing_of(finding.adapter) else Owner(owner.project, blame.stage)

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from difftest.campaign.recheck import as_found
 from difftest.case import Case, unrolled_cells
 from difftest.case.axes import AXES, SIZE_NAMES
-from difftest.case.conditions import Condition, is_erratic, one_of
+from difftest.case.conditions import is_erratic, one_of
 from difftest.case.edits import edited
 from difftest.case.remaining import has_cases
 from difftest.case.rows import TRAITS
@@ -104,9 +104,7 @@ class TriggerTester:
     def _first_guess(self) -> tuple[Trigger, ...]:
         own = self._first.case
         triggers = tuple(
-            dict.fromkeys(
-                tuple(map(self._swept, one)) for found in self._findings for one in found.pattern.triggers
-            )
+            dict.fromkeys(self._swept(one) for found in self._findings for one in found.pattern.triggers)
         )
         undone = (next(undoings(own, condition, self._space), None) for condition in triggers[0])
         for case in (*(found.case for found in self._findings), *self._variations(own), *undone):
@@ -116,16 +114,17 @@ class TriggerTester:
         fits = fits and not any(self._inside(case, triggers) for case in free)
         return triggers if fits and len(self._findings) == 1 else self._refitted(triggers)
 
-    def _swept(self, condition: Condition) -> Condition:
-        """For a size that follows no rule, all the values that fail."""
-        if not is_erratic(condition):
-            return condition
-        name, own = condition.axis, self._first.case
-        sizes = sorted({getattr(own, name), *self._space.values(name)[:_SWEPT_SIZES]})
-        failing = [
-            size for size in sizes if self._outcome(edited(own, self._space, **{name: size})) == _SHOWS
-        ]
-        return one_of(name, failing) if failing else condition
+    def _swept(self, trigger: Trigger) -> Trigger:
+        """With all the values that fail, for a size that follows no rule."""
+        own = self._first.case
+        for name in (condition.axis for condition in trigger if is_erratic(condition)):
+            sizes = sorted({getattr(own, name), *self._space.values(name)[:_SWEPT_SIZES]})
+            outcomes = {size: self._outcome(edited(own, self._space, **{name: size})) for size in sizes}
+            failing = one_of(
+                name, [size for size in sizes if outcomes[size] == _SHOWS] or [getattr(own, name)]
+            )
+            trigger = tuple(dict.fromkeys(failing if one.axis == name else one for one in trigger))
+        return trigger
 
     def _variations(self, case: Case) -> list[Case]:
         changes = [{axis.name: value} for axis in self._space.choice_axes for value in axis.values]

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from difftest.backends.catalogue import BUILT_IN
-from difftest.backends.projects import owner_of
+from difftest.campaign.blame import owner_at_fault
 from difftest.case import changed_fields
 from difftest.case.conditions import OPTION_PREFIX
 from difftest.export.scripts.candidates import runtime_at_fault
@@ -47,7 +47,7 @@ class Cause:
 
 
 def deprecation(finding: Finding) -> str:
-    owner = owner_of(finding.blame.stage) if finding.blame else None
+    owner = owner_at_fault(finding)
     return owner.deprecated if owner else ""
 
 

@@ -101,8 +101,7 @@ def _standing_alone(finding: Finding, runner: Runner, limits: Limits) -> Iterato
             Runner(pool, dataclasses.replace(runner.target, keep=kept)).start().verdict(finding.case)
             return next((path.read_bytes() for path in sorted(Path(kept).glob("*.onnx"))), None)
 
-    if runner.declaration.standalone:
-        yield from candidates(finding, runner.target.spec, runner.declaration, limits, graph)
+    return candidates(finding, runner.target.spec, runner.declaration, limits, graph)
 
 
 def _run(script: Script, finding: Finding, folder: Path, target: Target, limits: Limits) -> TrialRun:

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
-from difftest.backends.projects import owner_of
+from difftest.campaign.blame import owner_at_fault
 from difftest.campaign.trigger_trial import TriggerTrial, can_be_tried
 from difftest.case.conditions import Condition, is_erratic
 from difftest.export import machine
@@ -59,7 +59,7 @@ class Report:
 
 
 def issue_text(report: Report, folder_name: str) -> str:
-    finding, owner = report.cause.lead, owner_of(report.blame.stage)
+    finding, owner = report.cause.lead, owner_at_fault(report.cause.lead)
     versions = finding.verdict.versions
     version = next(
         (versions[name] for name in versions if owner and name.replace("_", "-") in owner.project.packages),
@@ -82,7 +82,7 @@ def issue_text(report: Report, folder_name: str) -> str:
         "framework": "ONNX" if report.script.words == "onnx" else "PyTorch",
     }
     sections = []
-    for heading, layout in template_of(report.blame.project, report.cause.label).items():
+    for heading, layout in template_of(owner.project.name if owner else "", report.cause.label).items():
         if texts := [text for piece in layout.split("\n\n") if (text := piece.format_map(parts))]:
             sections += [f"### {heading}", *texts]
     names = listed([one.id for one in report.cause.findings])
@@ -93,7 +93,7 @@ def issue_text(report: Report, folder_name: str) -> str:
 
 
 def _address(report: Report) -> str:
-    owner, project = owner_of(report.blame.stage), escaped(report.blame.project)
+    owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
     reason = report.newest.text if report.label == FIXED else deprecation(report.cause.lead)
     kind = f"**{report.label.capitalize()}**" + f" ({escaped(reason.rstrip('.'))})" * bool(reason)
     return f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"

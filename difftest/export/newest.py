@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from difftest.backends.projects import owner_of
+from difftest.campaign.blame import owner_at_fault
 from difftest.errors import DifftestError
 from difftest.export.trial_run import TrialRun
 from difftest.findings.finding import Finding
@@ -30,7 +30,7 @@ UNTRIED = Newest("Whether the newest release still fails was not checked.")
 def try_newest(finding: Finding, target: Target, run: Callable[[Target], TrialRun], notify: Notify) -> Newest:
     """`run` runs the script, which fails under `target`."""
     # The index may hold a stranger's package under the name of a user's own.
-    if not (finding.blame and (owner := owner_of(finding.blame.stage))):
+    if not (owner := owner_at_fault(finding)):
         return UNTRIED
     used: dict[str, str] = {
         canonicalize_name(name): version.partition("+")[0]

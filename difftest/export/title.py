@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from difftest.backends.projects import owner_of
+from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
 from difftest.case.axes import AXES
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
@@ -23,7 +23,7 @@ _MOST_CLAUSES, _ENOUGH_CLAUSES = 3, 2
 def api_of(finding: Finding) -> str:
     """What the project's users call the part that is at fault."""
     stage = finding.blame.stage if finding.blame else finding.backend
-    return owner.api if (owner := owner_of(stage)) else stage
+    return owner.api if (owner := owner_at_fault(finding)) else stage
 
 
 def title(words: Words, label: str = "") -> str:

@@ -51,11 +51,8 @@ def title(finding: Finding) -> str:
 def _phrase(conditions: Sequence[Condition]) -> str:
     """A list of sizes says only which were tried."""
     erratic = list(dict.fromkeys(one.axis for one in conditions if is_erratic(one)))
-    parts = [
-        phrase(one for one in conditions if one.axis not in erratic),
-        erratic and f"it depends on {listed(erratic)}",
-    ]
-    return " and ".join(map(str, filter(None, parts)))
+    rest = phrase(one for one in conditions if one.axis not in erratic)
+    return f"{rest} (it depends on {listed(erratic)})".strip() if erratic else rest
 
 
 def versions_line(versions: Mapping[str, str]) -> str:

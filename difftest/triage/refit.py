@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from difftest.case import Case
 from difftest.case.axes import COUNTS, SIZE_NAMES
-from difftest.case.conditions import Condition, one_of
+from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice, Seed
 from difftest.case.rows import TRAITS
@@ -61,7 +61,9 @@ def _grown(
     start: Trigger, showing: list[Case], free: Sequence[Case], space: Space, favoured: list[Condition]
 ) -> Trigger:
     """`start`, with more conditions that the first case meets, until no case of `free` meets them all."""
-    candidates = dict.fromkeys([*favoured, *_conditions_on(showing, space)])
+    erratic = (one.axis for one in favoured if is_erratic(one))
+    lists = (one_of(name, sorted({space.value(case, name) for case in showing})) for name in erratic)
+    candidates = dict.fromkeys([*favoured, *lists, *_conditions_on(showing, space)])
 
     def meeting(cases: Sequence[Case], condition: Condition) -> frozenset[int]:
         return frozenset(index for index, case in enumerate(cases) if space.meets(case, [condition]))

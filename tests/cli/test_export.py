@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -44,7 +45,7 @@ def test_the_script_for_a_users_backend_follows_their_adapter(tmp_path):
         "log.txt",
     }
     text = (report / "report.md").read_text()
-    assert text.startswith("# mine: ValueError in convert during conversion when layers >= 2")
+    assert text.startswith("# mine raises ValueError for an LSTM when there are 2 or more layers\n")
     assert "\x1b" not in text and "````text" in text and str(tmp_path) not in text
     assert run_script(report, cwd="/").returncode == 1
 
@@ -53,7 +54,8 @@ def test_the_script_for_a_users_backend_follows_their_adapter(tmp_path):
     assert difftest("replay", report, "-b", f"{adapter}:convert", cwd=tmp_path).returncode == 1
 
     source = adapter.read_text()
-    adapter.write_text(source.replace("def convert(", "def moved(") + "convert = moved\n")
+    adapter.write_text(re.sub(r"ValueError\(.*", "ValueError('quite another mishap')", source))
+    assert run_script(report).returncode == 2
     assert "it failed differently" in difftest("export", cwd=tmp_path).stdout
 
     adapter.write_text(source.replace("layers > 1", "layers > 100"))
@@ -101,11 +103,10 @@ def test_a_real_bug_from_fuzzing_to_a_script_that_needs_no_difftest(tmp_path):
     assert difftest("export", cwd=tmp_path).returncode == 0
     report = tmp_path / "reports" / f"tvm-direct-{finding['id']}"
     script = (report / "repro.py").read_text()
-    assert "difftest" not in script and len([line for line in script.splitlines() if line]) <= 50
-    assert script in (report / "report.md").read_text()
+    assert "difftest" not in script and len(script.splitlines()) <= 25 and "weights" not in script
     assert result["backends"]["tvm-direct"]["versions"]["apache-tvm"] in (report / "report.md").read_text()
     shown = run_script(report)
-    assert shown.returncode == 1 and "c_n is WRONG" in shown.stdout and "0.4510" in shown.stdout
+    assert shown.returncode == 1 and "Not equal to tolerance" in shown.stderr
     assert run_script(report, "-S", "-E").returncode == 2  # without site-packages, nothing can be imported
 
 
@@ -147,7 +148,7 @@ def test_a_users_backend_can_have_a_script_that_stands_alone(tmp_path, monkeypat
     (tmp_path / "adapter.py").write_text(ONE_STEP)
     (report,) = shrink_and_export(tmp_path, "adapter.py:convert", {"bias": False, "hidden_size": 3})
     script = (report / "repro.py").read_text()
-    assert "difftest" not in script and "bias_ih" not in script and "def gates(x):" in script
+    assert "difftest" not in script and "def gates(model, x):" in script
     (tmp_path / "stages.py").unlink()
     monkeypatch.setenv("MENDED", "1")
     assert run_script(report).returncode == 0
@@ -155,6 +156,8 @@ def test_a_users_backend_can_have_a_script_that_stands_alone(tmp_path, monkeypat
 
 def test_a_source_that_cannot_stand_alone_still_gets_a_script(tmp_path):
     (tmp_path / "stages.py").write_text(STAGE)
-    (tmp_path / "adapter.py").write_text(ONE_STEP.replace("    def run", "    held = [model]\n    def run"))
+    (tmp_path / "adapter.py").write_text(
+        ONE_STEP.replace("    def run", "    held = difftest.Case()\n    def run")
+    )
     (report,) = shrink_and_export(tmp_path, "adapter.py:convert", {"bias": False})
     assert "difftest.assert_matches" in (report / "repro.py").read_text()

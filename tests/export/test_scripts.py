@@ -1,73 +1,30 @@
-"""Scripts are made from the built-in adapters' own source, so every branch of each must specialise."""
+"""The short scripts repeat each route in a person's words, so each must agree with its backend."""
 
 import ast
 import dataclasses
 import subprocess
 import sys
-import textwrap
+from functools import partial
 
-import numpy as np
 import pytest
 
-from difftest import Case, Model
+from difftest import Case
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import BUILT_IN
-from difftest.campaign.settings import Settings
-from difftest.campaign.setup import target_of
 from difftest.case.space import Space
-from difftest.export.literals import DATA_FILE
-from difftest.export.route import route_source
-from difftest.export.script import standalone_script
-from difftest.export.specialize import specialize
+from difftest.export.folder import write_script
+from difftest.export.scripts import from_onnx
+from difftest.export.scripts.candidates import ROUTES, candidates, script_by
+from difftest.export.scripts.copied import copied
 from difftest.export.trial_run import run_script
-from difftest.findings.finding import Finding, Pattern
+from difftest.findings.finding import Blame, Finding, Pattern
 from difftest.judging.signs import signs_of
-from difftest.judging.verdict import Verdict
-from difftest.runtime.pool import Pool
-from difftest.runtime.runner import Runner
+from difftest.judging.verdict import Mismatch, Verdict
 from difftest.runtime.target import Limits
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.worker.outcome import Fault
-from tests.support import EVERYTHING, ROOT
-
-
-def specialised(source, **fields):
-    case = Case(**fields)
-    return specialize(textwrap.dedent(source), {"model": Model(case, {"fast": False}), "case": case}).strip()
-
-
-BRANCHES = """
-    def build(model: Model, size: int = 1) -> Run:
-        case = model.case
-        if case.layers > 2:
-            return deep(model, case.layers)
-        elif size and not case.bias:
-            # A reason that the reader needs.
-            size += 1
-        elif model.options["fast"]:
-            size = 0
-        else:
-            size = f"{size}-{case.cell}"
-        return run(model.module, size if case.bias else None)
-"""
-
-
-@pytest.mark.parametrize(
-    ("fields", "body"),
-    [
-        ({"layers": 3}, "return deep(3)"),
-        ({}, "size = f'{size}-lstm'\nreturn run(module, size)"),
-        ({"options": {"fast": True}}, "size = 0\nreturn run(module, size)"),
-        (
-            {"bias": False},
-            "if size:\n    # A reason that the reader needs.\n    size += 1\n"
-            "else:\n    size = f'{size}-lstm'\nreturn run(module, None)",
-        ),
-    ],
-)
-def test_only_the_branch_taken_is_left(fields, body):
-    assert specialised(BRANCHES, **fields) == "def build(size=1):\n" + textwrap.indent(body, "    ")
+from tests.support import EVERYTHING, ROOT, started
 
 
 def declared_options(name):
@@ -90,73 +47,152 @@ def _resolved(node):
     return node
 
 
-SMALL = {**EVERYTHING, "steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
+def with_wrong_values(name, case, **more):
+    """A finding that is not true, so its script must exit 0."""
+    wrong = tuple(Mismatch(output, "value", "", "", "") for output in case.output_names)
+    verdict = Verdict("failed", "value", "run", mismatches=wrong, route=("torch.onnx.export",))
+    return Finding("0", name, case, verdict, Pattern(signs_of(verdict)), adapter=name, **more)
 
 
-def fixed_finding(name, case):
+def with_error(name, case, message):
     verdict = Verdict(
-        "failed", "exception", "convert", fault=Fault("exception", "convert", "since fixed", "KeyError")
+        "failed", "exception", "convert", fault=Fault("exception", "convert", message, "KeyError")
     )
-    return Finding("0", name, case, verdict, Pattern(signs_of(verdict)))
+    return Finding("0", name, case, verdict, Pattern(signs_of(verdict)), adapter=name)
+
+
+def scripts_of(finding):
+    space = Space.supporting({}, declared_options(finding.backend))
+    declaration = Declaration(finding.backend, space, standalone=True)
+    return [
+        one.script for one in candidates(finding, finding.backend, declaration, Limits(), lambda: b"graph")
+    ]
+
+
+SMALL = {**EVERYTHING, "steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
+PLAIN_LSTM = {"cell": ["lstm"], "form": ["fused"], "projection": [False], "masking": ["none", "lengths"]}
 
 
 @pytest.mark.converter
-def test_every_route_gives_a_script_that_defines_all_it_uses_and_follows_the_case(tmp_path):
+def test_every_route_gives_scripts_that_define_all_they_use(tmp_path):
     for seed, name in enumerate(BUILT_IN):
-        options = declared_options(name)
-        declaration = Declaration(name, Space.supporting({}, options))
-        for number, case in enumerate(sample(cases(**SMALL, options=options), seed, 2)):
-            script = standalone_script(fixed_finding(name, case), name, declaration, Limits())
-            (tmp_path / f"{name}-{number}.py").write_text(script.source)
-        plain = route_source(name, Case(), declaration.space.option_defaults, False).code
-        for option, values in options.items():
-            other = Case(initial_state="random", form="loop_append", options={option: values[-1]})
-            codes = {
-                route_source(name, case, declaration.space.option_defaults, False).code
-                for case in (other, dataclasses.replace(other, options={}))
-            }
-            assert len(codes) == 2, f"{name} ignores {option}"
-        assert "Unsupported" not in plain and "NotImplementedError(" not in plain
+        narrow = "returnn" in name or "keras" in name or name == "tflite"
+        space = {**SMALL, **(PLAIN_LSTM if narrow else {})}
+        for number, case in enumerate(sample(cases(**space, options=declared_options(name)), seed, 4)):
+            scripts = [
+                *scripts_of(with_wrong_values(name, case)),
+                *scripts_of(with_error(name, case, "gone")),
+            ]
+            assert scripts or case.options.get("state_list"), (name, case)
+            for index, script in enumerate(scripts):
+                assert "difftest" not in script.source
+                (tmp_path / f"{name}-{number}-{index}.py").write_text(script.source)
+                (tmp_path / f"{name}-{number}-{index}-block.py").write_text(script.block)
     command = [sys.executable, "-m", "ruff", "check", "--isolated", "--select", "F821", tmp_path]
     undefined = subprocess.run(command, capture_output=True, text=True)
     assert undefined.returncode == 0, undefined.stdout + undefined.stderr
 
 
-RICH = Case(
-    direction="bidirectional",
-    layers=2,
-    steps=3,
-    batch=2,
-    hidden_size=2,
-    initial_state="random",
-    layout="batch_first",
+@pytest.mark.parametrize("name", list(ROUTES))
+def test_the_first_script_is_short_and_follows_each_option(name):
+    assert len(scripts_of(with_error(name, Case(), "gone"))[0].block.splitlines()) <= 30
+    for option, values in declared_options(name).items():
+        findings = (
+            with_error(
+                name, Case(initial_state="zeros" if "state" in option else "none", options=options), "gone"
+            )
+            for options in ({}, {option: values[-1]})
+        )
+        usual, other = (scripts_of(finding)[0].source for finding in findings)
+        assert usual != other or option == "graph", f"{name} ignores {option}"
+
+
+@pytest.mark.parametrize(
+    ("name", "stage"),
+    [("keras", "Keras"), ("tflite", "TFLite"), ("returnn", "RETURNN"), ("onnx-reference", "onnx.reference")],
 )
+@pytest.mark.parametrize("case", [Case(), Case(layers=2, direction="bidirectional", steps=2, lengths=[1])])
+def test_a_script_for_another_framework_has_no_pytorch(name, stage, case):
+    first = scripts_of(with_wrong_values(name, case, blame=Blame("", stage)))[0]
+    assert "import torch" not in first.source
+
+
+def exit_status(tmp_path, script, finding, runner):
+    write_script(script, tmp_path)
+    trial = run_script(tmp_path / "repro.py", finding, runner.target, Limits(), [])
+    return trial.status, trial.output + script.source
 
 
 @pytest.mark.converter
 @pytest.mark.parametrize(
-    ("name", "case"),
+    ("message", "status"), [("the one that was reported", 1), ("quite another mishap", 2)]
+)
+def test_a_script_exits_1_only_for_its_own_error(tmp_path, message, status):
+    finding = with_error("torchscript", Case(), "In node 7: the one that was reported (id 0x1f)")
+    (tmp_path / "repro.py").write_text(scripts_of(finding)[0].source)
+    (tmp_path / "torch.py").write_text(f"raise KeyError({message!r})")
+    assert subprocess.run([sys.executable, tmp_path / "repro.py"], capture_output=True).returncode == status
+
+
+RICH = Case(direction="bidirectional", layers=2, steps=3, batch=2, hidden_size=2, initial_state="random")
+PACKED = dataclasses.replace(RICH, lengths=[2, 3], layout="batch_first")
+ONE_LAYER = dataclasses.replace(PACKED, layers=1)
+BACKWARD_GRU = dataclasses.replace(ONE_LAYER, cell="gru", direction="reverse", layout="time_major")
+DYNAMIC = {"traced_at": {"steps": 4, "batch": 3}}
+PLAIN = Case(steps=3, batch=2, hidden_size=2)
+
+
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+@pytest.mark.converter
+@pytest.mark.parametrize(
+    ("name", "writer", "case"),
     [
-        pytest.param(
+        ("onnxruntime", partial(from_onnx.one_node, from_onnx.on_onnxruntime), ONE_LAYER),
+        ("onnx-reference", partial(from_onnx.one_node, from_onnx.on_reference), Case(cell="gru", steps=2)),
+        slow("openvino-onnx", partial(from_onnx.one_node, from_onnx.on_openvino), BACKWARD_GRU),
+        slow("onnxruntime", None, dataclasses.replace(PACKED, **DYNAMIC)),
+        slow("onnxruntime", partial(copied, "onnxruntime"), PACKED),
+        slow("onnxruntime-dynamo", None, RICH),
+        slow("onnx-reference", None, PLAIN),
+        slow("torch", None, PLAIN),
+        slow(
             "torchscript",
+            None,
             dataclasses.replace(RICH, form="loop", hidden_size=9, options={"scripted": True}),
-            marks=pytest.mark.slow,
         ),
-        ("onnxruntime", dataclasses.replace(RICH, lengths=[2, 3], traced_at={"steps": 4, "batch": 3})),
-        pytest.param(
+        slow("torch-export", None, PLAIN),
+        slow("tvm", None, dataclasses.replace(PLAIN, form="decoder", layers=2)),
+        slow("openvino", None, RICH),
+        slow("openvino-onnx", None, PACKED),
+        slow("keras", None, BACKWARD_GRU),
+        slow("keras", None, dataclasses.replace(ONE_LAYER, options={"graph": True}, **DYNAMIC)),
+        slow(
             "keras",
+            partial(copied, "keras"),
             dataclasses.replace(RICH, cell="gru", mask=[[0, 1, 1], [1, 1, 1]]),
-            marks=pytest.mark.slow,
         ),
-        pytest.param("returnn", dataclasses.replace(RICH, lengths=[2, 3]), marks=pytest.mark.slow),
+        slow("keras-unrolled", None, dataclasses.replace(ONE_LAYER, lengths=None)),
+        slow("keras-xla", None, dataclasses.replace(PLAIN, returns="state")),
+        slow("tflite", None, ONE_LAYER),
+        slow("returnn", None, PACKED),
+        slow("returnn", partial(copied, "returnn"), PACKED),
+        slow("returnn-subnet", None, dataclasses.replace(PACKED, direction="forward")),
+        slow("returnn-frontend", None, dataclasses.replace(PLAIN, lengths=[3, 2])),
+        slow("pytorch-to-returnn", None, dataclasses.replace(RICH, direction="forward")),
     ],
 )
-def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, case):
-    finding = fixed_finding(name, case)
-    with Pool(1, Limits()) as pool:
-        runner = Runner(pool, target_of(name, Settings(), print)).start()
-    script = standalone_script(finding, name, runner.declaration, Limits())
-    (tmp_path / "repro.py").write_text(script.source)
-    np.savez(tmp_path / DATA_FILE, **script.stored)
-    trial = run_script(tmp_path / "repro.py", finding, runner.target, Limits(), [])
-    assert trial.status == 0 and "h_n is right" in trial.output, trial.output
+def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, writer, case):
+    finding = with_wrong_values(name, case)
+    with started(name) as runner:
+        assert runner.verdict(case).passed
+    write = partial(script_by, writer or ROUTES[name], finding=finding, declaration=runner.declaration)
+    scripts = {
+        script.source: script for exact in (False, True) if (script := write(exact=exact, limits=Limits()))
+    }
+    assert scripts
+    for script in scripts.values():
+        status, output = exit_status(tmp_path, script, finding, runner)
+        assert status == 0 and "assert_allclose" in script.block, output

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import listing_of
+from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn
@@ -40,11 +41,13 @@ ROUTES: dict[str, Writer] = {
     "openvino": from_pytorch.openvino,
     "openvino-onnx": from_pytorch.openvino_onnx,
 }
-# By stage: its own project's way to run a wrong model that it has made.
+# By stage: its own project's way to show its fault, without the rest of the route.
 _SHORTCUTS: dict[str, Writer] = {
     "TorchScript": from_pytorch.torchscript,
     "torch.export": from_pytorch.export,
     "torch.onnx.export": from_pytorch.onnxruntime,
+    "torch.onnx.export(dynamo=True)": from_pytorch.dynamo,
+    "ONNX Script": from_pytorch.dynamo,
     "Keras": from_keras.as_built,
 }
 # By the stage that is blamed though the graph is right.
@@ -73,7 +76,7 @@ def candidates(
     """`graph` gives the ONNX graph that the route makes of the finding's case."""
     write = partial(script_by, finding=finding, declaration=declaration, limits=limits)
     passing, seen = finding.nearest_passing, set()
-    for writer, exact, variation in _ways(finding, spec, graph):
+    for writer, exact, variation in _ways(finding, spec, declaration.standalone, graph):
         case = variation(finding.case)
         if case and (script := write(writer, exact, case=case)) and script.source not in seen:
             seen.add(script.source)
@@ -103,19 +106,19 @@ class _Way(NamedTuple):
     variation: Callable[[Case], Case | None] = lambda case: case  # which may show the bug more briefly
 
 
-def _ways(finding: Finding, spec: str, graph: Callable[[], bytes | None]) -> Iterator[_Way]:
-    blame = finding.blame
-    if listing_of(spec) and (route := ROUTES.get(spec)):
-        if runtime := runtime_at_fault(finding):
-            yield from (_Way(partial(from_onnx.one_node, runtime), exact) for exact in (False, True))
-            if not finding.sequence and (made := graph()):
-                yield _Way(partial(from_onnx.attached, runtime, made), True)
-        shortcut = _SHORTCUTS.get(blame.stage) if blame and blame.wrong_model else None
-        for writer in (shortcut, route) if shortcut else (route,):
-            if variation := _BRIEFER.get(writer.__module__):
-                yield _Way(writer, False, variation)
-            yield from (_Way(writer, exact) for exact in (False, True))
-    yield _Way(partial(copied, spec), True)
+def _ways(finding: Finding, spec: str, standalone: bool, graph: Callable[[], bytes | None]) -> Iterator[_Way]:
+    blame, route = finding.blame, ROUTES.get(spec) if listing_of(spec) else None
+    if route and (runtime := runtime_at_fault(finding)):
+        yield from (_Way(partial(from_onnx.one_node, runtime), exact) for exact in (False, True))
+        if not finding.sequence and (made := graph()):
+            yield _Way(partial(from_onnx.attached, runtime, made), True)
+    elsewhere = blame and owner_at_fault(finding) and (blame.wrong_model or not route)
+    for writer in (_SHORTCUTS.get(blame.stage) if blame and elsewhere else None, route):
+        if writer and (variation := _BRIEFER.get(writer.__module__)):
+            yield _Way(writer, False, variation)
+        yield from (_Way(writer, exact) for exact in (False, True) if writer)
+    if standalone:
+        yield _Way(partial(copied, spec), True)
 
 
 def script_by(

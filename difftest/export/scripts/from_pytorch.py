@@ -112,7 +112,7 @@ def eager(brief: Brief) -> Program | None:
 def _scripted(brief: Brief) -> str:
     return (
         "torch.jit.script(model)"
-        if brief.options["scripted"]
+        if brief.options.get("scripted")
         else f"torch.jit.trace(model, {_example(brief)})"
     )
 
@@ -146,8 +146,14 @@ def export(brief: Brief) -> Program:
 
 def _to_onnx(brief: Brief) -> dict[str, list[str]]:
     """Binds `graph` to a file in memory."""
-    source = "torch.jit.script(model)" if brief.options["scripted"] else "model"
-    arguments = [source, _example(brief), "graph", "dynamo=False", f"opset_version={brief.options['opset']}"]
+    source = "torch.jit.script(model)" if brief.options.get("scripted") else "model"
+    arguments = [
+        source,
+        _example(brief),
+        "graph",
+        "dynamo=False",
+        f"opset_version={brief.options.get('opset', 20)}",
+    ]
     if not brief.ends_in_conversion or brief.model.dynamic_axes:
         arguments.append(f"input_names={literal(list(brief.case.input_names))}")
     arguments += [f"dynamic_axes={literal(axes)}"] if (axes := brief.model.dynamic_axes) else []
@@ -174,7 +180,7 @@ def onnx_reference(brief: Brief) -> Program:
 
 def dynamo(brief: Brief) -> Program:
     arguments = ["model", _example(brief), "dynamo=True", *_dynamic_shapes(brief)]
-    arguments += [] if brief.options["optimize"] else ["optimize=False"]
+    arguments += [] if brief.options.get("optimize", True) else ["optimize=False"]
     stages = {
         "torch.onnx.export(dynamo=True)": enclosed("program = torch.onnx.export(", arguments, ")"),
         "ONNX Runtime": ["program.initialize_inference_session()"] * brief.ends_in_conversion,
@@ -222,7 +228,7 @@ def relay(brief: Brief) -> Program | None:
         script, infos = _with_state_list(brief), [*infos[:-2], ("states", (_state_shapes(case), case.dtype))]
     dtype = ', default_dtype="float64"' if case.dtype == "float64" else ""
     importing = [f"mod, params = relay.frontend.from_pytorch(script, {literal(infos)}{dtype})"]
-    kind = "vm" if brief.options["scripted"] or brief.options["state_list"] else "graph"
+    kind = "vm" if brief.options.get("scripted") or brief.options["state_list"] else "graph"
     building = [
         "with tvm.transform.PassContext(opt_level=3):",
         f'    run = relay.create_executor("{kind}", mod, tvm.cpu(), TARGET, params).evaluate()',
