@@ -12,11 +12,11 @@ from difftest.campaign.recheck import as_found
 from difftest.case import Case
 from difftest.findings.finding import ALWAYS, Blame, Finding
 from difftest.findings.manner import SLIGHT_ERROR
-from difftest.judging.verdict import Verdict
+from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.judging.wording import listed
 from difftest.runtime.runner import Runner
 from difftest.triage.explain import COSTLY_KINDS
-from difftest.worker.second_opinion import ACCEPTED, CHECKER, FRAMEWORKS, RUNTIMES
+from difftest.worker.second_opinion import ACCEPTED, CHECKER, FRAMEWORKS, OPINION, RUNTIMES
 
 _SAME_NUMBERS = 1e-4
 
@@ -71,7 +71,16 @@ class _Opinions:
         return verdict.failed and _agree(verdict, self._finding.verdict)
 
     def _asked(self, name: str, case: Case) -> Verdict:
-        return self._runner.asking(name).fresh_verdict([case])  # an exporter may do worse the second time
+        verdict = self._runner.asking(name).fresh_verdict([case])  # an exporter may do worse the second time
+        fault = verdict.fault
+        # The route itself may have died; and --require makes a fault of every refusal.
+        if (
+            fault
+            and fault.stage == "convert"
+            and (verdict.failed_in != OPINION or fault.exception == "Unsupported")
+        ):
+            return Verdict(UNSUPPORTED, reason=fault.message, route=verdict.route)
+        return verdict
 
 
 def _against_graph(opinions: _Opinions) -> str | None:

@@ -49,7 +49,10 @@ def export(subjects: tuple[str, ...], newest: bool, json_path: Path | None, **fl
     settings = session.settings
     baseline = read_baseline(settings.baseline)
     named = {found.id: (found, stored) for found, stored in named_findings(subjects, settings)}
-    named = {found.id: (found, False) for found in _reported_with(named, settings.out)} | named
+    for found in _reported_with(named, settings.out) if subjects else ():
+        with contextlib.suppress(DifftestError):  # the store's account is newer, where there is one
+            named.setdefault(found.id, next(named_findings([found.id], settings)))
+        named.setdefault(found.id, (found, False))
     status, findings, documents, labels = 0, [], [], Counter[str]()
     with contextlib.closing(_Backends(session, flags["backend"])) as backends:
         for finding, stored in sorted(named.values(), key=lambda pair: pair[0].backend):

@@ -10,14 +10,14 @@ from difftest import __version__
 from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import owner_at_fault
 from difftest.campaign.trigger_trial import TriggerTrial, can_be_tried
-from difftest.case.conditions import Condition, is_erratic
+from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.export import machine
 from difftest.export.causes import Cause, deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
 from difftest.export.newest import Newest
 from difftest.export.scripts.wrapping import Script
 from difftest.export.templates import template_of
-from difftest.export.title import api_of, effect, title
+from difftest.export.title import api_of, circumstances, effect, title
 from difftest.export.trial_run import TrialRun
 from difftest.export.words import Words, with_article
 from difftest.findings.baseline import MISSING_FEATURE
@@ -101,20 +101,24 @@ def _address(report: Report) -> str:
 
 def _summary(report: Report) -> str:
     finding, words = report.cause.lead, report.words
-    verdict, model = finding.verdict, with_article(words.layer())
+    verdict = finding.verdict
     if not verdict.fault:
         names = listed([words.name(name) for name in verdict.outputs]) or "the outputs"
         what = f"No error is raised, but {names} {'is' if len(verdict.outputs) == 1 else 'are'} wrong."
         if finding.pattern.variant:
             what += f" The result is exactly that of a layer that {effect(words)}."
     elif report.blame.wrong_model:
-        what = "The export raises nothing, but its result cannot be run."
+        what = "That raises nothing, but its result cannot be run."
     else:
         what = (
             "It fails when it is called." if verdict.stage == "run" else "It fails before any input is run."
         )
-    start = f"The script takes {model} ({words.shape(finding.case)}) through {api_of(finding)}."
-    return escaped(f"{report.title}.") + "\n\n" + escaped(f"{start} {what} {report.blame.evidence}")
+    model = f"{with_article(words.layer())} ({words.shape(finding.case)})"
+    clauses = circumstances(words)
+    where = f", where {listed(clauses)}" * bool(clauses)
+    return escaped(
+        f"The script takes {model} through {api_of(finding)}{where}. {what} {report.blame.evidence}"
+    )
 
 
 def _script(report: Report) -> str:
@@ -178,10 +182,10 @@ def _when(report: Report) -> str:
     if tested:
         shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
         items = [*words.route_clauses(), *_clauses(words, shared)]
-        ways = [listed(_clauses(words, [one for one in way if one not in shared])) for way in tested.triggers]
+        ways = _without_overlap([[one for one in way if one not in shared] for way in tested.triggers])
         bullets = [f"- {escaped(item)}" for item in items]
         if all(ways):
-            bullets += ["- one of these:", *(f"  - {escaped(way)}" for way in ways)]
+            bullets += ["- one of these:", *(f"  - {escaped(listed(_clauses(words, way)))}" for way in ways)]
         start = "It happens when all of this holds:" if bullets[1:] else "It happens when"
         paragraphs += (
             [start, "\n".join(bullets)]
@@ -198,6 +202,20 @@ def _when(report: Report) -> str:
     elif can_be_tried(finding) and report.trial:
         paragraphs.append("No rule for when it happens held on random models, so none is given.")
     return "\n\n".join(filter(None, paragraphs))
+
+
+def _without_overlap(ways: list[list[Condition]]) -> list[list[Condition]]:
+    """A value that is enough by itself need not be named in the other ways."""
+    enough = [way[0] for way in ways if len(way) == 1]
+
+    def remaining(condition: Condition) -> Condition:
+        others = [one for one in enough if one.axis == condition.axis and one != condition]
+        if condition.operator != "in" or is_erratic(condition):
+            return condition
+        values = [value for value in condition.value if not any(one.accepts(value) for one in others)]
+        return one_of(condition.axis, values or condition.value)
+
+    return [list(map(remaining, way)) for way in ways]
 
 
 def _clauses(words: Words, conditions: list[Condition]) -> list[str]:

@@ -45,7 +45,7 @@ def title(words: Words, label: str = "") -> str:
     else:
         start = f"{layer} {sometimes}{effect(words)} in {api}"
     start = re.sub(r"^(the|layer-norm|tanh) ", lambda word: word[0].capitalize(), start)
-    clauses = [*words.route_clauses(), *map(words.clause, _telling(finding))][:_MOST_CLAUSES]
+    clauses = circumstances(words)[:_MOST_CLAUSES]
     erratic = [words.name(one.axis) for one in finding.trigger or () if is_erratic(one)]
     endings = {
         f" when {listed(clauses)}": clauses,
@@ -54,6 +54,10 @@ def title(words: Words, label: str = "") -> str:
         ", for certain values": finding.pattern.data_dependent,
     }
     return start + "".join(filter(endings.get, endings))
+
+
+def circumstances(words: Words) -> list[str]:
+    return [*words.route_clauses(), *map(words.clause, _telling(words.finding))]
 
 
 def effect(words: Words) -> str:

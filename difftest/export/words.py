@@ -187,9 +187,8 @@ class Words(NamedTuple):
             (case.batch, "row"),
         ]
         text = listed([f"{count} {unit}{'s' * (count != 1)}" for count, unit in units])
-        return text + (
-            f", with lengths {list(case.lengths)}" if case.lengths and self.dialect != "keras" else ""
-        )
+        lengths = listed(list(map(str, case.lengths or ())))
+        return f"{text} of length {lengths}" if lengths else text
 
 
 def with_article(noun: str) -> str:

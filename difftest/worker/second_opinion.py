@@ -11,9 +11,10 @@ from types import ModuleType
 from typing import Any
 
 from difftest.backends.adapter import Backend, Model, Run
-from difftest.backends.stages import KEEPER
+from difftest.backends.stages import KEEPER, LISTENER
 from difftest.errors import Unsupported
 
+OPINION = "second opinion"  # the stage of a fault that is not the route's own
 CHECKER = "onnx.checker"
 ACCEPTED = "the checker accepts the graph"
 
@@ -138,6 +139,7 @@ def second_opinion(backend: Backend, name: str) -> Backend:
             taken = made.args[0]
         else:
             raise Unsupported(f"no stage makes what {name} runs")
+        LISTENER.get()(OPINION, False)
         return runs(taken)
 
     return Backend(convert, backend.declaration, None, backend.forkable)

@@ -54,7 +54,7 @@ def test_the_script_for_a_users_backend_follows_their_adapter(tmp_path):
     assert difftest("replay", report, "-b", f"{adapter}:convert", cwd=tmp_path).returncode == 1
 
     source = adapter.read_text()
-    adapter.write_text(re.sub(r"ValueError\(.*", "ValueError('quite another mishap')", source))
+    adapter.write_text(re.sub(r"ValueError\(.*", "KeyError('quite another mishap')", source))
     assert run_script(report).returncode == 2
     assert "it failed differently" in difftest("export", cwd=tmp_path).stdout
 

@@ -1,5 +1,7 @@
 """Routes through ONNX with a fault planted in one stage. Each fails only without a bias."""
 
+import os
+
 import numpy as np
 import onnx
 import onnxruntime
@@ -35,11 +37,13 @@ def export(model, spoil=None):
     return helper.make_model(graph, opset_imports=[helper.make_opsetid("", 14)], ir_version=8)
 
 
-def route(name, spoil=None, output=lambda model, array: array):
+def route(name, spoil=None, dies=False, output=lambda model, array: array):
     @difftest.backend(name=name, supports=ONE_NODE, forkable=True)
     def convert(model):
         graph = export(model, spoil)
         with difftest.stage("my runtime"):
+            if dies and not model.case.bias:
+                os._exit(3)
             session = onnxruntime.InferenceSession(graph.SerializeToString())
         return lambda **inputs: [output(model, array) for array in session.run(None, inputs)]
 
@@ -48,6 +52,7 @@ def route(name, spoil=None, output=lambda model, array: array):
 
 wrong_graph = route("wrong-graph", np.negative)
 invalid_graph = route("invalid-graph", lambda weights: weights.astype("float64"))
+dying_runtime = route("dying-runtime", dies=True)
 wrong_runtime = route("wrong-runtime", output=lambda model, array: array if model.case.bias else -array)
 
 

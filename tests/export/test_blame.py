@@ -25,6 +25,7 @@ def found(folder, backend, **fields):
         ("wrong_graph", "my exporter", "The exported graph is wrong"),
         ("invalid_graph", "my exporter", "onnx.checker rejects it"),
         ("wrong_runtime", "wrong-runtime", "give the expected values for the same graph"),
+        ("dying_runtime", "my runtime", "give the expected values for the same graph"),
         ("rearranging", "rearranging", "the exporter may be at fault"),
     ],
 )

@@ -70,7 +70,13 @@ def scripts_of(finding):
 
 
 SMALL = {**EVERYTHING, "steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
-PLAIN_LSTM = {"cell": ["lstm"], "form": ["fused"], "projection": [False], "masking": ["none", "lengths"]}
+PLAIN_LSTM = {
+    "cell": ["lstm"],
+    "form": ["fused"],
+    "projection": [False],
+    "masking": ["none", "lengths"],
+    "layout": ["time_major", "batch_first"],
+}
 
 
 @pytest.mark.converter

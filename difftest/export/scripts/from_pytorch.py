@@ -87,7 +87,7 @@ def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Pro
             setup = [*module_source(case, drawn=True).splitlines(), "", *seed, f"model = Net(){frozen}"]
     if _example(brief) == "example":
         setup += _tensors(brief, "example", data.inputs(case, data.EXAMPLE))
-    if _example(brief) == "inputs" or not brief.ends_in_conversion:
+    if _example(brief) == "inputs" or not (stages and brief.ends_in_conversion):
         setup += _tensors(brief, "inputs", brief.inputs)
     names = {name: name for name in case.output_names}
     truth = [f"{targets} = model(*inputs)"]
@@ -269,12 +269,12 @@ def to_returnn(brief: Brief) -> Program:
     for name in case.input_names[-2:] if case.initial_state != "none" else ():
         shape = (len(Network(case).scans), case.hidden_size)
         described[name] = f'Data("{name}", shape={shape}, batch_dim_axis=1, time_dim_axis=None)'
-    tensors = {name: f"inputs[{case.input_names.index(name)}].numpy()" for name in described}
-    feed = [f"{name}_data.placeholder: {tensor}" for name, tensor in tensors.items()]
+    items = {name: f"[{case.input_names.index(name)}].numpy()" for name in described}
+    feed = [f"{name}_data.placeholder: inputs{item}" for name, item in items.items()]
     feed.append(f"x_data.get_sequence_lengths(): {list(case.lengths or [case.steps] * case.batch)}")
     original = "model" if _is_bare(brief) else "model.rnn"
     convert = [
-        *(f"{name} = drop_in.from_numpy({tensor})" for name, tensor in tensors.items()),
+        *(f"{name} = drop_in.from_numpy({_example(brief)}{item})" for name, item in items.items()),
         *(f"{name}_data = naming.register_input({name}, {text})" for name, text in described.items()),
         f"lstm = {constructor(case).replace('torch.', 'drop_in.')}",
         f"y, (h_n, c_n) = lstm(x{', (h0, c0)' * ('h0' in described)})",
