@@ -99,7 +99,7 @@ def _telling(finding: Finding) -> list[Condition]:
     unusual = [one for one in conditions if not one.holds(Case(), finding.options)]
     # Of what holds by default, only a demand for that very value tells anything.
     usual = [one for one in conditions if one not in unusual and one in (finding.trigger or ())]
-    fills = len(usual) == 1 and len(unusual) < _ENOUGH_CLAUSES
+    fills = len(usual) == 1 and len(unusual) < _ENOUGH_CLAUSES and usual[0].axis != "masking"
     return [*unusual, *usual] if fills or not unusual else unusual
 
 
