@@ -200,7 +200,9 @@ def _when(report: Report) -> str:
             f"{outside * bool(tested.outside)}.{f' It was seen with {seen}.' * (not named)}"
         )
     elif can_be_tried(finding) and report.trial:
-        paragraphs.append("No rule for when it happens could be confirmed on random models, so none is given.")
+        paragraphs.append(
+            "No rule for when it happens could be confirmed on random models, so none is given."
+        )
     return "\n\n".join(filter(None, paragraphs))
 
 
