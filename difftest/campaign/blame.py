@@ -38,7 +38,7 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
         if (verdict := opinions.of(name)).passed:
             cleared[verdict.route[-1]] = f"{name} itself gives the expected values with the same model."
         elif opinions.counts_against(name) and bool(verdict.fault) == bool(finding.verdict.fault):
-            return _blamed(finding, verdict.route[-1], f"{name} itself fails with that model.", True)
+            return _blamed(finding, verdict.route[-1], f"It fails in {name} alone.", True)
     checked = opinions.of(CHECKER)
     if checked.failed or checked.reason == ACCEPTED:
         stage = checked.route[-1]

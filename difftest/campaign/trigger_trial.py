@@ -78,6 +78,7 @@ class TriggerTester:
         self._generator, self._seeds = generator, itertools.count(seed)
         self._outcomes: dict[Case, str | None] = {}  # None if it cannot tell
         self._by_luck: set[Case] = set()
+        self._drawn: set[Case] = set()
         self._deadline = time.monotonic() + MOST_SECONDS
 
     def corrected(self) -> TriggerTrial | None:
@@ -145,6 +146,7 @@ class TriggerTester:
         for miss in [*sides] * CASES:
             if case := next(sides[miss], None):
                 judged[miss] += 1
+                self._drawn.add(case)
                 misses[miss] += [case] * (self._outcome(case) == miss)
                 if len(misses[miss]) > most_misses:
                     break
@@ -215,7 +217,7 @@ class TriggerTester:
         return showing, free
 
     def _refitted(self, triggers: tuple[Trigger, ...]) -> tuple[Trigger, ...]:
-        return refitted(*self._examples(), self._space, triggers)
+        return refitted(*self._examples(), self._space, triggers, self._drawn)
 
     def _inside(self, case: Case, triggers: Sequence[Trigger]) -> bool:
         return any(self._space.meets(case, trigger) for trigger in triggers)

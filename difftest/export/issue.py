@@ -19,7 +19,7 @@ from difftest.export.scripts.wrapping import Script
 from difftest.export.templates import template_of
 from difftest.export.title import api_of, circumstances, effect, title
 from difftest.export.trial_run import TrialRun
-from difftest.export.words import Words, with_article
+from difftest.export.words import SHAPE, Words, with_article
 from difftest.findings.baseline import MISSING_FEATURE
 from difftest.findings.facts import replay_command, timing_rows
 from difftest.findings.finding import FLAKY, SEQUENCE, Blame, Finding
@@ -114,7 +114,7 @@ def _summary(report: Report) -> str:
             "It fails when it is called." if verdict.stage == "run" else "It fails before any input is run."
         )
     model = f"{with_article(words.layer())} ({words.shape(finding.case)})"
-    clauses = circumstances(words)
+    clauses = circumstances(words, SHAPE)
     where = f", where {listed(clauses)}" * bool(clauses)
     return escaped(
         f"The script takes {model} through {api_of(finding)}{where}. {what} {report.blame.evidence}"
@@ -194,7 +194,7 @@ def _when(report: Report) -> str:
         )
         outside = f", and {tested.failing_outside} of {tested.outside} that differ in one of these points"
         seen = listed([words.cell(cell) for cell in tested.cells])
-        named = any(one.axis == "cell" for one in shared)
+        named = len(tested.cells) == 1 or any(one.axis == "cell" for one in shared)
         paragraphs.append(
             f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way"
             f"{outside * bool(tested.outside)}.{f' It was seen with {seen}.' * (not named)}"

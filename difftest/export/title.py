@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Container
 
 from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
@@ -10,7 +11,7 @@ from difftest.case.axes import AXES
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
-from difftest.export.words import Words, with_article
+from difftest.export.words import Words, joint_clause, with_article
 from difftest.findings.baseline import MISSING_FEATURE
 from difftest.findings.finding import FLAKY, SEQUENCE, Finding
 from difftest.findings.manner import SLIGHT_ERROR
@@ -56,8 +57,9 @@ def title(words: Words, label: str = "") -> str:
     return start + "".join(filter(endings.get, endings))
 
 
-def circumstances(words: Words) -> list[str]:
-    return [*words.route_clauses(), *map(words.clause, _telling(words.finding))]
+def circumstances(words: Words, already_said: Container[str] = ()) -> list[str]:
+    telling = [one for one in _telling(words.finding) if one.axis not in already_said]
+    return [*words.route_clauses(), *map(words.clause, telling)]
 
 
 def effect(words: Words) -> str:
@@ -105,6 +107,8 @@ def _telling(finding: Finding) -> list[Condition]:
 
 def _as_in(case: Case, finding: Finding, condition: Condition) -> Condition:
     name = condition.axis
+    if joint_clause(condition) and not condition.holds(Case(), finding.options):
+        return condition
     if isinstance(AXES.get(name), Choice) or name.startswith(OPTION_PREFIX):
         return Condition(name, "==", axis_value(case, name, finding.options))
     return condition

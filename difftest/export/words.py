@@ -79,6 +79,14 @@ _CLAUSES: dict[str, dict[Any, str]] = {
     "gaps": {True: "a step follows a masked one", False: "no step follows a masked one"},
     "empty_rows": {True: "a row is wholly masked", False: "no row is wholly masked"},
 }
+# Values that have a name together.
+_JOINT_CLAUSES = {
+    ("initial_state", "zeros", "random"): "the initial state is given",
+    ("returns", "all", "sequence"): "the model returns the sequence",
+    ("returns", "all", "state"): "the model returns the final states",
+    ("layout", "time_major", "batch_first"): "the input has a batch axis",
+    ("masking", "none", "lengths"): "the input has no mask other than lengths",
+}
 _OWN_CLAUSES: dict[str, dict[tuple[str, Any], str]] = {
     "onnx": {
         ("form", "fused"): "the graph uses a recurrent operator",
@@ -109,6 +117,7 @@ _ROUTE_CLAUSES = {
     ("returnn", "RETURNN"): "the unit is nativelstm2",
     ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
 }
+SHAPE = {"layers": "layer", "hidden_size": "unit", "steps": "step", "batch": "row"}
 _COUNTED = {"layers": "layers", "steps": "steps", "batch": "rows in the batch"}
 _RELATIONS = {
     "==": "is",
@@ -153,7 +162,8 @@ class Words(NamedTuple):
         if is_erratic(condition):
             return f"{self.name(name)} is one of certain values (it depends on {name}; no rule was found)"
         if isinstance(axis := AXES.get(name), Choice):
-            return _either([self._clause(name, one) for one in axis.values if condition.accepts(one)])
+            values = filter(condition.accepts, axis.values)
+            return joint_clause(condition) or _either([self._clause(name, one) for one in values])
         if operator in ("==", "in") and (name in _CLAUSES or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
         if operator == ">=" and name in _COUNTED and isinstance(value, int):
@@ -180,15 +190,16 @@ class Words(NamedTuple):
         return own or known.get(option, {}).get(value) or f"{option} is {value}"
 
     def shape(self, case: Case) -> str:
-        units = [
-            (case.layers, "layer"),
-            (case.hidden_size, "unit"),
-            (case.steps, "step"),
-            (case.batch, "row"),
-        ]
+        units = [(getattr(case, name), unit) for name, unit in SHAPE.items()]
         text = listed([f"{count} {unit}{'s' * (count != 1)}" for count, unit in units])
         lengths = listed(list(map(str, case.lengths or ())))
         return f"{text} of length {lengths}" if lengths else text
+
+
+def joint_clause(condition: Condition) -> str | None:
+    if not isinstance(axis := AXES.get(condition.axis), Choice):
+        return None
+    return _JOINT_CLAUSES.get((axis.name, *filter(condition.accepts, axis.values)))
 
 
 def with_article(noun: str) -> str:

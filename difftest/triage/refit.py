@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 
 from difftest.case import Case
 from difftest.case.axes import COUNTS, SIZE_NAMES
@@ -16,26 +16,46 @@ from difftest.case.space import Space
 from difftest.findings.finding import Trigger
 
 _NEAR = 2  # axes in which two cases differ; an edit of one may bring another with it
+_EXCEPTIONS = 0.1  # cases in a trigger that are free of the bug, for each that shows it
 _MOST_TRIGGERS = 4  # more would describe the samples, and no bug
 
 
 def refitted(
-    showing: Sequence[Case], free: Sequence[Case], space: Space, before: Sequence[Trigger]
+    showing: Sequence[Case],
+    free: Sequence[Case],
+    space: Space,
+    before: Sequence[Trigger],
+    drawn: Container[Case],
 ) -> tuple[Trigger, ...]:
-    """The first trigger is that of the first case. Those of `before` are kept as far as they fit."""
+    """The first trigger is that of the first case. Those of `before` are kept as far as they fit.
+
+    `drawn` are the random cases. The others are edits of a few, and do not tell how common an outcome is.
+    """
+    # What spares a few cases may be no axis of ours. An exact fit then takes more and more triggers.
+    fits = (_covering(showing, free, space, start, sample) for start, sample in ((before, ()), ((), drawn)))
+    return min(fits, key=len)[:_MOST_TRIGGERS]
+
+
+def _covering(
+    showing: Sequence[Case],
+    free: Sequence[Case],
+    space: Space,
+    before: Sequence[Trigger],
+    sample: Container[Case],
+) -> tuple[Trigger, ...]:
     favoured = list(dict.fromkeys(condition for trigger in before for condition in trigger))
     triggers: list[Trigger] = []
     left = [showing[0], *sorted(showing[1:], key=lambda case: _distance(case, showing[0], space))]
     while left and len(triggers) < 2 * _MOST_TRIGGERS:
         start = next((trigger for trigger in before if space.meets(left[0], trigger)), ())
-        triggers.append(_narrowed(_grown(start, [left[0], *showing], free, space, favoured), showing, space))
+        grown = _grown(start, [left[0], *showing], free, space, favoured, sample)
+        triggers.append(_narrowed(grown, showing, space))
         left = [case for case in left if not space.meets(case, triggers[-1])]
     covered = {trigger: {case for case in showing if space.meets(case, trigger)} for trigger in triggers}
     for trigger in sorted(covered, key=lambda one: len(covered[one])):
         if covered[trigger] <= set().union(*(cases for other, cases in covered.items() if other != trigger)):
             del covered[trigger]
-    ranked = sorted(covered, key=lambda one: (showing[0] not in covered[one], -len(covered[one])))
-    return tuple(ranked[:_MOST_TRIGGERS])
+    return tuple(sorted(covered, key=lambda one: (showing[0] not in covered[one], -len(covered[one]))))
 
 
 def drawn_towards(case: Case, goal: Case, keeps: Callable[[Case], bool], space: Space) -> Case:
@@ -58,9 +78,17 @@ def _distance(case: Case, other: Case, space: Space) -> int:
 
 
 def _grown(
-    start: Trigger, showing: list[Case], free: Sequence[Case], space: Space, favoured: list[Condition]
+    start: Trigger,
+    showing: list[Case],
+    free: Sequence[Case],
+    space: Space,
+    favoured: list[Condition],
+    sample: Container[Case],
 ) -> Trigger:
-    """`start`, with more conditions that the first case meets, until no case of `free` meets them all."""
+    """`start`, with more conditions that the first case meets, until no case of `free` meets them all.
+
+    A few may stay, if shutting them out costs more of the cases in `sample` that show the bug.
+    """
     erratic = (one.axis for one in favoured if is_erratic(one))
     lists = (one_of(name, sorted({space.value(case, name) for case in showing})) for name in erratic)
     candidates = dict.fromkeys([*favoured, *lists, *_conditions_on(showing, space)])
@@ -83,17 +111,36 @@ def _grown(
         tested = any(index in misses and index not in met[condition][1] for index in near)
         return tested, kept == len(hits), gain
 
+    def inside(conditions: Sequence[Condition]) -> tuple[frozenset[int], frozenset[int]]:
+        return (
+            frozenset(range(len(showing))).intersection(*(met[one][0] for one in conditions)),
+            frozenset(range(len(free))).intersection(*(met[one][1] for one in conditions)),
+        )
+
+    sampled = [{index for index, case in enumerate(cases) if case in sample} for cases in (showing, free)]
+
+    def merit(conditions: Sequence[Condition]) -> float:
+        right, wrong = (len(one & other) for one, other in zip(inside(conditions), sampled, strict=True))
+        return right - wrong if wrong <= _EXCEPTIONS * right else -math.inf
+
     chosen = list(start)
-    hits = hits.intersection(*(met[condition][0] for condition in chosen))
-    misses = misses.intersection(*(met[condition][1] for condition in chosen))
+    hits, misses = inside(chosen)
     while useful := [condition for condition in met if misses - met[condition][1]]:
         chosen.append(max(useful, key=worth))
-        hits, misses = hits & met[chosen[-1]][0], misses & met[chosen[-1]][1]
+        hits, misses = inside(chosen)
+    while chosen:
+        shorter = max((_without(chosen, condition) for condition in chosen), key=merit)
+        if merit(shorter) <= merit(chosen):
+            break
+        chosen = shorter
     for condition in sorted(chosen, key=lambda one: (one in favoured, one.axis not in COUNTS)):
-        rest = [other for other in chosen if other != condition]
-        if len(frozenset(range(len(free))).intersection(*(met[other][1] for other in rest))) == len(misses):
+        if inside(rest := _without(chosen, condition))[1] == inside(chosen)[1]:
             chosen = rest
     return tuple(chosen)
+
+
+def _without(conditions: list[Condition], dropped: Condition) -> list[Condition]:
+    return [condition for condition in conditions if condition != dropped]
 
 
 def _conditions_on(showing: list[Case], space: Space) -> Iterator[Condition]:

@@ -83,6 +83,15 @@ def test_a_second_way_in_is_added_to_the_trigger(toy):
     }
 
 
+def test_rare_exceptions_that_no_axis_explains_do_not_split_the_trigger(toy):
+    def is_wrong(case):
+        return (case.layers > 1 or not case.bias) and case.seed % 29 != 7
+
+    toy.adapter = raising(IndexError("list index out of range"), is_wrong)
+    name, *_ = shrunk(toy, layers=2)
+    assert exported(toy, name)[name]["triggers"] == {"layers >= 2", "bias = false"}
+
+
 def test_sizes_that_follow_no_rule_are_not_listed(toy):
     toy.adapter = raising(
         ValueError("the layout has the wrong rank"), lambda case: case.batch in (4, 6, 9, 10)
