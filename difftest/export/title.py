@@ -7,7 +7,7 @@ from collections.abc import Container
 
 from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
-from difftest.case.axes import AXES
+from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
@@ -99,6 +99,7 @@ def _telling(finding: Finding) -> list[Condition]:
     if any(one.axis in TRAITS for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]
     unusual = [one for one in conditions if not one.holds(Case(), finding.options)]
+    unusual.sort(key=lambda one: one.axis in COUNTS)  # a title may have no room for all
     # Of what holds by default, only a demand for that very value tells anything.
     usual = [one for one in conditions if one not in unusual and one in (finding.trigger or ())]
     fills = len(usual) == 1 and len(unusual) < _ENOUGH_CLAUSES and usual[0].axis != "masking"
