@@ -36,9 +36,9 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
     cleared: dict[str, str] = {}
     for name in FRAMEWORKS:
         if (verdict := opinions.of(name)).passed:
-            cleared[verdict.route[-1]] = f"{name} itself gives the expected values with the same model."
+            cleared[verdict.route[-1]] = f"The model that goes in is sound: {name} itself runs it correctly."
         elif opinions.counts_against(name) and bool(verdict.fault) == bool(finding.verdict.fault):
-            return _blamed(finding, verdict.route[-1], f"It fails in {name} alone.", True)
+            return _blamed(finding, verdict.route[-1], f"It shows in {name} itself, with no converter.", True)
     checked = opinions.of(CHECKER)
     if checked.failed or checked.reason == ACCEPTED:
         stage = checked.route[-1]
@@ -92,7 +92,9 @@ def _against_graph(opinions: _Opinions) -> str | None:
     against = [name for name in RUNTIMES if opinions.counts_against(name)]
     pairs = (pair for pair in itertools.combinations(against, 2) if _agree(*map(opinions.of, pair)))
     alike = next(pairs, None)
-    return alike and f"The exported graph is wrong: {listed(alike)} both fail on it."
+    return (
+        alike and f"The exported graph is wrong: neither {alike[0]} nor {alike[1]} gets the expected values."
+    )
 
 
 def _agree(first: Verdict, second: Verdict) -> bool:

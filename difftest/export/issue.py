@@ -15,15 +15,18 @@ from difftest.export import machine
 from difftest.export.causes import Cause, deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
 from difftest.export.newest import Newest
-from difftest.export.scripts.wrapping import Script
+from difftest.export.scripts.from_onnx import GRAPH_FILE
+from difftest.export.scripts.program import DATA_FILE
+from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.templates import template_of
 from difftest.export.title import api_of, circumstances, effect, title
 from difftest.export.trial_run import TrialRun
-from difftest.export.words import SHAPE, Words, with_article
+from difftest.export.words import Words, with_article
 from difftest.findings.baseline import MISSING_FEATURE
 from difftest.findings.facts import replay_command, timing_rows
 from difftest.findings.finding import FLAKY, SEQUENCE, Blame, Finding
 from difftest.judging.wording import evidence, listed
+from difftest.worker.key_line import key_line
 
 LOG_FILE = "log.txt"
 FIXED = "fixed"
@@ -68,6 +71,9 @@ def issue_text(report: Report, folder_name: str) -> str:
     parts = {
         "summary": _summary(report),
         "script": _script(report),
+        "model": f"The attached `{GRAPH_FILE}`."
+        if GRAPH_FILE in report.script.files
+        else "The script builds it.",
         "expected": _expected(report),
         "actual": _actual(report),
         "traceback": _traceback(report),
@@ -86,7 +92,8 @@ def issue_text(report: Report, folder_name: str) -> str:
         if texts := [text for piece in layout.split("\n\n") if (text := piece.format_map(parts))]:
             sections += [f"### {heading}", *texts]
     names = listed([one.id for one in report.cause.findings])
-    credit = [f"Found by differential testing with difftest {__version__} ({escaped(names)})."]
+    noun = "findings" if report.cause.findings[1:] else "finding"
+    credit = [f"Found by differential testing with difftest {__version__}, as {noun} {escaped(names)}."]
     if not listing_of(finding.adapter):
         credit.append(fenced(replay_command(finding, folder_name), "sh"))
     return "\n\n".join([f"# {escaped(report.title)}", _address(report), *sections, *credit]) + "\n"
@@ -96,41 +103,48 @@ def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
     reason = report.newest.text if report.label == FIXED else deprecation(report.cause.lead)
     kind = f"**{report.label.capitalize()}**" + f" ({escaped(reason.rstrip('.'))})" * bool(reason)
-    return f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
+    address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
+    if reason:
+        return f"{address}. A report is unlikely to be acted on."
+    linked = any(entry.link for entry in report.cause.entries)
+    return address + ". Read the related thread first: this may belong there as a comment." * linked
 
 
 def _summary(report: Report) -> str:
     finding, words = report.cause.lead, report.words
-    verdict = finding.verdict
-    if not verdict.fault:
-        names = listed([words.name(name) for name in verdict.outputs]) or "the outputs"
-        what = f"No error is raised, but {names} {'is' if len(verdict.outputs) == 1 else 'are'} wrong."
+    api, clauses = api_of(finding), circumstances(words)
+    model = with_article(words.layer()) + f" when {listed(clauses)}" * bool(clauses)
+    if not finding.verdict.fault:
+        what = f"{api} gives a wrong result, and no error, for {model}."
         if finding.pattern.variant:
-            what += f" The result is exactly that of a layer that {effect(words)}."
+            what += f" The numbers are exactly those of a layer that {effect(words)}."
     elif report.blame.wrong_model:
-        what = "That raises nothing, but its result cannot be run."
+        what = f"{api} raises no error for {model}, but its result cannot be run."
     else:
-        what = (
-            "It fails when it is called." if verdict.stage == "run" else "It fails before any input is run."
-        )
+        what = f"{api} fails {'to run' if finding.verdict.stage == 'run' else 'on'} {model}."
+    return escaped(f"{re.sub('^the ', 'The ', what)} {report.blame.evidence}")
+
+
+def _attached_graph(report: Report) -> str:
+    finding, words = report.cause.lead, report.words
+    if GRAPH_FILE not in report.script.files:
+        return ""
     model = f"{with_article(words.layer())} ({words.shape(finding.case)})"
-    clauses = circumstances(words, SHAPE)
-    where = f", where {listed(clauses)}" * bool(clauses)
-    return escaped(
-        f"The script takes {model} through {api_of(finding)}{where}. {what} {report.blame.evidence}"
-    )
+    torch = finding.verdict.versions.get("torch")
+    origin = f", as exported by torch {torch}" * bool(torch)
+    return f"The attached `{GRAPH_FILE}` holds {escaped(model + origin)}."
 
 
 def _script(report: Report) -> str:
     script, trial = report.script, report.trial
-    notes = [f"It reads {listed([f'`{name}`' for name in script.files])}, attached."] * bool(script.files)
+    notes = [_attached_graph(report), f"It reads the attached `{DATA_FILE}`." * (DATA_FILE in script.files)]
     if not trial:
         notes.append("**This script was not run when the report was made.**")
     elif not trial.same_failure:
         notes.append(
             f"**This script did not fail in the same way when the report was made: {trial.problem}.**"
         )
-    return "\n\n".join([fenced(script.block, "python"), *notes])
+    return "\n\n".join([fenced(script.block, "python"), *filter(None, notes)])
 
 
 def _expected(report: Report) -> str:
@@ -139,10 +153,8 @@ def _expected(report: Report) -> str:
         return f"The outputs should match {report.script.oracle}, up to rounding."
     valid = "The model runs in eager PyTorch" if report.script.words == "pytorch" else "The model is valid"
     if report.cause.label == MISSING_FEATURE:
-        return f"{valid}. Please support it, or else say in the error which feature is missing."
-    return (
-        f"{valid}, so it should work here too, or be refused with a message that says what is not supported."
-    )
+        return f"{valid}. Please support it."
+    return f"{valid}, so it should work here."
 
 
 def _actual(report: Report) -> str:
@@ -151,13 +163,34 @@ def _actual(report: Report) -> str:
     fault, lines = finding.verdict.fault, evidence(finding.verdict)
     if fault and fault.kind == "exception":
         place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location)
-        message = machine.without_folders(fault.key_line or fault.message)
+        message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
         lines = [": ".join(filter(None, (fault.exception, message))), *place]
     elif not fault and trial and trial.same_failure and not report.script.imports_difftest:
         found = _ASSERTION.search(trial.output)
         lines = found[0].splitlines()[:_TRACEBACK_LINES] if found else lines
     timings = [table(("size", "time"), timing_rows(finding))] * bool(finding.timings)
     return "\n\n".join([fenced("\n".join(line.rstrip() for line in lines if line.strip())), *timings])
+
+
+def _as_printed(message: str, report: Report) -> str:
+    """An error may name things that the script calls otherwise."""
+    if not (report.trial and report.trial.same_failure) or message in report.trial.output:
+        return message
+    telling, *others = signature(report.cause.lead.verdict)
+    lines = [line for line in report.trial.output.splitlines() if telling in line and not others]
+    return key_line(re.sub(r"^[\w.]+: ", "", lines[-1])) if lines else message
+
+
+def _renumbered(output: str, script: Script) -> str:
+    """The issue shows the script without the lines for its exit status."""
+    source, block = ([line.strip() for line in text.splitlines()] for text in (script.source, script.block))
+
+    def in_block(match: re.Match[str]) -> str:
+        number = int(match[0])
+        same = [index for index, line in enumerate(block, start=1) if [line] == source[number - 1 : number]]
+        return str(max((index for index in same if index <= number), default=number))
+
+    return re.sub(r'(?<=File "repro.py", line )\d+', in_block, output)
 
 
 def _traceback(report: Report) -> str:
@@ -168,11 +201,13 @@ def _traceback(report: Report) -> str:
         return ""
     lines = [
         line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]} [...]"
-        for line in output[start.start() :].splitlines()
+        for line in _renumbered(output[start.start() :], report.script).splitlines()
         if line.strip(" ^~")
     ]
     if len(lines) > _TRACEBACK_LINES:
-        lines[_TRACEBACK_LINES // 2 : -_TRACEBACK_LINES // 2] = [f"[...] (all of it is in {LOG_FILE})"]
+        lines[_TRACEBACK_LINES // 2 : -_TRACEBACK_LINES // 2] = [
+            f"[...] (all of it is in the attached {LOG_FILE})"
+        ]
     return f"<details><summary>Traceback</summary>\n\n{fenced(chr(10).join(lines))}\n\n</details>"
 
 
@@ -181,23 +216,26 @@ def _when(report: Report) -> str:
     paragraphs = [_steadiness(finding)]
     if tested:
         shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
-        items = [*words.route_clauses(), *_clauses(words, shared)]
+        items = [*words.route_clauses(), *_clauses(words, words.without_implied(shared))]
         ways = _without_overlap([[one for one in way if one not in shared] for way in tested.triggers])
         bullets = [f"- {escaped(item)}" for item in items]
         if all(ways):
-            bullets += ["- one of these:", *(f"  - {escaped(listed(_clauses(words, way)))}" for way in ways)]
+            bullets += [
+                "- one of these:",
+                *(f"  - {escaped('; '.join(_clauses(words, way)))}" for way in ways),
+            ]
         start = "It happens when all of this holds:" if bullets[1:] else "It happens when"
         paragraphs += (
             [start, "\n".join(bullets)]
             if bullets[1:]
             else [f"{start} {escaped(items[0])}." if items else "It happens with every model that was tried."]
         )
-        outside = f", and {tested.failing_outside} of {tested.outside} that differ in one of these points"
+        outside = f" Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did."
         seen = listed([words.cell(cell) for cell in tested.cells])
         named = len(tested.cells) == 1 or any(one.axis == "cell" for one in shared)
         paragraphs.append(
-            f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way"
-            f"{outside * bool(tested.outside)}.{f' It was seen with {seen}.' * (not named)}"
+            f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way."
+            f"{outside * bool(tested.outside)}{f' It was seen with {seen}.' * (not named)}"
         )
     elif can_be_tried(finding) and report.trial:
         paragraphs.append(
@@ -249,10 +287,9 @@ def _cause(report: Report) -> str:
         fault, own = other.verdict.fault, lead.verdict.fault
         alike = fault.key_line == own.key_line if fault and own else not (fault or own)
         if not alike:
-            others[title(Words(other, report.script.words))] = fault.key_line if fault else ""
-    if others:
-        items = (f"- {escaped(': '.join(filter(None, pair)))}" for pair in others.items())
-        paragraphs += ["These seem to have the same cause:", "\n".join(items)]
+            others[title(Words(other, report.script.words))] = None
+    if items := [f"- {escaped(one)}" for one in others if one != report.title]:
+        paragraphs += ["The same cause seems to show in other ways too:", "\n".join(items)]
     return "\n\n".join(paragraphs)
 
 

@@ -51,10 +51,10 @@ _BUGS = {
         "Operating System": "{system}",
         "Device used for inference": "CPU",
         "Framework": "{framework}",
-        "Model used": "The one in the script below.",
+        "Model used": "{model}",
         "Issue description": "{summary}\n\n{expected}\n\n{when}\n\n{cause}",
-        "Step-by-step reproduction": "{script}\n\n{environment}",
-        "Relevant log output": "{actual}\n\n{traceback}",
+        "Step-by-step reproduction": "{script}\n\n{traceback}\n\n{environment}",
+        "Relevant log output": "{actual}",
     },
     "Keras": {
         "System information": "{environment}",
@@ -73,8 +73,7 @@ _BUGS = {
 _REQUESTS = {
     "PyTorch": {"🚀 The feature, motivation and pitch": _EVERYTHING, "Additional context": "{environment}"},
     "OpenVINO": {
-        "Request Description": "{summary}\n\n{actual}\n\n{traceback}\n\n{expected}\n\n{when}\n\n{cause}",
-        "Feature Use Case": "{script}\n\n{environment}",
+        "Request Description": _EVERYTHING + "\n\n{environment}",
     },
 }
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Container
 
 from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
@@ -45,7 +44,7 @@ def title(words: Words, label: str = "") -> str:
         start = f"{api} {sometimes}{verb} {with_article(layer)}"
     else:
         start = f"{layer} {sometimes}{effect(words)} in {api}"
-    start = re.sub(r"^(the|layer-norm|tanh) ", lambda word: word[0].capitalize(), start)
+    start = re.sub(r"^(the|hand-written|layer-norm|tanh) ", lambda word: word[0].capitalize(), start)
     clauses = circumstances(words)[:_MOST_CLAUSES]
     erratic = [words.name(one.axis) for one in finding.trigger or () if is_erratic(one)]
     endings = {
@@ -57,9 +56,8 @@ def title(words: Words, label: str = "") -> str:
     return start + "".join(filter(endings.get, endings))
 
 
-def circumstances(words: Words, already_said: Container[str] = ()) -> list[str]:
-    telling = [one for one in _telling(words.finding) if one.axis not in already_said]
-    return [*words.route_clauses(), *map(words.clause, telling)]
+def circumstances(words: Words) -> list[str]:
+    return [*words.route_clauses(), *map(words.clause, _telling(words.finding))]
 
 
 def effect(words: Words) -> str:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from difftest.backends.catalogue import listing_of
 from difftest.case import Case
 from difftest.case.axes import AXES
-from difftest.case.conditions import OPTION_PREFIX, Condition, is_erratic
+from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice, show
 from difftest.export.scripts.from_keras import LAYERS
 from difftest.export.scripts.from_onnx import OPERATORS, OUTPUTS
@@ -37,7 +37,7 @@ _NAMES = {
 }
 _CLAUSES: dict[str, dict[Any, str]] = {
     "form": {
-        "fused": "the model uses the built-in layer",
+        "fused": "the layer is the built-in one, and no hand-written loop",
         "loop": "the model steps a cell in a loop and adds lists of its outputs",
         "loop_append": "the model steps a cell in a loop and appends its outputs to a list",
         "decoder": "the model feeds each step's output back as the next step's input",
@@ -69,18 +69,20 @@ _CLAUSES: dict[str, dict[Any, str]] = {
         "lengths": "the input has lengths",
         "mask": "the input has a mask",
     },
-    "short_rows": {True: "no row fills all steps", False: "some row fills all steps"},
+    "short_rows": {True: "every sequence in the batch is padded", False: "some sequence fills all steps"},
     "projection": {True: "proj_size is set", False: "proj_size is not set"},
     "dynamic_steps": {True: "the time axis is dynamic", False: "the time axis is static"},
     "dynamic_batch": {True: "the batch axis is dynamic", False: "the batch axis is static"},
-    "padded": {True: "a row is padded", False: "no row is padded"},
-    "ragged": {True: "the rows differ in length", False: "the rows are of one length"},
-    "unsorted": {True: "the rows are not sorted by length", False: "the rows are sorted by length"},
+    "padded": {True: "a sequence is padded", False: "no sequence is padded"},
+    "ragged": {True: "the sequences differ in length", False: "the sequences are of one length"},
+    "unsorted": {True: "the batch is not sorted by length", False: "the batch is sorted by length"},
     "gaps": {True: "a step follows a masked one", False: "no step follows a masked one"},
-    "empty_rows": {True: "a row is wholly masked", False: "no row is wholly masked"},
+    "empty_rows": {True: "a sequence is wholly masked", False: "no sequence is wholly masked"},
 }
 # Values that have a name together.
 _JOINT_CLAUSES = {
+    ("form", "loop", "loop_append"): "the model steps a cell in a loop and stacks its outputs",
+    ("masking", "lengths", "mask"): "the input has lengths or a mask",
     ("initial_state", "zeros", "random"): "the initial state is given",
     ("returns", "all", "sequence"): "the model returns the sequence",
     ("returns", "all", "state"): "the model returns the final states",
@@ -92,7 +94,10 @@ _OWN_CLAUSES: dict[str, dict[tuple[str, Any], str]] = {
         ("form", "fused"): "the graph uses a recurrent operator",
         ("masking", "lengths"): "sequence_lens is given",
     },
-    "keras": {("masking", "lengths"): "the input has a mask"},
+    "keras": {
+        ("masking", "lengths"): "the input has a mask",
+        ("padded", True): "a step is masked with zero_output_for_mask=True",
+    },
     "returnn": {("direction", "reverse"): "the layer runs with direction=-1"},
 }
 # The options of the built-in routes. A user's own option of the same name may mean anything.
@@ -117,8 +122,7 @@ _ROUTE_CLAUSES = {
     ("returnn", "RETURNN"): "the unit is nativelstm2",
     ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
 }
-SHAPE = {"layers": "layer", "hidden_size": "unit", "steps": "step", "batch": "row"}
-_COUNTED = {"layers": "layers", "steps": "steps", "batch": "rows in the batch"}
+_COUNTED = {"layers": "layers", "steps": "steps", "batch": "sequences in the batch"}
 _RELATIONS = {
     "==": "is",
     "!=": "is not",
@@ -147,10 +151,15 @@ class Words(NamedTuple):
 
     def layer(self) -> str:
         case = self.finding.case
-        form = {"fused": "", "decoder": " decoder loop"}.get(case.form, " cell loop")
-        return self.cell(case.cell) + (
-            form or " cell loop" * (case.masking == "mask" and self.dialect == "pytorch")
-        )
+        by_hand = case.form != "fused" or (case.masking == "mask" and self.dialect == "pytorch")
+        return "hand-written " * by_hand + self.cell(case.cell) + " decoder" * (case.form == "decoder")
+
+    def without_implied(self, conditions: list[Condition]) -> list[Condition]:
+        """A layer's plain name means the built-in one, which in PyTorch and ONNX takes no mask."""
+        if (built_in := Condition("form", "==", "fused")) not in conditions:
+            return conditions
+        no_mask = self.dialect in ("pytorch", "onnx") and _JOINT_CLAUSES["masking", "none", "lengths"]
+        return [one for one in conditions if one != built_in and joint_clause(one) != no_mask] or [built_in]
 
     def route_clauses(self) -> list[str]:
         blame = self.finding.blame
@@ -160,7 +169,10 @@ class Words(NamedTuple):
     def clause(self, condition: Condition) -> str:
         name, operator, value = condition
         if is_erratic(condition):
-            return f"{self.name(name)} is one of certain values (it depends on {name}; no rule was found)"
+            own = axis_value(self.finding.case, name, self.finding.options)
+            return (
+                f"{self.name(name)} is {own} or one of some others (it depends on {name}, by no clear rule)"
+            )
         if isinstance(axis := AXES.get(name), Choice):
             values = filter(condition.accepts, axis.values)
             return joint_clause(condition) or _either([self._clause(name, one) for one in values])
@@ -190,10 +202,9 @@ class Words(NamedTuple):
         return own or known.get(option, {}).get(value) or f"{option} is {value}"
 
     def shape(self, case: Case) -> str:
-        units = [(getattr(case, name), unit) for name, unit in SHAPE.items()]
-        text = listed([f"{count} {unit}{'s' * (count != 1)}" for count, unit in units])
-        lengths = listed(list(map(str, case.lengths or ())))
-        return f"{text} of length {lengths}" if lengths else text
+        units = [(case.layers, "layer"), (case.hidden_size, "hidden unit"), (case.steps, "step")]
+        counts = [f"{count} {unit}{'s' * (count != 1)}" for count, unit in units]
+        return ", ".join([*counts, f"batch size {case.batch}"])
 
 
 def joint_clause(condition: Condition) -> str | None:
@@ -211,6 +222,7 @@ def _either(clauses: list[str]) -> str:
     first, *others = (clause.split(" ") for clause in dict.fromkeys(clauses))
     columns = zip(*(words[:-1] for words in (first, *others)), strict=False)
     shared = len(list(itertools.takewhile(lambda column: len(set(column)) == 1, columns)))
+    shared *= shared > 1  # an article alone belongs to its noun
     endings = [" ".join(words[shared:]) for words in others]
     return (", or " if any(" and " in clause for clause in clauses) else " or ").join(
         [" ".join(first), *endings]

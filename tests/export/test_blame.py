@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 
 import pytest
 
@@ -70,3 +71,13 @@ def test_findings_of_two_projects_are_never_joined_unasked():
     first, second, *_ = read_findings(ROOT / "reports/onnxruntime-3c39e161")
     elsewhere = dataclasses.replace(second, blame=dataclasses.replace(second.blame, project="ONNX"))
     assert [len(causes_of([first, other], [])) for other in (second, elsewhere)] == [1, 2]
+
+
+@pytest.mark.parametrize("path", sorted(ROOT.glob("reports/*/report.md")), ids=lambda path: path.parent.name)
+def test_a_published_traceback_and_error_belong_to_the_script_as_shown(path):
+    text = path.read_text()
+    script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1].splitlines()
+    for number, line in re.findall(r'File "repro.py", line (\d+).*\n(.*)', text):
+        assert script[int(number) - 1].strip() == line.strip()
+    for message in re.findall(r"```text\n\w+: (.*)\n  at ", text):
+        assert message in (path.parent / "log.txt").read_text()

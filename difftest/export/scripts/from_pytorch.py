@@ -277,6 +277,7 @@ def to_returnn(brief: Brief) -> Program:
         *(f"{name} = drop_in.from_numpy({_example(brief)}{item})" for name, item in items.items()),
         *(f"{name}_data = naming.register_input({name}, {text})" for name, text in described.items()),
         f"lstm = {constructor(case).replace('torch.', 'drop_in.')}",
+        *["# Nothing is packed here, since RETURNN's input carries its lengths."] * bool(case.lengths),
         f"y, (h_n, c_n) = lstm(x{', (h0, c0)' * ('h0' in described)})",
         "layer = naming.modules[lstm].calls[0].returnn_layer",
         f"lstm.import_params_torch_to_returnn(layer=layer, torch_module={original})",
