@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("subjects", metavar="[ID or DIR]...", nargs=-1)
+@click.argument("identifiers", metavar="[ID or DIR]...", nargs=-1)
 @click.option("--out", metavar="DIR", help="Where each report's folder goes.  [default: reports]")
 @click.option(
     "--newest", is_flag=True, help="Also try the project's newest release, which may be downloaded."
@@ -31,7 +31,7 @@ if TYPE_CHECKING:
 @baseline_option
 @backend_options
 @json_option
-def export(subjects: tuple[str, ...], newest: bool, json_path: Path | None, **flags: Any) -> None:
+def export(identifiers: tuple[str, ...], newest: bool, json_path: Path | None, **flags: Any) -> None:
     """Write one bug report and script per cause, for the project at fault.
 
     With no argument, exports every open finding. Each script and trigger is tested first. Nothing is filed.
@@ -48,8 +48,8 @@ def export(subjects: tuple[str, ...], newest: bool, json_path: Path | None, **fl
     session, terminal = session_from(flags), Terminal()
     settings = session.settings
     baseline = read_baseline(settings.baseline)
-    named = {found.id: (found, stored) for found, stored in named_findings(subjects, settings)}
-    for found in _reported_with(named, settings.out) if subjects else ():
+    named = {found.id: (found, stored) for found, stored in named_findings(identifiers, settings)}
+    for found in _reported_with(named, settings.out) if identifiers else ():
         with contextlib.suppress(DifftestError):  # the store's account is newer, where there is one
             named.setdefault(found.id, next(named_findings([found.id], settings)))
         named.setdefault(found.id, (found, False))
@@ -60,7 +60,7 @@ def export(subjects: tuple[str, ...], newest: bool, json_path: Path | None, **fl
                 runner = backends.of(finding, stored)
                 if not runner or runner.name == finding.backend:
                     findings.append(exporter.examined(finding, runner))
-                elif any(finding.id.startswith(subject) for subject in subjects):
+                elif finding.id.startswith(identifiers):
                     raise DifftestError(
                         f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
                     )
@@ -124,7 +124,7 @@ class _Backends:
         self._stack.close()
 
 
-def _reported_with(identifiers: Container[str], out: Path) -> list[Finding]:
+def _reported_with(named: Container[str], out: Path) -> list[Finding]:
     """The findings that share a report in `out` with one of these, so that it is rewritten whole."""
     from difftest.export.folder import read_findings
 
@@ -132,7 +132,7 @@ def _reported_with(identifiers: Container[str], out: Path) -> list[Finding]:
     for path in sorted(out.glob("*/finding.json")):
         with contextlib.suppress(DifftestError):  # a damaged report is no reason not to write others
             findings = read_findings(path)
-            shared += findings * any(finding.id in identifiers for finding in findings)
+            shared += findings * any(finding.id in named for finding in findings)
     return shared
 
 

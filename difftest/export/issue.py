@@ -105,9 +105,9 @@ def _address(report: Report) -> str:
     kind = f"**{report.label.capitalize()}**" + f" ({escaped(reason.rstrip('.'))})" * bool(reason)
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
-        return f"{address}. A report is unlikely to be acted on."
+        return f"{address}. {'Do not file it' if report.label == FIXED else 'It is unlikely to be acted on'}."
     linked = any(entry.link for entry in report.cause.entries)
-    return address + ". Read the related thread first: this may belong there as a comment." * linked
+    return address + ". If the related thread is open and about the same bug, comment there instead." * linked
 
 
 def _summary(report: Report) -> str:
@@ -162,7 +162,10 @@ def _actual(report: Report) -> str:
     finding, trial = report.cause.lead, report.trial
     fault, lines = finding.verdict.fault, evidence(finding.verdict)
     if fault and fault.kind == "exception":
-        place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location)
+        # The script may reach the same error by another call.
+        file, _, number = fault.location.rpartition(":")
+        elsewhere = trial and trial.same_failure and f'{file}", line {number},' not in trial.output
+        place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location and not elsewhere)
         message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
         lines = [": ".join(filter(None, (fault.exception, message))), *place]
     elif not fault and trial and trial.same_failure and not report.script.imports_difftest:
@@ -222,7 +225,7 @@ def _when(report: Report) -> str:
         if all(ways):
             bullets += [
                 "- one of these:",
-                *(f"  - {escaped('; '.join(_clauses(words, way)))}" for way in ways),
+                *(f"  - {escaped(', and '.join(_clauses(words, way)))}" for way in ways),
             ]
         start = "It happens when all of this holds:" if bullets[1:] else "It happens when"
         paragraphs += (
@@ -234,7 +237,8 @@ def _when(report: Report) -> str:
         seen = listed([words.cell(cell) for cell in tested.cells])
         named = len(tested.cells) == 1 or any(one.axis == "cell" for one in shared)
         paragraphs.append(
-            f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way."
+            f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way"
+            f"{' or one of those below' * bool(_other_ways(report))}."
             f"{outside * bool(tested.outside)}{f' It was seen with {seen}.' * (not named)}"
         )
     elif can_be_tried(finding) and report.trial:
@@ -282,15 +286,19 @@ def _cause(report: Report) -> str:
         f"Related: <{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else f"Related: {escaped(link)}"
         for link in links
     ]
-    lead, others = report.cause.lead, {}
-    for other in report.cause.findings[1:]:
-        fault, own = other.verdict.fault, lead.verdict.fault
-        alike = fault.key_line == own.key_line if fault and own else not (fault or own)
-        if not alike:
-            others[title(Words(other, report.script.words))] = None
-    if items := [f"- {escaped(one)}" for one in others if one != report.title]:
+    if items := [f"- {escaped(one)}" for one in _other_ways(report)]:
         paragraphs += ["The same cause seems to show in other ways too:", "\n".join(items)]
     return "\n\n".join(paragraphs)
+
+
+def _other_ways(report: Report) -> list[str]:
+    """The titles of the joined findings that fail otherwise."""
+    own, titles = report.cause.lead.verdict.fault, []
+    for other in report.cause.findings[1:]:
+        fault = other.verdict.fault
+        if not (fault.key_line == own.key_line if fault and own else not (fault or own)):
+            titles.append(title(Words(other, report.script.words)))
+    return [one for one in dict.fromkeys(titles) if one != report.title]
 
 
 def _environment(report: Report) -> str:

@@ -79,5 +79,8 @@ def test_a_published_traceback_and_error_belong_to_the_script_as_shown(path):
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1].splitlines()
     for number, line in re.findall(r'File "repro.py", line (\d+).*\n(.*)', text):
         assert script[int(number) - 1].strip() == line.strip()
-    for message in re.findall(r"```text\n\w+: (.*)\n  at ", text):
-        assert message in (path.parent / "log.txt").read_text()
+    log = (path.parent / "log.txt").read_text()
+    for message in re.findall(r"```text\n(?!Traceback)\w+: (.+)", text):
+        assert all(piece in log for piece in message.split(" [...] "))
+    for file, number in re.findall(r"^  at (\S+):(\d+), in ", text, re.MULTILINE):
+        assert f'{file}", line {number},' in log
