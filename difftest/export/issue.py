@@ -10,7 +10,6 @@ from difftest import __version__
 from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import owner_at_fault
 from difftest.campaign.trigger_trial import TriggerTrial, can_be_tried
-from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.export import machine
 from difftest.export.causes import Cause, deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
@@ -21,6 +20,7 @@ from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.templates import template_of
 from difftest.export.title import api_of, circumstances, effect, title
 from difftest.export.trial_run import TrialRun
+from difftest.export.trigger_text import trigger_paragraphs
 from difftest.export.words import Words, with_article
 from difftest.findings.baseline import MISSING_FEATURE
 from difftest.findings.facts import replay_command, timing_rows
@@ -215,58 +215,15 @@ def _traceback(report: Report) -> str:
 
 
 def _when(report: Report) -> str:
-    finding, words, tested = report.cause.lead, report.words, report.triggers
+    finding = report.cause.lead
     paragraphs = [_steadiness(finding)]
-    if tested:
-        shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
-        items = [*words.route_clauses(), *_clauses(words, words.without_implied(shared))]
-        ways = _without_overlap([[one for one in way if one not in shared] for way in tested.triggers])
-        bullets = [f"- {escaped(item)}" for item in items]
-        if all(ways):
-            bullets += [
-                "- one of these:",
-                *(f"  - {escaped(', and '.join(_clauses(words, way)))}" for way in ways),
-            ]
-        start = "It happens when all of this holds:" if bullets[1:] else "It happens when"
-        paragraphs += (
-            [start, "\n".join(bullets)]
-            if bullets[1:]
-            else [f"{start} {escaped(items[0])}." if items else "It happens with every model that was tried."]
-        )
-        outside = f" Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did."
-        seen = listed([words.cell(cell) for cell in tested.cells])
-        named = len(tested.cells) == 1 or any(one.axis == "cell" for one in shared)
-        paragraphs.append(
-            f"Of {tested.inside} random models of this kind, {tested.failing} failed in this way"
-            f"{' or one of those below' * bool(_other_ways(report))}."
-            f"{outside * bool(tested.outside)}{f' It was seen with {seen}.' * (not named)}"
-        )
+    if report.triggers:
+        paragraphs += trigger_paragraphs(report.words, report.triggers, bool(_other_ways(report)))
     elif can_be_tried(finding) and report.trial:
         paragraphs.append(
             "No rule for when it happens could be confirmed on random models, so none is given."
         )
     return "\n\n".join(filter(None, paragraphs))
-
-
-def _without_overlap(ways: list[list[Condition]]) -> list[list[Condition]]:
-    """A value that is enough by itself need not be named in the other ways."""
-    enough = [way[0] for way in ways if len(way) == 1]
-
-    def remaining(condition: Condition) -> Condition:
-        others = [one for one in enough if one.axis == condition.axis and one != condition]
-        if condition.operator != "in" or is_erratic(condition):
-            return condition
-        values = [value for value in condition.value if not any(one.accepts(value) for one in others)]
-        return one_of(condition.axis, values or condition.value)
-
-    return [list(map(remaining, way)) for way in ways]
-
-
-def _clauses(words: Words, conditions: list[Condition]) -> list[str]:
-    erratic = {one.axis for one in conditions if is_erratic(one)}
-    return list(
-        dict.fromkeys(words.clause(one) for one in conditions if one.axis not in erratic or is_erratic(one))
-    )
 
 
 def _steadiness(finding: Finding) -> str:

@@ -1,0 +1,55 @@
+"""A tested trigger as the paragraphs of a report."""
+
+from __future__ import annotations
+
+from difftest.campaign.trigger_trial import TriggerTrial
+from difftest.case.conditions import Condition, is_erratic, one_of
+from difftest.export.markdown import escaped
+from difftest.export.words import Words
+from difftest.judging.wording import listed
+
+
+def trigger_paragraphs(words: Words, tested: TriggerTrial, in_several_ways: bool) -> list[str]:
+    shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
+    items = [*words.route_clauses(), *_clauses(words, words.without_implied(shared))]
+    ways = _without_overlap([[one for one in way if one not in shared] for way in tested.triggers])
+    bullets = [f"- {escaped(item)}" for item in items]
+    if all(ways):
+        bullets.append("- one of these:")
+        bullets += [f"  - {escaped(', and '.join(_clauses(words, way)))}" for way in ways]
+    if bullets[1:]:
+        rule = ["It happens when all of this holds:", "\n".join(bullets)]
+    else:
+        rule = [
+            f"It happens when {escaped(items[0])}."
+            if items
+            else "It happens with every model that was tried."
+        ]
+    manner = "in this way" + " or one of those below" * in_several_ways
+    counts = [f"Of {tested.inside} random models of this kind, {tested.failing} failed {manner}."]
+    if tested.outside:
+        counts.append(f"Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did.")
+    if tested.cells[1:] and not any(one.axis == "cell" for one in shared):
+        counts.append(f"It was seen with {listed([words.cell(cell) for cell in tested.cells])}.")
+    return [*rule, " ".join(counts)]
+
+
+def _without_overlap(ways: list[list[Condition]]) -> list[list[Condition]]:
+    """A value that is enough by itself need not be named in the other ways."""
+    enough = [way[0] for way in ways if len(way) == 1]
+
+    def remaining(condition: Condition) -> Condition:
+        others = [one for one in enough if one.axis == condition.axis and one != condition]
+        if condition.operator != "in" or is_erratic(condition):
+            return condition
+        values = [value for value in condition.value if not any(one.accepts(value) for one in others)]
+        return one_of(condition.axis, values or condition.value)
+
+    return [list(map(remaining, way)) for way in ways]
+
+
+def _clauses(words: Words, conditions: list[Condition]) -> list[str]:
+    erratic = {one.axis for one in conditions if is_erratic(one)}
+    return list(
+        dict.fromkeys(words.clause(one) for one in conditions if one.axis not in erratic or is_erratic(one))
+    )
