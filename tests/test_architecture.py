@@ -8,6 +8,7 @@ import sys
 import grimp
 import pytest
 
+from difftest.files import read_toml
 from tests.support import ROOT
 
 SOURCES = [
@@ -50,3 +51,9 @@ def test_what_an_import_loads(module, allowed):
     ).stdout.split()
     packages = {name.partition(".")[0] for name in loaded if not name.startswith("_")}
     assert packages - set(sys.stdlib_module_names) - {"difftest", "cython_runtime"} == allowed
+
+
+def test_every_folder_goes_into_the_wheel():
+    listed = read_toml(ROOT / "pyproject.toml")["tool"]["setuptools"]["packages"]
+    folders = {".".join(path.parent.relative_to(ROOT).parts) for path in ROOT.glob("difftest/**/*.py")}
+    assert folders <= set(listed)

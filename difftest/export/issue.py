@@ -272,7 +272,9 @@ def _environment(report: Report) -> str:
         for name, version in finding.verdict.versions.items()
         if whole or name in ("python", "numpy") or {*re.split("[-_]", name)} & {*re.split(r"\W+|_", imports)}
     ]
+    listing = None if owner_at_fault(finding) else listing_of(finding.adapter)
     lines = [
+        f"Route: {listing.route}" if listing else "",
         ", ".join(shown),
         f"{machine.system()}, on {machine.processor()}",
         finding.note,
