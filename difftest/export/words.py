@@ -80,7 +80,7 @@ _CLAUSES: dict[str, dict[Any, str]] = {
     "empty_rows": {True: "a sequence is wholly masked", False: "no sequence is wholly masked"},
 }
 # Values that have a name together.
-_JOINT_CLAUSES = {
+_JOINT_CLAUSES: dict[tuple[str, ...], str] = {
     ("form", "loop", "loop_append"): "the model steps a cell in a loop and stacks its outputs",
     ("masking", "lengths", "mask"): "the input has lengths or a mask",
     ("initial_state", "zeros", "random"): "the initial state is given",
