@@ -129,7 +129,7 @@ def test_the_copied_script_reproduces_the_bug(page, reported):
     script = reported.folder / "pasted.py"
     script.write_text(field.get_property("value"))
     process = subprocess.run([sys.executable, script], cwd=reported.folder, capture_output=True, text=True)
-    assert (process.returncode, process.stdout[:6]) == (1, "WRONG:"), process.stderr
+    assert process.returncode == 1 and "toy: wrong values in c_n" in process.stderr, process.stderr
 
 
 def test_a_converters_text_stays_text_in_the_page(page, reported):
