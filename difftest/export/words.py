@@ -158,8 +158,11 @@ class Words(NamedTuple):
         """A layer's plain name means the built-in one, which in PyTorch and ONNX takes no mask."""
         if (built_in := Condition("form", "==", "fused")) not in conditions:
             return conditions
-        no_mask = self.dialect in ("pytorch", "onnx") and _JOINT_CLAUSES["masking", "none", "lengths"]
-        return [one for one in conditions if one != built_in and joint_clause(one) != no_mask] or [built_in]
+        others = [one for one in conditions if one != built_in]
+        if self.dialect in ("pytorch", "onnx"):
+            no_mask = _JOINT_CLAUSES["masking", "none", "lengths"]
+            others = [one for one in others if joint_clause(one) != no_mask]
+        return others or [built_in]
 
     def route_clauses(self) -> list[str]:
         blame = self.finding.blame
@@ -222,7 +225,8 @@ def _either(clauses: list[str]) -> str:
     first, *others = (clause.split(" ") for clause in dict.fromkeys(clauses))
     columns = zip(*(words[:-1] for words in (first, *others)), strict=False)
     shared = len(list(itertools.takewhile(lambda column: len(set(column)) == 1, columns)))
-    shared *= shared > 1  # an article alone belongs to its noun
+    if shared == 1:
+        shared = 0  # an article alone belongs to its noun
     endings = [" ".join(words[shared:]) for words in others]
     return (", or " if any(" and " in clause for clause in clauses) else " or ").join(
         [" ".join(first), *endings]

@@ -31,9 +31,11 @@ def refitted(
 
     `drawn` are the random cases. The others are edits of a few, and do not tell how common an outcome is.
     """
+    exact = _covering(showing, free, space, before, ())
+    if len(exact) == 1:
+        return exact
     # What spares a few cases may be no axis of ours. An exact fit then takes more and more triggers.
-    fits = (_covering(showing, free, space, start, sample) for start, sample in ((before, ()), ((), drawn)))
-    return min(fits, key=len)[:_MOST_TRIGGERS]
+    return min(exact, _covering(showing, free, space, (), drawn), key=len)[:_MOST_TRIGGERS]
 
 
 def _covering(
