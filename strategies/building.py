@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 from hypothesis import strategies as st
 
 from difftest.case import Case
-from difftest.case.axes import COUNTS, RULES
+from difftest.case.axes import AXES, COUNTS, RULES
 from difftest.case.conditions import OPTION_PREFIX
 from difftest.case.kinds import Axis, Choice, Count, Scale, Seed
 from difftest.case.remaining import after, allowed, remaining_in
@@ -21,10 +21,11 @@ _FIELDS = vars(Case())
 
 def cases_in(space: Space) -> st.SearchStrategy[Case]:
     everything, axes = remaining_in(space), _in_turn(space)
+    fixed = {name: axis.default for name, axis in AXES.items() if name not in space.live_axes}
 
     @st.composite
     def cases(draw: st.DrawFn) -> Case:
-        drawn: dict[str, Any] = {}
+        drawn: dict[str, Any] = dict(fixed)
         remaining = everything
         for axis in axes:
             drawn[axis.name] = value = _value(draw, axis, allowed(remaining, axis.name), drawn)
@@ -36,8 +37,9 @@ def cases_in(space: Space) -> st.SearchStrategy[Case]:
 
 def _in_turn(space: Space) -> list[Axis]:
     """Choices that rules tie together come first and counts last, so that a feature decides the sizes."""
-    names = dict.fromkeys([*(name for rule in RULES for name in rule.axes), *space.axes])
-    axes = [space.axes[name] for name in names]
+    live = space.live_axes
+    tied = (name for rule in RULES if live.keys() >= set(rule.axes) for name in rule.axes)
+    axes = [live[name] for name in dict.fromkeys([*tied, *live])]
     others = [axis for kind in (Choice, Scale, Seed) for axis in axes if isinstance(axis, kind)]
     return [*others, *sorted(COUNTS.values(), key=lambda axis: axis.turn)]
 
@@ -87,6 +89,14 @@ def _lengths(draw: st.DrawFn, steps: int, batch: int, short_rows: bool) -> list[
     return sorted(lengths, reverse=True) if _below(draw, 4) == 3 else lengths
 
 
+def _lengths_with_zero(draw: st.DrawFn, steps: int, batch: int, short_rows: bool) -> list[int]:
+    if short_rows and 1 in (steps, batch):
+        return [0] * batch
+    lengths = _lengths(draw, steps, batch - 1, short_rows)
+    lengths.insert(batch - 1 - _below(draw, batch), 0)
+    return lengths
+
+
 def _mask_row(draw: st.DrawFn, steps: int, length: int) -> list[int]:
     row = [1] * length + [0] * (steps - length)
     style = _pick(draw, ("right", "right", "left", "left", "holes", "holes", "empty"))
@@ -116,6 +126,8 @@ def _case(draw: st.DrawFn, drawn: Mapping[str, Any]) -> Case:
             for name in ("steps", "batch")
         }
     if drawn["masking"] != "none":
-        rows = _lengths if drawn["masking"] == "lengths" else _mask
+        rows = (
+            _mask if drawn["masking"] == "mask" else _lengths_with_zero if drawn["zero_lengths"] else _lengths
+        )
         fields[drawn["masking"]] = rows(draw, drawn["steps"], drawn["batch"], drawn["short_rows"])
     return Case(**fields)

@@ -9,14 +9,20 @@ from dataclasses import dataclass
 from typing import Any, overload
 
 from difftest.backends.catalogue import BUILT_IN
+from difftest.backends.keras_network import build_keras
+from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL, stage
 from difftest.case import Case
+from difftest.case.conditions import one_of, phrase
 from difftest.case.hashed import Arrays
-from difftest.case.kinds import positive_number
-from difftest.case.space import Space
-from difftest.errors import InvalidInput, suggest
+from difftest.case.kinds import known_value, positive_number
+from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
+from difftest.case.space import Space, expressible
+from difftest.errors import BackendError, InvalidInput, suggest
 from difftest.network import data
-from difftest.network.description import Network, dimensions
+from difftest.network.description import Network
+from difftest.network.onnx_graph import OPSET, build_onnx
 from difftest.network.pytorch import build_module
+from difftest.network.terms import feeds, input_ports
 
 Run = Callable[..., Any]
 Convert = Callable[["Model"], Run]
@@ -27,8 +33,11 @@ _PADDINGS = ("zeros", "unspecified")
 class Model:
     """The network to convert, in whichever form the converter takes. Each form is built on first use."""
 
-    def __init__(self, case: Case, option_defaults: Mapping[str, Any] | None = None) -> None:
+    def __init__(
+        self, case: Case, option_defaults: Mapping[str, Any] | None = None, source: str = PYTORCH
+    ) -> None:
         self.case = case
+        self._source = source
         self.options: dict[str, Any] = {**(option_defaults or {}), **case.options}
 
     @functools.cached_property
@@ -44,16 +53,28 @@ class Model:
     @functools.cached_property
     def module(self) -> Any:
         """An equivalent `torch.nn.Module`: frozen, in eval mode, returning a flat tuple."""
-        return build_module(self.case, data.weights(self.case))
+        return build_module(self._case_for(PYTORCH), data.weights(self.case))
+
+    @functools.cached_property
+    @stage(ONNX_MODEL)
+    def onnx(self) -> Any:
+        """An `onnx.ModelProto` with one recurrent node per layer. It follows an option named `opset`."""
+        return build_onnx(self._case_for(ONNX), self.options.get("opset", OPSET))
+
+    @functools.cached_property
+    @stage(KERAS_MODEL)
+    def keras(self) -> Any:
+        """A functional `keras.Model`. It follows an option named `unroll`."""
+        return build_keras(self._case_for(KERAS), bool(self.options.get("unroll")))
 
     @functools.cached_property
     def example_inputs(self) -> Arrays:
         """Inputs to trace with: other data than the run gets, and no padding."""
-        return data.inputs(self.case, data.EXAMPLE)
+        return feeds(self._source, self.case, data.EXAMPLE)
 
     @functools.cached_property
     def example_args(self) -> tuple[Any, ...]:
-        """`example_inputs` as tensors, in the order of `module.forward`."""
+        """`example_inputs` as tensors, in order."""
         import torch
 
         return tuple(torch.tensor(array) for array in self.example_inputs.values())
@@ -61,12 +82,16 @@ class Model:
     @property
     def dynamic_axes(self) -> dict[str, dict[int, str]]:
         """For each input with dynamic axes, their positions and names, as `torch.onnx.export` takes them."""
-        dynamic = {"steps": self.case.dynamic_steps, "batch": self.case.dynamic_batch}
-        axes = {
-            name: {place: axis for place, axis in enumerate(dimensions(self.case, name)) if dynamic.get(axis)}
-            for name in self.case.input_names
-        }
-        return {name: found for name, found in axes.items() if found}
+        ports = input_ports(self._source, self.case, data.inputs(self.case))
+        return {port.name: axes for port in ports if (axes := port.dynamic_axes(self.case))}
+
+    def _case_for(self, source: str) -> Case:
+        if limits := expressible(source).violations(self.case):
+            raise BackendError(
+                f"A model in {SOURCES[source].title} can express only {phrase(limits)}. Leave the other values "
+                "out of `supports` and --require, or give @difftest.backend another source=."
+            )
+        return self.case
 
 
 @dataclass(frozen=True)
@@ -78,6 +103,7 @@ class Declaration:
     padding: str = "zeros"
     tolerance: float | None = None
     standalone: bool = False
+    source: str = PYTORCH
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "space": self.space.to_dict()}
@@ -117,12 +143,22 @@ class Backend:
         return f"<difftest backend {self.name!r}>"
 
 
+def _check_expressible(space: Space, source: str) -> None:
+    for limit in expressible(source).conditions:
+        if beyond := [value for value in space.values(limit.axis) if not limit.accepts(value)]:
+            raise InvalidInput(
+                f"supports asks for {one_of(limit.axis, beyond)}, but {SOURCES[source].title} can express "
+                f"only {limit}. Leave the others out."
+            )
+
+
 @overload
 def backend(convert: Convert, /) -> Backend: ...
 @overload
 def backend(
     *,
     name: str | None = ...,
+    source: str = ...,
     supports: Mapping[str, Any] | None = ...,
     options: Mapping[str, Sequence[Any]] | None = ...,
     padding: str = ...,
@@ -136,6 +172,7 @@ def backend(
     /,
     *,
     name: str | None = None,
+    source: str = PYTORCH,
     supports: Mapping[str, Any] | None = None,
     options: Mapping[str, Sequence[Any]] | None = None,
     padding: str = "zeros",
@@ -147,7 +184,8 @@ def backend(
     """Declare a function from a `Model` to a converted, callable model as a backend.
 
     name: how reports call it; the function's name by default.
-    supports: allowed values per axis, as a list or range. An axis left out takes its standard values.
+    source: the format that the converter starts from: "pytorch", "onnx" or "keras".
+    supports: allowed values per axis, as a list or range. An axis left out takes the source's standard ones.
     options: the backend's own switches and their values, default first.
     padding: "unspecified" if the converter promises nothing about padded positions of `y`.
     tolerance: the relative error allowed, for a converter that reduces precision on purpose.
@@ -162,14 +200,20 @@ def backend(
     # The name becomes part of a folder name and of shell commands.
     if name is not None and not (isinstance(name, str) and re.fullmatch(r"\w[\w.+-]*", name)):
         raise InvalidInput(f"The backend name {name!r} may hold only letters, digits and . _ + -")
-    space = Space.supporting({} if supports is None else supports, options)
+    source = known_value("source", source, tuple(SOURCES))
+    space = Space.supporting({} if supports is None else supports, options, source)
+    if source != PYTORCH:  # any other may work from `weights` alone
+        _check_expressible(space, source)
 
     def decorate(function: Convert) -> Backend:
         if not callable(function):
             raise InvalidInput(f"Pass the name by keyword: @difftest.backend(name={function!r}).")
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         return Backend(
-            function, Declaration(name or own_name, space, padding, tolerance, standalone), warm_up, forkable
+            function,
+            Declaration(name or own_name, space, padding, tolerance, standalone, source),
+            warm_up,
+            forkable,
         )
 
     return decorate if convert is None else decorate(convert)

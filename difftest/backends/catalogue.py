@@ -18,9 +18,9 @@ class Listing(NamedTuple):
     requirement: str | None = None  # the releases that have this route, where newer ones do not
 
 
-def _ours(adapter: str, route: str, modules: str, **more: Any) -> Listing:
-    first = modules.split()[0]  # the extra has its name, with these exceptions
-    extra = {"onnxruntime": "onnx", "keras": "tensorflow"}.get(first, first)
+def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) -> Listing:
+    first = modules.split()[0]  # by default the extra has its name, with these exceptions
+    extra = extra or {"onnxruntime": "onnx", "keras": "tensorflow"}.get(first, first)
     install = "pip install torch" if first == "torch" else f'pip install ".[{extra}]"'
     return Listing(f"difftest.backends.{adapter}", route, tuple(modules.split()), install, **more)
 
@@ -62,6 +62,26 @@ BUILT_IN = {
     "tflite": _ours("tf_lite:convert", "TFLite from_keras_model", "keras tensorflow"),
     "openvino": _ours("open_vino:from_torch", "OpenVINO convert_model from PyTorch", "openvino torch"),
     "openvino-onnx": _ours("open_vino:from_onnx", "OpenVINO convert_model from ONNX", "openvino onnx torch"),
+    "onnx-to-onnxruntime": _ours(
+        "onnx_to_onnxruntime:on_onnxruntime", "ONNX into ONNX Runtime", "onnxruntime onnx"
+    ),
+    "onnx-to-openvino": _ours("onnx_to_openvino:on_openvino", "ONNX into OpenVINO", "openvino onnx"),
+    "onnx-to-reference": _ours("onnx_to_reference:on_reference", "ONNX into onnx.reference", "onnx"),
+    "onnx-to-tract": _ours("onnx_to_tract:on_tract", "ONNX into tract", "tract onnx"),
+    "onnx-to-opencv": _ours(
+        "onnx_to_opencv:on_opencv", "ONNX into OpenCV's DNN module", "cv2 onnx", "opencv"
+    ),
+    "onnx-to-mnn": _ours("onnx_to_mnn:on_mnn", "ONNX through mnnconvert into MNN", "MNN onnx", "mnn"),
+    "keras-jax": _ours("keras_jax:on_jax", "Keras recurrent layers on JAX", "keras jax", "keras-jax"),
+    "keras-torch": _ours(
+        "keras_torch:on_torch", "Keras recurrent layers on PyTorch", "keras torch", "keras-torch"
+    ),
+    "keras-to-onnx": _ours(
+        "keras_to_onnx:through_onnx",
+        "Keras's ONNX export into ONNX Runtime",
+        "keras tensorflow tf2onnx onnxruntime onnx",
+        "keras-to-onnx",
+    ),
 }
 
 

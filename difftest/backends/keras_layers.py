@@ -4,36 +4,43 @@ import os
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
+import keras
 import tensorflow as tf
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.keras_network import KERAS_FEATURES, keras_network
+from difftest.backends.keras_routes import KERAS_FEATURES, called, require_engine
+
+require_engine(keras, "tensorflow")
 
 
 @difftest.backend(
-    name="keras", supports=KERAS_FEATURES, options={"graph": [False, True]}, forkable=True, standalone=True
+    name="keras",
+    source="keras",
+    supports=KERAS_FEATURES,
+    options={"graph": [False, True], "predict": [False, True]},
+    forkable=True,
+    standalone=True,
 )
 def convert(model: Model) -> Run:
-    network = keras_network(model, unroll=False)
-    if model.options["graph"]:
-        network = tf.function(network)
-    return lambda **inputs: network(list(inputs.values()))
+    return called(model, tf.function(model.keras) if model.options["graph"] else model.keras)
 
 
 # Keras refuses to unroll an unknown number of steps.
 @difftest.backend(
     name="keras-unrolled",
+    source="keras",
     supports={**KERAS_FEATURES, "dynamic_steps": [False]},
+    options={"unroll": [True]},
     forkable=True,
     standalone=True,
 )
 def unrolled(model: Model) -> Run:
-    network = keras_network(model, unroll=True)
+    network = model.keras
     return lambda **inputs: network(list(inputs.values()))
 
 
-@difftest.backend(name="keras-xla", supports=KERAS_FEATURES, forkable=True, standalone=True)
+@difftest.backend(name="keras-xla", source="keras", supports=KERAS_FEATURES, forkable=True, standalone=True)
 def xla(model: Model) -> Run:
-    compiled = tf.function(keras_network(model, unroll=False), jit_compile=True)
+    compiled = tf.function(model.keras, jit_compile=True)
     return lambda **inputs: compiled(list(inputs.values()))

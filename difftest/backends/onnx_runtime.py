@@ -1,29 +1,19 @@
 """Both of PyTorch's ONNX exporters, run by ONNX Runtime."""
 
-import os
 from typing import Any
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-
-import onnxruntime
 import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
+from difftest.backends.onnx_to_onnxruntime import start_session
 from difftest.backends.torch_routes import (
     EVERYTHING,
     declining_packed_input,
     dynamic_shapes,
     refuse_unrolled_dynamic_steps,
 )
-
-
-@difftest.stage("ONNX Runtime")
-def start_session(serialized: bytes) -> Run:
-    session = onnxruntime.InferenceSession(serialized, providers=["CPUExecutionProvider"])
-    # The exporter leaves out an input that no output depends on.
-    return lambda **inputs: session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
 
 
 @difftest.backend(

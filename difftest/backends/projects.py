@@ -24,6 +24,10 @@ OPENVINO = Project("OpenVINO", _GITHUB("openvinotoolkit/openvino"), ("openvino",
 TVM = Project("TVM", _GITHUB("apache/tvm"), ("apache-tvm",))
 KERAS = Project("Keras", _GITHUB("keras-team/keras"), ("keras",))
 TENSORFLOW = Project("TensorFlow", _GITHUB("tensorflow/tensorflow"), ("tensorflow", "tensorflow-cpu"))
+TF2ONNX = Project("tf2onnx", _GITHUB("onnx/tensorflow-onnx"), ("tf2onnx",))
+TRACT = Project("tract", _GITHUB("sonos/tract"), ("tract",))
+OPENCV = Project("OpenCV", _GITHUB("opencv/opencv"), ("opencv-python-headless",))
+MNN = Project("MNN", _GITHUB("alibaba/MNN"), ("mnn",))
 RETURNN = Project("RETURNN", _GITHUB("rwth-i6/returnn"), ("returnn",))
 TO_RETURNN = Project("pytorch-to-returnn", _GITHUB("rwth-i6/pytorch-to-returnn"), ("pytorch-to-returnn",))
 
@@ -51,7 +55,13 @@ _OWNERS = {
     "TVM Relax": Owner(TVM, "the Relax PyTorch frontend"),
     "TVM Relay importer": Owner(TVM, "relay.frontend.from_pytorch", _RELAY),
     "TVM Relay": Owner(TVM, "the Relay PyTorch frontend", _RELAY),
-    "Keras": Owner(KERAS, "the TensorFlow backend"),
+    "tract": Owner(TRACT, "tract"),
+    "OpenCV": Owner(OPENCV, "cv2.dnn"),
+    "MNN": Owner(MNN, "MNN"),
+    "Keras": Owner(KERAS, "Keras"),
+    "keras-jax": Owner(KERAS, "the JAX backend"),
+    "keras-torch": Owner(KERAS, "the PyTorch backend"),
+    "Keras ONNX export": Owner(TF2ONNX, "tf2onnx"),
     "keras": Owner(KERAS, "the TensorFlow backend"),
     "keras-xla": Owner(TENSORFLOW, "XLA"),
     "TFLite converter": Owner(TENSORFLOW, "TFLiteConverter"),

@@ -12,6 +12,8 @@ from difftest.errors import InvalidInput
 LISTENER: ContextVar[Callable[[str, bool], object]] = ContextVar("listener", default=lambda name, ended: None)
 # Is given a stage's name and what its function returned.
 KEEPER: ContextVar[Callable[[str, object], object]] = ContextVar("keeper", default=lambda name, made: None)
+# The stages in which `Model` builds these forms.
+ONNX_MODEL, KERAS_MODEL = "ONNX model", "Keras"
 P = ParamSpec("P")
 T = TypeVar("T")
 

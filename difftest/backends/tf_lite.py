@@ -1,15 +1,26 @@
 """The TFLite converter, from a Keras model."""
 
+import importlib.util
 import os
 from typing import Any
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
+import keras
 import tensorflow as tf
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.keras_network import KERAS_FEATURES, keras_network
+from difftest.backends.keras_routes import KERAS_FEATURES, require_engine
+
+require_engine(keras, "tensorflow")
+
+
+def interpreter_class() -> Any:
+    """TensorFlow has deprecated its own in favour of LiteRT's."""
+    if importlib.util.find_spec("ai_edge_litert"):
+        return importlib.import_module("ai_edge_litert.interpreter").Interpreter
+    return tf.lite.Interpreter
 
 
 @difftest.stage("TFLite converter")
@@ -20,6 +31,7 @@ def to_tflite(network: Any) -> Any:
 # The converter refuses float64 unless it may fall back on TensorFlow's own kernels.
 @difftest.backend(
     name="tflite",
+    source="keras",
     supports={**KERAS_FEATURES, "dtype": ["float32"]},
     options={"unroll": [False, True]},
     forkable=True,
@@ -31,7 +43,11 @@ def convert(model: Model) -> Run:
         raise difftest.Unsupported("Keras refuses to unroll an unknown number of steps")
     if not model.options["unroll"] and model.case.dynamic_batch:
         raise difftest.Unsupported("TFLite refuses a loop whose outputs have no static shape")
-    flatbuffer = to_tflite(keras_network(model, model.options["unroll"]))
-    runner = tf.lite.Interpreter(model_content=flatbuffer).get_signature_runner()
-    # The outputs are named output_0, output_1 and so on.
-    return lambda **inputs: [output for _, output in sorted(runner(**inputs).items())]
+    flatbuffer = to_tflite(model.keras)
+    runner = interpreter_class()(model_content=flatbuffer).get_signature_runner()
+
+    def run(**inputs: Any) -> list[Any]:
+        outputs = runner(**inputs)
+        return [outputs[f"output_{index}"] for index in range(len(outputs))]
+
+    return run

@@ -61,17 +61,17 @@ class Case(Fields):
 
     @property
     def input_names(self) -> tuple[str, ...]:
-        """The keywords that the converted model is called with, in order."""
+        """The keywords that a converted PyTorch model is called with, in order."""
         masking = () if self.masking == "none" else (self.masking,)
-        states = () if self.initial_state == "none" else tuple(f"{name}0" for name in state_names(self))
-        return ("x", *masking, *states)
+        states = () if self.initial_state == "none" else state_names(self, self.given_states)
+        return ("x", *masking, *(f"{name}0" for name in states))
 
     @property
     def output_names(self) -> tuple[str, ...]:
-        """What the converted model returns, in order."""
+        """What a converted PyTorch model returns, in order. Findings use these names for every source."""
         sequence = () if self.returns == "state" else ("y",)
-        states = () if self.returns == "sequence" else tuple(f"{name}_n" for name in state_names(self))
-        return (*sequence, *states)
+        states = state_names(self, self.final_states) if self.returns in ("all", "state") else ()
+        return (*sequence, *(f"{name}_n" for name in states))
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form: the format, and the fields that differ from their defaults."""
@@ -135,7 +135,9 @@ def describe(case: Case) -> str:
     return ", ".join(words) or "the default case"
 
 
-def state_names(case: Case) -> tuple[str, ...]:
+def state_names(case: Case, which: str = "both") -> tuple[str, ...]:
+    if which != "both":
+        return (which,)
     return ("h", "c") if case.cell.startswith("lstm") else ("h",)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Generic, TypeVar
 
 from difftest.case import rows
-from difftest.case.kinds import ANY, Axis, Choice, Count, Scale, Seed
+from difftest.case.kinds import ANY, Axis, Choice, Count, Limit, Scale, Seed
 from difftest.case.rules import read_rules
 
 T = TypeVar("T")
@@ -20,6 +20,7 @@ _EDGES = {6: 1, 7: 2, 8: 3, 9: 2, 15: 1, 16: 3, 17: 2, 31: 1, 32: 3, 33: 3, 63: 
 _LONG = {12: 1, 16: 1, 17: 1, 32: 1, 33: 1, 65: 1, 100: 2, 130: 3}
 _MOST_UNROLLED_CELLS = 260  # steps * layers * directions
 _SELDOM = {False: 6}
+_WITH_DEFAULTS = "hard_sigmoid, leaky_relu, elu, thresholded_relu"  # ONNX has operators of these names
 
 
 @dataclass
@@ -31,6 +32,11 @@ class _Derived(Generic[T]):
 
     def __get__(self, case: Any, owner: type) -> T:
         return self if case is None else self.read(case)  # type: ignore[return-value]
+
+
+def _switch(meaning: str, *rules: str, elsewhere: str = "") -> Any:
+    names = {elsewhere: ""} if elsewhere else {}
+    return Choice((False, True), rules=rules, weights=_SELDOM, meaning=meaning, elsewhere=names).as_field()
 
 
 def _dynamic(name: str, words: str) -> _Derived[bool]:
@@ -130,14 +136,109 @@ class Fields:
     mask: tuple[tuple[int, ...], ...] | None = None
     initial_state: str = Choice(("none", "zeros", "random"), standard=ANY).as_field()
     returns: str = Choice(
-        ("all", "sequence", "state"),
+        ("all", "sequence", "state", "last"),
         weights={"all": 8},
-        meaning="which outputs the model returns: the `sequence`, the final `state`, or `all`",
+        meaning="what the model returns: the `sequence`, the final `state`, `all` of these, or the `last` output",
     ).as_field()
     dtype: str = Choice(("float32", "float64"), weights={"float32": 10}).as_field()
     traced_at: Mapping[str, int] | None = None
     weight_scale: float = Scale((1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY).as_field()
     seed: int = Seed(range(1000), standard=ANY).as_field()
+    clip: float = Limit(
+        (0, 0.5, 1.25), weights={0: 12}, meaning="the bound on each activation's input; 0 for none"
+    ).as_field()
+    activations: str = Choice(
+        (
+            *("default", "relu", "sigmoid", "tanh", "softsign", "softplus"),
+            *("hard_sigmoid", "leaky_relu", "elu", "affine", "scaled_tanh", "thresholded_relu"),
+        ),
+        rules=("activations != default needs cell != rnn_relu",),
+        weights={"default": 26},
+        meaning="the function that replaces the cell's own, at `activation_place`",
+        elsewhere={"activation": "", "recurrent_activation": ""},
+    ).as_field()
+    activation_place: str = Choice(
+        ("state", "gates", "all", "candidate", "output"),
+        rules=(
+            "activation_place != state needs activations != default and cell in [lstm, gru]",
+            "activation_place in [candidate, output] needs cell = lstm",
+        ),
+        weights={"state": 4},
+        meaning="`state` replaces each tanh, `gates` each sigmoid, and `candidate` or `output` one tanh",
+    ).as_field()
+    activation_direction: str = Choice(
+        ("both", "forward", "backward"),
+        rules=("activation_direction != both needs activations != default and direction = bidirectional",),
+        meaning="which direction gets `activations`",
+    ).as_field()
+    activation_parameters: str = Choice(
+        ("usual", "varied", "omitted"),
+        rules=(
+            f"activation_parameters = varied needs activations in [{_WITH_DEFAULTS}, affine, scaled_tanh]",
+            f"activation_parameters = omitted needs activations in [{_WITH_DEFAULTS}]",
+        ),
+        meaning="alpha and beta have their `usual` values, are `varied` from place to place, or are `omitted`",
+        elsewhere={"activation_alpha": "", "activation_beta": ""},
+    ).as_field()
+    peepholes: bool = _switch("the gates also read the cell state", "peepholes needs cell = lstm")
+    coupled_gates: bool = _switch(
+        "the input and forget gates add up to 1", "coupled_gates needs cell = lstm", elsewhere="input_forget"
+    )
+    gru_reset: str = Choice(
+        ("after", "before"),
+        rules=("gru_reset = before needs cell = gru",),
+        meaning="whether the reset gate is applied `after` the recurrent product or `before` it",
+        elsewhere={"linear_before_reset": "'after'", "reset_after": "'after'"},
+    ).as_field()
+    given_states: str = Choice(
+        ("both", "h", "c"),
+        rules=("given_states != both needs cell = lstm and initial_state != none",),
+        weights={"both": 12},
+        meaning="which of an LSTM's initial states are given",
+    ).as_field()
+    final_states: str = Choice(
+        ("both", "h", "c"),
+        rules=("final_states != both needs cell = lstm and returns in [all, state]",),
+        weights={"both": 12},
+        meaning="which of an LSTM's final states are returned",
+    ).as_field()
+    blank_names: bool = _switch("a node's last inputs and outputs are left out by empty names")
+    weights_as: str = Choice(
+        ("initializers", "inputs"), weights={"initializers": 8}, meaning="how the graph gets its weights"
+    ).as_field()
+    merge: str = Choice(
+        ("concat", "sum", "mul", "ave", "none"),
+        rules=("merge != concat needs direction = bidirectional",),
+        weights={"concat": 6},
+        meaning="how the outputs of the two directions are joined",
+        elsewhere={"merge_mode": ""},
+        shapes=True,
+    ).as_field()
+    mask_from: str = Choice(
+        ("argument", "masking_layer", "embedding"),
+        # Keras does not reverse the mask that it hands to the next layer.
+        rules=(
+            "mask_from != argument needs masking != none",
+            "mask_from != argument and direction = reverse needs layers = 1",
+        ),
+        weights={"argument": 3},
+        meaning="the mask is an `argument`, or comes from a `masking_layer` or an `embedding`",
+        elsewhere={"mask_zero": "'embedding'"},
+    ).as_field()
+    zero_output_for_mask: bool = Choice(
+        (True, False),
+        rules=("not zero_output_for_mask needs masking != none and returns in [all, sequence]",),
+        meaning="a masked step outputs zeros, and does not repeat the output before it",
+    ).as_field()
+    stateful: bool = _switch(
+        "each call starts from the final states of the one before",
+        "stateful needs initial_state = none and not dynamic_batch",
+    )
+    stacked_cells: bool = _switch(
+        "one generic RNN layer steps the cells of all layers",
+        "stacked_cells and direction = bidirectional needs layers = 1",
+    )
+    reloaded: bool = _switch("the model was saved and loaded again")
     options: Mapping[str, Any] = field(default_factory=dict)
 
     masking = _Derived(
@@ -155,10 +256,27 @@ class Fields:
         Choice(
             (False, True),
             standard=ANY,
-            rules=("short_rows needs masking != none", "short_rows and masking = lengths needs steps >= 2"),
+            rules=(
+                "short_rows needs masking != none",
+                "short_rows and masking = lengths and not zero_lengths needs steps >= 2",
+            ),
             weights=_SELDOM,
             meaning="no row fills all steps",
             write=rows.short_rows,
+            follows_rows=True,
+        ),
+    )
+    zero_lengths = _Derived(
+        lambda case: 0 in (case.lengths or ()),
+        Choice(
+            (False, True),
+            rules=(
+                "zero_lengths needs masking = lengths",
+                "zero_lengths and not short_rows needs batch >= 2",
+            ),
+            weights={False: 10},
+            meaning="`lengths` holds a 0",
+            write=rows.zero_lengths,
             follows_rows=True,
         ),
     )

@@ -58,7 +58,7 @@ def read_conditions(text: str, axes: Axes) -> Iterator[Condition]:
 def checked(name: str, operator: str, value: Any, axes: Axes) -> Condition:
     """A condition that can be held against any case."""
     operator, axis = known_value("A comparison", operator, tuple(OPERATORS)), _term(name, axes)
-    if operator in BOUNDS and isinstance(axis, Choice):
+    if operator in BOUNDS and type(axis) is Choice:
         raise InvalidInput(f"{name} has no order. Compare it with =, != or in.")
 
     def item(one: Any) -> Any:
@@ -121,4 +121,4 @@ def _value(word: str, axis: Axis | None) -> Any:
         value = json.loads(word if axis is None or isinstance(axis, Choice) else bare)
     except (ValueError, RecursionError):
         return bare
-    return bare if isinstance(axis, Choice) and value not in axis.values else value
+    return bare if type(axis) is Choice and value not in axis.values else value

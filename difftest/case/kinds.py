@@ -50,7 +50,7 @@ class Axis:
     rules: tuple[str, ...] = ()  # "CONDITIONS needs CONDITIONS", or conditions that always hold
     weights: Mapping[Any, int] = field(default_factory=dict)  # how often each value is drawn
     meaning: str = ""  # for the reader of a report, where the name does not say it
-    elsewhere: Mapping[str, str] = field(default_factory=dict)  # PyTorch's names for it, each with a value
+    elsewhere: Mapping[str, str] = field(default_factory=dict)  # frameworks' names for it, each with a value
     write: Callable[[Any, Any], dict[str, Any]] | None = None  # the fields that give a case this value
 
     @property
@@ -69,7 +69,7 @@ class Axis:
 
     def simpler(self, value: Any) -> Iterable[Any]:
         """What reduction tries in place of `value`, boldest first."""
-        return list(self.values[: self.values.index(value)])
+        return list(self.values[: int(self.cost(value))])
 
     def band(self, value: Any) -> str:
         """Coverage counts values by this."""
@@ -96,6 +96,22 @@ class Choice(Axis):
 
     def bands(self) -> dict[str, Any]:
         return {show(value): value for value in self.values}
+
+
+class Limit(Choice):
+    """0 for no limit, or any positive number. The values are those that are drawn."""
+
+    def parse(self, value: Any) -> float:
+        return 0 if value in (None, 0) else positive_number(self.name, value)
+
+    def cost(self, value: float) -> float:
+        return super().cost(value) if value in self.values else len(self.values)
+
+    def band(self, value: float) -> str:
+        return ">0" if value else "0"
+
+    def bands(self) -> dict[str, Any]:
+        return {self.band(value): value for value in self.values[:2]}
 
 
 @dataclass(eq=False)

@@ -23,7 +23,7 @@ class Trait(NamedTuple):
     rules: tuple[str, ...]  # what a case with it needs, written as an axis's rules are
 
 
-_PADDING = ("masking != none", "masking = lengths needs steps >= 2")
+_PADDING = ("masking != none", "masking = lengths and not zero_lengths needs steps >= 2")
 # Most general first.
 TRAITS = {
     "padded": Trait(
@@ -54,7 +54,7 @@ TRAITS = {
         "some row has no live step",
         lambda rows: not all(map(any, rows)),
         lambda rows: [row if any(row) else [1, *row[1:]] for row in rows],
-        ("masking = mask",),
+        ("masking != none", "masking = lengths needs zero_lengths"),
     ),
 }
 
@@ -104,16 +104,21 @@ def short_rows(case: Any, short: bool) -> Fields:
     return holding(case, [[*row, 0] for row in rows] if short else [[1] * case.steps, *rows])
 
 
+def zero_lengths(case: Any, present: bool) -> Fields:
+    lengths = [max(1, sum(row)) for row in live_rows(case)] + [0] * present
+    return {**_shape(case, case.steps, len(lengths)), "lengths": lengths, "mask": None}
+
+
 def dynamic(case: Any, **axes: bool) -> Fields:
     return _shape(case, case.steps, case.batch, **axes)
 
 
 def holding(case: Any, rows: Rows, kind: str = "") -> Fields:
     """The fields for these live positions, with the steps and batch that they have."""
-    kind = kind or case.masking
+    kind, shortest = kind or case.masking, int(not case.zero_lengths)
     return {
         **_shape(case, len(rows[0]), len(rows)),
-        "lengths": [max(1, sum(row)) for row in rows] if kind == "lengths" else None,
+        "lengths": [max(shortest, sum(row)) for row in rows] if kind == "lengths" else None,
         "mask": rows if kind == "mask" else None,
     }
 
@@ -153,7 +158,7 @@ def parse_lengths(value: Any, steps: int, batch: int) -> tuple[int, ...] | None:
     if value is None:
         return None
     items = _sized_list("lengths", value, "batch", batch)
-    lengths = tuple(whole_number("Each of lengths", item, 1) for item in items)
+    lengths = tuple(whole_number("Each of lengths", item, 0) for item in items)
     if max(lengths) > steps:
         raise InvalidInput(
             f"lengths holds {max(lengths)}, but steps is {steps}. Raise steps or shorten the row."

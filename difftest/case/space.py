@@ -6,7 +6,7 @@ import dataclasses
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import permutations
 from typing import Any
 
@@ -14,8 +14,9 @@ from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import BOUNDS, OPTION_PREFIX, Condition, axis_value, is_option_value, one_of
 from difftest.case.grammar import checked, find_axis, read_conditions
-from difftest.case.kinds import ANY, Axis, Choice, Scale
+from difftest.case.kinds import ANY, Axis, Choice, Limit, Scale
 from difftest.case.rules import axes_in
+from difftest.case.sources import BEYOND_PYTORCH, PYTORCH, SOURCES, Values
 from difftest.errors import InvalidInput
 from difftest.files import naming
 
@@ -36,14 +37,11 @@ class Space:
     options: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
 
     @classmethod
-    def supporting(cls, supports: Mapping[str, Any], options: Mapping[str, Any] | None = None) -> Space:
-        """The space that `supports` declares: an axis left out takes its standard values."""
-        standard = tuple(
-            one_of(axis.name, axis.standard or [axis.default])
-            for axis in AXES.values()
-            if axis.standard is not ANY
-        )
-        space = cls(standard, _parse_options({} if options is None else options))
+    def supporting(
+        cls, supports: Mapping[str, Any], options: Mapping[str, Any] | None = None, source: str = PYTORCH
+    ) -> Space:
+        """The space that `supports` declares: an axis left out takes the source's standard values."""
+        space = cls(_conditions(SOURCES[source].standard), _parse_options({} if options is None else options))
         return space.overridden(space.read_supports(supports))
 
     @cached_property
@@ -52,13 +50,24 @@ class Space:
         return {**AXES, **{axis.name: axis for axis in options}}
 
     @cached_property
+    def live_axes(self) -> dict[str, Axis]:
+        """`axes`, less those of other formats that stay at their default."""
+        return {
+            name: axis
+            for name, axis in self.axes.items()
+            if name not in BEYOND_PYTORCH or self.values(name) != [axis.default]
+        }
+
+    @cached_property
     def option_defaults(self) -> dict[str, Any]:
         return {name: values[0] for name, values in self.options.items()}
 
     @cached_property
     def choice_axes(self) -> list[Choice]:
         """The axes with a few values that are simplified and tried one by one."""
-        return [axis for axis in self.axes.values() if isinstance(axis, Choice) and not axis.follows_rows]
+        return [
+            axis for axis in self.live_axes.values() if isinstance(axis, Choice) and not axis.follows_rows
+        ]
 
     def read_where(self, texts: Iterable[str]) -> list[Condition]:
         """The conditions of `--where` or `--require`. Any that a trigger holds will do."""
@@ -148,7 +157,7 @@ class Space:
         listed |= {value for _, operator, value in own if operator == "=="}
         bounds = [value for _, operator, value in own if operator in BOUNDS and value]
         candidates = axis.values
-        if isinstance(axis, Scale):
+        if isinstance(axis, (Scale, Limit)):
             near_bounds = [bound * factor for bound in bounds for factor in (1, 2, 0.5)]
             between = [(min(bounds) + max(bounds)) / 2] if bounds else []
             scales = listed or {*candidates, *near_bounds, *between}
@@ -178,6 +187,18 @@ class Space:
     def from_dict(cls, document: Mapping[str, Any]) -> Space:
         options = {name: tuple(values) for name, values in document["options"].items()}
         return cls(tuple(map(stored_condition, document["conditions"])), options)
+
+
+def _conditions(stated: Values) -> tuple[Condition, ...]:
+    """Those of the standard values, on every axis but the `stated` ones."""
+    values = {name: axis.standard if axis.standard != () else (axis.default,) for name, axis in AXES.items()}
+    return tuple(one_of(name, own) for name, own in {**values, **stated}.items() if own is not ANY)
+
+
+@cache
+def expressible(source: str) -> Space:
+    """The cases that can be built in this format."""
+    return Space(_conditions({**SOURCES[source].standard, **SOURCES[source].on_request}))
 
 
 def is_plain(condition: Condition) -> bool:

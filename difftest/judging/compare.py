@@ -24,7 +24,8 @@ class CannotJudge(Exception):
 
 def judged_part(case: Case, name: str, actual: Array, shape: tuple[int, ...], padding: str) -> Array:
     """`actual`, with what the converter makes no promise about set to the reference's zeros."""
-    if name != "y" or padding != "unspecified" or case.masking == "none" or actual.ndim != 3:
+    has_padding = name == "y" and case.masking != "none" and case.returns != "last"
+    if not has_padding or padding != "unspecified" or actual.ndim != 3:
         return actual
     live = np.array(live_rows(case), bool).T
     sequence = from_layout(case, name, actual)
@@ -109,5 +110,5 @@ def _first_difference(case: Case, name: str, wrong: Array) -> dict[str, Any]:
         "layer": scan.layer,
         "direction": direction,
         "row": row,
-        **({"step": first} if name == "y" else {}),
+        **({"step": first} if name == "y" and case.returns != "last" else {}),
     }

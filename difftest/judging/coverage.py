@@ -23,7 +23,7 @@ Band = tuple[str, str]  # an axis, and a value or band
 class Coverage:
     def __init__(self, space: Space) -> None:
         self._space = space
-        self._axes = {name: axis for name, axis in space.axes.items() if axis.bands()}
+        self._axes = {name: axis for name, axis in space.live_axes.items() if axis.bands()}
         self._values: dict[str, Counter[Band]] = {status: Counter() for status in STATUSES}
         self._pairs: dict[str, set[tuple[Band, Band]]] = {status: set() for status in STATUSES}
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
-from difftest.case.hashed import Array
-from difftest.judging.compare import CannotJudge, compare, judged_part
-from difftest.judging.tolerance import Expectation
+from difftest.case.hashed import Array, Arrays
+from difftest.case.sources import PYTORCH
+from difftest.judging.compare import CannotJudge, compare, excerpt, judged_part
+from difftest.judging.tolerance import Expectation, expectations
 from difftest.judging.verdict import (
     FAILED,
     INCONCLUSIVE,
@@ -21,6 +23,7 @@ from difftest.judging.verdict import (
 )
 from difftest.network import data
 from difftest.network.data import FIRST_CALL, SECOND_CALL
+from difftest.network.terms import gathered, output_ports, positions
 from difftest.worker.outcome import Fault, Outcome
 
 BOTH_CALLS = (FIRST_CALL, SECOND_CALL)
@@ -35,7 +38,7 @@ def judge(
 ) -> Verdict:
     """Judge an outcome of `BOTH_CALLS`. `rerun` converts the case anew and makes the given calls."""
     verdict = _judge_calls(case, declaration, outcome, BOTH_CALLS, refusal_fails)
-    if verdict.mismatches and verdict.calls == BOTH_CALLS:
+    if verdict.mismatches and verdict.calls == BOTH_CALLS and not case.stateful:
         # Either the first call left something behind, or the fault needs the second call's numbers.
         alone = _judge_calls(case, declaration, rerun([SECOND_CALL]), (SECOND_CALL,), refusal_fails)
         verdict = alone if alone.mismatches else dataclasses.replace(verdict, kind="state_leak")
@@ -63,8 +66,8 @@ def _judge_calls(
     weights = data.weights(case) if outcome.results else {}
     verdict = Verdict(PASSED)
     for count, outputs in enumerate(outcome.results, start=1):
-        expectation = Expectation(case, weights, calls[count - 1], declaration.tolerance)
-        this_call = judge_outputs(expectation, outputs, declaration.padding)
+        readings = expectations(case, weights, calls[count - 1], declaration.tolerance)
+        this_call = _most_favourable(judge_outputs(one, outputs, declaration) for one in readings)
         if this_call.failed:
             return dataclasses.replace(this_call, calls=calls[:count])
         if count == 1 or not this_call.passed:
@@ -74,25 +77,61 @@ def _judge_calls(
     return verdict
 
 
-def judge_outputs(expectation: Expectation, outputs: Sequence[Array], padding: str) -> Verdict:
+def _most_favourable(verdicts: Iterable[Verdict]) -> Verdict:
+    others = []
+    for verdict in verdicts:
+        if verdict.passed:
+            return verdict
+        others.append(verdict)
+    return min(others, key=lambda one: sum(wrong.error or math.inf for wrong in one.mismatches))
+
+
+def _translated(
+    expectation: Expectation, outputs: Sequence[Array], source: str
+) -> tuple[Arrays, dict[str, Mismatch]]:
+    """The case's own outputs; and the mismatches of those that cannot be had, since a shape is wrong."""
+    case, actual, misshapen = expectation.case, {}, {}
+    returned = list(zip(positions(source, case), outputs, strict=True))
+    for name, expected in expectation.outputs.items():
+        parts = [(port, array) for port, array in returned if port.origin == name]
+        if wrong := [(port, array) for port, array in parts if array.shape != port.array.shape]:
+            port, array = wrong[0]
+            detail = f"has shape {array.shape} instead of {port.array.shape}"
+            misshapen[name] = Mismatch(
+                name, "shape", detail, excerpt(expected.ravel()[port.array]), excerpt(array)
+            )
+            actual[name] = array.ravel()  # flat, so that it is not taken for the case's layout
+        else:
+            actual[name] = gathered(parts, expected.shape)
+    return actual, misshapen
+
+
+def judge_outputs(expectation: Expectation, outputs: Sequence[Array], declaration: Declaration) -> Verdict:
     """Judge the outputs of one call, each on its own."""
-    case, names = expectation.case, expectation.case.output_names
-    if len(outputs) != len(names):
-        detail = f"the number of outputs is {len(outputs)} instead of {len(names)}"
+    case, source = expectation.case, declaration.source
+    ports = output_ports(source, case, expectation.outputs)
+    if len(outputs) != len(ports):
+        detail = f"the number of outputs is {len(outputs)} instead of {len(ports)}"
         shapes = ", ".join(str(output.shape) for output in outputs) or "nothing"
-        wanted = ", ".join(str(output.shape) for output in expectation.outputs.values())
-        miscount = Mismatch(
-            "", "shape", detail, f"{', '.join(names)} with shapes {wanted}", f"shapes {shapes}"
+        names, wanted = (
+            ", ".join(port.name for port in ports),
+            ", ".join(str(port.array.shape) for port in ports),
         )
+        miscount = Mismatch("", "shape", detail, f"{names} with shapes {wanted}", f"shapes {shapes}")
         return Verdict(FAILED, "shape", "run", mismatches=(miscount,))
+    misshapen: dict[str, Mismatch] = {}
+    if source == PYTORCH:
+        own = dict(zip(case.output_names, outputs, strict=True))
+    else:
+        own, misshapen = _translated(expectation, outputs, source)
     actual = {
-        name: judged_part(case, name, output, expectation.outputs[name].shape, padding)
-        for name, output in zip(names, outputs, strict=True)
+        name: judged_part(case, name, output, expectation.outputs[name].shape, declaration.padding)
+        for name, output in own.items()
     }
     mismatches, doubt = [], ""
     for name, output in actual.items():
         try:
-            if mismatch := compare(expectation, name, output):
+            if mismatch := misshapen.get(name) or compare(expectation, name, output):
                 mismatches.append(mismatch)
         except CannotJudge as reason:
             doubt = str(reason)

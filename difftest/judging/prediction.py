@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
 
@@ -12,10 +12,11 @@ from difftest.case.hashed import Array, Arrays
 from difftest.judging.compare import judged_part
 from difftest.judging.distortion import WrongValues
 from difftest.judging.signs import Sign
-from difftest.judging.tolerance import Expectation
-from difftest.judging.variants import Variant
+from difftest.judging.tolerance import Expectation, expectations
+from difftest.judging.variants import Call, Variant
 from difftest.judging.verdict import Verdict
 from difftest.network import data
+from difftest.network.readings import Reading
 
 # A variant must be this much closer to the numbers than the reference is.
 _CLOSER = 0.1
@@ -25,37 +26,37 @@ class Prediction:
     """One call of one case, on which variants are compared with the reference and with a backend."""
 
     def __init__(self, case: Case, declaration: Declaration, which: str = data.FIRST_CALL) -> None:
-        self._expectation = Expectation(case, data.weights(case), which, declaration.tolerance)
+        self._readings = list(expectations(case, data.weights(case), which, declaration.tolerance))
         self._padding = declaration.padding
-        self._computed: dict[str, Arrays] = {}
+        self._computed: dict[tuple[str, Reading], Arrays] = {}
 
     def predicted_signs(self, variant: Variant) -> frozenset[Sign]:
-        """What would be wrong if the backend were `variant`."""
-        signs = set()
-        for name, array in self._outputs(variant).items():
-            expected = self._expectation.outputs[name]
-            if array.shape != expected.shape:
-                signs.add(Sign("shape", name))
-            elif not _distance(array, expected) <= self._expectation.base_tolerance(name):
-                signs.add(Sign("value", name))
+        """What would be wrong if the backend were `variant`, whichever reading it follows."""
+        signs: set[Sign] = set()
+        for own in self._readings:
+            against_each = [_signs(self._outputs(variant, own), other) for other in self._readings]
+            if all(against_each):
+                signs.update(*against_each)
         return frozenset(signs)
 
     def shape_of(self, variant: Variant, output: str) -> tuple[int, ...]:
-        return self._outputs(variant)[output].shape
+        return self._outputs(variant, self._readings[0])[output].shape
 
-    def reproduces(self, variant: Variant, verdict: Verdict, outputs: Iterable[str]) -> bool:
+    def reproduces(self, variant: Variant, verdict: Verdict, outputs: Collection[str]) -> bool:
         errors = {mismatch.output: mismatch.error for mismatch in verdict.mismatches}
-        for name in outputs:
-            predicted, actual = self._outputs(variant)[name], verdict.actual[name]
-            if predicted.shape != actual.shape or actual.dtype != self._expectation.case.dtype:
+
+        def gives(name: str, expectation: Expectation) -> bool:
+            predicted, actual = self._outputs(variant, expectation)[name], verdict.actual[name]
+            if predicted.shape != actual.shape or actual.dtype != expectation.case.dtype:
                 return False
             distance = _distance(predicted, actual)
             if (error := errors.get(name)) and not distance <= _CLOSER * error:
                 return False
-            near = distance <= self._expectation.base_tolerance(name)
-            if not (near or distance <= (self._expectation.tolerance(name) or 0.0)):
-                return False
-        return True
+            return distance <= expectation.base_tolerance(name) or distance <= (
+                expectation.tolerance(name) or 0
+            )
+
+        return any(all(gives(name, expectation) for name in outputs) for expectation in self._readings)
 
     def wrong_values(self, verdict: Verdict, name: str) -> WrongValues | None:
         """Those of one output; None unless it has the right shape and is finite."""
@@ -64,22 +65,35 @@ class Prediction:
         )
         if tolerance is None or name not in verdict.actual:
             return None
-        expected, actual = self._expectation.outputs[name], verdict.actual[name].astype(np.float64)
+        actual = verdict.actual[name].astype(np.float64)
+        expected = min((one.outputs[name] for one in self._readings), key=lambda one: _distance(one, actual))
         wrong = np.abs(actual - expected) > tolerance
         return WrongValues(expected[wrong], actual[wrong], tolerance)
 
-    def _outputs(self, variant: Variant) -> Arrays:
-        if variant.name not in self._computed:
-            expectation = self._expectation
-            outputs = variant.compute(expectation.case, expectation.weights, expectation.inputs)
-            self._computed[variant.name] = {
-                name: judged_part(
-                    expectation.case, name, array, expectation.outputs[name].shape, self._padding
-                )
+    def _outputs(self, variant: Variant, expectation: Expectation) -> Arrays:
+        if (key := (variant.name, expectation.reading)) not in self._computed:
+            case = expectation.case
+            outputs = variant.compute(
+                Call(case, expectation.weights, expectation.inputs, expectation.reading)
+            )
+            self._computed[key] = {
+                name: judged_part(case, name, array, expectation.outputs[name].shape, self._padding)
                 for name, array in outputs.items()
             }
-        return self._computed[variant.name]
+        return self._computed[key]
+
+
+def _signs(outputs: Arrays, expectation: Expectation) -> set[Sign]:
+    signs = set()
+    for name, array in outputs.items():
+        expected = expectation.outputs[name]
+        if array.shape != expected.shape:
+            signs.add(Sign("shape", name))
+        elif not _distance(array, expected) <= expectation.base_tolerance(name):
+            signs.add(Sign("value", name))
+    return signs
 
 
 def _distance(first: Array, second: Array) -> float:
-    return float(np.abs(first.astype(np.float64) - second).max())
+    with np.errstate(invalid="ignore"):
+        return float(np.abs(first.astype(np.float64) - second).max())

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from functools import cached_property
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.network import data
+from difftest.network.readings import USUAL, Reading, readings_of
 from difftest.network.reference import Reference
 
 # All relative to max(1, largest expected value). docs/verdicts.md gives the reasons.
@@ -17,30 +19,43 @@ NOISE_MARGIN = 20
 TOO_SENSITIVE = 1e-2
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_FACTOR = 2.0**-29  # float64 has 29 more bits than float32
+_JUMP_MARGIN = 1e-5  # a value this near to where an activation jumps may be rounded to either side
 
 
 class _Noisy(Reference):
     """Float64, with an error the size of float32's rounding added to every operation."""
 
-    def __init__(self, case: Case, weights: Arrays, seed: int) -> None:
-        super().__init__(case, weights)
+    def __init__(self, case: Case, weights: Arrays, reading: Reading, seed: int) -> None:
+        super().__init__(case, weights, reading=reading)
+        self._shift = _JUMP_MARGIN * (-1) ** seed
         self._random = np.random.RandomState(seed)  # the generator whose stream NumPy never changes
 
     def rounded(self, values: Array) -> Array:
         noise = self._random.uniform(-FLOAT32_EPSILON, FLOAT32_EPSILON, values.shape)
         return np.asarray(values + noise * np.maximum(1, np.abs(values)))
 
+    def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
+        if name == "thresholded_relu":
+            parameters = (parameters[0] + self._shift,)
+        return super().function(name, values, parameters)
+
 
 class Expectation:
     """The reference's outputs for one call of one case, with their tolerances."""
 
     def __init__(
-        self, case: Case, weights: Arrays, which: str, declared_tolerance: float | None = None
+        self,
+        case: Case,
+        weights: Arrays,
+        which: str,
+        declared_tolerance: float | None = None,
+        reading: Reading = USUAL,
     ) -> None:
         self.case = case
         self.weights = weights
         self.inputs = data.inputs(case, which)
-        self.outputs = Reference(case, weights)(self.inputs)
+        self.reading = reading
+        self.outputs = Reference(case, weights, reading=reading)(self.inputs)
         if declared_tolerance is not None:
             self._precision = declared_tolerance / BASE_TOLERANCE
         else:
@@ -71,11 +86,19 @@ class Expectation:
 
     @cached_property
     def _rounding_errors(self) -> dict[str, float]:
-        case, weights = self.case, self.weights
-        variants = (Reference(case, weights, "float32"), _Noisy(case, weights, 1), _Noisy(case, weights, 2))
+        case, weights, reading = self.case, self.weights, self.reading
+        variants = (
+            Reference(case, weights, "float32", reading),
+            *(_Noisy(case, weights, reading, seed) for seed in (1, 2)),
+        )
         runs = [variant(self.inputs) for variant in variants]
         with np.errstate(all="ignore"):
             return {
                 name: float(np.max([np.abs(run[name] - exact).max() for run in runs]))
                 for name, exact in self.outputs.items()
             }
+
+
+def expectations(case: Case, weights: Arrays, which: str, tolerance: float | None) -> Iterator[Expectation]:
+    """One for each way in which the specification can be read."""
+    return (Expectation(case, weights, which, tolerance, reading) for reading in readings_of(case))

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 from itertools import permutations
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,31 @@ from difftest.case.rows import live_rows
 from difftest.judging import wrong_recurrences as wrong
 from difftest.judging.variant_texts import DESCRIPTIONS, EFFECTS
 from difftest.judging.wording import listed
-from difftest.network.description import GATES, Network, from_layout, to_layout
-from difftest.network.reference import Reference
+from difftest.network.activations import FUNCTIONS
+from difftest.network.data import EARLIER_X
+from difftest.network.description import GATES, Network, to_layout
+from difftest.network.readings import Reading
+from difftest.network.reference import Reference, returned
 
-Compute = Callable[[Case, Arrays, Arrays], Arrays]  # case, weights, inputs
 IF_INTENDED = ". If that is intended, give @difftest.backend a tolerance="
+
+
+class Call(NamedTuple):
+    """What the reference is given."""
+
+    case: Case
+    weights: Arrays
+    inputs: Arrays
+    reading: Reading
+
+    def everything(self, kind: type[Reference] = Reference) -> Arrays:
+        return kind(self.case, self.weights, reading=self.reading).everything(self.inputs)
+
+    def outputs(self, kind: type[Reference] = Reference) -> Arrays:
+        return returned(self.case, self.everything(kind))
+
+
+Compute = Callable[[Call], Arrays]
 
 
 @dataclass(frozen=True)
@@ -30,34 +51,51 @@ class Variant:
     compute: Compute
 
 
-def _reference(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
-    return Reference(case, weights)(inputs)
-
-
 def _subclass(kind: type[Reference]) -> Compute:
-    return lambda case, weights, inputs: kind(case, weights)(inputs)
+    return lambda call: call.outputs(kind)
 
 
 def _with_weights(change: Callable[[Case, str, Array, Arrays], Array]) -> Compute:
-    return lambda case, weights, inputs: _reference(
-        case, {name: change(case, name, array, weights) for name, array in weights.items()}, inputs
-    )
+    return lambda call: call._replace(
+        weights={name: change(call.case, name, array, call.weights) for name, array in call.weights.items()}
+    ).outputs()
 
 
 def _with_inputs(change: Callable[[Case, Arrays], Arrays]) -> Compute:
-    return lambda case, weights, inputs: _reference(case, weights, change(case, inputs))
+    return lambda call: call._replace(inputs=change(call.case, call.inputs)).outputs()
+
+
+def _with_case(change: Callable[[Case], dict[str, Any]]) -> Compute:
+    """`change` gives the fields of another case, which is run on the same numbers."""
+    return lambda call: call._replace(case=replace(call.case, **change(call.case))).outputs()
 
 
 def _with_outputs(change: Callable[[Case, Arrays], Arrays]) -> Compute:
     """`change` gets every output, time-major, and returns those that it replaces."""
 
-    def compute(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
-        whole = _reference(replace(case, returns="all"), weights, inputs)
-        outputs = {name: from_layout(case, name, array) for name, array in whole.items()}
-        outputs.update(change(case, outputs))
-        return {name: to_layout(case, name, outputs[name]) for name in case.output_names}
+    def compute(call: Call) -> Arrays:
+        outputs = call.everything()
+        return returned(call.case, outputs | change(call.case, outputs))
 
     return compute
+
+
+def _default_activations(case: Case) -> dict[str, Any]:
+    defaults = {name: value for name, value in vars(Case()).items() if name.startswith("activation")}
+    return {**defaults, "cell": case.cell.replace("relu", "tanh")}
+
+
+def _default_parameters(case: Case) -> dict[str, Any]:
+    has_defaults = case.activations in FUNCTIONS and FUNCTIONS[case.activations].omitted
+    return {"activation_parameters": "omitted"} if has_defaults else {}
+
+
+def _forward_activations(case: Case) -> dict[str, Any]:
+    return (
+        _default_activations(case)
+        if case.activation_direction == "backward"
+        else {"activation_direction": "both"}
+    )
 
 
 def _gate_orders() -> Iterator[Variant]:
@@ -105,7 +143,7 @@ def _without(*names: str) -> Compute:
 def _swap_initial_states(case: Case, inputs: Arrays) -> Arrays:
     return (
         {**inputs, "h0": inputs["c0"], "c0": inputs["h0"]}
-        if "c0" in inputs and not case.projection
+        if {"h0", "c0"} <= inputs.keys() and not case.projection
         else inputs
     )
 
@@ -138,13 +176,15 @@ def _swap_halves(case: Case, outputs: Arrays) -> Arrays:
 
 
 def _repeat_into_padding(case: Case, outputs: Arrays) -> Arrays:
+    if case.returns == "last":
+        return {}
     live = np.array(live_rows(case)).T
     latest = np.maximum.accumulate(np.arange(case.steps)[:, None] * live, axis=0)
     return {"y": outputs["y"][latest, np.arange(case.batch)]}
 
 
-def _sequence_for_states(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
-    return dict.fromkeys(case.output_names, _reference(replace(case, returns="all"), weights, inputs)["y"])
+def _sequence_for_states(call: Call) -> Arrays:
+    return dict.fromkeys(call.case.output_names, to_layout(call.case, "y", call.everything()["y"]))
 
 
 def to_float16(array: Array) -> Array:
@@ -156,16 +196,15 @@ def to_bfloat16(array: Array) -> Array:
     return np.asarray(np.ldexp(np.rint(fraction * 256) / 256, exponent))
 
 
-def _rounded(
-    cast: Callable[[Array], Array], parts: tuple[str, ...], case: Case, weights: Arrays, inputs: Arrays
-) -> Arrays:
+def _rounded(cast: Callable[[Array], Array], parts: tuple[str, ...], call: Call) -> Arrays:
     def apply(part: str, arrays: Arrays) -> Arrays:
         return {
             name: cast(item) if part in parts and item.dtype.kind == "f" else item
             for name, item in arrays.items()
         }
 
-    return apply("outputs", _reference(case, apply("weights", weights), apply("inputs", inputs)))
+    rounded = call._replace(weights=apply("weights", call.weights), inputs=apply("inputs", call.inputs))
+    return apply("outputs", rounded.outputs())
 
 
 def _reduced_precisions() -> Iterator[Variant]:
@@ -187,12 +226,13 @@ def _reduced_precisions() -> Iterator[Variant]:
             )
 
 
-def _states_batch_first(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
-    outputs = _reference(case, weights, inputs)
+def _states_batch_first(call: Call) -> Arrays:
+    outputs = call.outputs()
     return {name: array if name == "y" else array.swapaxes(0, 1) for name, array in outputs.items()}
 
 
-def _without_projection(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
+def _without_projection(call: Call) -> Arrays:
+    case = call.case
     # Past the first step, the recurrent weights would no longer fit.
     if (
         not case.projection
@@ -200,13 +240,13 @@ def _without_projection(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
         or case.initial_state != "none"
         or case.form == "decoder"
     ):
-        return _reference(case, weights, inputs)
+        return call.outputs()
     hidden = case.hidden_size
     fitted = {
         name: np.zeros((len(array), hidden)) if "weight_hh" in name else array
-        for name, array in weights.items()
+        for name, array in call.weights.items()
     }
-    return _reference(replace(case, proj_size=0), fitted, inputs)
+    return call._replace(case=replace(case, proj_size=0), weights=fitted).outputs()
 
 
 _COMPUTES: dict[str, Compute] = {
@@ -219,7 +259,16 @@ _COMPUTES: dict[str, Compute] = {
     ),
     "shared-weights": _with_weights(lambda case, name, array, every: every[name.removesuffix("_reverse")]),
     "no-projection": _without_projection,
-    "gru-reset": _subclass(wrong.ResetBeforeProduct),
+    "gru-reset": _with_case(lambda case: {"gru_reset": "before"} if case.cell == "gru" else {}),
+    "gru-reset-after": _with_case(lambda case: {"gru_reset": "after"}),
+    "no-clip": _with_case(lambda case: {"clip": 0}),
+    "no-peepholes": _with_case(lambda case: {"peepholes": False}),
+    "no-coupled-gates": _with_case(lambda case: {"coupled_gates": False}),
+    "no-activations": _with_case(_default_activations),
+    "no-activation-parameters": _with_case(_default_parameters),
+    "shared-activations": _with_case(_forward_activations),
+    "zeroed-padding": _with_case(lambda case: {"zero_output_for_mask": True}),
+    "no-stateful": _without(EARLIER_X),
     "no-initial-state": _without("h0", "c0"),
     "no-h0": _without("h0"),
     "no-c0": _without("c0"),

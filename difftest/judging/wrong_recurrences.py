@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from difftest.case.hashed import Array
-from difftest.network.reference import Reference, State, split_gates
+from difftest.network.reference import Reference, State
 
 
 class AlwaysForward(Reference):
@@ -61,12 +61,3 @@ class HiddenFromLastPosition(Reference):
 
 class HiddenFromPadding(HiddenFromLastPosition):
     of_backward = False
-
-
-class ResetBeforeProduct(Reference):
-    def gru(self, x: Array, h: Array, suffix: str) -> Array:
-        x_r, x_z, x_n = split_gates(self.affine(x, "ih" + suffix), 3)
-        h_r, h_z, _ = split_gates(self.affine(h, "hh" + suffix), 3)
-        h_n = split_gates(self.affine(self.sigmoid(x_r + h_r) * h, "hh" + suffix), 3)[2]
-        z = self.sigmoid(x_z + h_z)
-        return np.asarray((1 - z) * self.tanh(x_n + h_n) + z * h)

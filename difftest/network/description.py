@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from difftest.case import Case, state_names
 from difftest.case.hashed import Array
+from difftest.network.activations import activations_of
 
 # In PyTorch's order. `g` is each cell's candidate, which PyTorch calls `n` in a GRU.
 GATES = {"lstm": "ifgo", "lstm_layernorm": "ifgo", "gru": "rzg", "rnn_tanh": "g", "rnn_relu": "u"}
@@ -21,6 +22,23 @@ class Scan(NamedTuple):
     input_size: int
 
 
+class Port(NamedTuple):
+    """An input or output of a model, in its source's terms."""
+
+    name: str
+    origin: str  # the case's own input or output, of which it holds a part; empty for a weight
+    array: Array
+    dimensions: tuple[str, ...]  # what each axis counts
+
+    def dynamic_axes(self, case: Case) -> dict[int, str]:
+        dynamic = {"steps": case.dynamic_steps, "batch": case.dynamic_batch}
+        return {place: axis for place, axis in enumerate(self.dimensions) if dynamic.get(axis)}
+
+    def shape(self, case: Case) -> list[int | str]:
+        """With the name of each dynamic axis."""
+        return [self.dynamic_axes(case).get(place, size) for place, size in enumerate(self.array.shape)]
+
+
 class Network:
     def __init__(self, case: Case) -> None:
         self.gates = GATES[case.cell]
@@ -29,9 +47,12 @@ class Network:
         self.output_size = case.proj_size or case.hidden_size  # of one scan
         self.state_sizes = dict(zip(state_names(case), (self.output_size, case.hidden_size), strict=False))
         directions = _DIRECTIONS[case.direction]
+        self.width = self.output_size * (
+            len(directions) if case.merge in ("concat", "none") else 1
+        )  # of a layer
         self.layers: list[list[Scan]] = []
         for layer in range(case.layers):
-            below = self.output_size * len(directions) if layer else case.input_size
+            below = self.width if layer else case.input_size
             size, first = case.hidden_size if self.decodes else below, layer * len(directions)
             self.layers.append(
                 [
@@ -40,6 +61,8 @@ class Network:
                 ]
             )
         self.scans = [scan for layer in self.layers for scan in layer]
+        sides = [activations_of(case, second) for second in (False, True)]
+        self.activations = {scan.suffix: sides[scan.row % len(directions)] for scan in self.scans}
 
 
 def dimensions(case: Case, tensor: str) -> tuple[str, ...]:
@@ -54,6 +77,21 @@ def dimensions(case: Case, tensor: str) -> tuple[str, ...]:
         if case.layout == "batch_first" and first == "steps"
         else (first, "batch", "units")
     )
+
+
+def output_shapes(case: Case) -> dict[str, tuple[int, ...]]:
+    network = Network(case)
+    units = {f"{name}_n": size for name, size in network.state_sizes.items()}
+    units["y"] = case.hidden_size if network.decodes else network.width
+    sizes = {
+        "steps": 1 if case.returns == "last" else case.steps,
+        "batch": case.batch,
+        "scans": len(network.scans),
+    }
+    return {
+        name: tuple(sizes.get(axis, units[name]) for axis in dimensions(case, name))
+        for name in case.output_names
+    }
 
 
 def to_layout(case: Case, tensor: str, array: Array) -> Array:

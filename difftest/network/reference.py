@@ -2,36 +2,55 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
-from difftest.network.description import Network, from_layout, to_layout
+from difftest.network import readings
+from difftest.network.activations import FUNCTIONS
+from difftest.network.data import EARLIER_X
+from difftest.network.description import Network, Scan, from_layout, to_layout
+from difftest.network.readings import USUAL, Reading
 
 LAYERNORM_EPSILON = 1e-5
 State = tuple[Array, ...]
+_MERGES: dict[str, Callable[[Array, Array], Array]] = {
+    "sum": np.add,
+    "mul": np.multiply,
+    "ave": lambda first, second: (first + second) / 2,
+}
 
 
 class Reference:
     """Runs one case. The judge and the diagnosis override single methods to get their variants."""
 
-    def __init__(self, case: Case, weights: Arrays, dtype: str = "float64") -> None:
+    def __init__(self, case: Case, weights: Arrays, dtype: str = "float64", reading: Reading = USUAL) -> None:
         self.case = case
         self.network = Network(case)
         self.dtype = dtype
+        self.reading = reading
         self.weights = {name: array.astype(dtype) for name, array in weights.items()}
 
     def __call__(self, inputs: Arrays) -> Arrays:
         """The outputs that the case returns, by name, in PyTorch's shapes."""
-        case = self.case
-        x = from_layout(case, "x", inputs["x"]).astype(self.dtype)
-        live = self.live_positions(inputs, *x.shape[:2])
-        states = self.initial_states(inputs, x.shape[1])
+        return returned(self.case, self.everything(inputs))
+
+    def everything(self, inputs: Arrays) -> Arrays:
+        """All outputs, time-major. With `returns=last`, `y` has one step."""
+        calls = [from_layout(self.case, "x", inputs[name]) for name in (EARLIER_X, "x") if name in inputs]
+        live = self.live_positions(inputs, *calls[0].shape[:2])
+        states = self.initial_states(inputs, live.shape[1])
         with np.errstate(all="ignore"):  # the judge deals with overflow
-            y, states = (self.decode if self.network.decodes else self.stack)(x, live, states)
-        finals = (np.stack(column) for column in zip(*states, strict=True))
-        outputs = dict(zip(("y", "h_n", "c_n"), (y, *finals), strict=False))
-        return {name: to_layout(case, name, outputs[name]) for name in case.output_names}
+            for x in calls:
+                y, states = (self.decode if self.network.decodes else self.stack)(
+                    x.astype(self.dtype), live, states
+                )
+        finals = [np.stack(column) for column in zip(*states, strict=True)]
+        if self.case.zero_lengths and readings.EMPTY_ROW_KEEPS_STATE not in self.reading:
+            finals = [np.where(live.any(axis=0), final, 0) for final in finals]
+        return dict(zip(("y", "h_n", "c_n"), (y, *finals), strict=False))
 
     def rounded(self, values: Array) -> Array:
         """Applied to the result of every operation."""
@@ -58,9 +77,28 @@ class Reference:
         finals: list[State] = []
         for layer in self.network.layers:
             results = [self.scan(x, live, states[scan.row], scan.suffix, scan.backward) for scan in layer]
-            x = np.concatenate([sequence for sequence, _ in results], axis=-1)
+            parts = [sequence for sequence, _ in results]
+            if layer is self.network.layers[-1]:
+                parts = [
+                    self.output(y, live, states[scan.row][0], scan)
+                    for y, scan in zip(parts, layer, strict=True)
+                ]
+            merge = _MERGES.get(self.case.merge)
+            x = self.rounded(merge(*parts)) if merge else np.concatenate(parts, axis=-1)
             finals += [final for _, final in results]
         return x, finals
+
+    def output(self, y: Array, live: Array, initial: Array, scan: Scan) -> Array:
+        """What the model returns of one direction's sequence."""
+        case = self.case
+        # Keras's Bidirectional documents that its sequences have zeros, whatever its layer says.
+        if case.returns != "last" and (case.zero_output_for_mask or case.direction == "bidirectional"):
+            return y
+        held = initial if readings.HOLDS_INITIAL_STATE in self.reading else np.zeros_like(initial)
+        repeating = np.empty_like(y)
+        for step in reversed(range(len(y))) if scan.backward else range(len(y)):
+            repeating[step] = held = np.where(live[step], y[step], held)
+        return held[None] if case.returns == "last" else repeating
 
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
         """One direction of one layer."""
@@ -84,21 +122,32 @@ class Reference:
             readout = self.rounded(np.concatenate([z, x[step]], axis=-1) @ self.weights["weight_r"])
             output = np.where(live[step], readout, output)
             y[step] = np.where(live[step], output, 0)
-        return y, states
+        return self.output(y, live, np.zeros_like(output), self.network.scans[-1]), states
 
     def cell(self, x: Array, state: State, suffix: str) -> State:
         if self.case.cell == "gru":
             return (self.gru(x, state[0], suffix),)
         gates = self.rounded(self.affine(x, "ih" + suffix) + self.affine(state[0], "hh" + suffix))
-        if self.case.cell == "rnn_relu":
-            return (np.maximum(gates, 0),)
-        if self.case.cell == "rnn_tanh":
-            return (self.tanh(gates),)
+        if self.case.cell.startswith("rnn"):
+            return (self.activate("candidate", gates, suffix),)
+        return self.lstm(gates, state[1], suffix)
+
+    def lstm(self, gates: Array, c: Array, suffix: str) -> State:
+        def gate(values: Array, peephole: int, seen: Array) -> Array:
+            if self.case.peepholes:
+                values = self.rounded(
+                    values + split_gates(self.weights["peepholes" + suffix], 3)[peephole] * seen
+                )
+            return self.activate("gates", values, suffix)
+
         i, f, g, o = split_gates(gates, 4)
-        c = self.rounded(self.sigmoid(f) * state[1] + self.sigmoid(i) * self.tanh(g))
+        f, i = gate(f, 1, c), gate(i, 0, c)
+        if self.case.coupled_gates:
+            i, f = (1 - f, f) if readings.INPUT_FROM_FORGET in self.reading else (i, 1 - i)
+        c = self.rounded(f * c + i * self.activate("candidate", g, suffix))
         if self.network.normalised:
             c = self.layernorm(c, "c" + suffix)
-        h = self.rounded(self.sigmoid(o) * self.tanh(c))
+        h = self.rounded(gate(o, 2, c) * self.activate("output", c, suffix))
         if self.case.projection:
             h = self.rounded(h @ self.weights["weight_hr" + suffix].T)
         return h, c
@@ -106,8 +155,13 @@ class Reference:
     def gru(self, x: Array, h: Array, suffix: str) -> Array:
         x_r, x_z, x_n = split_gates(self.affine(x, "ih" + suffix), 3)
         h_r, h_z, h_n = split_gates(self.affine(h, "hh" + suffix), 3)
-        z = self.sigmoid(x_z + h_z)
-        return self.rounded((1 - z) * self.tanh(x_n + self.sigmoid(x_r + h_r) * h_n) + z * h)
+        z, r = (self.activate("gates", values, suffix) for values in (x_z + h_z, x_r + h_r))
+        h_n = (
+            r * h_n
+            if self.case.gru_reset == "after"
+            else split_gates(self.affine(r * h, "hh" + suffix), 3)[2]
+        )
+        return self.rounded((1 - z) * self.activate("candidate", x_n + h_n, suffix) + z * h)
 
     def affine(self, values: Array, name: str) -> Array:
         product = values @ self.weights["weight_" + name].T
@@ -122,11 +176,21 @@ class Reference:
             normal * self.weights["ln_weight_" + name] + self.weights.get("ln_bias_" + name, 0)
         )
 
-    def sigmoid(self, values: Array) -> Array:
-        return self.rounded(1 / (1 + np.exp(-values)))
+    def activate(self, place: str, values: Array, suffix: str) -> Array:
+        if self.case.clip and (place != "output" or readings.CLIPS_CELL_STATE in self.reading):
+            bound = float(np.float32(self.case.clip))  # as ONNX stores it
+            values = np.clip(values, -bound, bound)
+        name, parameters = self.network.activations[suffix][place]
+        if readings.ROUNDS_PARAMETERS in self.reading:
+            parameters = tuple(float(np.float32(one)) for one in parameters)
+        return self.function(name, values, parameters)
 
-    def tanh(self, values: Array) -> Array:
-        return self.rounded(np.tanh(values))
+    def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
+        return self.rounded(FUNCTIONS[name].compute(values, *parameters))
+
+
+def returned(case: Case, everything: Arrays) -> Arrays:
+    return {name: to_layout(case, name, everything[name]) for name in case.output_names}
 
 
 def split_gates(values: Array, count: int) -> list[Array]:

@@ -27,10 +27,17 @@ COSTLY_KINDS = ("timeout", "memory", "flood")
 # Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
 _OTHER_SEEDS = 2
 _SEEDS_TO_TELL_LUCK = 4
+# Under a clip, or on one side of an activation's kink, about every second seed hides a fault.
+_OTHER_SEEDS_WITH_KINKS = 8
 _SHAPE_AXES = (*COUNTS, *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.shapes))
 
 
-def reseeded(case: Case, count: int = _OTHER_SEEDS) -> list[Case]:
+def _has_kinks(case: Case) -> bool:
+    return bool(case.clip) or case.activations != "default"
+
+
+def reseeded(case: Case, count: int | None = None) -> list[Case]:
+    count = count or (_OTHER_SEEDS_WITH_KINKS if _has_kinks(case) else _OTHER_SEEDS)
     return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][:count]
 
 
@@ -131,8 +138,12 @@ class _Neighbours:
     def needs_luck(self) -> bool:
         if self._verdict.fault:
             return False
+        if self._case.weight_scale > 1:
+            return True
+        if _has_kinks(self._case):
+            return not any(map(self._has_bug, reseeded(self._case)))
         others = reseeded(self._case, _SEEDS_TO_TELL_LUCK)
-        return self._case.weight_scale > 1 or any(self._is_free(case) for case in others)
+        return any(self._is_free(case) for case in others)
 
     def shows(self, case: Case | None) -> bool | None:
         """Whether `case` has this bug; None if it cannot tell."""

@@ -96,6 +96,8 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
     """Give up a feature for larger sizes, where it may only have supplied the numbers that the bug needs."""
     if case.initial_state == "random" and case.steps == 1:
         yield edited(case, space, initial_state="none", steps=2)
+    if case.cell == "rnn_relu":  # the same function, on the simplest cell
+        yield edited(case, space, cell="lstm", activations="relu")
     if case.weight_scale > 1:
         sizes = {name: max(size, getattr(case, name)) for name, size in _ROOMY_SIZES.items()}
         yield edited(Case(weight_scale=case.weight_scale), space, **sizes)

@@ -9,7 +9,7 @@ from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
 from difftest.case.conditions import Condition, one_of
 from difftest.case.edits import edited
-from difftest.case.kinds import Choice, Scale
+from difftest.case.kinds import Choice, Limit, Scale
 from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.case.space import Space
@@ -19,6 +19,7 @@ from difftest.findings.finding import Trigger
 Shows = Callable[[Case | None], bool | None]
 
 _MODULI = (2, 4, 8, 16, 32, 3)
+_LONGEST_LIST = 5  # of an axis's failing values; past it, those that pass are named
 _LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 
 
@@ -97,17 +98,20 @@ class _Search:
         own = self._value(axis.name)
         known = [condition for conditions in self._found.values() for condition in conditions]
         results: dict[Any, bool | None] = {own: True}
-        for value in axis.values if self._explore else axis.values[: axis.values.index(own)]:
+        for value in axis.values if self._explore else axis.simpler(own):
             other = self._with(**{axis.name: value})
-            simpler = axis.values.index(value) < axis.values.index(own)
+            simpler = axis.cost(value) < axis.cost(own)
             if value != own and other and (simpler or self._space.meets(other, known)):
                 results[value] = self._shows(other)
-        failing = [value for value in axis.values if results.get(value)]
+        failing = sorted(filter(results.get, results), key=axis.cost)
         passing = [value for value in axis.values if results.get(value) is False]
         untried = [value for value in self._space.values(axis.name) if results.get(value) is None]
         if not passing:
             return
-        if untried and self._explore and (len(failing) > 1 or own == axis.default):
+        is_open = untried and self._explore and (len(failing) > 1 or own == axis.default)
+        if isinstance(axis, Limit) and passing == [0]:
+            self._found[axis.name] = [Condition(axis.name, ">", 0)]
+        elif is_open or len(failing) > _LONGEST_LIST:
             condition = Condition(axis.name, "not in", tuple(passing))
             self._found[axis.name] = [
                 Condition(axis.name, "!=", passing[0]) if len(passing) == 1 else condition
@@ -127,6 +131,7 @@ class _Search:
             if self._value(trait) and self._shows(self._with(**{trait: False})) is False
         ]
         implied = {"padded"} if len(needed) > 1 else set()
+        implied |= {"empty_rows"} if "zero_lengths" in needed else set()
         implied |= {"ragged"} if "unsorted" in needed else set()
         self._found.update(
             {trait: [Condition(trait, "==", True)] for trait in needed if trait not in implied}

@@ -18,7 +18,7 @@ from difftest.backends.stages import LISTENER
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.errors import BackendError, Unsupported, suggest
-from difftest.network import data
+from difftest.network.terms import feeds, positions
 from difftest.worker.causes import explain, raised_by_difftest
 from difftest.worker.outcome import Outcome
 
@@ -32,17 +32,17 @@ def execute(
     on_stage: Callable[[str, bool], None] | None = None,
 ) -> Outcome:
     """Call the converted model once per set of inputs in `calls`. A mistake in the adapter raises."""
-    outcome, stage = Outcome(), "convert"
+    outcome, stage, source = Outcome(), "convert", backend.declaration.source
     started, listening = time.perf_counter(), LISTENER.set(on_stage or outcome.note_stage)
     try:
-        run = backend.convert(Model(case, backend.declaration.space.option_defaults))
+        run = backend.convert(Model(case, backend.declaration.space.option_defaults, source))
         if not callable(run):
             raise _mistake(backend, f"returned {_a(run)}. Return a function that runs the converted model.")
         stage = "run"
         for number, which in enumerate(calls):
             on_call(number)
             outcome.unended.clear()
-            outcome.results.append(_arrays(backend, case, _call(backend, run, data.inputs(case, which))))
+            outcome.results.append(_arrays(backend, case, _call(backend, run, feeds(source, case, which))))
     except Unsupported as refusal:
         outcome.declined = str(refusal) or "declined by the adapter"
     except BackendError:
@@ -146,10 +146,11 @@ def _arrays(backend: Backend, case: Case, result: Any) -> list[Array]:
     for output in outputs:
         array = _to_numpy(output)
         if array is None or array.dtype.kind not in "fiubc":
+            names = (port.name for port in positions(backend.declaration.source, case))
             raise _mistake(
                 backend,
                 f"gave {_a(output)} where a numeric array belongs. "
-                f"Return a flat tuple of arrays: ({', '.join(case.output_names)}).",
+                f"Return a flat tuple of arrays: ({', '.join(names)}).",
             )
         arrays.append(np.array(array))  # a copy, since a runtime may reuse its buffer in the next call
     return arrays

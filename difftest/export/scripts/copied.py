@@ -8,7 +8,8 @@ from pathlib import Path
 
 from difftest.backends.adapter import Model
 from difftest.backends.catalogue import find_module, locate
-from difftest.export.scripts.program import Brief, Program, by_position, enclosed, literal
+from difftest.export.scripts.program import Brief, Program, by_position, literal
+from difftest.network.text import enclosed
 from difftest.network import data
 from difftest.network.pytorch import module_source
 

@@ -7,7 +7,8 @@ import numpy as np
 from difftest.case import state_names
 from difftest.case.hashed import Arrays
 from difftest.case.rows import live_rows
-from difftest.export.scripts.program import Brief, Program, enclosed
+from difftest.export.scripts.program import Brief, Program
+from difftest.network.text import enclosed
 from difftest.network.description import Network, from_layout
 from difftest.network.layouts import keras_weights
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from difftest.case import Case
 from difftest.case.hashed import Arrays
-from difftest.export.scripts.program import Brief, Program, by_position, enclosed, literal
+from difftest.export.scripts.program import Brief, Program, by_position, literal
+from difftest.network.text import enclosed
 from difftest.network.description import Network, from_layout
 from difftest.network.layouts import onnx_weights
 from difftest.network.reference import Reference

@@ -5,9 +5,10 @@ from __future__ import annotations
 from typing import Any
 
 from difftest.case import Case, state_names
-from difftest.export.scripts.program import Brief, Program, dict_lines, enclosed, literal
+from difftest.export.scripts.program import Brief, Program, dict_lines, literal
+from difftest.network.text import enclosed
 from difftest.network.description import Network, Scan
-from difftest.network.pytorch.text import indented
+from difftest.network.text import indented
 
 
 def _lengths(case: Case) -> list[int]:

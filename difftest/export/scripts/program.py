@@ -20,10 +20,10 @@ from difftest.judging.verdict import Verdict
 from difftest.network import data
 from difftest.network.description import to_layout
 from difftest.network.reference import Reference
+from difftest.network.text import WIDTH, enclosed
 
 DATA_FILE = "data.npz"
 _MOST_LITERAL_NUMBERS = 100  # of one array
-_WIDTH = 105
 
 
 @dataclass
@@ -118,16 +118,7 @@ class Brief:
 Writer = Callable[[Brief], Program | None]  # None for a case that it cannot write
 
 
-def enclosed(start: str, items: list[str], end: str) -> list[str]:
-    """On one line if they fit."""
-    joined = ", ".join(items)
-    if len(start + joined + end) <= _WIDTH:
-        return [start + joined + end]
-    inner = [joined] if len(joined) + 4 <= _WIDTH and start.endswith("(") and items[1:] else items
-    return [start, *(f"    {item}," for item in inner), end.lstrip(",")]
-
-
-def dict_lines(start: str, entries: Mapping[str, Any], end: str = "", width: int = _WIDTH) -> list[str]:
+def dict_lines(start: str, entries: Mapping[str, Any], end: str = "", width: int = WIDTH) -> list[str]:
     """A nested dict, broken where it must be."""
     if not isinstance(entries, dict) or len(start + literal(entries) + end) <= width:
         return [start + literal(entries) + end]

@@ -13,10 +13,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from difftest.case.hashed import Arrays
-from difftest.export.scripts.program import DATA_FILE, Brief, Program, enclosed, literal
+from difftest.export.scripts.program import DATA_FILE, Brief, Program, literal
+from difftest.network.text import enclosed
 from difftest.findings.finding import FLAKY, Finding
 from difftest.judging.verdict import Verdict
-from difftest.network.pytorch.text import indented
+from difftest.network.text import indented
 from difftest.runtime.target import Limits
 from difftest.triage.flakiness import passes_needed
 

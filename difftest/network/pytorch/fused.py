@@ -2,7 +2,7 @@
 
 from difftest.case import Case, state_names
 from difftest.network.description import dimensions
-from difftest.network.pytorch.text import module_class, return_tuple
+from difftest.network.text import module_class, return_tuple
 
 _CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
 

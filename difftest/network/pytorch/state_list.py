@@ -6,7 +6,7 @@ It belongs to a module that holds the case's `Net` as `self.net`.
 from difftest.case import Case
 from difftest.network.description import Network
 from difftest.network.pytorch.stepped import prologue, step_lines, step_output, time_loop
-from difftest.network.pytorch.text import indented
+from difftest.network.text import indented
 
 
 def unpacking_source(case: Case) -> str:

@@ -3,7 +3,7 @@
 from difftest.case import Case, state_names
 from difftest.network.data import weights
 from difftest.network.description import Network, Scan
-from difftest.network.pytorch.text import indented, module_class, return_tuple
+from difftest.network.text import indented, module_class, return_tuple
 
 _EMPTY_LIST = "outputs = torch.jit.annotate(list[torch.Tensor], [])"
 

@@ -2,9 +2,20 @@
 
 from collections.abc import Sequence
 
+WIDTH = 105
+
 
 def indented(lines: Sequence[str]) -> list[str]:
     return [f"    {line}" if line else "" for line in lines]
+
+
+def enclosed(start: str, items: list[str], end: str) -> list[str]:
+    """On one line if they fit."""
+    joined = ", ".join(items)
+    if len(start + joined + end) <= WIDTH:
+        return [start + joined + end]
+    inner = [joined] if len(joined) + 4 <= WIDTH and start.endswith("(") and items[1:] else items
+    return [start, *(f"    {item}," for item in inner), end.lstrip(",")]
 
 
 def module_class(

@@ -1,0 +1,36 @@
+"""An ONNX graph through MNN's converter, on its CPU backend."""
+
+# ruff: noqa: E402
+
+import sys
+from typing import Any
+
+# This module of `MNN.tools` installs a package and reports usage, so the converter is called without it.
+sys.modules["MNN.tools.utils.log"] = None  # type: ignore[assignment]
+
+import _tools
+import MNN
+
+import difftest
+from difftest.backends.adapter import Model, Run
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
+
+
+def to_variable(array: Any) -> Any:
+    kind = MNN.expr.float if array.dtype.kind == "f" else MNN.expr.int
+    return MNN.expr.const(array, list(array.shape), MNN.expr.NCHW, kind)
+
+
+@difftest.backend(
+    name="onnx-to-mnn", source="onnx", supports=ONNX_FEATURES, options=OPSETS, forkable=True, standalone=True
+)
+@difftest.stage("MNN")
+def on_mnn(model: Model) -> Run:
+    outputs = [port.name for port in model.onnx.graph.output]
+    with onnx_file(model) as path:
+        _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", path, "--MNNModel", path + ".mnn"])
+        net = MNN.nn.load_module_from_file(path + ".mnn", list(model.example_inputs), outputs)
+    # What `read` returns lives only as long as its variable.
+    return lambda **inputs: [
+        one.read().copy() for one in net.forward(list(map(to_variable, inputs.values())))
+    ]

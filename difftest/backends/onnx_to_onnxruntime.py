@@ -1,0 +1,34 @@
+"""An ONNX graph on ONNX Runtime."""
+
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
+import onnxruntime
+
+import difftest
+from difftest.backends.adapter import Model, Run
+from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS
+
+
+@difftest.stage("ONNX Runtime")
+def start_session(serialized: bytes, optimize: bool = True) -> Run:
+    options = onnxruntime.SessionOptions()
+    if not optimize:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
+    # An exporter leaves out an input that no output depends on.
+    return lambda **inputs: session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
+
+
+# Its CPU kernels refuse layout=1 and float64.
+@difftest.backend(
+    name="onnx-to-onnxruntime",
+    source="onnx",
+    supports={**ONNX_FEATURES, **DYNAMIC_AXES, "layout": ["time_major"]},
+    options={**OPSETS, "optimize": [True, False]},
+    forkable=True,
+    standalone=True,
+)
+def on_onnxruntime(model: Model) -> Run:
+    return start_session(model.onnx.SerializeToString(), model.options["optimize"])

@@ -1,0 +1,30 @@
+"""An ONNX graph on OpenCV's DNN module."""
+
+from typing import Any
+
+import cv2
+
+import difftest
+from difftest.backends.adapter import Model, Run
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
+
+
+@difftest.backend(
+    name="onnx-to-opencv",
+    source="onnx",
+    supports=ONNX_FEATURES,
+    options=OPSETS,
+    forkable=True,
+    standalone=True,
+)
+@difftest.stage("OpenCV")
+def on_opencv(model: Model) -> Run:
+    with onnx_file(model) as path:
+        net = cv2.dnn.readNetFromONNX(path)
+
+    def run(**inputs: Any) -> Any:
+        for name, array in inputs.items():
+            net.setInput(array, name)
+        return net.forward([port.name for port in model.onnx.graph.output])
+
+    return run

@@ -1,0 +1,21 @@
+"""An ONNX graph on ONNX's own reference implementation."""
+
+from onnx.reference import ReferenceEvaluator
+
+import difftest
+from difftest.backends.adapter import Model, Run
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS
+
+
+@difftest.backend(
+    name="onnx-to-reference",
+    source="onnx",
+    supports={**ONNX_FEATURES, "dtype": ["float32", "float64"]},
+    options=OPSETS,
+    forkable=True,
+    standalone=True,
+)
+@difftest.stage("onnx.reference")
+def on_reference(model: Model) -> Run:
+    evaluator = ReferenceEvaluator(model.onnx)
+    return lambda **inputs: evaluator.run(None, inputs)

@@ -1,0 +1,22 @@
+"""An ONNX graph on tract."""
+
+import tract
+
+import difftest
+from difftest.backends.adapter import Model, Run
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
+
+
+@difftest.backend(
+    name="onnx-to-tract",
+    source="onnx",
+    supports=ONNX_FEATURES,
+    options=OPSETS,
+    forkable=True,
+    standalone=True,
+)
+@difftest.stage("tract")
+def on_tract(model: Model) -> Run:
+    with onnx_file(model) as path:
+        runnable = tract.onnx().load(path).into_model().into_runnable()
+    return lambda **inputs: [output.to_numpy() for output in runnable.run(list(inputs.values()))]

@@ -1,0 +1,64 @@
+"""The formats that a case is built in, and what each can express beyond every axis's standard values."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from difftest.case.axes import AXES
+from difftest.case.kinds import ANY, Choice
+
+PYTORCH, ONNX, KERAS = "pytorch", "onnx", "keras"
+Values = Mapping[str, tuple[Any, ...] | None]
+
+
+class Source(NamedTuple):
+    title: str
+    standard: Values  # what a backend gets unless its `supports` names the axis
+    on_request: Values
+
+
+def _whole(names: str) -> Values:
+    return dict.fromkeys(names.split(), ANY)
+
+
+_RETURNS = ("all", "sequence", "state")
+_DEPLOYMENT = _whole("dtype dynamic_steps dynamic_batch")
+_LAYERS = {
+    "cell": ("lstm", "gru", "rnn_tanh", "rnn_relu"),
+    **_whole("direction activation_direction gru_reset"),
+}
+SOURCES = {
+    PYTORCH: Source(
+        "PyTorch",
+        {},
+        {**_whole("cell form direction layout masking projection"), "returns": _RETURNS, **_DEPLOYMENT},
+    ),
+    ONNX: Source(
+        "ONNX",
+        {
+            **_LAYERS,
+            **_whole("clip activations activation_place peepholes coupled_gates"),
+            **_whole("given_states final_states blank_names weights_as zero_lengths"),
+            "returns": _RETURNS,
+            "activation_parameters": ("usual", "varied"),
+        },
+        {**_DEPLOYMENT, "activation_parameters": ANY},
+    ),
+    KERAS: Source(
+        "Keras",
+        {
+            **_LAYERS,
+            **_whole("masking returns merge mask_from zero_output_for_mask stateful stacked_cells reloaded"),
+            "activations": tuple(
+                name for name in AXES["activations"].values if name not in ("thresholded_relu", "scaled_tanh")
+            ),
+            "activation_place": ("state", "gates", "all"),
+        },
+        _DEPLOYMENT,
+    ),
+}
+# Most backends never vary these, and should not pay for them.
+BEYOND_PYTORCH = frozenset(
+    name
+    for name, axis in AXES.items()
+    if isinstance(axis, Choice) and axis.standard is not ANY and name not in SOURCES[PYTORCH].on_request
+)

@@ -1,0 +1,187 @@
+"""A case as the source text of a functional Keras model, which the builder runs and a report's script shows."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from difftest.case import Case, state_names
+from difftest.case.hashed import Array, Arrays
+from difftest.network import data
+from difftest.network.activations import FUNCTIONS
+from difftest.network.description import Network, Port, Scan, from_layout, output_shapes
+from difftest.network.layouts import keras_weights
+from difftest.network.text import enclosed
+
+LAYERS = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "SimpleRNN", "rnn_relu": "SimpleRNN"}
+_SEQUENCE = ("batch", "steps", "units")
+_RELOAD = [
+    "with tempfile.TemporaryDirectory() as folder:",
+    '    model.save(folder + "/model.keras")',
+    '    model = keras.saving.load_model(folder + "/model.keras")',
+]
+
+
+def _state_name(case: Case, name: str, scan: Scan) -> str:
+    return name + (scan.suffix if case.layers > 1 else scan.suffix.removeprefix("_l0"))
+
+
+def _states(case: Case, ending: str, arrays: Arrays) -> list[Port]:
+    names = [name + ending for name in state_names(case) if name + ending in arrays]
+    return [
+        Port(_state_name(case, name, scan), name, arrays[name][scan.row], ("batch", "units"))
+        for scan in Network(case).scans
+        for name in names
+    ]
+
+
+def keras_inputs(case: Case, weights: Arrays, inputs: Arrays) -> list[Port]:
+    x, masks = from_layout(case, "x", inputs["x"]).swapaxes(0, 1).copy(), []
+    port = Port("x", "x", x, _SEQUENCE)
+    if case.masking != "none":
+        live = inputs["mask"] if "mask" in inputs else np.arange(x.shape[1]) < inputs["lengths"][:, None]
+        if case.mask_from == "argument":
+            masks.append(Port("mask", case.masking, live, _SEQUENCE[:2]))
+        elif case.mask_from == "masking_layer":
+            x[~live] = 0
+        else:
+            tokens = {frame.tobytes(): token for token, frame in enumerate(weights["embedding"])}
+            found = [[tokens.get(frame.tobytes(), 0) for frame in row] for row in x]
+            port = Port("x", "x", np.where(live, found, 0).astype(np.int32), _SEQUENCE[:2])
+    return [port, *masks, *_states(case, "0", inputs)]
+
+
+def keras_outputs(case: Case, outputs: Arrays) -> list[Port]:
+    ports = []
+    if "y" in outputs:
+        y = from_layout(case, "y", outputs["y"]).swapaxes(0, 1)
+        y = y[:, ::-1] if case.direction == "reverse" else y  # go_backwards returns the steps as it took them
+        y, dimensions = (y[:, 0], ("batch", "units")) if case.returns == "last" else (y, _SEQUENCE)
+        names = _sequence_names(case)
+        ports += [
+            Port(name, "y", part, dimensions)
+            for name, part in zip(names, np.split(y, len(names), -1), strict=True)
+        ]
+    return ports + _states(case, "_n", outputs)
+
+
+def _sequence_names(case: Case) -> list[str]:
+    return ["y", "y_reverse"] if case.merge == "none" else ["y"]
+
+
+def model_weights(case: Case, weights: Arrays) -> list[Array]:
+    """In the order of `model.set_weights`."""
+    cells = [array for scan in Network(case).scans for array in keras_weights(case, weights, scan.suffix)]
+    return [weights["embedding"], *cells] if "embedding" in weights else cells
+
+
+def model_source(case: Case, unroll: str = "", set_weights: list[str] | None = None) -> list[str]:
+    """Lines that define `model`, given `keras` and `tempfile`. `unroll` is that argument's source."""
+    network, weights = Network(case), data.weights(case)
+    inputs = keras_inputs(case, weights, data.inputs(case))
+    outputs = keras_outputs(case, {name: np.zeros(shape) for name, shape in output_shapes(case).items()})
+    lines = [_input(case, port) for port in inputs]
+    groups = [network.layers] if case.stacked_cells else [[layer] for layer in network.layers]
+    x = "x"
+    if case.mask_from != "argument":
+        name, arguments = "Masking", []
+        if case.mask_from == "embedding":
+            name, arguments = "Embedding", [*map(str, weights["embedding"].shape), "mask_zero=True"]
+        lines.append(f"{(x := 'masked')} = keras.layers.{name}({', '.join([*arguments, *_dtype(case)])})(x)")
+    for group in groups:
+        is_top = group is groups[-1]
+        lines += [*_layer(case, group, is_top, unroll), *_call(case, group, is_top, x)]
+        if not is_top and case.direction == "reverse":
+            lines.append("y = keras.ops.flip(y, 1)")
+        x = "y"
+    ports = [f"[{', '.join(port.name for port in side)}]" for side in (inputs, outputs)]
+    return [
+        *lines,
+        *enclosed("model = keras.Model(", ports, ")"),
+        *(set_weights or ()),
+        *_RELOAD * case.reloaded,
+    ]
+
+
+def _input(case: Case, port: Port) -> str:
+    shape = tuple(None if isinstance(size, str) else size for size in port.shape(case))
+    dtype = f', dtype="{port.array.dtype}"' * (port.array.dtype != np.float32)
+    return f'{port.name} = keras.Input(batch_shape={shape}{dtype}, name="{port.name}")'
+
+
+def _dtype(case: Case) -> list[str]:
+    return ['dtype="float64"'] * (case.dtype == "float64")
+
+
+def _cell_arguments(case: Case, scan: Scan) -> list[str]:
+    functions = {place: one.name for place, one in Network(case).activations[scan.suffix].items()}
+    candidate, gates = functions["candidate"], functions.get("gates", "sigmoid")
+    optional = {
+        f'activation="{FUNCTIONS[candidate].keras}"': candidate != "tanh",
+        f'recurrent_activation="{FUNCTIONS[gates].keras}"': gates != "sigmoid",
+        "use_bias=False": not case.bias,
+        "reset_after=False": case.gru_reset == "before",
+    }
+    return [str(case.hidden_size), *filter(optional.get, optional), *_dtype(case)]
+
+
+def _layer(case: Case, group: list[list[Scan]], is_top: bool, unroll: str) -> list[str]:
+    """`group` holds several layers where their cells are stacked."""
+    sequences = not is_top or case.returns in ("all", "sequence")
+
+    def direction(name: str, side: int) -> list[str]:
+        scans = [layer[side] for layer in group]
+        optional = {
+            "return_sequences=True": sequences,
+            "return_state=True": case.returns in ("all", "state"),
+            "go_backwards=True": scans[0].backward,
+            "zero_output_for_mask=True": sequences and case.masking != "none" and case.zero_output_for_mask,
+            "stateful=True": case.stateful,
+            f"unroll={unroll}": bool(unroll),
+        }
+        common, kind = list(filter(optional.get, optional)), LAYERS[case.cell]
+        if not case.stacked_cells:
+            return enclosed(
+                f"{name} = keras.layers.{kind}(", [*_cell_arguments(case, scans[0]), *common], ")"
+            )
+        cell = f"keras.layers.{kind}Cell({', '.join(_cell_arguments(case, scans[0]))})"
+        cells = f"[{cell} for _ in range({len(scans)})]" if scans[1:] else cell
+        if scans[1:] and _dtype(case):
+            cells = f'keras.layers.StackedRNNCells({cells}, dtype="float64")'
+        return enclosed(f"{name} = keras.layers.RNN(", [cells, *common, *_dtype(case)], ")")
+
+    if case.direction != "bidirectional":
+        return direction("layer", 0)
+    merge = "concat" if case.merge == "none" and not is_top else case.merge
+    differs = case.activation_direction != "both"
+    optional = {
+        "merge_mode=" + ("None" if merge == "none" else f'"{merge}"'): merge != "concat",
+        "backward_layer=backward": differs,
+    }
+    arguments = ["forward", *filter(optional.get, optional), *_dtype(case)]
+    backward = direction("backward", 1) if differs else []
+    return [
+        *direction("forward", 0),
+        *backward,
+        *enclosed("layer = keras.layers.Bidirectional(", arguments, ")"),
+    ]
+
+
+def _call(case: Case, group: list[list[Scan]], is_top: bool, x: str) -> list[str]:
+    def states(ending: str) -> str:
+        names = [
+            [_state_name(case, name + ending, scan) for name in state_names(case)]
+            for layer in group
+            for scan in layer
+        ]
+        # Each of several stacked cells has its states in a list of their own.
+        return ", ".join(f"[{', '.join(own)}]" if group[1:] and own[1:] else ", ".join(own) for own in names)
+
+    results = [
+        *(_sequence_names(case) if is_top else ["y"]),
+        *[states("_n")] * (case.returns in ("all", "state")),
+    ]
+    optional = {
+        "mask=mask": case.masking != "none" and case.mask_from == "argument",
+        f"initial_state=[{states('0')}]": case.initial_state != "none",
+    }
+    return enclosed(f"{', '.join(results)} = layer(", [x, *filter(optional.get, optional)], ")")
