@@ -2,6 +2,7 @@
 
 # ruff: noqa: E402
 
+import os
 import sys
 from typing import Any
 
@@ -21,6 +22,14 @@ def to_variable(array: Any) -> Any:
     return MNN.expr.const(array, list(array.shape), MNN.expr.NCHW, kind)
 
 
+def decline_what_mnn_refuses(case: Any) -> None:
+    """The converter prints why it wrote no model, and raises nothing."""
+    if case.cell == "lstm" and (case.peepholes or case.activations not in ("default", "relu", "sigmoid", "tanh")):
+        raise difftest.Unsupported("mnnconvert refuses an LSTM with peepholes or an optional activation")
+    if case.cell == "gru" and case.weights_as == "inputs":
+        raise difftest.Unsupported("mnnconvert refuses a GRU whose weights are not constant")
+
+
 @difftest.backend(
     name="onnx-to-mnn", source="onnx", supports=ONNX_FEATURES, options=OPSETS, forkable=True, standalone=True
 )
@@ -29,6 +38,8 @@ def on_mnn(model: Model) -> Run:
     outputs = [port.name for port in model.onnx.graph.output]
     with onnx_file(model) as path:
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", path, "--MNNModel", path + ".mnn"])
+        if not os.path.exists(path + ".mnn"):
+            decline_what_mnn_refuses(model.case)
         net = MNN.nn.load_module_from_file(path + ".mnn", list(model.example_inputs), outputs)
     # What `read` returns lives only as long as its variable.
     return lambda **inputs: [

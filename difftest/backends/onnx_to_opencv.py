@@ -21,6 +21,8 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 def on_opencv(model: Model) -> Run:
     with onnx_file(model) as path:
         net = cv2.dnn.readNetFromONNX(path)
+    if net.empty() and model.case.activations != "default":
+        raise difftest.Unsupported("OpenCV refuses to load a layer with this activation")
 
     def run(**inputs: Any) -> Any:
         for name, array in inputs.items():

@@ -14,7 +14,7 @@ import openvino
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS
+from difftest.backends.onnx_routes import DYNAMIC_AXES, OPSETS
 
 
 @difftest.stage("openvino.convert_model")
@@ -42,10 +42,11 @@ def run_by_name(compiled: Any) -> Run:
     return lambda **inputs: compiled({name: inputs[name] for name in inputs if name in used}).to_tuple()
 
 
+# Its recurrent operations document these activations, and refuse the others.
 @difftest.backend(
     name="onnx-to-openvino",
     source="onnx",
-    supports={**ONNX_FEATURES, **DYNAMIC_AXES},
+    supports={**DYNAMIC_AXES, "activations": ["default", "relu", "sigmoid", "tanh"]},
     options=OPSETS,
     forkable=True,
     standalone=True,

@@ -7,10 +7,11 @@ from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 
 
+# It refuses sequence_lens as an input of the graph.
 @difftest.backend(
     name="onnx-to-tract",
     source="onnx",
-    supports=ONNX_FEATURES,
+    supports={**ONNX_FEATURES, "masking": ["none"]},
     options=OPSETS,
     forkable=True,
     standalone=True,

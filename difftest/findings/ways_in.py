@@ -52,7 +52,10 @@ def raise_the_same(one: Finding, other: Finding) -> bool:
     )
     # The first line alone may be the same for all of a converter's errors.
     likeness = SequenceMatcher(None, ours[-1], theirs[-1], autojunk=False).ratio()
-    return (first.location, ours[0]) == (second.location, theirs[0]) and likeness >= _LEAST_LIKENESS
+    # Where the last line is the one that says what is wrong, the first only names the node.
+    ends_in_cause = all(fault.key_line and fault.message.endswith(fault.key_line) for fault in (first, second))
+    same_start = ours[0] == theirs[0] or (ends_in_cause and bool(ours[1:]) and ours[-1] == theirs[-1])
+    return first.location == second.location and same_start and likeness >= _LEAST_LIKENESS
 
 
 def _features(trigger: Trigger) -> set[Condition]:

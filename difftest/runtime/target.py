@@ -43,6 +43,7 @@ def worker_variables(environment: Environment) -> dict[str, str]:
         "OMP_NUM_THREADS": "1",  # cases are tiny, and workers already fill the cores
         "OPENBLAS_NUM_THREADS": "1",
         "PYTHONHASHSEED": "0",  # a converter that iterates over a set then does the same each time
+        "RUST_LIB_BACKTRACE": "0",  # it would follow each error's message, and make them all end alike
         "RETURNN_CACHE_DIR": str(cache_dir() / "returnn"),
     }
     variables = {**defaults, **os.environ, **_NO_TELEMETRY, "PYTHONUNBUFFERED": "1"}

@@ -19,7 +19,9 @@ def key_line(message: str) -> str:
     if not lines:
         return ""
     line = lines[0]
-    if line.endswith(":"):
+    if "Caused by:" in lines[:-1]:  # a chain of causes, numbered from the outermost
+        line = re.sub(r"^\d+: ", "", lines[-1])
+    elif line.endswith(":"):
         statements = [line for line in lines if not line.endswith(":")]
         # Items of a list are summaries or advice.
         complaints = [line for line in statements if _COMPLAINT.search(line) and not _BULLET.match(line)]
