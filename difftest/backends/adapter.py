@@ -88,8 +88,8 @@ class Model:
     def _case_for(self, source: str) -> Case:
         if limits := expressible(source).violations(self.case):
             raise BackendError(
-                f"A model in {SOURCES[source].title} can express only {phrase(limits)}. Leave the other values "
-                "out of `supports` and --require, or give @difftest.backend another source=."
+                f"A model in {SOURCES[source].title} can express only {phrase(limits)}. "
+                "Leave the other values out of `supports` and --require, or declare another source=."
             )
         return self.case
 

@@ -24,7 +24,9 @@ def to_variable(array: Any) -> Any:
 
 def decline_what_mnn_refuses(case: Any) -> None:
     """The converter prints why it wrote no model, and raises nothing."""
-    if case.cell == "lstm" and (case.peepholes or case.activations not in ("default", "relu", "sigmoid", "tanh")):
+    if case.cell == "lstm" and (
+        case.peepholes or case.activations not in ("default", "relu", "sigmoid", "tanh")
+    ):
         raise difftest.Unsupported("mnnconvert refuses an LSTM with peepholes or an optional activation")
     if case.cell == "gru" and case.weights_as == "inputs":
         raise difftest.Unsupported("mnnconvert refuses a GRU whose weights are not constant")

@@ -58,7 +58,7 @@ _OWNERS = {
     "tract": Owner(TRACT, "tract"),
     "OpenCV": Owner(OPENCV, "cv2.dnn"),
     "MNN": Owner(MNN, "MNN"),
-    "Keras": Owner(KERAS, "Keras"),
+    "Keras": Owner(KERAS, "the TensorFlow backend"),
     "keras-jax": Owner(KERAS, "the JAX backend"),
     "keras-torch": Owner(KERAS, "the PyTorch backend"),
     "Keras ONNX export": Owner(TF2ONNX, "tf2onnx"),

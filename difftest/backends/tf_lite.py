@@ -19,7 +19,9 @@ require_engine(keras, "tensorflow")
 def interpreter_class() -> Any:
     """TensorFlow has deprecated its own in favour of LiteRT's."""
     if importlib.util.find_spec("ai_edge_litert"):
-        return importlib.import_module("ai_edge_litert.interpreter").Interpreter
+        from ai_edge_litert.interpreter import Interpreter
+
+        return Interpreter
     return tf.lite.Interpreter
 
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from difftest.backends.catalogue import listing_of
 from difftest.backends.projects import Owner, innermost, owner_of
+from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL
 from difftest.campaign.recheck import as_found
 from difftest.case import Case
 from difftest.findings.finding import ALWAYS, Blame, Finding
@@ -24,7 +25,7 @@ _SAME_NUMBERS = 1e-4
 def evident_blame(finding: Finding) -> Blame | None:
     """That of a fault in the first stage, where nothing came before that could be wrong."""
     verdict = finding.verdict
-    return _last_stage(finding) if verdict.failed_in and not verdict.route else None
+    return _last_stage(finding) if verdict.failed_in and set(verdict.route) <= {ONNX_MODEL} else None
 
 
 def blame_of(finding: Finding, runner: Runner | None) -> Blame:
@@ -42,13 +43,15 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
     checked = opinions.of(CHECKER)
     if checked.failed or checked.reason == ACCEPTED:
         stage = checked.route[-1]
-        if evidence := _against_graph(opinions):
+        is_ours = stage == ONNX_MODEL  # right by construction, however many runtimes share a mistake
+        if not is_ours and (evidence := _against_graph(opinions)):
             return _blamed(finding, stage, evidence, True)
         right = [name for name in RUNTIMES if opinions.of(name).passed and name != finding.verdict.route[-1]]
         cleared[stage] = (
             f"{listed(right)} {'give' if right[1:] else 'gives'} the expected values for the same graph."
             if right
             else "No other runtime gave the expected values for this graph, so the exporter may be at fault."
+            * (not is_ours)
         )
     return _last_stage(finding, cleared)
 
@@ -135,4 +138,6 @@ def owner_at_fault(finding: Finding) -> Owner | None:
     blame = finding.blame
     if not (blame and (owner := owner_of(blame.stage)) and owner.project.name == blame.project):
         return None
+    if blame.stage == KERAS_MODEL and (own := owner_of(finding.adapter)) and own.project == owner.project:
+        return own  # it names the framework that Keras runs on
     return owner if listing_of(finding.adapter) else Owner(owner.project, blame.stage)

@@ -13,6 +13,8 @@ import numpy as np
 from difftest.backends.adapter import Backend, Declaration, Model
 from difftest.backends.stages import KEEPER
 from difftest.case import Case
+from difftest.case.sources import PYTORCH
+from difftest.case.space import expressible
 from difftest.errors import InvalidInput
 from difftest.files import write_json, write_text
 from difftest.judging.assertion import judge_here
@@ -21,6 +23,7 @@ from difftest.judging.wording import account, symptom
 from difftest.network import data
 from difftest.network.pytorch import module_source
 from difftest.network.reference import Reference
+from difftest.network.terms import arrays_of, feeds, output_ports
 from difftest.runtime.target import Target, worker_variables
 from difftest.worker.keeping import keeper
 from difftest.worker.loader import load_backend
@@ -31,18 +34,22 @@ def made_folder(folder: Path) -> Path:
     return folder.resolve()
 
 
-def keep_tensors(folder: Path, case: Case, verdict: Verdict) -> None:
+def keep_tensors(folder: Path, case: Case, verdict: Verdict, source: str) -> None:
     """The inputs are those of the call that failed, or else of the first."""
     weights, inputs = data.weights(case), data.inputs(case, verdict.calls[-1])
     write_json(folder / "case.json", case.to_dict())
-    write_text(folder / "module.py", f"import torch\n\n\n{module_source(case)}")
+    if source == PYTORCH and expressible(PYTORCH).admits(case):
+        write_text(folder / "module.py", f"import torch\n\n\n{module_source(case)}")
     write_text(folder / "log.txt", verdict.log)
+    actual = (
+        verdict.actual if verdict.kind == "shape" else arrays_of(output_ports(source, case, verdict.actual))
+    )
     for name, arrays in {
         "weights": weights,
-        "example_inputs": data.inputs(case, data.EXAMPLE),
-        "inputs": inputs,
-        "expected": Reference(case, weights)(inputs),
-        "actual": verdict.actual,
+        "example_inputs": feeds(source, case, data.EXAMPLE),
+        "inputs": feeds(source, case, verdict.calls[-1]),
+        "expected": arrays_of(output_ports(source, case, Reference(case, weights)(inputs))),
+        "actual": actual,
     }.items():
         (folder / f"{name}.npz").unlink(missing_ok=True)
         if arrays:
@@ -77,8 +84,9 @@ def in_this_process(target: Target, case: Case, require: Sequence[str]) -> tuple
 
 
 def _raise_at_the_comparison(backend: Backend, case: Case, verdict: Verdict) -> None:
-    model = Model(case, backend.declaration.space.option_defaults)
-    inputs, actual = data.inputs(case, verdict.calls[-1]), verdict.actual
-    expected = Reference(case, model.weights)(inputs)
+    source = backend.declaration.source
+    model = Model(case, backend.declaration.space.option_defaults, source)
+    inputs, actual = feeds(source, case, verdict.calls[-1]), verdict.actual  # noqa: F841
+    expected = Reference(case, model.weights)(data.inputs(case, verdict.calls[-1]))
     print("In scope: case, model, inputs, expected, actual. To step in: debug backend(model)(**inputs)")
     raise AssertionError(expected, actual)

@@ -138,7 +138,7 @@ class Fields:
     returns: str = Choice(
         ("all", "sequence", "state", "last"),
         weights={"all": 8},
-        meaning="what the model returns: the `sequence`, the final `state`, `all` of these, or the `last` output",
+        meaning="the model returns the `sequence`, the final `state`, `all` of these, or the `last` output",
     ).as_field()
     dtype: str = Choice(("float32", "float64"), weights={"float32": 10}).as_field()
     traced_at: Mapping[str, int] | None = None
@@ -177,7 +177,7 @@ class Fields:
             f"activation_parameters = varied needs activations in [{_WITH_DEFAULTS}, affine, scaled_tanh]",
             f"activation_parameters = omitted needs activations in [{_WITH_DEFAULTS}]",
         ),
-        meaning="alpha and beta have their `usual` values, are `varied` from place to place, or are `omitted`",
+        meaning="alpha and beta are the `usual` ones, `varied` from place to place, or `omitted`",
         elsewhere={"activation_alpha": "", "activation_beta": ""},
     ).as_field()
     peepholes: bool = _switch("the gates also read the cell state", "peepholes needs cell = lstm")

@@ -13,6 +13,7 @@ from difftest.cli.backends import backends
 from difftest.cli.baseline import baseline
 from difftest.cli.bisect import bisect
 from difftest.cli.check import check
+from difftest.cli.corpus import corpus
 from difftest.cli.env import env
 from difftest.cli.export import export
 from difftest.cli.replay import replay
@@ -54,5 +55,5 @@ def main() -> None:
     """
 
 
-for _command in (run, check, shrink, export, replay, bisect, baseline, report, merge, backends, env):
+for _command in (run, check, shrink, export, replay, bisect, baseline, report, merge, corpus, backends, env):
     main.add_command(_command)

@@ -66,7 +66,7 @@ def check(
         verdicts[declaration.name] = verdict
         show_verdict(terminal, declaration.name, case, verdict)
         if folder:
-            debugging.keep_tensors(folder, case, verdict)
+            debugging.keep_tensors(folder, case, verdict, declaration.source)
             terminal.say(
                 f"  kept in {folder}: {', '.join(sorted(path.name for path in folder.iterdir()))}", "dim"
             )

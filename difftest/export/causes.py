@@ -7,6 +7,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from difftest.backends.catalogue import BUILT_IN
+from difftest.backends.stages import ONNX_MODEL
 from difftest.campaign.blame import owner_at_fault
 from difftest.case import changed_fields
 from difftest.case.conditions import OPTION_PREFIX
@@ -76,7 +77,7 @@ def _rank(finding: Finding) -> tuple[object, ...]:
         bool(deprecation(finding)),
         hand_written,
         loud,
-        not runtime_at_fault(finding),
+        not (runtime_at_fault(finding) or ONNX_MODEL in finding.verdict.route),
         len(changed_fields(case)),
         place,
         finding.id,

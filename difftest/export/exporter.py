@@ -89,7 +89,9 @@ def _tried_script(finding: Finding, folder: Path, runner: Runner, limits: Limits
         if (trial := run(script)).same_failure and not (control and run(control).status):
             return script, trial
     checkouts = [path for path in target.environment.overlays if not Path(path).is_relative_to(cache_dir())]
-    script = importing_script(finding, target.spec, folder, limits, [*checkouts, *target.paths])
+    script = importing_script(
+        finding, target.spec, folder, limits, [*checkouts, *target.paths], runner.declaration.source
+    )
     if (trial := run(script)).same_failure or not (alone := surest(finding, runner.declaration, limits)):
         return script, trial
     return alone, run(alone)

@@ -10,6 +10,7 @@ from difftest import __version__
 from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import owner_at_fault
 from difftest.campaign.trigger_trial import TriggerTrial, can_be_tried
+from difftest.case.sources import PYTORCH, SOURCES
 from difftest.export import machine
 from difftest.export.causes import Cause, deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
@@ -65,7 +66,11 @@ def issue_text(report: Report, folder_name: str) -> str:
     finding, owner = report.cause.lead, owner_at_fault(report.cause.lead)
     versions = finding.verdict.versions
     version = next(
-        (versions[name] for name in versions if owner and name.replace("_", "-") in owner.project.packages),
+        (
+            versions[name]
+            for name in versions
+            if owner and name.lower().replace("_", "-") in owner.project.packages
+        ),
         "",
     )
     parts = {
@@ -85,7 +90,7 @@ def issue_text(report: Report, folder_name: str) -> str:
         "platform": platform.system(),
         "system": escaped(machine.system()),
         "machine": platform.machine(),
-        "framework": "ONNX" if report.script.words == "onnx" else "PyTorch",
+        "framework": SOURCES.get(report.script.words, SOURCES[PYTORCH]).title,
     }
     sections = []
     for heading, layout in template_of(owner.project.name if owner else "", report.cause.label).items():
@@ -264,9 +269,9 @@ def _environment(report: Report) -> str:
     whole = report.script.imports_difftest or not listing_of(finding.adapter)
     imports = " ".join(line for line in block.splitlines() if line.startswith(("import ", "from ")))
     imports += " onnx onnxscript onnxruntime" * ("dynamo=True" in block) + " onnx" * ("torch.onnx" in block)
-    imports += " tensorflow" * ("keras" in imports or "returnn.tf" in imports) + " torch" * (
-        "backend_torch" in block
-    )
+    imports += " tensorflow" * ("returnn.tf" in imports) + " torch" * ("backend_torch" in block)
+    imports += " opencv" * ("cv2" in imports) + " tf2onnx" * ('format="onnx"' in block)
+    imports += " " + " ".join(re.findall(r"KERAS_BACKEND\W+(\w+)", block))
     shown = [
         f"{name} {version}"
         for name, version in finding.verdict.versions.items()

@@ -10,10 +10,11 @@ from difftest.case import Case
 from difftest.case.axes import AXES
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice, show
-from difftest.export.scripts.from_keras import LAYERS
-from difftest.export.scripts.from_onnx import OPERATORS, OUTPUTS
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
+from difftest.network.activations import FUNCTIONS
+from difftest.network.keras_model import LAYERS
+from difftest.network.onnx_graph import OPERATORS, OUTPUTS
 
 _NAMES = {
     "pytorch": {
@@ -62,6 +63,7 @@ _CLAUSES: dict[str, dict[Any, str]] = {
         "all": "the model returns the sequence and the final states",
         "sequence": "the model returns only the sequence",
         "state": "the model returns only the final states",
+        "last": "the model returns only the last output",
     },
     "dtype": {"float32": "the dtype is float32", "float64": "the dtype is float64"},
     "masking": {
@@ -69,6 +71,61 @@ _CLAUSES: dict[str, dict[Any, str]] = {
         "lengths": "the input has lengths",
         "mask": "the input has a mask",
     },
+    "clip": {0: "clip is not set"},
+    "activations": {"default": "the activations are the default ones"},
+    "activation_place": {
+        "state": "the activation replaces each tanh",
+        "gates": "the activation replaces the gates' sigmoid",
+        "all": "the activation replaces every function of the cell",
+        "candidate": "the activation replaces g alone",
+        "output": "the activation replaces h alone",
+    },
+    "activation_direction": {
+        "both": "the directions have the same activations",
+        "forward": "the activation is set only for the forward direction",
+        "backward": "the activation is set only for the backward direction",
+    },
+    "activation_parameters": {
+        "usual": "alpha and beta have their usual values",
+        "varied": "alpha and beta have a value of their own for each activation",
+        "omitted": "activation_alpha and activation_beta are left out",
+    },
+    "peepholes": {True: "the peepholes P are given", False: "there are no peepholes"},
+    "coupled_gates": {True: "input_forget is 1", False: "input_forget is 0"},
+    "gru_reset": {
+        "after": "the reset gate comes after the recurrent product",
+        "before": "the reset gate comes before the recurrent product",
+    },
+    "given_states": {
+        "both": "initial_h and initial_c are both given or both left out",
+        "h": "initial_h is given without initial_c",
+        "c": "initial_c is given without initial_h",
+    },
+    "final_states": {
+        "both": "neither Y_h nor Y_c is left out alone",
+        "h": "Y_c is left out",
+        "c": "Y_h is left out",
+    },
+    "blank_names": {
+        True: "the last optional inputs and outputs have empty names",
+        False: "the last optional inputs and outputs are simply omitted",
+    },
+    "weights_as": {
+        "initializers": "the weights are initializers",
+        "inputs": "the weights are inputs of the graph",
+    },
+    "merge": {mode: f"merge_mode is {mode.replace('none', 'None')}" for mode in AXES["merge"].values},
+    "mask_from": {
+        "argument": "the mask is passed as an argument",
+        "masking_layer": "the mask comes from a Masking layer",
+        "embedding": "the mask comes from an Embedding with mask_zero",
+    },
+    "stacked_cells": {
+        True: "the cells are wrapped in keras.layers.RNN",
+        False: "the layer is the built-in one",
+    },
+    "reloaded": {True: "the model was saved and loaded", False: "the model was not reloaded"},
+    "zero_lengths": {True: "a sequence has length 0", False: "no sequence has length 0"},
     "short_rows": {True: "every sequence in the batch is padded", False: "some sequence fills all steps"},
     "projection": {True: "proj_size is set", False: "proj_size is not set"},
     "dynamic_steps": {True: "the time axis is dynamic", False: "the time axis is static"},
@@ -88,15 +145,24 @@ _JOINT_CLAUSES: dict[tuple[str, ...], str] = {
     ("returns", "all", "state"): "the model returns the final states",
     ("layout", "time_major", "batch_first"): "the input has a batch axis",
     ("masking", "none", "lengths"): "the input has no mask other than lengths",
+    ("clip", *AXES["clip"].values[1:]): "clip is set",
+    ("activation_direction", "forward", "backward"): "the directions have different activations",
+    ("mask_from", "masking_layer", "embedding"): "the mask comes from an earlier layer",
 }
 _OWN_CLAUSES: dict[str, dict[tuple[str, Any], str]] = {
     "onnx": {
         ("form", "fused"): "the graph uses a recurrent operator",
         ("masking", "lengths"): "sequence_lens is given",
+        ("layout", "time_major"): "layout is 0",
+        ("layout", "batch_first"): "layout is 1",
+        ("gru_reset", "after"): "linear_before_reset is 1",
+        ("gru_reset", "before"): "linear_before_reset is 0",
     },
     "keras": {
         ("masking", "lengths"): "the input has a mask",
-        ("padded", True): "a step is masked with zero_output_for_mask=True",
+        ("padded", True): "a step is masked",
+        ("gru_reset", "after"): "reset_after is True",
+        ("gru_reset", "before"): "reset_after is False",
     },
     "returnn": {("direction", "reverse"): "the layer runs with direction=-1"},
 }
@@ -114,6 +180,7 @@ _OPTION_CLAUSES: dict[str, dict[Any, str]] = {
     },
     "engine": {"torch": "the backend is PyTorch", "tf_layers": "the backend is TF layers"},
     "graph": {True: "it runs in tf.function", False: "it runs eagerly"},
+    "predict": {True: "it runs in model.predict", False: "the model is called directly"},
 }
 # What sets a route apart within its project, and so is in no trigger.
 _ROUTE_CLAUSES = {
@@ -149,6 +216,9 @@ class Words(NamedTuple):
         name = "rf.LSTM" if self.finding.adapter == "returnn-frontend" else name
         return {"rnn_relu": f"ReLU {name}", "rnn_tanh": f"tanh {name}"}.get(cell, name)
 
+    def function(self, name: str) -> str:
+        return (FUNCTIONS[name].keras if self.dialect == "keras" else None) or FUNCTIONS[name].onnx
+
     def layer(self) -> str:
         case = self.finding.case
         by_hand = case.form != "fused" or (case.masking == "mask" and self.dialect == "pytorch")
@@ -177,7 +247,10 @@ class Words(NamedTuple):
                 f"{self.name(name)} is {own} or one of some others (it depends on {name}, by no clear rule)"
             )
         if isinstance(axis := AXES.get(name), Choice):
-            values = filter(condition.accepts, axis.values)
+            values = [value for value in axis.values if condition.accepts(value)] or [value]
+            if name == "activations" and len(values) > len(axis.values) / 2 and "default" not in values:
+                spared = listed([self.function(one) for one in axis.values[1:] if one not in values], "or")
+                return "an activation is set" + f", other than {spared}" * bool(spared)
             return joint_clause(condition) or _either([self._clause(name, one) for one in values])
         if operator in ("==", "in") and (name in _CLAUSES or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
@@ -197,6 +270,8 @@ class Words(NamedTuple):
         case, option = self.finding.case, name.removeprefix(OPTION_PREFIX)
         if name == "cell":
             return f"the layer is {with_article(self.cell(value))}"
+        if name == "activations" and value in FUNCTIONS:
+            return f"the activation is {self.function(value)}"
         if (name, value, case.form, self.dialect) == ("masking", "lengths", "fused", "pytorch"):
             packs = self.finding.adapter != "pytorch-to-returnn" and listing_of(self.finding.adapter)
             return "the input is a PackedSequence" if packs else _CLAUSES[name][value]

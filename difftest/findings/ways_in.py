@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from difflib import SequenceMatcher
 
+from difftest.case import Case
 from difftest.case.axes import COUNTS
 from difftest.case.conditions import Condition
 from difftest.case.rules import axes_in
@@ -29,6 +30,9 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
     if first.reproduces != ALWAYS:  # only simpler values were tried, so each trigger names just its own
         few, many = sorted(({one.axis for one in found.trigger or ()} for found in (first, second)), key=len)
         return few <= many
+    # Whether damaged memory ends a process depends on much that has no part in the damage.
+    if first.verdict.kind == "crash" and _switched_on(first) and _switched_on(first) == _switched_on(second):
+        return True
     if first.verdict.outputs != second.verdict.outputs:
         return False
     if first.verdict.kind == "shape" and _stacked_either_way(first, second):
@@ -53,13 +57,19 @@ def raise_the_same(one: Finding, other: Finding) -> bool:
     # The first line alone may be the same for all of a converter's errors.
     likeness = SequenceMatcher(None, ours[-1], theirs[-1], autojunk=False).ratio()
     # Where the last line is the one that says what is wrong, the first only names the node.
-    ends_in_cause = all(fault.key_line and fault.message.endswith(fault.key_line) for fault in (first, second))
+    ends_in_cause = all(
+        fault.key_line and fault.message.endswith(fault.key_line) for fault in (first, second)
+    )
     same_start = ours[0] == theirs[0] or (ends_in_cause and bool(ours[1:]) and ours[-1] == theirs[-1])
     return first.location == second.location and same_start and likeness >= _LEAST_LIKENESS
 
 
 def _features(trigger: Trigger) -> set[Condition]:
     return {condition for condition in trigger if not axes_in(condition, COUNTS)}
+
+
+def _switched_on(finding: Finding) -> set[Condition]:
+    return {one for one in _features(finding.trigger or ()) if not one.holds(Case(), finding.options)}
 
 
 def _sizes(trigger: Trigger) -> set[str]:

@@ -8,8 +8,12 @@ DESCRIPTIONS = {
     "swapped-weights": "the weights of the two directions are swapped",
     "shared-weights": "the backward direction uses the forward direction's weights",
     "no-projection": "the projection (weight_hr) is ignored",
-    "gru-reset": "the other GRU variant: reset is applied before the recurrent product, not after (gru_reset: linear_before_reset=1 or reset_after=True is ignored)",
-    "gru-reset-after": "the other GRU variant: reset is applied after the recurrent product, not before (gru_reset: linear_before_reset=0 or reset_after=False is ignored)",
+    "gru-reset": (
+        "the other GRU variant: reset is applied before the recurrent product, "
+        "as if gru_reset (linear_before_reset, reset_after) were ignored"
+    ),
+    "gru-reset-after": "the other GRU variant: reset is applied after the recurrent product, not before",
+    "gru-reset-mixed": "both GRU variants in one: reset scales the recurrent product, but not its bias",
     "no-clip": "clip is ignored",
     "no-peepholes": "the peepholes (P) are ignored",
     "no-coupled-gates": "coupled_gates (input_forget) is ignored",
@@ -52,6 +56,7 @@ EFFECTS = {
     "no-projection": "ignores proj_size",
     "gru-reset": "applies the reset gate before the recurrent product",
     "gru-reset-after": "applies the reset gate after the recurrent product",
+    "gru-reset-mixed": "applies the reset gate to the recurrent product without its bias",
     "no-clip": "ignores clip",
     "no-peepholes": "ignores its peepholes (P)",
     "no-coupled-gates": "ignores input_forget",

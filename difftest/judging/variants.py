@@ -226,6 +226,19 @@ def _reduced_precisions() -> Iterator[Variant]:
             )
 
 
+def _reset_without_bias(call: Call) -> Arrays:
+    if call.case.cell != "gru":
+        return call.outputs()
+    weights = dict(call.weights)
+    for name in (name for name in call.weights if name.startswith("bias_hh")):
+        outside = name.replace("hh", "ih")
+        weights[outside], weights[name] = (
+            weights[outside].astype(np.float64) + weights[name],
+            0 * weights[name],
+        )
+    return call._replace(case=replace(call.case, gru_reset="after"), weights=weights).outputs()
+
+
 def _states_batch_first(call: Call) -> Arrays:
     outputs = call.outputs()
     return {name: array if name == "y" else array.swapaxes(0, 1) for name, array in outputs.items()}
@@ -261,6 +274,7 @@ _COMPUTES: dict[str, Compute] = {
     "no-projection": _without_projection,
     "gru-reset": _with_case(lambda case: {"gru_reset": "before"} if case.cell == "gru" else {}),
     "gru-reset-after": _with_case(lambda case: {"gru_reset": "after"}),
+    "gru-reset-mixed": _reset_without_bias,
     "no-clip": _with_case(lambda case: {"clip": 0}),
     "no-peepholes": _with_case(lambda case: {"peepholes": False}),
     "no-coupled-gates": _with_case(lambda case: {"coupled_gates": False}),

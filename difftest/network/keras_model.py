@@ -1,4 +1,4 @@
-"""A case as the source text of a functional Keras model, which the builder runs and a report's script shows."""
+"""A case as the source of a functional Keras model, which the builder runs and a report's script shows."""
 
 from __future__ import annotations
 

@@ -232,6 +232,8 @@ class _Neighbours:
     def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
         """Whether this bug would have shown in a case that has other wrong outputs."""
         own = self._verdict
+        if own.outputs and not verdict.outputs:  # their number is wrong, so none was judged
+            return False
         if own.fault or not set(own.outputs) & set(verdict.outputs):
             return True
         if own.kind == "shape" and verdict.kind != "shape":

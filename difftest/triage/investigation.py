@@ -138,10 +138,19 @@ class Investigation:
         minimal = False
         with contextlib.suppress(_OverBudget):
             # With every output in view, the one that is wrong at the root can be followed as layers go.
-            whole = edited(self.finding.case, self._space, returns="all")
+            whole = edited(self.finding.case, self._space, returns="all", final_states="both")
             if whole and whole != self.finding.case and fails(whole):
                 self._aim()
             reduce(self.finding.case, fails, self._space)
+            # A ReLU cell is one case of a set activation. Wrong numbers may come with any, and any cell.
+            wider = edited(self.finding.case, self._space, cell="rnn_tanh", activations="relu")
+            if (
+                self.finding.case.cell == "rnn_relu"
+                and self.finding.verdict.mismatches
+                and wider
+                and fails(wider)
+            ):
+                reduce(wider, fails, self._space)
             minimal = True
         self._aim()
         self._update(

@@ -25,7 +25,7 @@ def complexity(case: Case, space: Space) -> tuple[float, ...]:
         return sum(axis.cost(space.value(case, axis.name)) for axis in axes)
 
     return (
-        cost(space.choice_axes),
+        cost(space.choice_axes) + case.zero_lengths,
         cost(COUNTS.values()),
         sum((case.traced_at or {}).values()),
         sum(row.count(0) for row in rows),
@@ -96,8 +96,8 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
     """Give up a feature for larger sizes, where it may only have supplied the numbers that the bug needs."""
     if case.initial_state == "random" and case.steps == 1:
         yield edited(case, space, initial_state="none", steps=2)
-    if case.cell == "rnn_relu":  # the same function, on the simplest cell
-        yield edited(case, space, cell="lstm", activations="relu")
+    if TRAITS["empty_rows"].holds(live_rows(case)):  # any padding may do
+        yield edited(case, space, masking="lengths", zero_lengths=False, short_rows=True)
     if case.weight_scale > 1:
         sizes = {name: max(size, getattr(case, name)) for name, size in _ROOMY_SIZES.items()}
         yield edited(Case(weight_scale=case.weight_scale), space, **sizes)

@@ -9,7 +9,7 @@ from difftest.case import Case
 from difftest.case.axes import COUNTS, SIZE_NAMES
 from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.case.edits import edited
-from difftest.case.kinds import Choice, Seed
+from difftest.case.kinds import Choice, Limit, Seed
 from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.case.space import Space
@@ -147,8 +147,10 @@ def _without(conditions: list[Condition], dropped: Condition) -> list[Condition]
 
 def _conditions_on(showing: list[Case], space: Space) -> Iterator[Condition]:
     first = showing[0]
-    for name, axis in space.axes.items():
-        if isinstance(axis, Choice):
+    for name, axis in space.live_axes.items():
+        if isinstance(axis, Limit):
+            yield Condition(name, ">" if space.value(first, name) else "==", 0)
+        elif isinstance(axis, Choice):
             seen = {space.value(case, name) for case in showing}
             yield one_of(name, [value for value in axis.values if value in seen])
             yield Condition(name, "==", space.value(first, name))
@@ -168,7 +170,7 @@ def _narrowed(trigger: Trigger, showing: Sequence[Case], space: Space) -> Trigge
     inside = [case for case in showing if space.meets(case, trigger)]
 
     def as_seen(condition: Condition) -> Condition:
-        if not isinstance(axis := space.axes.get(condition.axis), Choice):
+        if not isinstance(axis := space.axes.get(condition.axis), Choice) or isinstance(axis, Limit):
             return condition
         seen = {space.value(case, axis.name) for case in inside}
         return one_of(axis.name, [value for value in axis.values if value in seen])

@@ -90,7 +90,7 @@ def _on_openvino(graph: bytes) -> Run:
     names = [port.any_name for port in compiled.inputs]
 
     def run(**inputs: Any) -> Any:
-        if inputs["x"].dtype != "float32":
+        if any(array.dtype == "float64" for array in inputs.values()):
             raise Unsupported("its CPU plugin computes in float32")
         return compiled(_feeds(names, inputs)).to_tuple()
 

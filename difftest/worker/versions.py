@@ -20,7 +20,11 @@ class VersionRecorder:
     """Call it for the versions so far; an adapter may import its library only during a case."""
 
     def __init__(self, listing: Listing | None, backend: Backend, overlaid: list[str]) -> None:
-        named = listing.modules if listing else (*_imports_of(backend), "torch")
+        named = (
+            (*listing.modules, *_imports_of(backend))
+            if listing
+            else (*_imports_of(backend), "torch", backend.declaration.source)
+        )
         packages = dict.fromkeys(name.partition(".")[0] for name in (*named, *overlaid, "numpy"))
         self._waiting = [
             name for name in packages if name not in sys.stdlib_module_names and name != "difftest"

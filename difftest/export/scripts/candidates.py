@@ -34,12 +34,21 @@ ROUTES: dict[str, Writer] = {
     "returnn": from_returnn.native,
     "returnn-subnet": from_returnn.subnetwork,
     "returnn-frontend": from_returnn.frontend,
-    "keras": from_keras.layer,
-    "keras-unrolled": from_keras.unrolled,
+    "keras": from_keras.called,
+    "keras-unrolled": from_keras.as_built,
     "keras-xla": from_keras.xla,
     "tflite": from_keras.tflite,
     "openvino": from_pytorch.openvino,
     "openvino-onnx": from_pytorch.openvino_onnx,
+    "onnx-to-onnxruntime": partial(from_onnx.whole_graph, from_onnx.on_onnxruntime),
+    "onnx-to-openvino": partial(from_onnx.whole_graph, from_onnx.on_openvino),
+    "onnx-to-reference": partial(from_onnx.whole_graph, from_onnx.on_reference),
+    "onnx-to-tract": partial(from_onnx.whole_graph, from_onnx.on_tract),
+    "onnx-to-opencv": partial(from_onnx.whole_graph, from_onnx.on_opencv),
+    "onnx-to-mnn": partial(from_onnx.whole_graph, from_onnx.on_mnn),
+    "keras-jax": from_keras.called,
+    "keras-torch": from_keras.called,
+    "keras-to-onnx": from_keras.to_onnx,
 }
 # By stage: its own project's way to show its fault, without the rest of the route.
 _SHORTCUTS: dict[str, Writer] = {
@@ -60,6 +69,7 @@ _RUNTIMES: dict[str, from_onnx.Runtime] = {
 # By the writer's source.
 _BRIEFER: dict[str, Callable[[Case], Case | None]] = {
     from_pytorch.__name__: from_pytorch.as_one_step,
+    from_onnx.__name__: lambda case: dataclasses.replace(case, bias=False),
     from_returnn.__name__: lambda case: dataclasses.replace(case, layout="batch_first"),
 }
 _GRAPH_STAGES = {"torch.onnx.export", "ONNX Script"}
@@ -114,7 +124,7 @@ def _ways(finding: Finding, spec: str, standalone: bool, graph: Callable[[], byt
             yield _Way(partial(from_onnx.attached, runtime, made), True)
     elsewhere = blame and owner_at_fault(finding) and (blame.wrong_model or not route)
     for writer in (_SHORTCUTS.get(blame.stage) if blame and elsewhere else None, route):
-        if writer and (variation := _BRIEFER.get(writer.__module__)):
+        if writer and (variation := _BRIEFER.get(getattr(writer, "func", writer).__module__)):
             yield _Way(writer, False, variation)
         yield from (_Way(writer, exact) for exact in (False, True) if writer)
     if standalone:

@@ -8,10 +8,13 @@ from pathlib import Path
 
 from difftest.backends.adapter import Model
 from difftest.backends.catalogue import find_module, locate
-from difftest.export.scripts.program import Brief, Program, by_position, literal
-from difftest.network.text import enclosed
-from difftest.network import data
+from difftest.case.sources import KERAS, PYTORCH
+from difftest.export.scripts import from_keras, from_onnx
+from difftest.export.scripts.program import Brief, Program, literal
+from difftest.network.onnx_graph import graph_of
 from difftest.network.pytorch import module_source
+from difftest.network.terms import arrays_of, positions
+from difftest.network.text import enclosed, indented
 
 _USES_DIFFTEST = re.compile(rb"^(import|from) difftest\b", re.MULTILINE)
 
@@ -33,33 +36,35 @@ def copied(spec: str, brief: Brief) -> Program | None:
     code = reader.needed_by([function, *filter(None, [warm_up])])
     if names_in(code) & reader.unavailable:
         return None
-    case, calls = brief.case, brief.verdict.calls
+    case, calls, source = brief.case, brief.verdict.calls, brief.declaration.source
+    if source != PYTORCH and brief.judged_positions("y") is not None:
+        return None
+    count = len(positions(source, case))
     setup = [
         *ast.unparse(code).splitlines(),
         "",
         *_stand_ins(brief, code),
-        *brief.arrays("inputs", brief.inputs),
+        *brief.arrays("inputs", arrays_of(brief.input_ports(source))),
     ]
     first = (
-        [*brief.arrays("first_inputs", data.inputs(case, calls[0])), "run(**first_inputs)"]
+        [*brief.arrays("first_inputs", arrays_of(brief.input_ports(source, calls[0]))), "run(**first_inputs)"]
         if calls[1:]
         else None
     )
     call = ["actual = run(**inputs)"]
-    if len(case.output_names) == 1:
+    if count == 1:
         call.append("actual = actual if isinstance(actual, (list, tuple)) else [actual]")
-    return Program(
-        "pytorch",
+    program = Program(
+        source,
         setup,
         {"": [f"run = {function}(model)"]},
         call,
-        by_position(case),
-        brief.outputs,
         first_call=first,
         imports=reader.imports,
         before_imports=reader.before_imports,
         warm_up=[f"{warm_up}()"] if warm_up else [],
     )
+    return brief.expecting(program, source, [f"actual[{index}]" for index in range(count)])
 
 
 def _stand_ins(brief: Brief, code: ast.Module) -> list[str]:
@@ -73,6 +78,15 @@ def _stand_ins(brief: Brief, code: ast.Module) -> list[str]:
     parts |= {"case": "case", "weights": "weights", "example_inputs": "example"}
     parts["example_args"] = "tuple(map(torch.tensor, example.values()))"
     parts["module"] = "Net(weights).eval().requires_grad_(False)"
+    if (source := brief.declaration.source) != PYTORCH:
+        parts[source] = "build_model()"
+        built = (
+            from_keras.model_lines(brief)
+            if source == KERAS
+            else from_onnx.model_lines(brief, graph_of(case, brief.weights))
+        )
+        lines += ["", "def build_model():", *indented([*built, "return model"]), ""]
+        used = [name for name in used if name != "module"]
     if "module" in used:
         lines += ["", *module_source(case).splitlines(), ""]
     if {"module", "weights"} & {*used}:

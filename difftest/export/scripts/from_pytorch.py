@@ -9,14 +9,13 @@ import numpy as np
 from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.export.scripts.program import Brief, Program, by_position, literal
-from difftest.network.text import enclosed
 from difftest.network import data
 from difftest.network.description import Network
 from difftest.network.pytorch import module_source
 from difftest.network.pytorch.fused import constructor
 from difftest.network.pytorch.state_list import carrying_source, unpacking_source
 from difftest.network.pytorch.stepped import cell_source
-from difftest.network.text import indented
+from difftest.network.text import enclosed, indented
 
 _ARRAYS = "[tensor.numpy() for tensor in inputs]"
 _COMPILE_OPENVINO = 'compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})'

@@ -6,9 +6,8 @@ from typing import Any
 
 from difftest.case import Case, state_names
 from difftest.export.scripts.program import Brief, Program, dict_lines, literal
-from difftest.network.text import enclosed
 from difftest.network.description import Network, Scan
-from difftest.network.text import indented
+from difftest.network.text import enclosed, indented
 
 
 def _lengths(case: Case) -> list[int]:

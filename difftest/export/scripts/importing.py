@@ -9,6 +9,7 @@ from pathlib import Path
 
 from difftest.backends.catalogue import listing_of
 from difftest.case import Case
+from difftest.case.sources import PYTORCH
 from difftest.export.scripts.program import Program, literal
 from difftest.export.scripts.wrapping import Script, signature, wrapped
 from difftest.findings.finding import Finding
@@ -16,7 +17,7 @@ from difftest.runtime.target import Limits
 
 
 def importing_script(
-    finding: Finding, spec: str, folder: Path, limits: Limits, paths: Sequence[str] = ()
+    finding: Finding, spec: str, folder: Path, limits: Limits, paths: Sequence[str] = (), words: str = PYTORCH
 ) -> Script:
     listing = listing_of(spec)
     spec = listing.adapter if listing else spec  # a side environment has no entry points
@@ -50,7 +51,7 @@ def importing_script(
             f"case = difftest.{explicit!r}",
         ]
         return Program(
-            "pytorch", setup, {"": [f"difftest.assert_matches(adapter, case{require})"]}, [], first_call=[]
+            words, setup, {"": [f"difftest.assert_matches(adapter, case{require})"]}, [], first_call=[]
         )
 
     verdict = finding.verdict

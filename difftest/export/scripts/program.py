@@ -18,8 +18,10 @@ from difftest.findings.manner import GROSSER, SLIGHT_ERROR
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import Verdict
 from difftest.network import data
-from difftest.network.description import to_layout
+from difftest.network.description import Port, to_layout
+from difftest.network.readings import readings_of
 from difftest.network.reference import Reference
+from difftest.network.terms import input_ports, output_ports
 from difftest.network.text import WIDTH, enclosed
 
 DATA_FILE = "data.npz"
@@ -41,6 +43,7 @@ class Program:
     before_imports: list[str] = field(default_factory=list)
     warm_up: list[str] = field(default_factory=list)  # which a time limit does not count
     files: dict[str, bytes] = field(default_factory=dict)
+    other_readings: list[Arrays] = field(default_factory=list)  # values that are right too
 
 
 class Brief:
@@ -50,9 +53,16 @@ class Brief:
         self, case: Case, verdict: Verdict, declaration: Declaration, exact: bool, stored: Arrays
     ) -> None:
         self.case, self.verdict, self.declaration, self.exact = case, verdict, declaration, exact
-        self.model = Model(case, declaration.space.option_defaults)
+        self.model = Model(case, declaration.space.option_defaults, declaration.source)
         self.options = self.model.options
         self._stored = stored
+
+    def about(self, case: Case) -> Brief:
+        return Brief(case, self.verdict, self.declaration, self.exact, self._stored)
+
+    @property
+    def wrong_outputs(self) -> list[str]:
+        return [mismatch.output for mismatch in self.verdict.mismatches]
 
     @property
     def ends_in_conversion(self) -> bool:
@@ -68,14 +78,31 @@ class Brief:
 
     @cached_property
     def inputs(self) -> Arrays:
+        return self._inputs(self.verdict.calls[-1])
+
+    def _inputs(self, which: str) -> Arrays:
         return {
-            name: array if self.exact or array.dtype.kind != "f" else array.any() * np.ones_like(array)
-            for name, array in data.inputs(self.case, self.verdict.calls[-1]).items()
+            name: array if self.exact or array.dtype.kind != "f" else (array != 0).astype(array.dtype)
+            for name, array in data.inputs(self.case, which).items()
         }
+
+    def input_ports(self, source: str, which: str | None = None) -> list[Port]:
+        """By default, those of the call that fails."""
+        return input_ports(source, self.case, self._inputs(which) if which else self.inputs, self.weights)
 
     @cached_property
     def outputs(self) -> Arrays:
         return Reference(self.case, self.weights)(self.inputs)
+
+    def expecting(self, program: Program, source: str, expressions: list[str]) -> Program:
+        """`program`, held against the reference. `expressions` give the outputs in the source's terms."""
+        results = (
+            Reference(self.case, self.weights, reading=one)(self.inputs) for one in readings_of(self.case)
+        )
+        readings = [output_ports(source, self.case, outputs) for outputs in results]
+        program.actual = by_origin(readings[0], expressions)
+        program.expected, *program.other_readings = map(_stacked, readings)
+        return program
 
     def tolerance(self, name: str) -> float:
         """The judge's, rounded up to one digit. Plain numbers must show an error near the finding's own."""
@@ -130,6 +157,19 @@ def literal(value: Any) -> str:
     """`value` as source, with double quotes like the code around it."""
     text = repr(value)
     return text.replace("'", '"') if '"' not in text and "\\" not in text else text
+
+
+def by_origin(ports: list[Port], expressions: list[str]) -> dict[str, str]:
+    """For each of the case's outputs, the expression of its one port, or a list of those of several."""
+    grouped: dict[str, list[str]] = {}
+    for port, expression in zip(ports, expressions, strict=True):
+        grouped.setdefault(port.origin, []).append(expression)
+    return {name: f"[{', '.join(own)}]" if own[1:] else own[0] for name, own in grouped.items()}
+
+
+def _stacked(ports: list[Port]) -> Arrays:
+    grouped = {port.origin: [other.array for other in ports if other.origin == port.origin] for port in ports}
+    return {name: np.stack(own) if own[1:] else own[0] for name, own in grouped.items()}
 
 
 def by_position(case: Case, sequence: str = "actual") -> dict[str, str]:

@@ -14,15 +14,16 @@ import numpy as np
 
 from difftest.case.hashed import Arrays
 from difftest.export.scripts.program import DATA_FILE, Brief, Program, literal
-from difftest.network.text import enclosed
 from difftest.findings.finding import FLAKY, Finding
 from difftest.judging.verdict import Verdict
-from difftest.network.text import indented
+from difftest.network.terms import positions
+from difftest.network.text import enclosed, indented
 from difftest.runtime.target import Limits
 from difftest.triage.flakiness import passes_needed
 
 _MODULES = (
-    "contextlib difftest faulthandler io keras onnxruntime os resource subprocess sys sysconfig threading"
+    "MNN _tools contextlib cv2 difftest faulthandler io keras onnxruntime os resource subprocess sys "
+    "sysconfig tempfile threading time torch traceback tract tvm"
 )
 _MEMBERS = {
     "pathlib": "Path",
@@ -31,6 +32,7 @@ _MEMBERS = {
     "torch": "Tensor",
     "onnx": "TensorProto helper numpy_helper",
     "onnx.reference": "ReferenceEvaluator",
+    "ai_edge_litert.interpreter": "Interpreter",
     "tvm": "relay",
     "tvm.relax.frontend.torch": "from_exported_program",
     "returnn.config": "Config global_config_ctx",
@@ -44,7 +46,7 @@ _MEMBERS = {
     "pytorch_to_returnn.naming": "Naming",
 }
 _IMPORTS = {
-    **{name: f"import {name}" for name in f"{_MODULES} time torch traceback tvm".split()},
+    **{name: f"import {name}" for name in _MODULES.split()},
     **{name: f"from {module} import {name}" for module, names in _MEMBERS.items() for name in names.split()},
     "np": "import numpy as np",
     "ov": "import openvino as ov",
@@ -56,6 +58,7 @@ _IMPORTS = {
 _QUIET = {
     "nativelstm2|drop_in": 'os.environ.setdefault("DISABLE_CUDA", "1")',
     r"\bov\.": 'sys.modules["openvino_telemetry"] = None',
+    r"\bMNN\.": 'sys.modules["MNN.tools.utils.log"] = None',
     r"\bonnxruntime\.|dynamo=True": 'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
 }
 _HEAD = (
@@ -114,7 +117,7 @@ def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None
     for wrong in (one for one in brief.verdict.mismatches if one.output in (*program.actual, "")):
         name = wrong.output
         if not name:
-            count = len(brief.case.output_names)
+            count = len(positions(brief.declaration.source, brief.case))
             lines.append(f'assert len(actual) == {count}, f"the number of outputs is {{len(actual)}}"')
             texts.append("AssertionError: the number of outputs")
             continue
@@ -133,6 +136,10 @@ def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None
             flat = wrong.kind != "shape"
             actual = f"np.ravel({actual})" if flat else actual
             expected = brief.values(expected) if flat else brief.array(expected.astype(brief.case.dtype))
+            others = (brief.values(one[name]) for one in program.other_readings if flat and judged is None)
+            if len(readings := list(dict.fromkeys([expected, *others]))) > 1:
+                lines += enclosed("readings = [", readings, "]  # the specification allows each")
+                expected = f"min(readings, key=lambda one: abs({actual} - one).max())"
         tolerance = [*["rtol=0"] * (brief.case.dtype == "float64"), f"atol={brief.tolerance(name):g}"]
         lines += enclosed("np.testing.assert_allclose(", [actual, expected, *tolerance], ")")
         texts.append("Not equal to tolerance")
@@ -163,7 +170,8 @@ def wrapped(
         settings.append('os.environ["KERAS_BACKEND"] = "tensorflow"')
     standard, others = _imports([*settings, *body[0], *body[1]], program)
     block = [*standard, *settings, *others, "", *body[0], *body[1]]
-    head = [line for use, line in _QUIET.items() if re.search(use, "\n".join(block)) and not settings]
+    text = "\n".join(block).replace("'", '"')
+    head = [line for use, line in _QUIET.items() if re.search(use, text) and line not in text]
     head += [*prelude, *["os.chdir(Path(__file__).parent)"] * bool(files)]
     in_a_child = kind in ("crash", "flood")
     if in_a_child:
