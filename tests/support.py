@@ -12,8 +12,8 @@ import hypothesis
 import pytest
 from click.testing import CliRunner
 
-from difftest.case.axes import AXES
 from difftest.case.kinds import Choice
+from difftest.case.space import expressible
 from difftest.cli import main
 from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.pool import Pool
@@ -22,7 +22,15 @@ from difftest.runtime.target import Limits, Target
 from tests import clock
 
 ROOT = Path(__file__).parent.parent
-EVERYTHING = {name: axis.values for name, axis in AXES.items() if isinstance(axis, Choice)}
+
+
+def everything_in(source):
+    """As `supports`: all that a source can express."""
+    space = expressible(source)
+    return {name: space.values(name) for name, axis in space.live_axes.items() if isinstance(axis, Choice)}
+
+
+EVERYTHING = everything_in("pytorch")
 
 
 @contextlib.contextmanager

@@ -54,7 +54,7 @@ def test_files_as_people_save_them(encoding):
         ('{"weight_scale": 0}', "positive number"),
         ('{"lengths": [1, 1]}', "2 entries, but batch is 1"),
         ('{"lengths": [2]}', "Raise steps"),
-        ('{"lengths": [0]}', "1 or more"),
+        ('{"lengths": [-1]}', "0 or more"),
         ('{"mask": [[2]]}', "only 0"),
         ('{"mask": [[1]], "lengths": [1]}', "not both"),
         ('{"proj_size": 1}', "needs proj_size < hidden_size"),

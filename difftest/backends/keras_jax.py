@@ -4,13 +4,12 @@ import os
 
 os.environ["KERAS_BACKEND"] = "jax"
 
-import keras
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_routes import KERAS_FEATURES, called, require_engine
 
-require_engine(keras, "jax")
+require_engine("jax")
 
 
 # JAX has no float64 unless the whole process asks for it.

@@ -4,14 +4,13 @@ import os
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-import keras
 import tensorflow as tf
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_routes import KERAS_FEATURES, called, require_engine
 
-require_engine(keras, "tensorflow")
+require_engine("tensorflow")
 
 
 @difftest.backend(

@@ -6,14 +6,13 @@ from pathlib import Path
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-import keras
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_routes import KERAS_FEATURES, require_engine
 from difftest.backends.onnx_to_onnxruntime import start_session
 
-require_engine(keras, "tensorflow")
+require_engine("tensorflow")
 
 
 @difftest.stage("Keras ONNX export")

@@ -4,13 +4,12 @@ import os
 
 os.environ["KERAS_BACKEND"] = "torch"
 
-import keras
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_routes import KERAS_FEATURES, called, require_engine
 
-require_engine(keras, "torch")
+require_engine("torch")
 
 
 @difftest.backend(

@@ -6,14 +6,13 @@ from typing import Any
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
-import keras
 import tensorflow as tf
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_routes import KERAS_FEATURES, require_engine
 
-require_engine(keras, "tensorflow")
+require_engine("tensorflow")
 
 
 def interpreter_class() -> Any:

@@ -48,14 +48,7 @@ def corpus_cases(where: Sequence[str] = ()) -> list[Case]:
     sized = [*(Condition(name, "==", size) for name, size in _SIZES.items()), _LAYERS]
     start = remaining_in(space.narrowed(sized))
     features = [(name, value) for name in names for value in allowed(start, name)]
-    # Each cell has a kernel of its own.
-    cells = [("cell", cell) for cell in allowed(start, "cell")]
-    chosen = [
-        _filled(start, [cell, one], names, {})
-        for cell in cells
-        for one in features
-        if _fixed(start, [cell, one])
-    ]
+    chosen = [_filled(start, [feature], names, {}) for feature in features]
     # A runtime that refuses layout=1 should still meet every other pair.
     pairs = [pair for pair in combinations(features, 2) if pair[0][0] != pair[1][0] and _fixed(start, pair)]
     for layout in allowed(start, "layout"):

@@ -6,8 +6,9 @@ import re
 from difflib import SequenceMatcher
 
 from difftest.case import Case
-from difftest.case.axes import COUNTS
+from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import Condition
+from difftest.case.kinds import Scale
 from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Trigger
 
@@ -69,7 +70,8 @@ def _features(trigger: Trigger) -> set[Condition]:
 
 
 def _switched_on(finding: Finding) -> set[Condition]:
-    return {one for one in _features(finding.trigger or ()) if not one.holds(Case(), finding.options)}
+    features = (one for one in _features(finding.trigger or ()) if not isinstance(AXES.get(one.axis), Scale))
+    return {one for one in features if not one.holds(Case(), finding.options)}
 
 
 def _sizes(trigger: Trigger) -> set[str]:

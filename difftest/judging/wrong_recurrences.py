@@ -5,7 +5,13 @@ from __future__ import annotations
 import numpy as np
 
 from difftest.case.hashed import Array
+from difftest.network.description import Scan
 from difftest.network.reference import Reference, State
+
+
+class ZeroParameters(Reference):
+    def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
+        return super().function(name, values, (0.0,) * len(parameters))
 
 
 class AlwaysForward(Reference):
@@ -29,6 +35,15 @@ class StateRunsOn(Reference):
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
         y, state = super().scan(x, live | True, state, suffix, backward)
         return y * live, state
+
+
+class MaskedOnce(Reference):
+    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
+        is_upper = all(suffix != first.suffix for first in self.network.layers[0])
+        return super().scan(x, live | is_upper, state, suffix, backward)
+
+    def output(self, y: Array, live: Array, initial: Array, scan: Scan) -> Array:
+        return super().output(y, live | bool(scan.layer), initial, scan)
 
 
 class StateAfter(Reference):

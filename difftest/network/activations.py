@@ -34,7 +34,7 @@ FUNCTIONS = {
     "affine": Function("Affine", "linear", lambda x, a, b: a * x + b, (1.0, 0.0)),
     "scaled_tanh": Function("ScaledTanh", None, lambda x, a, b: a * np.tanh(b * x), (1.5, 0.75)),
     "thresholded_relu": Function(
-        "ThresholdedRelu", None, lambda x, a: np.where(x >= a, x, 0), (0.25,), (1.0,)
+        "ThresholdedRelu", None, lambda x, a: np.where(x >= a, x, 0), (0.625,), (1.0,)
     ),
 }
 # In ONNX's order: f, g and h.

@@ -20,6 +20,7 @@ from difftest.judging.signs import Sign, akin, signs_of
 from difftest.judging.variants import Variant, variants
 from difftest.judging.verdict import Verdict
 from difftest.triage.diagnose import diagnose, lowered_precision
+from difftest.triage.moves import has_kinks, widened
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import find_trigger, undoings
 
@@ -32,12 +33,8 @@ _OTHER_SEEDS_WITH_KINKS = 8
 _SHAPE_AXES = (*COUNTS, *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.shapes))
 
 
-def _has_kinks(case: Case) -> bool:
-    return bool(case.clip) or case.activations != "default"
-
-
 def reseeded(case: Case, count: int | None = None) -> list[Case]:
-    count = count or (_OTHER_SEEDS_WITH_KINKS if _has_kinks(case) else _OTHER_SEEDS)
+    count = count or (_OTHER_SEEDS_WITH_KINKS if has_kinks(case) else _OTHER_SEEDS)
     return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][:count]
 
 
@@ -140,7 +137,7 @@ class _Neighbours:
             return False
         if self._case.weight_scale > 1:
             return True
-        if _has_kinks(self._case):
+        if has_kinks(self._case):
             return not any(map(self._has_bug, reseeded(self._case)))
         others = reseeded(self._case, _SEEDS_TO_TELL_LUCK)
         return any(self._is_free(case) for case in others)
@@ -154,7 +151,11 @@ class _Neighbours:
             return True
         if not self._is_free(case):
             return None
-        return not self._verdict.fault and any(map(self._has_bug, reseeded(case)))
+        others = reseeded(case)
+        same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)
+        if has_kinks(case) and same_width and (wide := widened(case, self._space)):
+            others += [wide, *reseeded(wide, _OTHER_SEEDS)]
+        return not self._verdict.fault and any(map(self._has_bug, others))
 
     def passed_before(self, case: Case | None) -> bool | None:
         """Like `shows`, from what reduction has tried. Other seeds would blur a borderline case."""

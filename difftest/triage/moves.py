@@ -17,6 +17,18 @@ _FINE_POSITIONS = 64
 _ROOMY_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 8, "batch": 4}
 
 
+def has_kinks(case: Case) -> bool:
+    """Whether a clip or an activation may hide a fault, or show it only for some values."""
+    return bool(case.clip) or case.activations != "default"
+
+
+def widened(case: Case | None, space: Space) -> Case | None:
+    """With enough units for some to fall on each side of a kink."""
+    return case and edited(
+        case, space, input_size=max(3, case.input_size), hidden_size=max(5, case.hidden_size)
+    )
+
+
 def complexity(case: Case, space: Space) -> tuple[float, ...]:
     """Every move lowers this, so reduction ends."""
     rows = live_rows(case) if case.masking != "none" else []
@@ -98,6 +110,9 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
         yield edited(case, space, initial_state="none", steps=2)
     if TRAITS["empty_rows"].holds(live_rows(case)):  # any padding may do
         yield edited(case, space, masking="lengths", zero_lengths=False, short_rows=True)
+    if has_kinks(case):
+        plainer = (edited(case, space, **{axis.name: axis.default}) for axis in space.choice_axes)
+        yield from (widened(other, space) for other in plainer if other and has_kinks(other))
     if case.weight_scale > 1:
         sizes = {name: max(size, getattr(case, name)) for name, size in _ROOMY_SIZES.items()}
         yield edited(Case(weight_scale=case.weight_scale), space, **sizes)

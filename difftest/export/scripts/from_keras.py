@@ -79,7 +79,9 @@ def as_built(brief: Brief) -> Program:
 
 def called(brief: Brief) -> Program:
     if brief.options.get("predict"):
-        return _program(brief, f"model.predict({{}}, batch_size={brief.case.batch}, verbose=0)")
+        program = _program(brief, f"model.predict({{}}, batch_size={brief.case.batch}, verbose=0)")
+        program.stages["Keras"] += ['keras.config.set_floatx("float64")'] * (brief.case.dtype == "float64")
+        return program
     return _program(brief, "tf.function(model)({})" if brief.options.get("graph") else _DIRECT)
 
 
