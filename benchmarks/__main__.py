@@ -3,7 +3,7 @@
 import importlib
 import sys
 
-NAMES = ("discovery", "separation", "shrinking", "overhead", "scaling", "flatness", "cluster")
+NAMES = ("discovery", "separation", "shrinking", "overhead", "scaling", "flatness", "cluster", "agreement")
 
 
 def main() -> None:

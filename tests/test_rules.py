@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from difftest import Case, DifftestError
-from difftest.case.axes import RULES
+from difftest.case.axes import AXES, RULES
 from difftest.case.edits import edited
 from difftest.case.remaining import allowed, has_cases, remaining_in
 from difftest.case.space import Space
-from tests.support import EVERYTHING, ROOT, quick
+from tests.support import ROOT, quick
 
 DOMAINS = {
     "cell": ["lstm", "gru", "lstm_layernorm"],
@@ -22,14 +22,15 @@ DOMAINS = {
     "steps": [1, 2],
     "batch": [1, 2],
 }
-DERIVED = ("masking", "short_rows", "projection", "dynamic_steps", "dynamic_batch")
+DERIVED = ("masking", "short_rows", "projection", "dynamic_steps", "dynamic_batch", "zero_lengths")
 
 
 def valid_cases():
     for values in itertools.product(*DOMAINS.values()):
         fields = dict(zip(DOMAINS, values, strict=True))
         steps, batch = fields["steps"], fields["batch"]
-        rows = [{}, *({"lengths": [length] * batch} for length in (steps, steps - 1))]
+        rows = [{}, *({"lengths": [length] * batch} for length in (steps, steps - 1, 0))]
+        rows += [{"lengths": [steps, 0]}]
         rows += [{"mask": [[live] * steps] * batch} for live in (0, 1)]
         for masked, more_steps, more_rows in itertools.product(rows, (0, 1), (0, 1)):
             try:
@@ -42,7 +43,7 @@ def valid_cases():
 
 NAMES = [*DOMAINS, *DERIVED]
 VALID = [{name: getattr(case, name) for name in NAMES} for case in valid_cases()]
-WIDEST = {name: DOMAINS.get(name) or list(EVERYTHING[name]) for name in NAMES}
+WIDEST = {name: DOMAINS.get(name) or list(AXES[name].values) for name in NAMES}
 
 
 @quick(150)

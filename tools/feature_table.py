@@ -15,6 +15,8 @@ from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import one_of
 from difftest.case.kinds import Choice, show
 from difftest.case.remaining import has_cases
+from difftest.case.sources import BEYOND_PYTORCH
+from difftest.case.space import Space
 from difftest.export.scripts.copied import names_in
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
@@ -31,6 +33,7 @@ _TABLES = {
         "dynamic_batch",
     ),
 }
+_FOREIGN = [name for name in AXES if name in BEYOND_PYTORCH]
 _INTRODUCTION = """\
 # Backends by feature
 
@@ -38,7 +41,9 @@ _INTRODUCTION = """\
 
 What difftest [generates](cases.md) for each built-in backend. A feature is left out only if the converter
 documents it as unsupported or cleanly refuses it. A feature that it gets wrong stays in: those are the
-[known bugs](../reports/README.md). For a boolean axis, *yes* means that both values are tested."""
+[known bugs](../reports/README.md). For a boolean axis, *yes* means that both values are tested.
+Each backend also gets the [standard values](cases.md#axes-of-onnx-and-keras) of its source's own axes,
+but for those that the last table names."""
 
 
 def _cell(declaration: Declaration, name: str) -> str:
@@ -75,6 +80,12 @@ def _refusals(backend: str) -> Iterator[str]:
                     yield ast.literal_eval(reason) if fixed else "an operator that it reports as unsupported"
 
 
+def _departures(declaration: Declaration) -> str:
+    standard, own = Space.supporting({}, source=declaration.source), declaration.space
+    names = (name for name in _FOREIGN if own.values(name) != standard.values(name))
+    return "; ".join(f"`{name}`: {', '.join(map(show, own.values(name)))}" for name in names)
+
+
 def _row(*cells: str) -> str:
     return f"| {' | '.join(cells)} |"
 
@@ -88,6 +99,7 @@ def rows(declaration: Declaration) -> list[str]:
     return [
         *(_row(name, *(_cell(declaration, axis) for axis in axes)) for axes in _TABLES.values()),
         _row(name, options, declaration.padding, "; ".join(dict.fromkeys(_refusals(declaration.name)))),
+        _row(name, declaration.source, _departures(declaration)),
     ]
 
 
@@ -99,6 +111,7 @@ def _declaration(backend: str) -> Declaration:
 def main() -> None:
     headings = {title: [f"`{axis}`" for axis in axes] for title, axes in _TABLES.items()}
     headings["Options and declined combinations"] = ["options", "padding", "declines a case because"]
+    headings["Sources"] = ["source", "where it differs from the source's standard values"]
     tables = zip(*(rows(_declaration(backend)) for backend in BUILT_IN), strict=True)
     parts = [_INTRODUCTION]
     for (title, columns), lines in zip(headings.items(), tables, strict=True):

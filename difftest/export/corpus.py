@@ -13,7 +13,9 @@ from typing import Any
 import numpy as np
 
 from difftest.case import Case, describe
+from difftest.case.axes import axes_of
 from difftest.case.conditions import Condition, phrase
+from difftest.case.kinds import Choice
 from difftest.case.remaining import Remaining, after, allowed, remaining_in
 from difftest.case.sources import ONNX
 from difftest.case.space import Space, expressible
@@ -39,8 +41,7 @@ def corpus_cases(where: Sequence[str] = ()) -> list[Case]:
     standard = Space.supporting({}, source=ONNX).narrowed([_LAYERS])
     conditions = standard.read_where(where)
     space = standard.overridden(conditions).narrowed(expressible(ONNX).conditions)
-    names = [axis.name for axis in space.live_axes.values() if axis.name not in _SIZES and axis.bands()]
-    names = [name for name in names if name != "weight_scale"]
+    names = ["layers", *(axis.name for axis in axes_of(Choice))]
     if others := [one for one in conditions if one.axis not in names]:
         raise InvalidInput(
             f"The corpus has fixed sizes and data, so {phrase(others)} cannot be chosen. Leave it out."
@@ -50,7 +51,8 @@ def corpus_cases(where: Sequence[str] = ()) -> list[Case]:
     features = [(name, value) for name in names for value in allowed(start, name)]
     chosen = [_filled(start, [feature], names, {}) for feature in features]
     # A runtime that refuses layout=1 should still meet every other pair.
-    pairs = [pair for pair in combinations(features, 2) if pair[0][0] != pair[1][0] and _fixed(start, pair)]
+    varied = [feature for feature in features if allowed(start, feature[0])[1:]]
+    pairs = [pair for pair in combinations(varied, 2) if pair[0][0] != pair[1][0] and _fixed(start, pair)]
     for layout in allowed(start, "layout"):
         own = [("layout", layout)]
         held = {
@@ -98,7 +100,7 @@ def _filled(
 def _case(values: dict[str, Any]) -> Case:
     fields = {name: value for name, value in values.items() if name in vars(Case())}
     if values["masking"] == "lengths":
-        fields["lengths"] = [2, _SIZES["steps"] - values["short_rows"], 1 - values.get("zero_lengths", 0)]
+        fields["lengths"] = [2, _SIZES["steps"] - values["short_rows"], 1 - values["zero_lengths"]]
     if values["dynamic_steps"] or values["dynamic_batch"]:
         fields["traced_at"] = {
             name: 2 if values[f"dynamic_{name}"] else _SIZES[name] for name in ("steps", "batch")

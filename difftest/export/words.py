@@ -71,7 +71,9 @@ _CLAUSES: dict[str, dict[Any, str]] = {
         "lengths": "the input has lengths",
         "mask": "the input has a mask",
     },
-    "clip": {0: "clip is not set"},
+    "clip": {
+        bound: f"clip is set to {bound}" if bound else "clip is not set" for bound in AXES["clip"].values
+    },
     "activations": {"default": "the activations are the default ones"},
     "activation_place": {
         "state": "the activation replaces each tanh",

@@ -106,7 +106,9 @@ class Failure:
                 gist(own.key_line), gist(other.key_line)
             )
         if (variant := variants().get(pattern.variant or "")) and self.verdict.actual:
-            predicted = self.prediction.predicted_signs(variant) & self.signs
+            if not (predicted := self.prediction.predicted_signs(variant)):
+                return False  # its mistake changes nothing here
+            predicted &= self.signs
             if any(sign.kind == "shape" or self.numbers_follow(pattern, sign.where) for sign in predicted):
                 return True
         signs = unexplained & (symptoms_of(finding) | self._spread(pattern))

@@ -171,6 +171,7 @@ def test_a_damaged_list_of_joined_findings_is_refused(tmp_path):
         ),
         ("Found these conflicts:\n- 3 is static", "3 is static"),
         (f"Op({'name=(1, 2), ' * 40}) needs one dtype", "Op(...) needs one dtype"),
+        ("Evaluating node 6\n\nCaused by:\n    0: Setting inputs\n    1: 1 != 2", "1 != 2"),
         ("", ""),
     ],
 )

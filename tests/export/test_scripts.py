@@ -11,6 +11,7 @@ import pytest
 from difftest import Case
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import BUILT_IN
+from difftest.backends.onnx_routes import OPSETS
 from difftest.case.space import Space
 from difftest.export.folder import write_script
 from difftest.export.scripts import from_onnx
@@ -24,17 +25,22 @@ from difftest.runtime.target import Limits
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.worker.outcome import Fault
-from tests.support import EVERYTHING, ROOT, started
+from tests.support import ROOT, everything_in, started
 
 
-def declared_options(name):
+def declared(name, keyword, default):
     """Read from the source, since not every converter can be imported here."""
     for path in (ROOT / "difftest" / "backends").glob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
             keywords = {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
-            if getattr(keywords.get("name"), "value", None) == name and "options" in keywords:
-                return eval(ast.unparse(_resolved(keywords["options"])), {"HAS_TORCHSCRIPT": True})
-    return {}
+            if getattr(keywords.get("name"), "value", None) == name and keyword in keywords:
+                names = {"HAS_TORCHSCRIPT": True, "OPSETS": OPSETS}
+                return eval(ast.unparse(_resolved(keywords[keyword])), names)
+    return default
+
+
+def declared_options(name):
+    return declared(name, "options", {})
 
 
 def _resolved(node):
@@ -63,13 +69,14 @@ def with_error(name, case, message):
 
 def scripts_of(finding):
     space = Space.supporting({}, declared_options(finding.backend))
-    declaration = Declaration(finding.backend, space, standalone=True)
+    source = declared(finding.backend, "source", "pytorch")
+    declaration = Declaration(finding.backend, space, standalone=True, source=source)
     return [
         one.script for one in candidates(finding, finding.backend, declaration, Limits(), lambda: b"graph")
     ]
 
 
-SMALL = {**EVERYTHING, "steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
+SMALL = {"steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
 PLAIN_LSTM = {
     "cell": ["lstm"],
     "form": ["fused"],
@@ -82,8 +89,8 @@ PLAIN_LSTM = {
 @pytest.mark.converter
 def test_every_route_gives_scripts_that_define_all_they_use(tmp_path):
     for seed, name in enumerate(BUILT_IN):
-        narrow = "returnn" in name or "keras" in name or name == "tflite"
-        space = {**SMALL, **(PLAIN_LSTM if narrow else {})}
+        space = {**everything_in(declared(name, "source", "pytorch")), **SMALL}
+        space |= PLAIN_LSTM if "returnn" in name else {}
         for number, case in enumerate(sample(cases(**space, options=declared_options(name)), seed, 4)):
             scripts = [
                 *scripts_of(with_wrong_values(name, case)),
@@ -110,7 +117,7 @@ def test_the_first_script_is_short_and_follows_each_option(name):
             for options in ({}, {option: values[-1]})
         )
         usual, other = (scripts_of(finding)[0].source for finding in findings)
-        assert usual != other or option == "graph", f"{name} ignores {option}"
+        assert usual != other or option in ("graph", "predict") or not values[1:], f"{name} ignores {option}"
 
 
 @pytest.mark.parametrize(
@@ -183,6 +190,29 @@ def slow(*values):
         slow("keras-unrolled", None, dataclasses.replace(ONE_LAYER, lengths=None)),
         slow("keras-xla", None, dataclasses.replace(PLAIN, returns="state")),
         slow("tflite", None, ONE_LAYER),
+        slow("keras", None, dataclasses.replace(RICH, initial_state="none", stateful=True, merge="none")),
+        slow("keras-jax", None, dataclasses.replace(PACKED, returns="last", options={"predict": True})),
+        slow(
+            "keras-torch",
+            None,
+            dataclasses.replace(PLAIN, lengths=[3, 1], mask_from="embedding", reloaded=True),
+        ),
+        slow("keras-to-onnx", None, PACKED),
+        (
+            "onnx-to-onnxruntime",
+            None,
+            dataclasses.replace(RICH, lengths=[0, 2], coupled_gates=True, **DYNAMIC),
+        ),
+        slow(
+            "onnx-to-onnxruntime",
+            partial(copied, "onnx-to-onnxruntime"),
+            dataclasses.replace(RICH, weights_as="inputs"),
+        ),
+        slow("onnx-to-openvino", None, PACKED),
+        slow("onnx-to-reference", None, dataclasses.replace(PLAIN, peepholes=True, returns="sequence")),
+        slow("onnx-to-tract", None, RICH),
+        slow("onnx-to-opencv", None, RICH),
+        slow("onnx-to-mnn", None, dataclasses.replace(RICH, lengths=[3, 3])),
         slow("returnn", None, PACKED),
         slow("returnn", partial(copied, "returnn"), PACKED),
         slow("returnn-subnet", None, dataclasses.replace(PACKED, direction="forward")),

@@ -1,0 +1,57 @@
+"""Does the reference agree with ONNX Runtime and Keras? Each disagreement must have a known cause."""
+
+from __future__ import annotations
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from itertools import islice
+
+from difftest.campaign.session import Session
+from difftest.campaign.settings import Settings
+from difftest.judging.prediction import Prediction
+from difftest.judging.variants import variants
+from difftest.runtime.generator import Generator
+
+CASES = 3000
+# The library's bugs: where each can occur, and the variant that must then give its very numbers.
+CAUSES = {
+    "onnx-to-onnxruntime": {
+        "zero-activation-parameters": "activations = thresholded_relu and activation_parameters = omitted"
+    },
+    "keras": {
+        "no-lengths": "mask_from != argument and initial_state != none",
+        "masked-once": "mask_from != argument and layers >= 2",
+    },
+}
+
+
+def tally(backend: str, count: int) -> Counter[str]:
+    """Statuses, with each failure under its cause or as `untraced`."""
+    counts: Counter[str] = Counter()
+    with Session(Settings(), print).started(backend) as runner, Generator() as generator:
+        space = runner.space
+        for case in islice(generator.cases(space, 0), count):
+            verdict = runner.verdict(case)
+            if not verdict.failed:
+                counts[verdict.status] += 1
+                continue
+            prediction = Prediction(case, runner.declaration, verdict.calls[-1])
+            causes = (
+                name
+                for name, where in CAUSES[backend].items()
+                if verdict.actual
+                and space.meets(case, space.read_where([where]))
+                and prediction.reproduces(variants()[name], verdict, verdict.outputs)
+            )
+            counts[cause := next(causes, "untraced")] += 1
+            if cause == "untraced":
+                print(f"  untraced on {backend}, {verdict.kind}: {case.to_json()}", flush=True)
+    return counts
+
+
+def main() -> bool:
+    with ThreadPoolExecutor() as threads:
+        tallies = dict(zip(CAUSES, threads.map(lambda backend: tally(backend, CASES), CAUSES), strict=True))
+    for backend, counts in tallies.items():
+        print(f"{backend}: " + ", ".join(f"{count} {name}" for name, count in counts.most_common()))
+    return not any(counts["untraced"] for counts in tallies.values())
