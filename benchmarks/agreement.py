@@ -8,8 +8,8 @@ from itertools import islice
 
 from difftest.campaign.session import Session
 from difftest.campaign.settings import Settings
-from difftest.judging.prediction import Prediction
-from difftest.judging.variants import variants
+from difftest.findings.finding import Pattern
+from difftest.findings.sameness import Failure
 from difftest.runtime.generator import Generator
 
 CASES = 3000
@@ -35,13 +35,12 @@ def tally(backend: str, count: int) -> Counter[str]:
             if not verdict.failed:
                 counts[verdict.status] += 1
                 continue
-            prediction = Prediction(case, runner.declaration, verdict.calls[-1])
+            failure = Failure(case, verdict, runner.declaration)
             causes = (
                 name
                 for name, where in CAUSES[backend].items()
-                if verdict.actual
-                and space.meets(case, space.read_where([where]))
-                and prediction.reproduces(variants()[name], verdict, verdict.outputs)
+                if space.meets(case, space.read_where([where]))
+                and failure.reproduced_by(Pattern(failure.signs, variant=name))
             )
             counts[cause := next(causes, "untraced")] += 1
             if cause == "untraced":

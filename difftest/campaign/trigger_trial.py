@@ -19,10 +19,12 @@ from difftest.case.rows import TRAITS
 from difftest.errors import InvalidInput
 from difftest.findings.finding import ALWAYS, SEQUENCE, Finding, Trigger
 from difftest.findings.known import KnownBugs
+from difftest.judging.variants import variants
 from difftest.judging.verdict import Verdict
 from difftest.runtime.generator import Generator
 from difftest.runtime.runner import Runner
 from difftest.triage.explain import COSTLY_KINDS, reseeded
+from difftest.triage.moves import has_kinks
 from difftest.triage.refit import drawn_towards, refitted
 from difftest.triage.trigger import undoings
 
@@ -237,9 +239,20 @@ class TriggerTester:
         return self._outcomes[case]
 
     def _outcome_of(self, case: Case, verdict: Verdict) -> str | None:
+        failure, variant = (
+            self._others.failure(case, verdict),
+            variants().get(self._first.pattern.variant or ""),
+        )
+        if (
+            verdict.passed
+            and variant
+            and has_kinks(case)
+            and self._inside(case, self._first.pattern.triggers)
+        ):
+            # Small numbers may never reach the clip, or the other side of a kink.
+            return _FREE if failure.prediction.predicted_signs(variant) else None
         if not verdict.failed:
             return _FREE if verdict.passed else None
-        failure = self._others.failure(case, verdict)
         signs = failure.signs if verdict.fault else self._others.unexplained(case, verdict)
         if any(failure.shows(finding, signs) for finding in self._findings):
             return _SHOWS

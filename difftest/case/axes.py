@@ -227,7 +227,10 @@ class Fields:
     ).as_field()
     zero_output_for_mask: bool = Choice(
         (True, False),
-        rules=("not zero_output_for_mask needs masking != none and returns in [all, sequence]",),
+        rules=(
+            "not zero_output_for_mask needs masking != none and returns in [all, sequence]",
+            "not zero_output_for_mask needs direction != bidirectional",  # Keras's wrapper turns it on
+        ),
         meaning="a masked step outputs zeros, and does not repeat the output before it",
     ).as_field()
     stateful: bool = _switch(

@@ -37,6 +37,11 @@ def symptoms_of(finding: Finding) -> frozenset[Sign]:
     return (unsteady_kin if finding.reproduces in (FLAKY, SEQUENCE) else akin)(finding.pattern.signs)
 
 
+def leaves_out(case: Case, finding: Finding) -> bool:
+    """Whether the bug is in the sequence alone, and `case` returns only one step of that."""
+    return case.returns == "last" != finding.case.returns and finding.pattern.outputs == {"y"}
+
+
 class Failure:
     """A judged case, to be held against findings."""
 
@@ -59,6 +64,8 @@ class Failure:
             expected = (pattern.signs if finding.firm else symptoms_of(finding)) | self._spread(pattern)
         if self._in_scope(pattern):
             expected |= self.prediction.predicted_signs(variants()[str(pattern.variant)])
+            overflows = (sign for sign in self.signs if sign.kind == "nonfinite")
+            expected |= {sign for sign in overflows if self.numbers_follow(pattern, sign.where)}
         return expected & self.signs
 
     def in_manner_of(self, finding: Finding, sign: Sign, mixed: Container[Sign] = ()) -> bool:
@@ -82,7 +89,8 @@ class Failure:
         if output not in self.verdict.actual:
             return False
         if variant := variants().get(pattern.variant or ""):
-            return self.prediction.reproduces(variant, self.verdict, [output])
+            exactly = self.prediction.reproduces(variant, self.verdict, [output])
+            return exactly or self.prediction.may_round_to(variant, self.verdict, output)
         wrong = pattern.distortion and self.prediction.wrong_values(self.verdict, output)
         return bool(pattern.distortion and wrong and pattern.distortion.gives(wrong))
 
@@ -116,6 +124,8 @@ class Failure:
 
     def is_free_of(self, finding: Finding) -> bool:
         """Whether the bug would have shown here and does not, whatever else is wrong."""
+        if leaves_out(self.case, finding):
+            return False
         pattern = finding.pattern
         named = pattern.outputs & {*self.case.output_names, ""}
         if all(sign.kind in (*WRONG_NUMBERS, "shape") for sign in pattern.signs):
@@ -135,7 +145,7 @@ class Failure:
         return are_unlike(message, gist_of(self.verdict))
 
     def _in_scope(self, pattern: Pattern) -> bool:
-        comparable = self.verdict.kind in ("value", "shape") and bool(self.verdict.actual)
+        comparable = self.verdict.kind in ("value", "shape", "nonfinite") and bool(self.verdict.actual)
         return comparable and pattern.variant in variants() and self._space.meets(self.case, pattern.scope)
 
     def _spread(self, pattern: Pattern) -> frozenset[Sign]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Collection
 
 import numpy as np
@@ -12,7 +13,7 @@ from difftest.case.hashed import Array, Arrays
 from difftest.judging.compare import judged_part
 from difftest.judging.distortion import WrongValues
 from difftest.judging.signs import Sign
-from difftest.judging.tolerance import Expectation, expectations
+from difftest.judging.tolerance import FLOAT64_FACTOR, TOO_SENSITIVE, Expectation, expectations
 from difftest.judging.variants import Call, Variant
 from difftest.judging.verdict import Verdict
 from difftest.network import data
@@ -20,6 +21,7 @@ from difftest.network.readings import Reading
 
 # A variant must be this much closer to the numbers than the reference is.
 _CLOSER = 0.1
+_UNREST_MARGIN = 100  # one run in float32 gives only a rough measure of what rounding does
 
 
 class Prediction:
@@ -28,7 +30,7 @@ class Prediction:
     def __init__(self, case: Case, declaration: Declaration, which: str = data.FIRST_CALL) -> None:
         self._readings = list(expectations(case, data.weights(case), which, declaration.tolerance))
         self._padding = declaration.padding
-        self._computed: dict[tuple[str, Reading], Arrays] = {}
+        self._computed: dict[tuple[str, Reading, str], Arrays] = {}
 
     def predicted_signs(self, variant: Variant) -> frozenset[Sign]:
         """What would be wrong if the backend were `variant`, whichever reading it follows."""
@@ -58,6 +60,21 @@ class Prediction:
 
         return any(all(gives(name, expectation) for name in outputs) for expectation in self._readings)
 
+    def may_round_to(self, variant: Variant, verdict: Verdict, name: str) -> bool:
+        """A mistake may make a calm case overflow or turn chaotic. Its very numbers cannot be had then."""
+        actual = verdict.actual[name]
+        for expectation in self._readings:
+            exact, rounded = (
+                self._outputs(variant, expectation, dtype)[name] for dtype in ("float64", "float32")
+            )
+            noise = _distance(rounded, exact)
+            noise *= FLOAT64_FACTOR if actual.dtype == "float64" and noise < TOO_SENSITIVE else 1
+            if exact.shape == actual.shape and (
+                not math.isfinite(noise) or _distance(actual, exact) <= _UNREST_MARGIN * noise
+            ):
+                return True
+        return False
+
     def wrong_values(self, verdict: Verdict, name: str) -> WrongValues | None:
         """Those of one output; None unless it has the right shape and is finite."""
         tolerance = next(
@@ -70,11 +87,11 @@ class Prediction:
         wrong = np.abs(actual - expected) > tolerance
         return WrongValues(expected[wrong], actual[wrong], tolerance)
 
-    def _outputs(self, variant: Variant, expectation: Expectation) -> Arrays:
-        if (key := (variant.name, expectation.reading)) not in self._computed:
+    def _outputs(self, variant: Variant, expectation: Expectation, dtype: str = "float64") -> Arrays:
+        if (key := (variant.name, expectation.reading, dtype)) not in self._computed:
             case = expectation.case
             outputs = variant.compute(
-                Call(case, expectation.weights, expectation.inputs, expectation.reading)
+                Call(case, expectation.weights, expectation.inputs, expectation.reading, dtype)
             )
             self._computed[key] = {
                 name: judged_part(case, name, array, expectation.outputs[name].shape, self._padding)

@@ -32,9 +32,10 @@ class Call(NamedTuple):
     weights: Arrays
     inputs: Arrays
     reading: Reading
+    dtype: str = "float64"
 
     def everything(self, kind: type[Reference] = Reference) -> Arrays:
-        return kind(self.case, self.weights, reading=self.reading).everything(self.inputs)
+        return kind(self.case, self.weights, self.dtype, self.reading).everything(self.inputs)
 
     def outputs(self, kind: type[Reference] = Reference) -> Arrays:
         return returned(self.case, self.everything(kind))

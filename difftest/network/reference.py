@@ -77,28 +77,26 @@ class Reference:
         finals: list[State] = []
         for layer in self.network.layers:
             results = [self.scan(x, live, states[scan.row], scan.suffix, scan.backward) for scan in layer]
-            parts = [sequence for sequence, _ in results]
-            if layer is self.network.layers[-1]:
-                parts = [
-                    self.output(y, live, states[scan.row][0], scan)
-                    for y, scan in zip(parts, layer, strict=True)
-                ]
+            parts = [
+                self.output(y, live, states[scan.row][0], scan)
+                for (y, _), scan in zip(results, layer, strict=True)
+            ]
             merge = _MERGES.get(self.case.merge)
             x = self.rounded(merge(*parts)) if merge else np.concatenate(parts, axis=-1)
             finals += [final for _, final in results]
         return x, finals
 
     def output(self, y: Array, live: Array, initial: Array, scan: Scan) -> Array:
-        """What the model returns of one direction's sequence."""
+        """What a layer passes on of one direction's sequence."""
         case = self.case
-        # Keras's Bidirectional documents that its sequences have zeros, whatever its layer says.
-        if case.returns != "last" and (case.zero_output_for_mask or case.direction == "bidirectional"):
+        only_last = case.returns == "last" and scan.layer == case.layers - 1
+        if case.zero_output_for_mask and not only_last:
             return y
         held = initial if readings.HOLDS_INITIAL_STATE in self.reading else np.zeros_like(initial)
         repeating = np.empty_like(y)
         for step in reversed(range(len(y))) if scan.backward else range(len(y)):
             repeating[step] = held = np.where(live[step], y[step], held)
-        return held[None] if case.returns == "last" else repeating
+        return held[None] if only_last else repeating
 
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
         """One direction of one layer."""

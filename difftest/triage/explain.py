@@ -13,7 +13,7 @@ from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger, converter_versions
 from difftest.findings.known import KnownBugs
 from difftest.findings.manner import JUMP, are_unlike, gist_of, is_grosser, largest_like
-from difftest.findings.sameness import Failure
+from difftest.findings.sameness import Failure, leaves_out
 from difftest.judging.distortion import Distortion, WrongValues, fitted
 from difftest.judging.prediction import Prediction
 from difftest.judging.signs import Sign, akin, signs_of
@@ -149,7 +149,7 @@ class _Neighbours:
             return None
         if self._has_bug(case):
             return True
-        if not self._is_free(case):
+        if leaves_out(case, self._finding) or not self._is_free(case):
             return None
         others = reseeded(case)
         same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)

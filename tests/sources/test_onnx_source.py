@@ -98,7 +98,8 @@ def test_a_node_says_what_the_case_does():
     from onnx.helper import get_attribute_value
 
     case = Case(
-        direction="bidirectional", layout="batch_first", bias=False, clip=3, peepholes=True, coupled_gates=True,
+        direction="bidirectional", layout="batch_first", bias=False, clip=3,
+        peepholes=True, coupled_gates=True,
         activations="hard_sigmoid", activation_place="output", activation_parameters="varied",
         initial_state="random", given_states="c", returns="state", final_states="h",
     )  # fmt: skip
