@@ -33,7 +33,7 @@ def example(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/backends.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/backends.md", "docs/sources.md"])
 def test_the_example_adapter_passes(tmp_path, page):
     (tmp_path / "adapter.py").write_text(example(page, "python"))
     process = difftest("run", "-b", "adapter.py:my_converter", "--max-cases", 5, "--seed", 0, cwd=tmp_path)
