@@ -149,6 +149,10 @@ _JOINT_CLAUSES: dict[tuple[str, ...], str] = {
     ("masking", "none", "lengths"): "the input has no mask other than lengths",
     ("clip", *AXES["clip"].values[1:]): "clip is set",
     ("activation_direction", "forward", "backward"): "the directions have different activations",
+    ("given_states", "both", "c"): "initial_h is not given without initial_c",
+    ("given_states", "both", "h"): "initial_c is not given without initial_h",
+    ("final_states", "both", "c"): "Y_c is not left out",
+    ("final_states", "both", "h"): "Y_h is not left out",
     ("mask_from", "masking_layer", "embedding"): "the mask comes from an earlier layer",
 }
 _OWN_CLAUSES: dict[str, dict[tuple[str, Any], str]] = {

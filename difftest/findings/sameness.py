@@ -119,6 +119,8 @@ class Failure:
             predicted &= self.signs
             if any(sign.kind == "shape" or self.numbers_follow(pattern, sign.where) for sign in predicted):
                 return True
+            if matching_trigger(pattern, self.case, self._space) is None:
+                return False  # neither its numbers nor its place
         signs = unexplained & (symptoms_of(finding) | self._spread(pattern))
         return any(self.in_manner_of(finding, sign) for sign in signs)
 

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
+from itertools import islice
 
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
+from difftest.case.conditions import Condition
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice
 from difftest.case.rules import axes_in
@@ -30,6 +32,7 @@ _OTHER_SEEDS = 2
 _SEEDS_TO_TELL_LUCK = 4
 # Under a clip, or on one side of an activation's kink, about every second seed hides a fault.
 _OTHER_SEEDS_WITH_KINKS = 8
+_MOST_UNDOINGS = 12  # of one condition, for a variant's scope
 _SHAPE_AXES = (*COUNTS, *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.shapes))
 
 
@@ -155,7 +158,15 @@ class _Neighbours:
         same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)
         if has_kinks(case) and same_width and (wide := widened(case, self._space)):
             others += [wide, *reseeded(wide, _OTHER_SEEDS)]
-        return not self._verdict.fault and any(map(self._has_bug, others))
+        if self._verdict.fault:
+            return False
+        if any(map(self._has_bug, others)):
+            return True
+        # The one seed that was free may have missed the kink, while another bug hides this one in the rest.
+        hidden = has_kinks(case) and not all(
+            self._is_free(other) for other in others if self._probe(other).failed
+        )
+        return None if hidden else False
 
     def passed_before(self, case: Case | None) -> bool | None:
         """Like `shows`, from what reduction has tried. Other seeds would blur a borderline case."""
@@ -209,12 +220,17 @@ class _Neighbours:
     def scope(self, trigger: Trigger, variant: Variant) -> Trigger:
         """`trigger`, less the conditions without which `variant` equals the reference anyway."""
         declaration = self._probe.subject.declaration
-        return tuple(
-            condition
-            for condition in trigger
-            if (other := next(undoings(self._case, condition, self._space), None)) is None
-            or Prediction(other, declaration).predicted_signs(variant)
-        )
+
+        def matters(condition: Condition) -> bool:
+            others = list(islice(undoings(self._case, condition, self._space), _MOST_UNDOINGS))
+            # Whether the variant shows in one tiny case with a kink is a matter of luck.
+            wide = (widened(other, self._space) for other in others if has_kinks(other))
+            tried = [*others[:1], *filter(None, wide)]
+            return not others or any(
+                Prediction(other, declaration).predicted_signs(variant) for other in tried
+            )
+
+        return tuple(filter(matters, trigger))
 
     def _has_bug(self, case: Case) -> bool:
         verdict = self._probe(case)
