@@ -68,6 +68,8 @@ def export(identifiers: tuple[str, ...], newest: bool, json_path: Path | None, *
                 complain(f"{finding.id} was not exported. {error}")
                 status = 2
         known = [*(entry.as_finding() for entry in baseline), *findings]
+        with contextlib.suppress(DifftestError):  # there may be no store
+            known[:0] = (found for found, _ in named_findings((), settings))
         for cause in sorted(causes_of(findings, baseline), key=lambda cause: cause.lead.backend):
             try:
                 runner = backends.of(cause.lead, named[cause.lead.id][1])

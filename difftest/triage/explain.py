@@ -64,13 +64,19 @@ def explanations(finding: Finding, probe: Probe, known: KnownBugs, steady: bool)
         yield finding  # each timing may take the whole limit
         finding = dataclasses.replace(finding, timings=tuple(neighbours.timings(trigger)))
     numeric = finding.reproduces == ALWAYS and not finding.verdict.fault
-    yield _diagnosed(finding, neighbours, probe, known) if numeric else finding
+    yield _diagnosed(finding, neighbours, probe, known, explore) if numeric else finding
 
 
-def _diagnosed(finding: Finding, neighbours: _Neighbours, probe: Probe, known: KnownBugs) -> Finding:
+def _diagnosed(
+    finding: Finding, neighbours: _Neighbours, probe: Probe, known: KnownBugs, explore: bool
+) -> Finding:
     """`finding`, with what can be said of how its numbers are wrong."""
     pattern, trigger = finding.pattern, finding.pattern.triggers[0]
     variant = diagnose(finding.case, trigger, pattern.outputs, probe, known.triggers_met)
+    if variant and explore and neighbours.narrow_to(variant):
+        trigger = find_trigger(finding.case, neighbours.shows, probe.space)
+        pattern = dataclasses.replace(pattern, triggers=(trigger,))
+        finding = dataclasses.replace(finding, nearest_passing=neighbours.nearest_passing(trigger))
     seen = [(known.failure(case, probe(case)), name) for case, name in neighbours.wrong_outputs(trigger)]
     if variant:
         pattern = dataclasses.replace(pattern, variant=variant.name, scope=neighbours.scope(trigger, variant))
@@ -110,6 +116,8 @@ def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
     """`finding`, with its first trigger worked out again. It may narrow, and never widens."""
     before, space = finding.pattern.triggers[0], probe.space
     neighbours = _Neighbours(finding, probe, others, remembered=True)
+    if variant := variants().get(finding.pattern.variant or ""):
+        neighbours.narrow_to(variant)
     trigger = find_trigger(
         finding.case,
         lambda case: neighbours.shows(case) if not case or space.meets(case, before) else False,
@@ -120,7 +128,6 @@ def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
     pattern = dataclasses.replace(finding.pattern, checked_with=converter_versions(finding.verdict.versions))
     if set(trigger) == set(before):
         return dataclasses.replace(finding, pattern=pattern)
-    variant = variants().get(pattern.variant or "")
     scope = neighbours.scope(trigger, variant) if variant else ()
     pattern = dataclasses.replace(pattern, triggers=(trigger, *pattern.triggers[1:]), scope=scope)
     return dataclasses.replace(finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger))
@@ -134,6 +141,13 @@ class _Neighbours:
         self._probe = probe
         self._space = probe.space
         self._known = known
+        self._variant: Variant | None = None
+
+    def narrow_to(self, variant: Variant) -> bool:
+        """Leave to other bugs the wrong values that `variant` cannot cause. Returns whether any were seen."""
+        taken = list(filter(self._has_bug, list(self._probe.verdicts)))
+        self._variant = variant if self._verdict.kind == "value" else None
+        return any(map(self._is_beyond_variant, taken))
 
     def needs_luck(self) -> bool:
         if self._verdict.fault:
@@ -232,8 +246,16 @@ class _Neighbours:
 
         return tuple(filter(matters, trigger))
 
+    def _is_beyond_variant(self, case: Case) -> bool:
+        verdict = self._probe(case)
+        if not (self._variant and verdict.kind == "value"):
+            return False
+        return not self._known.failure(case, verdict).prediction.predicted_signs(self._variant)
+
     def _has_bug(self, case: Case) -> bool:
         verdict = self._probe(case)
+        if self._is_beyond_variant(case):
+            return False
         signs = akin(self._signs) & self._known.unexplained(case, verdict)
         if self._remembered:
             failure = self._known.failure(case, verdict)
@@ -242,8 +264,10 @@ class _Neighbours:
 
     def _is_free(self, case: Case) -> bool:
         verdict = self._probe(case)
-        return verdict.passed or bool(
-            verdict.mismatches and not self._has_bug(case) and self._is_in_view(case, verdict)
+        return (
+            verdict.passed
+            or self._is_beyond_variant(case)
+            or bool(verdict.mismatches and not self._has_bug(case) and self._is_in_view(case, verdict))
         )
 
     def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
