@@ -10,6 +10,7 @@ from difftest.case import Case
 from difftest.case.axes import AXES
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice, show
+from difftest.case.rows import TRAITS
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
 from difftest.network.activations import FUNCTIONS
@@ -124,7 +125,7 @@ _CLAUSES: dict[str, dict[Any, str]] = {
     },
     "stacked_cells": {
         True: "the cells are wrapped in keras.layers.RNN",
-        False: "the layer is the built-in one",
+        False: "the cells are not wrapped in keras.layers.RNN",
     },
     "reloaded": {True: "the model was saved and loaded", False: "the model was not reloaded"},
     "zero_lengths": {True: "a sequence has length 0", False: "no sequence has length 0"},
@@ -232,6 +233,8 @@ class Words(NamedTuple):
 
     def without_implied(self, conditions: list[Condition]) -> list[Condition]:
         """A layer's plain name means the built-in one, which in PyTorch and ONNX takes no mask."""
+        if self.dialect == "keras" and any(one.axis in TRAITS and one.accepts(True) for one in conditions):
+            conditions = [one for one in conditions if one.axis != "masking"]  # lengths become a mask too
         if (built_in := Condition("form", "==", "fused")) not in conditions:
             return conditions
         others = [one for one in conditions if one != built_in]

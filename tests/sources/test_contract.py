@@ -1,5 +1,7 @@
 """What a source gives an adapter and how its outputs are judged. No library is needed."""
 
+import dataclasses
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -12,7 +14,7 @@ from difftest.case.space import Space
 from difftest.judging.assertion import judge_here
 from difftest.network import data, readings
 from difftest.network.reference import Reference
-from difftest.network.terms import output_ports
+from difftest.network.terms import feeds, output_ports
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from tests.support import everything_in, quick
@@ -80,6 +82,36 @@ def test_either_reading_passes_and_nothing_between_them(source, point, case):
     between = [(first.array + second.array) / 2 for first, second in zip(*ports, strict=True)]
     assert judge_here(answering(source, spoil=lambda outputs: between), case).calls == (data.FIRST_CALL,)
     assert judge_here(answering(source, spoil=lambda outputs: between), case).failed
+
+
+def test_a_mistake_that_overflows_is_not_taken_for_another_bug(tmp_path):
+    def without_clip(model):
+        reference = Reference(dataclasses.replace(model.case, clip=0), model.weights, "float32")
+        return lambda **inputs: list(reference(inputs).values())
+
+    supports = {"clip": [0, 0.5], "activations": ["default", "relu"], "activation_place": ["state", "all"]}
+    converter = Converter(tmp_path, supports=supports)
+    converter.adapter = without_clip
+    (finding,) = converter.run("--where", "clip > 0 and activations = default", cases=3)["findings"]
+    wild = Case(clip=0.5, activations="relu", activation_place="all", hidden_size=8, steps=60, weight_scale=4)
+    assert judge_here(difftest.backend(supports=supports)(without_clip), wild).kind == "nonfinite"
+    (tmp_path / "case.json").write_text(wild.to_json())
+    shrunk = converter.json("shrink", "case.json", "-b", "toy.py:toy")
+    assert [one["id"] for one in shrunk["findings"]] == [finding["id"]]
+
+
+def test_a_trigger_leaves_out_another_bug_that_is_not_yet_known(tmp_path):
+    def gru_reset_and_more(model):
+        reference = Reference(dataclasses.replace(model.case, gru_reset="after"), model.weights, "float32")
+        return lambda **inputs: [one + (model.case.cell == "rnn_tanh") for one in reference(inputs).values()]
+
+    converter = Converter(
+        tmp_path, supports={"cell": ["lstm", "gru", "rnn_tanh"], "gru_reset": ["after", "before"]}
+    )
+    converter.adapter = gru_reset_and_more
+    (tmp_path / "case.json").write_text(Case(cell="gru", gru_reset="before").to_json())
+    (finding,) = converter.json("shrink", "case.json", "-b", "toy.py:toy")["findings"]
+    assert finding["trigger"][0] == ["cell", "==", "gru"]
 
 
 def test_a_stateful_model_must_carry_its_state_into_the_second_call():
@@ -157,8 +189,6 @@ def test_a_row_of_length_0_comes_and_goes_only_when_asked():
 
 
 def test_the_mask_of_an_earlier_layer_is_in_the_input():
-    from difftest.network.terms import feeds
-
     for mask_from in ("masking_layer", "embedding"):
         case = Case(steps=3, mask=[[1, 0, 1]], mask_from=mask_from)
         (x,) = feeds("keras", case, data.SECOND_CALL).values()
