@@ -123,6 +123,8 @@ _CLAUSES: dict[str, dict[Any, str]] = {
         "masking_layer": "the mask comes from a Masking layer",
         "embedding": "the mask comes from an Embedding with mask_zero",
     },
+    "zero_output_for_mask": {on: f"the layer has zero_output_for_mask={on}" for on in (True, False)},
+    "stateful": {True: "the layer is stateful", False: "the layer is not stateful"},
     "stacked_cells": {
         True: "the cells are wrapped in keras.layers.RNN",
         False: "the cells are not wrapped in keras.layers.RNN",

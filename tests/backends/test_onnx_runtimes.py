@@ -17,7 +17,10 @@ OUTCOMES = {
         changed(STACKED, weights_as="inputs", traced_at={"steps": 5, "batch": 4}): "passed",
         Case(layout="batch_first"): "unsupported",
     },
-    "onnx-to-openvino": {changed(STACKED, layout="batch_first"): "passed", Case(peepholes=True): ALL_WRONG},
+    "onnx-to-openvino": {
+        changed(STACKED, layout="batch_first"): "passed",
+        Case(peepholes=True): "value in y, h_n",
+    },
     "onnx-to-reference": {changed(STACKED, layout="batch_first"): "passed", Case(clip=0.5): ALL_WRONG},
     "onnx-to-tract": {Case(direction="reverse", steps=2): ALL_WRONG, SHORT_ROW: "unsupported"},
     "onnx-to-opencv": {SHORT_ROW: ALL_WRONG, Case(activations="elu"): "unsupported"},

@@ -69,13 +69,13 @@ def test_from_onnx():
     ],
 )
 def test_only_a_missing_rule_is_a_refusal(monkeypatch, summary, is_refusal):
-    from difftest.backends import open_vino
+    from difftest.backends import onnx_to_openvino
 
-    failure = open_vino.openvino.frontend.OpConversionFailure
+    failure = onnx_to_openvino.openvino.frontend.OpConversionFailure
     report = failure(f"Model wasn't fully converted.\nSummary:\n{summary}\n")
-    monkeypatch.setattr(open_vino.openvino, "convert_model", mock.Mock(side_effect=report))
+    monkeypatch.setattr(onnx_to_openvino.openvino, "convert_model", mock.Mock(side_effect=report))
     with pytest.raises(Unsupported if is_refusal else failure):
-        open_vino.convert_openvino(None)
+        onnx_to_openvino.convert_openvino(None)
 
 
 def test_telemetry_package_is_never_imported():

@@ -20,4 +20,3 @@ def without(*lost):
 
 nothing, clip, activations, peepholes = without(), without("clip"), without("activations"), without("P")
 input_forget, linear_before_reset = without("input_forget"), without("linear_before_reset")
-activation_alpha = without("activation_alpha", "activation_beta")

@@ -96,8 +96,9 @@ def test_a_mistake_that_overflows_is_not_taken_for_another_bug(tmp_path):
     wild = Case(clip=0.5, activations="relu", activation_place="all", hidden_size=8, steps=60, weight_scale=4)
     assert judge_here(difftest.backend(supports=supports)(without_clip), wild).kind == "nonfinite"
     (tmp_path / "case.json").write_text(wild.to_json())
+    assert converter.command("baseline", "add", finding["id"]).returncode == 0
     shrunk = converter.json("shrink", "case.json", "-b", "toy.py:toy")
-    assert [one["id"] for one in shrunk["findings"]] == [finding["id"]]
+    assert (shrunk["exit"], [one["id"] for one in shrunk["findings"]]) == (0, [finding["id"]])
 
 
 def test_a_trigger_leaves_out_another_bug_that_is_not_yet_known(tmp_path):

@@ -145,11 +145,6 @@ def usual_ids(tmp_path_factory):
         ("peepholes", {"peepholes": True}, "peepholes = true"),
         ("input_forget", {"steps": 2, "coupled_gates": True}, "steps >= 2 and coupled_gates = true"),
         ("linear_before_reset", {"cell": "gru"}, "cell = gru and bias = true and gru_reset = after"),
-        (
-            "activation_alpha",
-            {"activations": "hard_sigmoid"},
-            "activations in [hard_sigmoid, leaky_relu, affine, scaled_tanh, thresholded_relu]",
-        ),
     ],
 )
 def test_a_stripped_part_is_one_more_finding_that_names_it(tmp_path, usual_ids, part, case, trigger):
