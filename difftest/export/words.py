@@ -11,193 +11,20 @@ from difftest.case.axes import AXES
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice, show
 from difftest.case.rows import TRAITS
+from difftest.export.vocabulary import (
+    CLAUSES,
+    JOINT_CLAUSES,
+    NAMES,
+    OPTION_CLAUSES,
+    OWN_CLAUSES,
+    ROUTE_CLAUSES,
+)
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
 from difftest.network.activations import FUNCTIONS
 from difftest.network.keras_model import LAYERS
-from difftest.network.onnx_graph import OPERATORS, OUTPUTS
+from difftest.network.onnx_graph import OPERATORS
 
-_NAMES = {
-    "pytorch": {
-        "y": "the output sequence",
-        "h_n": "h_n",
-        "c_n": "c_n",
-        "lengths": "the sequence lengths",
-        "layers": "the number of layers",
-        "steps": "the sequence length",
-        "batch": "the batch size",
-        "weight_scale": "the scale of the weights",
-    },
-    "onnx": {**OUTPUTS, "lengths": "sequence_lens"},
-    "keras": {
-        "h_n": "the final state h",
-        "c_n": "the final state c",
-        "lengths": "the mask",
-        "hidden_size": "units",
-    },
-    "returnn": {"h_n": "the final state h", "c_n": "the final state c", "hidden_size": "n_out"},
-}
-_CLAUSES: dict[str, dict[Any, str]] = {
-    "form": {
-        "fused": "the layer is the built-in one, and no hand-written loop",
-        "loop": "the model steps a cell in a loop and adds lists of its outputs",
-        "loop_append": "the model steps a cell in a loop and appends its outputs to a list",
-        "decoder": "the model feeds each step's output back as the next step's input",
-    },
-    "direction": {
-        "forward": "the layer runs forward",
-        "reverse": "the layer runs backward",
-        "bidirectional": "the layer runs in both directions",
-    },
-    "bias": {True: "the layer has a bias", False: "the layer has no bias"},
-    "layout": {
-        "time_major": "the input is time-major",
-        "batch_first": "the input is batch-first",
-        "unbatched": "the input is unbatched",
-    },
-    "initial_state": {
-        "none": "the initial state is left out",
-        "zeros": "the initial state is given as zeros",
-        "random": "the initial state is given and not zero",
-    },
-    "returns": {
-        "all": "the model returns the sequence and the final states",
-        "sequence": "the model returns only the sequence",
-        "state": "the model returns only the final states",
-        "last": "the model returns only the last output",
-    },
-    "dtype": {"float32": "the dtype is float32", "float64": "the dtype is float64"},
-    "masking": {
-        "none": "the input has no lengths or mask",
-        "lengths": "the input has lengths",
-        "mask": "the input has a mask",
-    },
-    "clip": {
-        bound: f"clip is set to {bound}" if bound else "clip is not set" for bound in AXES["clip"].values
-    },
-    "activations": {"default": "the activations are the default ones"},
-    "activation_place": {
-        "state": "the activation replaces each tanh",
-        "gates": "the activation replaces the gates' sigmoid",
-        "all": "the activation replaces every function of the cell",
-        "candidate": "the activation replaces g alone",
-        "output": "the activation replaces h alone",
-    },
-    "activation_direction": {
-        "both": "the directions have the same activations",
-        "forward": "the activation is set only for the forward direction",
-        "backward": "the activation is set only for the backward direction",
-    },
-    "activation_parameters": {
-        "usual": "alpha and beta have their usual values",
-        "varied": "alpha and beta have a value of their own for each activation",
-        "omitted": "activation_alpha and activation_beta are left out",
-    },
-    "peepholes": {True: "the peepholes P are given", False: "there are no peepholes"},
-    "coupled_gates": {True: "input_forget is 1", False: "input_forget is 0"},
-    "gru_reset": {
-        "after": "the reset gate comes after the recurrent product",
-        "before": "the reset gate comes before the recurrent product",
-    },
-    "given_states": {
-        "both": "initial_h and initial_c are both given or both left out",
-        "h": "initial_h is given without initial_c",
-        "c": "initial_c is given without initial_h",
-    },
-    "final_states": {
-        "both": "neither Y_h nor Y_c is left out alone",
-        "h": "Y_c is left out",
-        "c": "Y_h is left out",
-    },
-    "blank_names": {
-        True: "the last optional inputs and outputs have empty names",
-        False: "the last optional inputs and outputs are simply omitted",
-    },
-    "weights_as": {
-        "initializers": "the weights are initializers",
-        "inputs": "the weights are inputs of the graph",
-    },
-    "merge": {mode: f"merge_mode is {mode.replace('none', 'None')}" for mode in AXES["merge"].values},
-    "mask_from": {
-        "argument": "the mask is passed as an argument",
-        "masking_layer": "the mask comes from a Masking layer",
-        "embedding": "the mask comes from an Embedding with mask_zero",
-    },
-    "zero_output_for_mask": {on: f"the layer has zero_output_for_mask={on}" for on in (True, False)},
-    "stateful": {True: "the layer is stateful", False: "the layer is not stateful"},
-    "stacked_cells": {
-        True: "the cells are wrapped in keras.layers.RNN",
-        False: "the cells are not wrapped in keras.layers.RNN",
-    },
-    "reloaded": {True: "the model was saved and loaded", False: "the model was not reloaded"},
-    "zero_lengths": {True: "a sequence has length 0", False: "no sequence has length 0"},
-    "short_rows": {True: "every sequence in the batch is padded", False: "some sequence fills all steps"},
-    "projection": {True: "proj_size is set", False: "proj_size is not set"},
-    "dynamic_steps": {True: "the time axis is dynamic", False: "the time axis is static"},
-    "dynamic_batch": {True: "the batch axis is dynamic", False: "the batch axis is static"},
-    "padded": {True: "a sequence is padded", False: "no sequence is padded"},
-    "ragged": {True: "the sequences differ in length", False: "the sequences are of one length"},
-    "unsorted": {True: "the batch is not sorted by length", False: "the batch is sorted by length"},
-    "gaps": {True: "a step follows a masked one", False: "no step follows a masked one"},
-    "empty_rows": {True: "a sequence is wholly masked", False: "no sequence is wholly masked"},
-}
-# Values that have a name together.
-_JOINT_CLAUSES: dict[tuple[str, ...], str] = {
-    ("form", "loop", "loop_append"): "the model steps a cell in a loop and stacks its outputs",
-    ("masking", "lengths", "mask"): "the input has lengths or a mask",
-    ("initial_state", "zeros", "random"): "the initial state is given",
-    ("returns", "all", "sequence"): "the model returns the sequence",
-    ("returns", "all", "state"): "the model returns the final states",
-    ("layout", "time_major", "batch_first"): "the input has a batch axis",
-    ("masking", "none", "lengths"): "the input has no mask other than lengths",
-    ("clip", *AXES["clip"].values[1:]): "clip is set",
-    ("activation_direction", "forward", "backward"): "the directions have different activations",
-    ("given_states", "both", "c"): "initial_h is not given without initial_c",
-    ("given_states", "both", "h"): "initial_c is not given without initial_h",
-    ("final_states", "both", "c"): "Y_c is not left out",
-    ("final_states", "both", "h"): "Y_h is not left out",
-    ("mask_from", "masking_layer", "embedding"): "the mask comes from an earlier layer",
-}
-_OWN_CLAUSES: dict[str, dict[tuple[str, Any], str]] = {
-    "onnx": {
-        ("form", "fused"): "the graph uses a recurrent operator",
-        ("masking", "lengths"): "sequence_lens is given",
-        ("layout", "time_major"): "layout is 0",
-        ("layout", "batch_first"): "layout is 1",
-        ("gru_reset", "after"): "linear_before_reset is 1",
-        ("gru_reset", "before"): "linear_before_reset is 0",
-    },
-    "keras": {
-        ("masking", "lengths"): "the input has a mask",
-        ("padded", True): "a step is masked",
-        ("gru_reset", "after"): "reset_after is True",
-        ("gru_reset", "before"): "reset_after is False",
-    },
-    "returnn": {("direction", "reverse"): "the layer runs with direction=-1"},
-}
-# The options of the built-in routes. A user's own option of the same name may mean anything.
-_OPTION_CLAUSES: dict[str, dict[Any, str]] = {
-    "scripted": {True: "the model is scripted", False: "the model is traced"},
-    "source": {
-        "module": "the model is given as a module",
-        "exported": "the model comes from torch.export",
-        "scripted": "the model is scripted",
-    },
-    "state_list": {
-        True: "the states are passed as a list of tuples",
-        False: "the states are passed as tensors",
-    },
-    "engine": {"torch": "the backend is PyTorch", "tf_layers": "the backend is TF layers"},
-    "graph": {True: "it runs in tf.function", False: "it runs eagerly"},
-    "predict": {True: "it runs in model.predict", False: "the model is called directly"},
-}
-# What sets a route apart within its project, and so is in no trigger.
-_ROUTE_CLAUSES = {
-    ("tvm-direct", "TVM"): "run_ep_decomposition is False",
-    ("keras-unrolled", "Keras"): "unroll is True",
-    ("returnn", "RETURNN"): "the unit is nativelstm2",
-    ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
-}
 _COUNTED = {"layers": "layers", "steps": "steps", "batch": "sequences in the batch"}
 _RELATIONS = {
     "==": "is",
@@ -214,11 +41,11 @@ class Words(NamedTuple):
     dialect: str
 
     def name(self, thing: str) -> str:
-        return _NAMES[self.dialect].get(thing) or _NAMES["pytorch"].get(thing, thing)
+        return NAMES[self.dialect].get(thing) or NAMES["pytorch"].get(thing, thing)
 
     def filled(self, text: str) -> str:
         """`text`, with names in place of {y}, {lengths} and the like."""
-        return text.format_map({thing: self.name(thing) for thing in _NAMES["pytorch"]})
+        return text.format_map({thing: self.name(thing) for thing in NAMES["pytorch"]})
 
     def cell(self, cell: str) -> str:
         name = (LAYERS if self.dialect == "keras" else OPERATORS).get(cell, "layer-norm LSTM")
@@ -241,13 +68,13 @@ class Words(NamedTuple):
             return conditions
         others = [one for one in conditions if one != built_in]
         if self.dialect in ("pytorch", "onnx"):
-            no_mask = _JOINT_CLAUSES["masking", "none", "lengths"]
+            no_mask = JOINT_CLAUSES["masking", "none", "lengths"]
             others = [one for one in others if joint_clause(one) != no_mask]
         return others or [built_in]
 
     def route_clauses(self) -> list[str]:
         blame = self.finding.blame
-        clause = _ROUTE_CLAUSES.get((self.finding.adapter, blame.project if blame else ""))
+        clause = ROUTE_CLAUSES.get((self.finding.adapter, blame.project if blame else ""))
         return [clause] if clause else []
 
     def clause(self, condition: Condition) -> str:
@@ -263,7 +90,7 @@ class Words(NamedTuple):
                 spared = listed([self.function(one) for one in axis.values[1:] if one not in values], "or")
                 return "an activation is set" + f", other than {spared}" * bool(spared)
             return joint_clause(condition) or _either([self._clause(name, one) for one in values])
-        if operator in ("==", "in") and (name in _CLAUSES or name.startswith(OPTION_PREFIX)):
+        if operator in ("==", "in") and (name in CLAUSES or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
         if operator == ">=" and name in _COUNTED and isinstance(value, int):
             return f"there are {value} or more {_COUNTED[name]}"
@@ -285,9 +112,9 @@ class Words(NamedTuple):
             return f"the activation is {self.function(value)}"
         if (name, value, case.form, self.dialect) == ("masking", "lengths", "fused", "pytorch"):
             packs = self.finding.adapter != "pytorch-to-returnn" and listing_of(self.finding.adapter)
-            return "the input is a PackedSequence" if packs else _CLAUSES[name][value]
-        known = _CLAUSES if option == name else _OPTION_CLAUSES if listing_of(self.finding.adapter) else {}
-        own = _OWN_CLAUSES.get(self.dialect, {}).get((name, value))
+            return "the input is a PackedSequence" if packs else CLAUSES[name][value]
+        known = CLAUSES if option == name else OPTION_CLAUSES if listing_of(self.finding.adapter) else {}
+        own = OWN_CLAUSES.get(self.dialect, {}).get((name, value))
         return own or known.get(option, {}).get(value) or f"{option} is {value}"
 
     def shape(self, case: Case) -> str:
@@ -299,7 +126,7 @@ class Words(NamedTuple):
 def joint_clause(condition: Condition) -> str | None:
     if not isinstance(axis := AXES.get(condition.axis), Choice):
         return None
-    return _JOINT_CLAUSES.get((axis.name, *filter(condition.accepts, axis.values)))
+    return JOINT_CLAUSES.get((axis.name, *filter(condition.accepts, axis.values)))
 
 
 def with_article(noun: str) -> str:
