@@ -15,6 +15,7 @@ from difftest.findings.finding import ALWAYS, Finding, Trigger
 _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 _SECOND_STEP = Condition("steps", ">=", 2)
 _GIVEN_STATE = Condition("initial_state", "==", "random")
+_BATCH_FIRST = Condition("layout", "==", "batch_first")
 # Both leave a converter without a static shape.
 _EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynamic_batch", "==", True)}
 
@@ -33,6 +34,8 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         return few <= many
     # Whether damaged memory ends a process depends on much that has no part in the damage.
     if first.verdict.kind == "crash" and _switched_on(first) and _switched_on(first) == _switched_on(second):
+        return True
+    if first.verdict.kind == second.verdict.kind == "shape" and _layout_either_way(first, second):
         return True
     if first.verdict.outputs != second.verdict.outputs:
         return False
@@ -95,6 +98,15 @@ def _recurs(later: Finding, given: Finding) -> bool:
     place = later.verdict.mismatches[0].place if later.verdict.mismatches else {}
     first_step_is_right = place.get("step", 0) > 0 or place.get("direction") == "reverse"
     return first_step_is_right and later.verdict.outputs == later.case.output_names
+
+
+def _layout_either_way(first: Finding, second: Finding) -> bool:
+    """A layout that is misread shows as soon as any tensor has two axes of different sizes."""
+    ours, theirs = (
+        {one for one in _switched_on(finding) if one.axis not in ("direction", "initial_state")}
+        for finding in (first, second)
+    )
+    return ours == theirs == {_BATCH_FIRST}
 
 
 def _stacked_either_way(first: Finding, second: Finding) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import importlib
 import os
 import sys
 from multiprocessing.connection import Connection
@@ -11,9 +12,10 @@ from pathlib import Path
 from typing import Any
 
 from difftest.backends.adapter import Backend
-from difftest.backends.catalogue import Listing
+from difftest.backends.catalogue import Listing, find_module
 from difftest.backends.stages import KEEPER
 from difftest.case import Case
+from difftest.case.sources import ONNX
 from difftest.errors import BackendError
 from difftest.worker.execute import execute, place_of
 from difftest.worker.keeping import keeper
@@ -48,6 +50,9 @@ def serve(
 
 def _warm_up(backend: Backend) -> None:
     try:
+        # Or each fresh fork would take a second to import it. If it is missing, the first case says so.
+        if backend.declaration.source == ONNX and find_module("onnx"):
+            importlib.import_module("onnx")
         if backend.warm_up:
             backend.warm_up()
     except Exception as error:

@@ -115,6 +115,18 @@ def test_a_trigger_leaves_out_another_bug_that_is_not_yet_known(tmp_path):
     assert finding["trigger"][0] == ["cell", "==", "gru"]
 
 
+def test_a_misread_layout_is_one_finding_whichever_size_shows_it(tmp_path):
+    def time_major(model):
+        run = answering("onnx")(model)
+        spoils = model.case.layout == "batch_first"
+        return lambda **inputs: [np.moveaxis(one, 0, -2) if spoils else one for one in run(**inputs)]
+
+    converter = Converter(tmp_path, source="onnx")
+    converter.adapter = time_major
+    (finding,) = converter.run(cases=60)["findings"]
+    assert len(finding["pattern"]["triggers"]) > 1
+
+
 def test_a_stateful_model_must_carry_its_state_into_the_second_call():
     verdict = judge_here(answering("keras", forgets=True), Case(stateful=True))
     assert (verdict.kind, verdict.calls) == ("value", (data.FIRST_CALL, data.SECOND_CALL))

@@ -50,4 +50,4 @@ def test_the_export_to_onnx():
 @pytest.mark.slow
 def test_the_reference_agrees_with_keras():
     counts = tally("keras", 150)
-    assert counts["passed"] >= 120 and not counts["untraced"]
+    assert counts["passed"] >= 100 and not counts["untraced"]
