@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import dataclasses
 import hashlib
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import combinations
+from itertools import combinations, product
 from pathlib import Path
 from typing import Any
 
@@ -31,7 +32,11 @@ Pair = tuple[Feature, Feature]
 
 _SIZES = {"steps": 4, "batch": 3, "input_size": 5, "hidden_size": 6}  # all differ, so that swapped axes show
 _LAYERS = Condition("layers", "<=", 2)
-_SEEDS = 10
+_SCALES, _SEEDS = (
+    (1.0, 0.5, 2.0, 0.25, 0.125, 0.03125),
+    10,
+)  # unbounded gates blow up unless weights are small
+_TIGHT = 1e-4
 _RELATIVE_TOLERANCE = 1e-3  # as in ONNX's own tests
 _AMBIGUOUS = "_ambiguous"
 
@@ -122,23 +127,15 @@ def _expected(case: Case) -> tuple[Expectation, float | None, bool]:
 
 
 def _well_seeded(case: Case) -> Case:
-    """With numbers that leave no output all zero, and that rounding moves little."""
-
-    def flaws(other: Case) -> tuple[bool, bool, bool]:
-        usual, tolerance, _ = _expected(other)
-        return (
-            tolerance is None,
-            not all(array.any() for array in usual.outputs.values()),
-            (tolerance or 0) > 1e-4,
-        )
-
-    def variations() -> Iterator[Case]:
-        for scale in (1.0, 0.5, 2.0):
-            yield from (dataclasses.replace(case, seed=seed, weight_scale=scale) for seed in range(_SEEDS))
-
-    return next((other for other in variations() if not any(flaws(other))), None) or min(
-        variations(), key=flaws
-    )
+    """With numbers that rounding moves little, and that leave no output all zero."""
+    flaws = {}
+    for scale, seed in product(_SCALES, range(_SEEDS)):
+        usual, tolerance, _ = _expected(other := dataclasses.replace(case, seed=seed, weight_scale=scale))
+        excess = max(0.0, (tolerance or math.inf) - _TIGHT)
+        flaws[other] = excess, not all(array.any() for array in usual.outputs.values())
+        if not any(flaws[other]):
+            break
+    return min(flaws, key=flaws.__getitem__)
 
 
 def write_corpus(out: Path, where: Sequence[str] = ()) -> dict[str, str]:

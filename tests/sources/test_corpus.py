@@ -56,6 +56,10 @@ def test_it_passes_onnxs_own_runner_on_onnx_runtime_less_what_that_refuses(corpu
     assert result.testsRun - len(result.skipped) == len(cases_in(corpus))
 
 
+def test_no_case_has_a_tolerance_that_would_pass_anything(corpus):
+    assert max(json.loads(path.read_text())["atol"] for path in corpus.glob("*/data.json")) <= 1e-4
+
+
 def test_a_case_that_rests_on_one_reading_says_so(corpus):
     marked = [Case.from_json(path.read_text()) for path in corpus.glob("*_ambiguous/case.json")]
     assert any(case.coupled_gates for case in marked)
