@@ -3,7 +3,10 @@
 import importlib
 import sys
 
-NAMES = ("discovery", "separation", "shrinking", "overhead", "scaling", "flatness", "cluster", "agreement")
+NAMES = (
+    *("discovery", "deployment", "separation", "shrinking", "alarms", "large"),
+    *("overhead", "scaling", "flatness", "cluster", "agreement"),
+)
 
 
 def main() -> None:

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from difftest.backends.adapter import Backend
+from difftest.campaign.enlarging import with_large_cases
 from difftest.campaign.steering import steer
 from difftest.case import Case
 from difftest.judging.assertion import judge_here
@@ -38,7 +39,8 @@ def fuzz(
     """The findings, and the number of generated cases that were run."""
     subject = LocalSubject(backend)
     triage, count = Triage(subject), 0
-    for case in islice(steer(candidates, subject.space, triage, Coverage(subject.space)), budget):
+    small = steer(candidates, subject.space, triage, Coverage(subject.space))
+    for case in islice(with_large_cases(small, subject.space, triage.expects_failure), budget):
         count += 1
         if (verdict := subject.verdict(case)).failed:
             triage.absorb(case, verdict)

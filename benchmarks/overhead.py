@@ -22,9 +22,9 @@ from difftest.campaign.events import Judged
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
 from difftest.case import Case
+from difftest.case.calls import call_names
 from difftest.case.space import Space
-from difftest.judging.judge import BOTH_CALLS
-from difftest.network import data
+from difftest.network.terms import given
 from difftest.runtime.environments.environment import Environment
 from difftest.runtime.generator import Generator
 from difftest.runtime.target import Target, worker_variables
@@ -55,7 +55,7 @@ def _bare_loop(cases: list[Case]) -> list[float]:
         for descriptor in (1, 2):
             os.dup2(nowhere.fileno(), descriptor)
     backend, times = load_backend(BACKEND), []
-    inputs = [[data.inputs(case, which) for which in BOTH_CALLS] for case in cases]
+    inputs = [[given(case, which) for which in call_names(case)] for case in cases]
     for case, calls in zip(cases, inputs, strict=True):
         run = backend(Model(case, backend.declaration.space.option_defaults))
         for arrays in calls:

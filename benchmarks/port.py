@@ -15,6 +15,8 @@ SUPPORTS: dict[str, Any] = {"cell": ["lstm", "gru"], "direction": ["forward", "r
 
 
 class Port:
+    supports = SUPPORTS
+
     def __init__(self, model: Model) -> None:
         self.case = model.case
         self.model = model
@@ -112,10 +114,10 @@ class Port:
 
 def planted(name: str, *faults: type[Port]) -> Backend:
     """A backend with all of `faults` at once."""
-    kind = type(name, faults or (Port,), {})
+    kind: Any = type(name, faults or (Port,), {})
 
     def convert(model: Model) -> Run:
         port: Run = kind(model)
         return port
 
-    return backend(name=name, supports=SUPPORTS, forkable=True)(convert)
+    return backend(name=name, supports=kind.supports, forkable=True)(convert)

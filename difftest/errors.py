@@ -3,6 +3,8 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+_MOST_CHOICES = 35
+
 
 class DifftestError(Exception):
     """Something asked for could not be done. Never a finding."""
@@ -21,9 +23,14 @@ class Unsupported(Exception):
 
 
 def suggest(word: object, known: Iterable[str]) -> str:
-    """The sentence that follows "unknown ...": the likely spelling, or else every choice."""
+    """The sentence that follows "unknown ...": the likely spelling, or else the choices."""
     choices = list(known)
     close = get_close_matches(str(word).lower(), choices, n=1)
     if close:
         return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(choices)}." if choices else "There are none to choose from."
+    more = f" and {len(choices) - _MOST_CHOICES} more" * (len(choices) > _MOST_CHOICES)
+    return (
+        f"Choose from: {', '.join(choices[:_MOST_CHOICES])}{more}."
+        if choices
+        else "There are none to choose from."
+    )

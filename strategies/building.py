@@ -63,7 +63,8 @@ def _value(draw: st.DrawFn, axis: Axis, values: list[Any], drawn: Mapping[str, A
         if axis.most:
             values = [value for value in values if value <= axis.most(drawn)] or values[:1]
         if axis.weights:
-            return _size(draw, axis, values, [drawn[name] for name in drawn if name in COUNTS])
+            earlier = [drawn[name] for name in drawn if name in COUNTS]
+            return _size(draw, axis, values, [] if axis.incidental else earlier)
     # A scale has its simplest value more than half of the time.
     return _pick(draw, values[:1] * len(values) + values if isinstance(axis, Scale) else values)
 
@@ -124,7 +125,7 @@ def _case(draw: st.DrawFn, drawn: Mapping[str, Any]) -> Case:
         fields["traced_at"] = {
             name: _other_size(draw, drawn[name]) if drawn[f"dynamic_{name}"] else drawn[name]
             for name in ("steps", "batch")
-        }
+        } | ({"batch": 1} if drawn["from_batch_one"] else {})
     if drawn["masking"] != "none":
         rows = (
             _mask if drawn["masking"] == "mask" else _lengths_with_zero if drawn["zero_lengths"] else _lengths

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from difftest import Case
+from difftest.case.calls import EXAMPLE, FIRST_CALL, SECOND_CALL
 from difftest.network import data
 
 
@@ -44,7 +45,7 @@ def test_the_default_case_has_these_numbers():
 )
 def test_golden_data(case, digest):
     arrays = data.weights(case)
-    for which in (data.EXAMPLE, data.FIRST_CALL, data.SECOND_CALL):
+    for which in (EXAMPLE, FIRST_CALL, SECOND_CALL):
         arrays.update({which + name: array for name, array in data.inputs(case, which).items()})
     text = repr({name: array.tolist() for name, array in arrays.items()})
     assert hashlib.sha256(text.encode()).hexdigest()[:12] == digest
@@ -64,7 +65,7 @@ def test_no_weight_is_exact_in_float16():
 
 def test_the_example_has_other_data_and_no_padding():
     case = Case(steps=3, batch=2, lengths=[1, 2], initial_state="random", traced_at={"steps": 4, "batch": 2})
-    example, run = data.inputs(case, data.EXAMPLE), data.inputs(case)
+    example, run = data.inputs(case, EXAMPLE), data.inputs(case)
     assert list(run) == ["x", "lengths", "h0", "c0"]
     assert example["lengths"].tolist() == [4, 4] and run["lengths"].tolist() == [1, 2]
     assert (example["x"][:3] != run["x"]).all() and (example["h0"] != run["h0"]).all()

@@ -6,6 +6,7 @@ import difftest
 from benchmarks.faults import with_faults
 from benchmarks.port import Port
 from difftest import Case, DifftestError
+from difftest.case.calls import SECOND_CALL
 from difftest.judging.assertion import judge_here
 from difftest.network import data
 from difftest.strategies import cases
@@ -65,14 +66,14 @@ def test_a_state_carried_into_the_next_call_is_a_leak():
 
 
 def test_a_fault_that_needs_the_second_calls_numbers_is_no_leak():
-    second = data.inputs(CASE, data.SECOND_CALL)["x"]
+    second = data.inputs(CASE, SECOND_CALL)["x"]
 
     @difftest.backend
     def picky(model):
         return lambda x: [array + np.array_equal(x, second) for array in Port(model)(x)]
 
     verdict = judge_here(picky, CASE)
-    assert (verdict.kind, verdict.calls) == ("value", (data.SECOND_CALL,))
+    assert (verdict.kind, verdict.calls) == ("value", (SECOND_CALL,))
 
 
 def test_a_reused_output_buffer_is_no_fault():

@@ -32,6 +32,7 @@ _TABLES = {
         "dynamic_steps",
         "dynamic_batch",
     ),
+    "The graph around the layer": ("front", "head", "wiring", "from_batch_one"),
 }
 _FOREIGN = [name for name in AXES if name in BEYOND_PYTORCH]
 _INTRODUCTION = """\
@@ -39,11 +40,14 @@ _INTRODUCTION = """\
 
 <!-- Written by `./dev pages` from the backends' declarations. -->
 
-What difftest [generates](cases.md) for each built-in backend. A feature is left out only if the converter
-documents it as unsupported or cleanly refuses it. A feature that it gets wrong stays in: those are the
-[known bugs](../reports/README.md). For a boolean axis, *yes* means that both values are tested.
+What difftest [generates](cases.md) for each built-in backend. A feature of the layer is left out only if the
+converter documents it as unsupported or cleanly refuses it. A feature that it gets wrong stays in:
+those are the [known bugs](../reports/README.md).
+For a boolean axis, *yes* means that both values are tested.
 Each backend also gets the [standard values](cases.md#axes-of-onnx-and-keras) of its source's own axes,
-but for those that the last table names."""
+but for those that the last table names.
+The [graph around the layer](deployment.md#the-graph-around-the-layer)
+is untested where its table says so. All get the same [calls, sizes and data](deployment.md)."""
 
 
 def _cell(declaration: Declaration, name: str) -> str:

@@ -12,6 +12,7 @@ from difftest.backends.catalogue import BUILT_IN
 from difftest.backends.keras_network import build_keras
 from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL, stage
 from difftest.case import Case
+from difftest.case.calls import EXAMPLE
 from difftest.case.conditions import one_of, phrase
 from difftest.case.hashed import Arrays
 from difftest.case.kinds import known_value, positive_number
@@ -70,7 +71,7 @@ class Model:
     @functools.cached_property
     def example_inputs(self) -> Arrays:
         """Inputs to trace with: other data than the run gets, and no padding."""
-        return feeds(self._source, self.case, data.EXAMPLE)
+        return feeds(self._source, self.case, EXAMPLE)
 
     @functools.cached_property
     def example_args(self) -> tuple[Any, ...]:

@@ -5,12 +5,14 @@ from typing import Any
 import keras
 
 from difftest.backends.adapter import Model, Run
+from difftest.backends.surroundings import IN_A_GRAPH
 
 # Beyond the standard values of the Keras source.
 KERAS_FEATURES: dict[str, Any] = {
     "dtype": ["float32", "float64"],
     "dynamic_steps": [False, True],
     "dynamic_batch": [False, True],
+    **IN_A_GRAPH,
 }
 
 

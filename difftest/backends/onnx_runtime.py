@@ -8,6 +8,7 @@ import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.onnx_to_onnxruntime import start_session
+from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH, WITH_BRANCHES
 from difftest.backends.torch_routes import (
     EVERYTHING,
     declining_packed_input,
@@ -16,11 +17,21 @@ from difftest.backends.torch_routes import (
 )
 
 
+def refuse_float64_convolution(model: Model) -> None:
+    if model.case.dtype == "float64" and model.case.front == "convolution":
+        raise difftest.Unsupported("ONNX Runtime refuses a convolution in float64")
+
+
 @difftest.backend(
-    name="onnxruntime", supports=EVERYTHING, options=EXPORT_OPTIONS, forkable=True, standalone=True
+    name="onnxruntime",
+    supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
+    options=EXPORT_OPTIONS,
+    forkable=True,
+    standalone=True,
 )
 def convert(model: Model) -> Run:
     case = model.case
+    refuse_float64_convolution(model)
     if case.dtype == "float64" and case.form == "fused" and case.masking != "mask":
         raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
     return start_session(export_onnx(model))
@@ -53,7 +64,7 @@ def warm_up_dynamo() -> None:
 
 @difftest.backend(
     name="onnxruntime-dynamo",
-    supports=EVERYTHING,
+    supports={**EVERYTHING, **IN_A_GRAPH},
     options={"optimize": [True, False]},
     warm_up=warm_up_dynamo,
     forkable=True,
@@ -62,6 +73,7 @@ def warm_up_dynamo() -> None:
 def convert_dynamo(model: Model) -> Run:
     case = model.case
     refuse_unrolled_dynamic_steps(model)
+    refuse_float64_convolution(model)
     if case.dynamic_steps and case.cell not in ("lstm", "gru"):
         raise difftest.Unsupported("the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps")
     if (

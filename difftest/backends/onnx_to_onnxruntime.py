@@ -9,6 +9,7 @@ import onnxruntime
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS
+from difftest.backends.surroundings import WITH_BRANCHES
 
 
 @difftest.stage("ONNX Runtime")
@@ -25,7 +26,7 @@ def start_session(serialized: bytes, optimize: bool = True) -> Run:
 @difftest.backend(
     name="onnx-to-onnxruntime",
     source="onnx",
-    supports={**ONNX_FEATURES, **DYNAMIC_AXES, "layout": ["time_major"]},
+    supports={**ONNX_FEATURES, **DYNAMIC_AXES, **WITH_BRANCHES, "layout": ["time_major"]},
     options={**OPSETS, "optimize": [True, False]},
     forkable=True,
     standalone=True,

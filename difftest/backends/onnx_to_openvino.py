@@ -15,6 +15,7 @@ import openvino
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import DYNAMIC_AXES, OPSETS
+from difftest.backends.surroundings import WITH_BRANCHES
 
 
 @difftest.stage("openvino.convert_model")
@@ -46,7 +47,7 @@ def run_by_name(compiled: Any) -> Run:
 @difftest.backend(
     name="onnx-to-openvino",
     source="onnx",
-    supports={**DYNAMIC_AXES, "activations": ["default", "relu", "sigmoid", "tanh"]},
+    supports={**DYNAMIC_AXES, **WITH_BRANCHES, "activations": ["default", "relu", "sigmoid", "tanh"]},
     options=OPSETS,
     forkable=True,
     standalone=True,

@@ -5,12 +5,13 @@ from onnx.reference import ReferenceEvaluator
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS
+from difftest.backends.surroundings import WITH_BRANCHES
 
 
 @difftest.backend(
     name="onnx-to-reference",
     source="onnx",
-    supports={**ONNX_FEATURES, "dtype": ["float32", "float64"]},
+    supports={**ONNX_FEATURES, **WITH_BRANCHES, "dtype": ["float32", "float64"]},
     options=OPSETS,
     forkable=True,
     standalone=True,

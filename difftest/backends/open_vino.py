@@ -8,6 +8,7 @@ import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
 from difftest.backends.onnx_to_openvino import compile_openvino, run_by_name
+from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH
 from difftest.backends.torch_routes import (
     EVERYTHING,
     HAS_TORCHSCRIPT,
@@ -17,7 +18,7 @@ from difftest.backends.torch_routes import (
 )
 
 # float64 is not among the documented precisions of the CPU plugin.
-OPENVINO_FEATURES = {**EVERYTHING, "dtype": ["float32"]}
+OPENVINO_FEATURES = {**EVERYTHING, **IN_A_GRAPH, "dtype": ["float32"]}
 
 
 @difftest.backend(
@@ -45,7 +46,11 @@ def from_torch(model: Model) -> Run:
 
 
 @difftest.backend(
-    name="openvino-onnx", supports=OPENVINO_FEATURES, options=EXPORT_OPTIONS, forkable=True, standalone=True
+    name="openvino-onnx",
+    supports={**OPENVINO_FEATURES, **FROM_BATCH_ONE},
+    options=EXPORT_OPTIONS,
+    forkable=True,
+    standalone=True,
 )
 def from_onnx(model: Model) -> Run:
     return run_by_name(compile_openvino(io.BytesIO(export_onnx(model))))

@@ -7,6 +7,7 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
+from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH, WITH_BRANCHES
 from difftest.backends.torch_routes import (
     EVERYTHING,
     EXPORTABLE,
@@ -21,7 +22,9 @@ def on_numpy(function: Any) -> Run:
     return lambda **inputs: function(*map(torch.from_numpy, inputs.values()))
 
 
-@difftest.backend(name="torch", supports=EVERYTHING, forkable=True, standalone=True)
+@difftest.backend(
+    name="torch", supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE}, forkable=True, standalone=True
+)
 def eager(model: Model) -> Run:
     return on_numpy(model.module)
 
@@ -33,7 +36,7 @@ def require_torchscript() -> None:
 
 @difftest.backend(
     name="torchscript",
-    supports=EVERYTHING,
+    supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options={"scripted": [False, True]},
     warm_up=require_torchscript,
     forkable=True,
@@ -47,7 +50,11 @@ def torchscript(model: Model) -> Run:
 
 
 @difftest.backend(
-    name="torch-export", supports=EXPORTABLE, warm_up=warm_up_export, forkable=True, standalone=True
+    name="torch-export",
+    supports={**EXPORTABLE, **IN_A_GRAPH},
+    warm_up=warm_up_export,
+    forkable=True,
+    standalone=True,
 )
 def export(model: Model) -> Run:
     return on_numpy(export_program(model).module())

@@ -17,7 +17,7 @@ from returnn.tf.network import TFNetwork
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.returnn_session import RETURNN_FEATURES, compile_native_lstm
+from difftest.backends.returnn_session import RETURNN_FEATURES, compile_native_lstm, lengths_in
 
 
 def frontend_lstms(model: Model, in_dim: Any, hidden_dim: Any) -> Any:
@@ -83,13 +83,12 @@ def stacked_outputs(model: Model, found: dict[str, Any]) -> list[Any]:
 
 
 def on_torch(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
-    case = model.case
     rf.select_backend_torch()
     lstms = frontend_lstms(model, in_dim, hidden_dim)
 
     def run(**inputs: Any) -> Any:
-        batch = Dim(case.batch, name="batch")
-        lengths = inputs["lengths"] if case.lengths else np.full(case.batch, case.steps)
+        lengths = lengths_in(model, inputs)
+        batch = Dim(len(lengths), name="batch")
         time_dim = Dim(
             rf.convert_to_tensor(torch.tensor(lengths, dtype=torch.int32), dims=[batch]), name="time"
         )
@@ -106,7 +105,6 @@ def on_torch(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
 
 
 def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
-    case = model.case
     time_dim = Dim(Tensor("lengths", [batch_dim], dtype="int32"), name="time")
     dims_by_name = input_dims(model, batch_dim, time_dim, in_dim, hidden_dim)
     config = Config(
@@ -133,8 +131,8 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
 
     def run(**inputs: Any) -> Any:
         feed = {data[name].placeholder: inputs[name] for name in dims_by_name}
-        feed[data.get_batch_info().dim] = case.batch
-        lengths = inputs["lengths"] if case.lengths else np.full(case.batch, case.steps)
+        lengths = lengths_in(model, inputs)
+        feed[data.get_batch_info().dim] = len(lengths)
         feed[data["x"].get_sequence_lengths()] = lengths
         return stacked_outputs(model, session.run(fetches, feed))
 

@@ -98,14 +98,18 @@ def extern_data_options(model: Model) -> dict[str, Any]:
     return options
 
 
+def lengths_in(model: Model, arrays: dict[str, Any]) -> Any:
+    """Those of one call's rows, whether or not it is given any."""
+    time = int(model.case.layout == "batch_first")
+    return arrays.get("lengths", np.full(arrays["x"].shape[1 - time], arrays["x"].shape[time]))
+
+
 def feed_dict(model: Model, extern_data: Any, arrays: dict[str, Any]) -> dict[Any, Any]:
-    case = model.case
+    case, lengths = model.case, lengths_in(model, arrays)
     feed = {
-        extern_data.get_batch_info().dim: case.batch,
+        extern_data.get_batch_info().dim: len(lengths),
         extern_data.data["x"].placeholder: arrays["x"],
-        extern_data.data["x"].get_sequence_lengths(): arrays["lengths"]
-        if case.lengths
-        else np.full(case.batch, case.steps),
+        extern_data.data["x"].get_sequence_lengths(): lengths,
     }
     if case.initial_state != "none":
         for name in ("h0", "c0"):

@@ -11,6 +11,7 @@ import tensorflow as tf
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.keras_routes import KERAS_FEATURES, require_engine
+from difftest.backends.surroundings import FROM_BATCH_ONE
 
 require_engine("tensorflow")
 
@@ -33,7 +34,7 @@ def to_tflite(network: Any) -> Any:
 @difftest.backend(
     name="tflite",
     source="keras",
-    supports={**KERAS_FEATURES, "dtype": ["float32"]},
+    supports={**KERAS_FEATURES, **FROM_BATCH_ONE, "dtype": ["float32"]},
     options={"unroll": [False, True]},
     forkable=True,
     standalone=True,

@@ -7,6 +7,7 @@ from tvm.relax.frontend.torch import from_exported_program
 
 import difftest
 from difftest.backends.adapter import Model, Run
+from difftest.backends.surroundings import IN_A_GRAPH
 from difftest.backends.torch_routes import EXPORTABLE, export_program, warm_up_export
 
 
@@ -20,7 +21,9 @@ def compile_relax(relax_module: Any) -> Run:
     return lambda **inputs: [y.numpy() for y in machine["main"](*map(tvm.runtime.tensor, inputs.values()))]
 
 
-@difftest.backend(name="tvm", supports=EXPORTABLE, warm_up=warm_up_export, forkable=True, standalone=True)
+@difftest.backend(
+    name="tvm", supports={**EXPORTABLE, **IN_A_GRAPH}, warm_up=warm_up_export, forkable=True, standalone=True
+)
 @difftest.stage("TVM Relax")
 def decomposed(model: Model) -> Run:
     return compile_relax(import_relax(export_program(model)))

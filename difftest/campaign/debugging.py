@@ -13,6 +13,7 @@ import numpy as np
 from difftest.backends.adapter import Backend, Declaration, Model
 from difftest.backends.stages import KEEPER
 from difftest.case import Case
+from difftest.case.calls import EXAMPLE
 from difftest.case.sources import PYTORCH
 from difftest.case.space import expressible
 from difftest.errors import InvalidInput
@@ -46,7 +47,7 @@ def keep_tensors(folder: Path, case: Case, verdict: Verdict, source: str) -> Non
     )
     for name, arrays in {
         "weights": weights,
-        "example_inputs": feeds(source, case, data.EXAMPLE),
+        "example_inputs": feeds(source, case, EXAMPLE),
         "inputs": feeds(source, case, verdict.calls[-1]),
         "expected": arrays_of(output_ports(source, case, Reference(case, weights)(inputs))),
         "actual": actual,

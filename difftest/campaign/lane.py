@@ -168,7 +168,14 @@ class Lane:
         except InvalidInput as error:
             remedy = " To test what `supports` leaves out, use --require." if plan.where else ""
             raise InvalidInput(f"{error}{remedy}") from None
-        return planned(plan, space, lambda part: self._generator.cases(part, plan.seed), triage, coverage)
+        return planned(
+            plan,
+            space,
+            lambda part: self._generator.cases(part, plan.seed),
+            triage,
+            coverage,
+            self.runner.is_affordable,
+        )
 
     def _explore(self, cases: Iterator[Case], triage: Triage, coverage: Coverage) -> None:
         pending: deque[tuple[Case, Future[Verdict]]] = deque()

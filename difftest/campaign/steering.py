@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
+from difftest.campaign.enlarging import with_large_cases
 from difftest.campaign.plan import Focus, Plan
 from difftest.case import Case, unrolled_cells
 from difftest.case.space import Space
@@ -22,13 +23,19 @@ _NOTED_CASES = 200
 
 
 def planned(
-    plan: Plan, space: Space, draw: Callable[[Space], Iterator[Case]], triage: Triage, coverage: Coverage
+    plan: Plan,
+    space: Space,
+    draw: Callable[[Space], Iterator[Case]],
+    triage: Triage,
+    coverage: Coverage,
+    is_affordable: Callable[[Case], bool],
 ) -> Iterator[Case]:
     """The cases of each focus in turn, and then a few for each extra focus that they did not reach."""
 
     def within(focus: Focus) -> Iterator[Case]:
         narrowed = space.narrowed(focus)
-        return steer(draw(narrowed), narrowed, triage, coverage)
+        small = steer(draw(narrowed), narrowed, triage, coverage)
+        return with_large_cases(small, narrowed, triage.expects_failure, is_affordable)
 
     turns = itertools.zip_longest(*map(within, plan.foci))
     noted: list[Case] = []

@@ -16,6 +16,7 @@ from difftest.case.conditions import is_erratic, one_of
 from difftest.case.edits import edited
 from difftest.case.remaining import has_cases
 from difftest.case.rows import TRAITS
+from difftest.case.space import is_beside_the_point
 from difftest.errors import InvalidInput
 from difftest.findings.finding import ALWAYS, SEQUENCE, Finding, Trigger
 from difftest.findings.known import KnownBugs
@@ -60,7 +61,7 @@ def can_be_tried(finding: Finding) -> bool:
     return (
         finding.complete
         and finding.reproduces in (ALWAYS, SEQUENCE)
-        and not finding.pattern.data_dependent
+        and not finding.has_rough_trigger
         and finding.verdict.kind not in COSTLY_KINDS
     )
 
@@ -76,7 +77,9 @@ class TriggerTester:
         """`findings` are the ways in which one cause shows on this backend, and `others` its other bugs."""
         self._findings, self._first, self._others = findings, findings[0], others
         self._subject = as_found(self._first, runner)
-        self._space = self._subject.space
+        space, own = self._subject.space, self._first.case
+        unneeded = (axis for axis in AXES.values() if is_beside_the_point(axis, own))
+        self._space = space.narrowed(one_of(axis.name, [axis.default]) for axis in unneeded)
         self._generator, self._seeds = generator, itertools.count(seed)
         self._outcomes: dict[Case, str | None] = {}  # None if it cannot tell
         self._by_luck: set[Case] = set()
@@ -130,7 +133,8 @@ class TriggerTester:
         return trigger
 
     def _variations(self, case: Case) -> list[Case]:
-        changes = [{axis.name: value} for axis in self._space.choice_axes for value in axis.values]
+        axes = self._space.choices_around(self._first.case)
+        changes = [{axis.name: value} for axis in axes for value in axis.values]
         changes += [{name: getattr(case, name) + step} for name in SIZE_NAMES for step in (-1, 1)]
         changes += [{name: False} for name in TRAITS]
         return list(filter(None, (edited(case, self._space, **change) for change in changes)))

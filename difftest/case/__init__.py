@@ -19,6 +19,7 @@ FORMAT = 1
 # Data and the float64 reference are held in memory: these allow about 4 GB.
 MAX_NUMBERS = 500_000_000
 MAX_LAYERS = 1_000
+MAX_CALLS = 1_000
 
 
 class FrozenDict(dict[str, Any]):
@@ -150,6 +151,26 @@ def unrolled_cells(case: Case) -> int:
     return case.steps * case.layers * direction_count(case)
 
 
+def weight_count(case: Case) -> int:
+    """Roughly: that of an LSTM with these sizes."""
+    width = direction_count(case) * case.hidden_size
+    convolution = 3 * case.input_size**2 * (case.front == "convolution")
+    return 4 * width * (case.input_size + case.layers * (width + case.hidden_size) - width) + convolution
+
+
+def is_in_a_graph(case: Case) -> bool:
+    return (case.front, case.head, case.wiring) != ("none", "none", "plain")
+
+
+def gives_every_step(case: Case) -> bool:
+    """Whether `y` has the steps of the input, and not just one."""
+    return case.returns != "last" and case.head in ("none", "per_step")
+
+
+def has_extreme_numbers(case: Case) -> bool:
+    return case.weight_scale > 1 or case.frames == "loud" or case.weight_spread == "trained"
+
+
 def _plain(value: Any) -> Any:
     if isinstance(value, tuple):
         return [_plain(item) for item in value]
@@ -174,12 +195,12 @@ def _check_combination(case: Case) -> None:
 
 
 def _check_size(case: Case) -> None:
-    if case.layers > MAX_LAYERS:
-        raise InvalidInput(f"layers is {case.layers}; the limit is {MAX_LAYERS}. Use fewer.")
+    for name, limit in (("layers", MAX_LAYERS), ("calls", MAX_CALLS)):
+        if getattr(case, name) > limit:
+            raise InvalidInput(f"{name} is {getattr(case, name)}; the limit is {limit}. Use fewer.")
     traced = case.traced_at or {"steps": 1, "batch": 1}
     width = direction_count(case) * case.hidden_size
-    weights = 4 * width * (case.input_size + case.layers * (width + case.hidden_size))
-    positions = max(case.steps * case.batch, traced["steps"] * traced["batch"])
-    numbers = weights + positions * (case.input_size + width) + case.layers * case.batch * width
+    positions = max(case.steps * case.batch, traced["steps"] * traced["batch"]) * (case.calls // 2)
+    numbers = weight_count(case) + positions * (case.input_size + width) + case.layers * case.batch * width
     if numbers > MAX_NUMBERS:
         raise InvalidInput(f"This case needs more than {MAX_NUMBERS:,} numbers, the limit. Lower its sizes.")

@@ -19,6 +19,7 @@ T = TypeVar("T")
 _EDGES = {6: 1, 7: 2, 8: 3, 9: 2, 15: 1, 16: 3, 17: 2, 31: 1, 32: 3, 33: 3, 63: 1, 64: 3, 65: 3, 66: 1}
 _LONG = {12: 1, 16: 1, 17: 1, 32: 1, 33: 1, 65: 1, 100: 2, 130: 3}
 _MOST_UNROLLED_CELLS = 260  # steps * layers * directions
+_MOST_CALLED_CELLS = 64  # the same, times calls
 _SELDOM = {False: 6}
 _WITH_DEFAULTS = "hard_sigmoid, leaky_relu, elu, thresholded_relu"  # ONNX has operators of these names
 
@@ -37,6 +38,23 @@ class _Derived(Generic[T]):
 def _switch(meaning: str, *rules: str, elsewhere: str = "") -> Any:
     names = {elsewhere: ""} if elsewhere else {}
     return Choice((False, True), rules=rules, weights=_SELDOM, meaning=meaning, elsewhere=names).as_field()
+
+
+def _cells_per_layer(drawn: Mapping[str, Any]) -> int:
+    return int(drawn["steps"]) * (2 if drawn["direction"] == "bidirectional" else 1)
+
+
+def _around(values: tuple[str, ...], meaning: str, *rules: str) -> Any:
+    """An axis of the graph around the layer."""
+    weights = {values[0]: 5 * len(values)}
+    return Choice(values, rules=rules, weights=weights, meaning=meaning, incidental=True).as_field()
+
+
+def _in_a_graph(condition: str) -> str:
+    return (
+        f"{condition} needs layout != unbatched and returns in [all, sequence] "
+        "and merge != none and mask_from = argument"
+    )
 
 
 def _dynamic(name: str, words: str) -> _Derived[bool]:
@@ -84,9 +102,7 @@ class Fields:
         weights={1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
         elsewhere={"num_layers": ""},
         turn=5,
-        most=lambda drawn: (
-            _MOST_UNROLLED_CELLS // (drawn["steps"] * (1 + (drawn["direction"] == "bidirectional")))
-        ),
+        most=lambda drawn: _MOST_UNROLLED_CELLS // _cells_per_layer(drawn),
     ).as_field()
     input_size: int = Count(
         range(1, 67), standard=ANY, weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES}, stride=16, turn=3
@@ -140,7 +156,11 @@ class Fields:
         weights={"all": 8},
         meaning="the model returns the `sequence`, the final `state`, `all` of these, or the `last` output",
     ).as_field()
-    dtype: str = Choice(("float32", "float64"), weights={"float32": 10}).as_field()
+    dtype: str = Choice(
+        ("float32", "float64"),
+        weights={"float32": 10},
+        misplaced=dict.fromkeys(("float16", "bfloat16"), "precision"),
+    ).as_field()
     traced_at: Mapping[str, int] | None = None
     weight_scale: float = Scale((1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY).as_field()
     seed: int = Seed(range(1000), standard=ANY).as_field()
@@ -242,6 +262,72 @@ class Fields:
         "stacked_cells and direction = bidirectional needs layers = 1",
     )
     reloaded: bool = _switch("the model was saved and loaded again")
+    frames: str = Choice(
+        ("plain", "silent", "repeated", "one_hot", "tiny", "loud"),
+        standard=ANY,
+        # It takes a frame of zeros for padding, and a runtime may flush tiny numbers to zero.
+        rules=("mask_from = masking_layer needs frames not in [silent, tiny]",),
+        weights={"plain": 24},
+        meaning="some of the input's frames are `silent`, `repeated`, `one_hot`, `tiny` or `loud`",
+        incidental=True,
+    ).as_field()
+    weight_spread: str = Choice(
+        ("even", "trained"),
+        standard=ANY,
+        weights={"even": 16},
+        meaning="`trained` weights are mostly small, with some zeros and a few very large ones",
+        incidental=True,
+    ).as_field()
+    calls: int = Count(
+        range(2, 18),
+        standard=ANY,
+        weights={2: 50, 3: 3, 4: 2, 5: 2, 9: 1, 17: 3},
+        meaning="how often one converted model is called",
+        most=lambda drawn: _MOST_CALLED_CELLS // (drawn["layers"] * _cells_per_layer(drawn)),
+        incidental=True,
+    ).as_field()
+    later_calls: str = Choice(
+        ("alike", "varied", "streamed"),
+        standard=ANY,
+        rules=(
+            "masking = none and not dynamic_steps and not dynamic_batch needs later_calls != varied",
+            "later_calls = streamed needs direction = forward and form != decoder and initial_state != none",
+            "later_calls = streamed needs returns in [all, state] and not zero_lengths",
+            "later_calls = streamed needs given_states = both and final_states = both",
+            "stateful needs later_calls = alike",
+        ),
+        weights={"alike": 6, "varied": 3},
+        meaning="`varied` calls have other lengths, masks and dynamic sizes; "
+        "`streamed` ones are given the states that the call before returned",
+        incidental=True,
+    ).as_field()
+    front: str = _around(
+        ("none", "embedding", "convolution"),
+        "what stands before the layer",
+        _in_a_graph("front != none"),
+        "front = embedding needs frames = plain",
+    )
+    head: str = _around(
+        ("none", "per_step", "last_step", "final_states"),
+        "`y` comes from a linear layer `per_step`, on the `last_step`, or on the `final_states`",
+        _in_a_graph("head != none"),
+        "head = last_step needs masking = none",
+    )
+    wiring: str = _around(
+        ("plain", "residual", "shared", "branch"),
+        "the layer has a `residual` connection, is `shared` by two inputs, or stands in a `branch`",
+        _in_a_graph("wiring != plain"),
+        "wiring in [residual, shared] needs head != final_states",
+        "wiring = residual needs input_size = hidden_size and not projection and merge = concat",
+        "wiring = shared needs not stateful",
+    )
+    precision: str = Choice(
+        ("full", "float16", "bfloat16"),
+        rules=("precision != full needs dtype = float32",),
+        weights={"full": 4},
+        meaning="the format in which the converted model may compute",
+        incidental=True,
+    ).as_field()
     options: Mapping[str, Any] = field(default_factory=dict)
 
     masking = _Derived(
@@ -295,6 +381,17 @@ class Fields:
     )
     dynamic_steps = _dynamic("steps", "the number of steps")
     dynamic_batch = _dynamic("batch", "the batch size")
+    from_batch_one = _Derived(
+        rows.is_from_batch_one,
+        Choice(
+            (False, True),
+            rules=("from_batch_one needs dynamic_batch",),
+            weights={False: 4},
+            meaning="the example has one row, and the calls have more",
+            write=rows.from_batch_one,
+            incidental=True,
+        ),
+    )
 
 
 _STORED = {spec.name: spec.metadata["axis"] for spec in dataclasses.fields(Fields) if spec.metadata}
@@ -304,7 +401,8 @@ AXES: dict[str, Axis] = {
 }
 RULES = tuple(read_rules(AXES))
 COUNTS = {name: axis for name, axis in AXES.items() if isinstance(axis, Count)}
-SIZE_NAMES = tuple(name for name, axis in COUNTS.items() if not axis.switch)
+SIZE_NAMES = tuple(name for name, axis in COUNTS.items() if not (axis.switch or axis.incidental))
+INCIDENTAL = tuple(name for name, axis in AXES.items() if axis.incidental)
 
 
 def axes_of(kind: type[Axis]) -> list[Axis]:

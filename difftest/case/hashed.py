@@ -3,6 +3,7 @@
 So data is the same on every machine and NumPy version, and making one size smaller does not re-roll the rest.
 """
 
+import functools
 import hashlib
 from typing import Any
 
@@ -12,26 +13,35 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = dict[str, Array]
 
+_BLOCK = 2**14  # numbers at a time: what is made on the way then stays in the processor's cache
 
-def _mix(bits: Array) -> Array:
-    """The SplitMix64 finaliser."""
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+
+def _mixed(bits: Array, size: int) -> Array:
+    """`size` hashes of each of `bits`, along a new last axis, by SplitMix64."""
+    bits = bits[..., None] + np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15)
+    for shift, factor in ((30, 0xBF58476D1CE4E5B9), (27, 0x94D049BB133111EB)):
+        bits ^= bits >> np.uint64(shift)
+        bits *= np.uint64(factor)
     return np.asarray(bits ^ (bits >> np.uint64(31)))
 
 
 def signed(seed: int, name: str, shape: tuple[int, ...]) -> Array:
     """Magnitudes in [0.5, 1) with random sign, so that no value is too small to matter."""
     digest = hashlib.sha256(f"{seed}/{name}".encode()).digest()
-    bits = np.frombuffer(digest[:8], "<u8")
-    for size in shape:
-        bits = _mix(bits[..., None] + np.arange(1, size + 1, dtype=np.uint64) * np.uint64(0x9E3779B97F4A7C15))
-    uniform = (bits[0] >> np.uint64(11)).astype(np.float64) / 2.0**53
-    return np.asarray(np.where(uniform < 0.5, uniform - 1.0, uniform))
+    rows = functools.reduce(_mixed, shape[:-1], np.frombuffer(digest[:8], "<u8")).ravel()
+    values, count = np.empty((len(rows), shape[-1])), 1 + _BLOCK // shape[-1]
+    for start in range(0, len(rows), count):
+        bits = _mixed(rows[start : start + count], shape[-1]) >> np.uint64(11)
+        uniform = bits.view(np.int64) * 2.0**-53
+        values[start : start + count] = uniform - (uniform < 0.5)
+    return values.reshape(shape)
 
 
 def short(values: Array, dtype: str, scale: float = 1.0) -> Array:
     """Three decimals: short to print, and moved off the eighths, which float16 would hold exactly."""
-    thousandths = np.rint(values * 1000)
-    thousandths += thousandths % 125 == 0
-    return np.asarray(thousandths * scale / 1000, dtype=dtype)
+    flat, result = values.ravel(), np.empty(values.size, dtype)
+    for start in range(0, values.size, _BLOCK):
+        thousandths = np.rint(flat[start : start + _BLOCK] * 1000)
+        thousandths += np.rint(thousandths / 125) * 125 == thousandths
+        result[start : start + _BLOCK] = thousandths * scale / 1000
+    return result.reshape(values.shape)

@@ -12,6 +12,7 @@ from typing import Any
 from difftest.errors import InvalidInput, suggest
 
 ANY = None  # as `standard`: every backend gets every value
+_TILES = (128, 256, 512, 1024)
 _BANDS = {"0": 0, "1": 1, "2-3": 2, "4-7": 4, "8-31": 8, "32+": 32}  # each with its smallest size
 
 
@@ -52,6 +53,8 @@ class Axis:
     meaning: str = ""  # for the reader of a report, where the name does not say it
     elsewhere: Mapping[str, str] = field(default_factory=dict)  # frameworks' names for it, each with a value
     write: Callable[[Any, Any], dict[str, Any]] | None = None  # the fields that give a case this value
+    # It is no part of the layer, and may hide any bug of that. So it is varied only for a bug that needs it.
+    incidental: bool = False
 
     @property
     def default(self) -> Any:
@@ -87,8 +90,11 @@ class Choice(Axis):
     firm: bool = False  # an edit of a later axis is refused rather than change this one
     shapes: bool = False  # it changes the shapes of the outputs
     follows_rows: bool = False  # it is simplified and tried with the rows, and not by itself
+    misplaced: Mapping[str, str] = field(default_factory=dict)  # values that belong to another axis
 
     def parse(self, value: Any) -> Any:
+        if isinstance(value, str) and (other := self.misplaced.get(value)):
+            raise InvalidInput(f"{self.name} cannot be {value!r}. Give that value to {other}.")
         return known_value(self.name, value, self.values)
 
     def cost(self, value: Any) -> float:
@@ -136,7 +142,7 @@ class Count(Axis):
     def simpler(self, value: int) -> list[int]:
         # Those that keep a parity, or a remainder by a vector width, come before `value - 1`.
         halves = (value & -value, value // 2, (value + 1) // 2)
-        candidates = {self.least, 1, 2, 3, *halves, *(value - step for step in (16, 8, 4, 2, 1))}
+        candidates = {self.least, 1, 2, 3, *halves, *(value - step for step in (16, 8, 4, 2, 1)), *_TILES}
         return sorted(candidate for candidate in candidates if self.least <= candidate < value)
 
     def band(self, value: int) -> str:

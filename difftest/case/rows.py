@@ -76,6 +76,10 @@ def is_dynamic(case: Any, name: str) -> bool:
     return case.traced_at is not None and bool(case.traced_at[name] != getattr(case, name))
 
 
+def is_from_batch_one(case: Any) -> bool:
+    return is_dynamic(case, "batch") and bool(case.traced_at["batch"] == 1)
+
+
 def steps(case: Any, count: int) -> Fields:
     if case.lengths:
         lengths = [count if length == case.steps else min(length, count - 1) for length in case.lengths]
@@ -113,6 +117,12 @@ def dynamic(case: Any, **axes: bool) -> Fields:
     return _shape(case, case.steps, case.batch, **axes)
 
 
+def from_batch_one(case: Any, on: bool) -> Fields:
+    fields = batch(case, max(2, case.batch))
+    traced = fields["traced_at"] or {"steps": case.steps}
+    return {**fields, "traced_at": {**traced, "batch": 1 if on else _another_size(fields["batch"])}}
+
+
 def holding(case: Any, rows: Rows, kind: str = "") -> Fields:
     """The fields for these live positions, with the steps and batch that they have."""
     kind, shortest = kind or case.masking, int(not case.zero_lengths)
@@ -133,8 +143,12 @@ def _shape(case: Any, step_count: int, row_count: int, **dynamic: bool) -> Field
     for name, size in shape.items():
         if dynamic.get(name, is_dynamic(case, name)):
             before = case.traced_at[name] if is_dynamic(case, name) else size
-            traced[name] = before if before != size else 3 if size == 2 else 2
+            traced[name] = before if before != size else _another_size(size)
     return {**shape, "traced_at": {**shape, **traced} if traced else None}
+
+
+def _another_size(size: int) -> int:
+    return 3 if size == 2 else 2
 
 
 def _varied(items: Sequence[Any], count: int, first: Sequence[int] = ()) -> list[Any]:
@@ -185,7 +199,7 @@ def parse_traced_at(value: Any, steps: int, batch: int) -> dict[str, int] | None
         raise InvalidInput(f'traced_at must be null or like {{"steps": 3, "batch": 2}}, not {value!r}.')
     traced = {name: whole_number(f"traced_at {name}", value[name], 1) for name in ("steps", "batch")}
     for name, own in (("steps", steps), ("batch", batch)):
-        if traced[name] != own and min(traced[name], own) < 2:
+        if traced[name] != own and (own < 2 or (name == "steps" and traced[name] < 2)):
             raise InvalidInput(
                 f"traced_at has {name} {traced[name]} and the case has {own}. "
                 "Make them equal, or both 2 or more: exporters take a size of 1 as fixed."

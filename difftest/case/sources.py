@@ -21,7 +21,8 @@ def _whole(names: str) -> Values:
 
 
 _RETURNS = ("all", "sequence", "state")
-_DEPLOYMENT = _whole("dtype dynamic_steps dynamic_batch")
+_SURROUNDINGS = _whole("front head wiring precision from_batch_one")
+_DEPLOYMENT = {**_whole("dtype dynamic_steps dynamic_batch"), **_SURROUNDINGS}
 _LAYERS = {
     "cell": ("lstm", "gru", "rnn_tanh", "rnn_relu"),
     **_whole("direction activation_direction gru_reset"),
@@ -53,12 +54,13 @@ SOURCES = {
             ),
             "activation_place": ("state", "gates", "all"),
         },
-        _DEPLOYMENT,
+        {**_DEPLOYMENT, "wiring": ("plain", "residual", "shared")},
     ),
 }
-# Most backends never vary these, and should not pay for them.
 BEYOND_PYTORCH = frozenset(
     name
     for name, axis in AXES.items()
     if isinstance(axis, Choice) and axis.standard is not ANY and name not in SOURCES[PYTORCH].on_request
 )
+# Most backends never vary these, and should not pay for them.
+DORMANT = BEYOND_PYTORCH | _SURROUNDINGS.keys()

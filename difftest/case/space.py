@@ -16,7 +16,7 @@ from difftest.case.conditions import BOUNDS, OPTION_PREFIX, Condition, axis_valu
 from difftest.case.grammar import checked, find_axis, read_conditions
 from difftest.case.kinds import ANY, Axis, Choice, Limit, Scale
 from difftest.case.rules import axes_in
-from difftest.case.sources import BEYOND_PYTORCH, PYTORCH, SOURCES, Values
+from difftest.case.sources import DORMANT, PYTORCH, SOURCES, Values
 from difftest.errors import InvalidInput
 from difftest.files import naming
 
@@ -51,11 +51,11 @@ class Space:
 
     @cached_property
     def live_axes(self) -> dict[str, Axis]:
-        """`axes`, less those of other formats that stay at their default."""
+        """`axes`, less the dormant ones that stay at their default."""
         return {
             name: axis
             for name, axis in self.axes.items()
-            if name not in BEYOND_PYTORCH or self.values(name) != [axis.default]
+            if name not in DORMANT or self.values(name) != [axis.default]
         }
 
     @cached_property
@@ -68,6 +68,10 @@ class Space:
         return [
             axis for axis in self.live_axes.values() if isinstance(axis, Choice) and not axis.follows_rows
         ]
+
+    def choices_around(self, case: Case) -> list[Choice]:
+        """Those of `choice_axes` that are varied to learn what the bug of this minimal case needs."""
+        return [axis for axis in self.choice_axes if not is_beside_the_point(axis, case)]
 
     def read_where(self, texts: Iterable[str]) -> list[Condition]:
         """The conditions of `--where` or `--require`. Any that a trigger holds will do."""
@@ -199,6 +203,10 @@ def _conditions(stated: Values) -> tuple[Condition, ...]:
 def expressible(source: str) -> Space:
     """The cases that can be built in this format."""
     return Space(_conditions({**SOURCES[source].standard, **SOURCES[source].on_request}))
+
+
+def is_beside_the_point(axis: Axis, minimal: Case) -> bool:
+    return axis.incidental and getattr(minimal, axis.name) == axis.default
 
 
 def is_plain(condition: Condition) -> bool:

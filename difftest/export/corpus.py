@@ -15,6 +15,7 @@ import numpy as np
 
 from difftest.case import Case, describe
 from difftest.case.axes import axes_of
+from difftest.case.calls import FIRST_CALL
 from difftest.case.conditions import Condition, phrase
 from difftest.case.kinds import Choice
 from difftest.case.remaining import Remaining, after, allowed, remaining_in
@@ -46,7 +47,7 @@ def corpus_cases(where: Sequence[str] = ()) -> list[Case]:
     standard = Space.supporting({}, source=ONNX).narrowed([_LAYERS])
     conditions = standard.read_where(where)
     space = standard.overridden(conditions).narrowed(expressible(ONNX).conditions)
-    names = ["layers", *(axis.name for axis in axes_of(Choice))]
+    names = ["layers", *(axis.name for axis in axes_of(Choice) if not axis.incidental)]
     if others := [one for one in conditions if one.axis not in names]:
         raise InvalidInput(
             f"The corpus has fixed sizes and data, so {phrase(others)} cannot be chosen. Leave it out."
@@ -115,7 +116,7 @@ def _case(values: dict[str, Any]) -> Case:
 
 def _expected(case: Case) -> tuple[Expectation, float | None, bool]:
     """The usual reading, the error to allow, and whether another reading is further off than that."""
-    usual, *others = expectations(case, data.weights(case), data.FIRST_CALL, None)
+    usual, *others = expectations(case, data.weights(case), FIRST_CALL, None)
     tolerances = [usual.tolerance(name) if usual.is_finite(name) else None for name in usual.outputs]
     if None in tolerances:
         return usual, None, False

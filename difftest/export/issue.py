@@ -123,6 +123,8 @@ def _summary(report: Report) -> str:
         what = f"{api} gives a wrong result, and no error, for {model}."
         if finding.pattern.variant:
             what += f" The numbers are exactly those of a layer that {effect(words)}."
+    elif finding.verdict.kind == "overwrite":
+        what = f"{api} writes to an input array of its caller, for {model}."
     elif report.blame.wrong_model:
         what = f"{api} raises no error for {model}, but its result cannot be run."
     else:
@@ -156,6 +158,8 @@ def _expected(report: Report) -> str:
     finding = report.cause.lead
     if not finding.verdict.fault:
         return f"The outputs should match {report.script.oracle}, up to rounding."
+    if finding.verdict.kind == "overwrite":
+        return "A call should leave its inputs as they were."
     valid = "The model runs in eager PyTorch" if report.script.words == "pytorch" else "The model is valid"
     if report.cause.label == MISSING_FEATURE:
         return f"{valid}. Please support it."
@@ -236,7 +240,10 @@ def _steadiness(finding: Finding) -> str:
         return "It does not happen every time: it showed in {} of {} tries.".format(*finding.rate)
     if finding.reproduces == SEQUENCE:
         return "It needs an earlier conversion in the same process, as in the script."
-    return "It depends on the numbers in the weights or inputs." * finding.pattern.data_dependent
+    cause = (
+        "the numbers in the weights or inputs" if finding.pattern.data_dependent else "how the calls differ"
+    )
+    return f"It depends on {cause}." * finding.has_rough_trigger
 
 
 def _cause(report: Report) -> str:

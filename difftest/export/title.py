@@ -15,7 +15,7 @@ from difftest.findings.baseline import MISSING_FEATURE
 from difftest.findings.finding import FLAKY, SEQUENCE, Finding
 from difftest.findings.manner import SLIGHT_ERROR
 from difftest.judging.variants import variants
-from difftest.judging.wording import listed
+from difftest.judging.wording import later_call, listed
 
 _MOST_CLAUSES, _ENOUGH_CLAUSES = 3, 2
 
@@ -40,6 +40,7 @@ def title(words: Words, label: str = "") -> str:
             "crash": f"kills the process ({fault.exception}) for",
             "timeout": "does not finish in time for",
             "memory": "runs out of memory for",
+            "overwrite": "overwrites the input of",
         }.get(fault.kind, "prints without end for")
         start = f"{api} {sometimes}{verb} {with_article(layer)}"
     else:
@@ -51,7 +52,7 @@ def title(words: Words, label: str = "") -> str:
         f" when {listed(clauses)}": clauses,
         f", depending on {listed(list(dict.fromkeys(erratic)))}": erratic,
         ", after an earlier conversion in the same process": finding.reproduces == SEQUENCE,
-        ", for certain values": finding.pattern.data_dependent,
+        ", for certain values": finding.pattern.data_dependent and not finding.sure_conditions,
     }
     return start + "".join(filter(endings.get, endings))
 
@@ -77,7 +78,7 @@ def effect(words: Words) -> str:
             else "has the wrong number of outputs"
         )
     if verdict.kind == "state_leak":
-        return "gives wrong values on its second call"
+        return "gives wrong values on " + later_call(verdict).replace("a second", "its second")
     if verdict.kind == "nonfinite":
         return f"gives NaN or infinity for {outputs}"
     rounded = finding.diagnosis or (finding.case.dtype == "float64" and error and error < SLIGHT_ERROR**2)
@@ -88,10 +89,11 @@ def _telling(finding: Finding) -> list[Condition]:
     """The conditions that the layer's name and the effect leave unsaid, with the case's own values."""
     pattern, case = finding.pattern, finding.case
     erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
+    said = ["cell", "form", *erratic, *["calls"] * (finding.verdict.kind == "state_leak")]
     conditions = [
         _as_in(case, finding, one)
-        for one in (() if pattern.data_dependent else finding.trigger or ())
-        if one.axis not in ("cell", "form", *erratic)
+        for one in finding.sure_conditions
+        if one.axis not in said
         and not (pattern.variant and one.axis not in {other.axis for other in pattern.scope})
     ]
     if any(one.axis in TRAITS for one in conditions):

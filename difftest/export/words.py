@@ -25,7 +25,7 @@ from difftest.network.activations import FUNCTIONS
 from difftest.network.keras_model import LAYERS
 from difftest.network.onnx_graph import OPERATORS
 
-_COUNTED = {"layers": "layers", "steps": "steps", "batch": "sequences in the batch"}
+_COUNTED = {"layers": "layers", "steps": "steps", "batch": "sequences in the batch", "calls": "calls"}
 _RELATIONS = {
     "==": "is",
     "!=": "is not",

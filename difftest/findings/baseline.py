@@ -45,7 +45,10 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("timeout", "error"), (int, float)),
 }
 _TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table", dict: "a table"}
-_KINDS = ("value", "shape", "nonfinite", "state_leak", "exception", "crash", "timeout", "memory", "flood")
+_KINDS = (
+    *("value", "shape", "nonfinite", "state_leak", "overwrite"),
+    *("exception", "crash", "timeout", "memory", "flood"),
+)
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from difftest.case.edits import edited
 from difftest.case.kinds import show
 from difftest.case.space import Space
 from difftest.findings.finding import FLAKY, SEQUENCE, UNTRIED, Finding
-from difftest.judging.variants import IF_INTENDED
+from difftest.judging.formats import IF_INTENDED
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
 from difftest.judging.wording import first_difference, listed, symptom
 
@@ -37,14 +37,14 @@ def printable(text: str) -> str:
 
 
 def title(finding: Finding) -> str:
-    conditions = () if finding.pattern.data_dependent else finding.trigger or ()
+    conditions = finding.sure_conditions
     if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
         conditions = tuple(one for one in conditions if is_erratic(one) or not one.holds(Case(), {}))
     when = f" when {_phrase(conditions)}" if conditions else ""
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
     )
-    what = (finding.diagnosis or "").removesuffix(IF_INTENDED) or symptom(finding.verdict)
+    what = (finding.diagnosis or "").partition(IF_INTENDED)[0] or symptom(finding.verdict)
     return f"{finding.backend}: {what}{when}{how}"
 
 
@@ -117,7 +117,8 @@ def _trigger(finding: Finding) -> str:
         )
     else:
         text = "; or ".join(_phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
-    return f"{text} (a rough guide: it depends on the numbers)" if finding.pattern.data_dependent else text
+    cause = "the numbers" if finding.pattern.data_dependent else "how the calls differ"
+    return f"{text} (a rough guide: it depends on {cause})" if finding.has_rough_trigger else text
 
 
 def _unknown(finding: Finding) -> str:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from difftest.case import Case
+from difftest.case.axes import INCIDENTAL
 from difftest.case.conditions import Condition
 from difftest.files import check_format
 from difftest.findings.documents import document_of, read_document
@@ -94,6 +95,17 @@ class Finding:
     @property
     def trigger(self) -> Trigger | None:
         return self.pattern.triggers[0] if self.pattern.triggers else None
+
+    @property
+    def has_rough_trigger(self) -> bool:
+        """Whether a case may meet its trigger, and still pass for want of the right numbers or calls."""
+        return self.pattern.data_dependent or self.case.later_calls == "varied"
+
+    @property
+    def sure_conditions(self) -> Trigger:
+        """Of a bug that needs certain numbers, the sizes may only have supplied those."""
+        loose = self.pattern.data_dependent
+        return tuple(one for one in self.trigger or () if not loose or one.axis in INCIDENTAL)
 
     @property
     def timeout(self) -> float | None:

@@ -10,6 +10,8 @@ from functools import cached_property
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.axes import INCIDENTAL
+from difftest.case.calls import standing_for
 from difftest.case.space import Space
 from difftest.findings.finding import ALWAYS, FIXED, FLAKY, SEQUENCE, Finding, Pattern, Trigger
 from difftest.findings.manner import (
@@ -51,6 +53,7 @@ class Failure:
         self.signs = signs_of(verdict)
         self._declaration = declaration
         self._space = declaration.space
+        self._readings = (case, *[standing_for(case, verdict.calls[-1])] * (case.later_calls != "alike"))
 
     @cached_property
     def prediction(self) -> Prediction:
@@ -60,7 +63,7 @@ class Failure:
         """The signs that this bug would show here anyway, by its symptoms and triggers alone."""
         pattern = finding.pattern
         expected: frozenset[Sign] = frozenset()
-        if matching_trigger(pattern, self.case, self._space) is not None:
+        if self._meets(*pattern.triggers):
             expected = (pattern.signs if finding.firm else symptoms_of(finding)) | self._spread(pattern)
         if self._in_scope(pattern):
             expected |= self.prediction.predicted_signs(variants()[str(pattern.variant)])
@@ -119,14 +122,15 @@ class Failure:
             predicted &= self.signs
             if any(sign.kind == "shape" or self.numbers_follow(pattern, sign.where) for sign in predicted):
                 return True
-            if matching_trigger(pattern, self.case, self._space) is None:
+            if not self._meets(*pattern.triggers):
                 return False  # neither its numbers nor its place
         signs = unexplained & (symptoms_of(finding) | self._spread(pattern))
         return any(self.in_manner_of(finding, sign) for sign in signs)
 
     def is_free_of(self, finding: Finding) -> bool:
         """Whether the bug would have shown here and does not, whatever else is wrong."""
-        if leaves_out(self.case, finding):
+        may_hide = any(getattr(self.case, name) != getattr(finding.case, name) for name in INCIDENTAL)
+        if may_hide or leaves_out(self.case, finding):
             return False
         pattern = finding.pattern
         named = pattern.outputs & {*self.case.output_names, ""}
@@ -148,7 +152,10 @@ class Failure:
 
     def _in_scope(self, pattern: Pattern) -> bool:
         comparable = self.verdict.kind in ("value", "shape", "nonfinite") and bool(self.verdict.actual)
-        return comparable and pattern.variant in variants() and self._space.meets(self.case, pattern.scope)
+        return comparable and pattern.variant in variants() and self._meets(pattern.scope)
+
+    def _meets(self, *triggers: Trigger) -> bool:
+        return any(self._space.meets(case, trigger) for trigger in triggers for case in self._readings)
 
     def _spread(self, pattern: Pattern) -> frozenset[Sign]:
         """Outputs that a small case leaves intact, and that the same error reaches in a larger one."""
@@ -159,7 +166,8 @@ class Failure:
             in_recurrence = {"y", "h_n"} <= wrong or (wrong and pattern.data_dependent)
             for mismatch in self.verdict.mismatches:
                 in_upper_layer = "y" in wrong and mismatch.place.get("layer", 0) > 0
-                if in_recurrence or in_upper_layer:
+                in_head = "h_n" in wrong and (mismatch.output, self.case.head) == ("y", "final_states")
+                if in_recurrence or in_upper_layer or in_head:
                     reached.add(Sign(kind, mismatch.output))
         return frozenset(reached)
 

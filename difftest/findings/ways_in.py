@@ -29,9 +29,12 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         return True
     if first.verdict.kind == "exception":
         return raise_the_same(first, second)
+    # Whether such frames matter depends on where they fall, and on the state that they meet.
+    if first.case.frames == second.case.frames != "plain":
+        return True
     if first.reproduces != ALWAYS:  # only simpler values were tried, so each trigger names just its own
         few, many = sorted(({one.axis for one in found.trigger or ()} for found in (first, second)), key=len)
-        return few <= many
+        return few <= many or first.case.frames != second.case.frames  # which only let the damage show
     # Whether damaged memory ends a process depends on much that has no part in the damage.
     if first.verdict.kind == "crash" and _switched_on(first) and _switched_on(first) == _switched_on(second):
         return True
@@ -41,7 +44,8 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         return False
     if first.verdict.kind == "shape" and _stacked_either_way(first, second):
         return True
-    if first.pattern.variant and set(first.trigger) ^ set(second.trigger) >= _EITHER_DYNAMIC_AXIS:
+    is_specific = first.pattern.variant or first.case.later_calls == second.case.later_calls == "varied"
+    if is_specific and set(first.trigger) ^ set(second.trigger) >= _EITHER_DYNAMIC_AXIS:
         return True
     if first.verdict.kind in ("timeout", "memory"):  # any mix of sizes may add up to the limit
         return _features(first.trigger) == _features(second.trigger) and bool(

@@ -8,9 +8,10 @@ from functools import cache
 
 from difftest.backends.adapter import Backend
 from difftest.case import Case, describe
+from difftest.case.calls import call_names
 from difftest.case.conditions import phrase
 from difftest.errors import InvalidInput, Unsupported
-from difftest.judging.judge import BOTH_CALLS, judge
+from difftest.judging.judge import judge
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.judging.wording import account, symptom
 from difftest.worker.execute import execute
@@ -34,12 +35,11 @@ def judge_here(
         return Verdict(UNSUPPORTED, reason=f"it supports only {phrase(violations)}")
     _warm_up(backend)
 
-    def run(calls: Sequence[str]) -> Outcome:
-        return execute(backend, case, calls, on_error=([] if errors is None else errors).append)
+    def run(called: Case, calls: Sequence[str]) -> Outcome:
+        return execute(backend, called, calls, on_error=([] if errors is None else errors).append)
 
-    return judge(
-        case, backend.declaration, run(BOTH_CALLS), run, bool(required) and declared.meets(case, required)
-    )
+    refusal_fails = bool(required) and declared.meets(case, required)
+    return judge(case, backend.declaration, run(case, call_names(case)), run, refusal_fails)
 
 
 def assert_matches(backend: Backend | str, case: Case, *, require: str | Sequence[str] = ()) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from difftest.case import Case
+from difftest.case import Case, gives_every_step
 from difftest.case.hashed import Array
 from difftest.case.rows import live_rows
 from difftest.judging.tolerance import Expectation
@@ -22,18 +22,19 @@ class CannotJudge(Exception):
     """The case is too sensitive to rounding for this output to tell anything."""
 
 
-def judged_part(case: Case, name: str, actual: Array, shape: tuple[int, ...], padding: str) -> Array:
-    """`actual`, with what the converter makes no promise about set to the reference's zeros."""
-    has_padding = name == "y" and case.masking != "none" and case.returns != "last"
+def judged_part(expectation: Expectation, name: str, actual: Array, padding: str) -> Array:
+    """`actual`, with the reference's values where the converter makes no promise."""
+    case, expected = expectation.case, expectation.outputs[name]
+    has_padding = name == "y" and case.masking != "none" and gives_every_step(case)
     if not has_padding or padding != "unspecified" or actual.ndim != 3:
         return actual
     live = np.array(live_rows(case), bool).T
-    sequence = from_layout(case, name, actual)
+    sequence, right = (from_layout(case, name, array) for array in (actual, expected))
     if len(sequence) == max(np.flatnonzero(live.any(axis=1)), default=-1) + 1:  # trimmed to the longest row
         sequence = np.pad(sequence, [(0, case.steps - len(sequence)), (0, 0), (0, 0)])
-    if to_layout(case, name, sequence).shape != shape:
+    if sequence.shape != right.shape:
         return actual
-    return to_layout(case, name, np.where(live[..., None], sequence, sequence.dtype.type(0)))
+    return to_layout(case, name, np.where(live[..., None], sequence, right.astype(sequence.dtype)))
 
 
 def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | None:
@@ -46,7 +47,8 @@ def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | No
         return Mismatch(name, "shape", detail, excerpt(expected), excerpt(actual))
     if not expectation.is_finite(name):
         raise CannotJudge(f"the reference's {name} is not finite")
-    errors = np.abs(actual.astype(np.float64) - expected)
+    errors = actual - expected
+    np.abs(errors, out=errors)
     if errors.max() <= expectation.base_tolerance(name):
         return None
     tolerance = expectation.tolerance(name)
@@ -105,10 +107,10 @@ def _first_difference(case: Case, name: str, wrong: Array) -> dict[str, Any]:
     first, row, unit = (int(index) for index in np.argwhere(from_layout(case, name, wrong))[0])
     network = Network(case)
     scan = network.scans[first] if name != "y" else network.layers[-1][-(unit >= network.output_size)]
-    direction = "reverse" if scan.backward else "forward"
+    mixed = name == "y" and case.head != "none"  # a head reads both directions
     return {
         "layer": scan.layer,
-        "direction": direction,
+        **({} if mixed else {"direction": "reverse" if scan.backward else "forward"}),
         "row": row,
-        **({"step": first} if name == "y" and case.returns != "last" else {}),
+        **({"step": first} if name == "y" and gives_every_step(case) else {}),
     }

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.calls import as_called, call_names
 from difftest.case.hashed import Array, Arrays
 from difftest.case.sources import PYTORCH
 from difftest.judging.compare import CannotJudge, compare, excerpt, judged_part
@@ -22,26 +23,29 @@ from difftest.judging.verdict import (
     gravest_kind,
 )
 from difftest.network import data
-from difftest.network.data import FIRST_CALL, SECOND_CALL
 from difftest.network.terms import gathered, output_ports, positions
 from difftest.worker.outcome import Fault, Outcome
-
-BOTH_CALLS = (FIRST_CALL, SECOND_CALL)
 
 
 def judge(
     case: Case,
     declaration: Declaration,
     outcome: Outcome,
-    rerun: Callable[[Sequence[str]], Outcome],
+    rerun: Callable[[Case, Sequence[str]], Outcome],
     refusal_fails: bool = False,
 ) -> Verdict:
-    """Judge an outcome of `BOTH_CALLS`. `rerun` converts the case anew and makes the given calls."""
-    verdict = _judge_calls(case, declaration, outcome, BOTH_CALLS, refusal_fails)
-    if verdict.mismatches and verdict.calls == BOTH_CALLS and not case.stateful:
-        # Either the first call left something behind, or the fault needs the second call's numbers.
-        alone = _judge_calls(case, declaration, rerun([SECOND_CALL]), (SECOND_CALL,), refusal_fails)
-        verdict = alone if alone.mismatches else dataclasses.replace(verdict, kind="state_leak")
+    """Judge an outcome of all the case's calls. `rerun` converts a case anew and makes the given calls."""
+    verdict = _judge_calls(case, declaration, outcome, call_names(case), refusal_fails)
+    # An adapter may decline rows or sizes that only a later call has.
+    may_decline = verdict.kind == "exception" and case.later_calls == "varied"
+    if (verdict.mismatches or may_decline) and verdict.calls[1:] and not case.stateful:
+        # Either an earlier call left something behind, or the fault needs this call's inputs.
+        last, called = verdict.calls[-1:], as_called(case, verdict.calls[-1])
+        alone = _judge_calls(called, declaration, rerun(called, last), last, refusal_fails)
+        if alone.status == UNSUPPORTED or (alone.failed and bool(alone.fault) == bool(verdict.fault)):
+            verdict = alone
+        elif verdict.mismatches:
+            verdict = dataclasses.replace(verdict, kind="state_leak")
     if verdict.failed:
         verdict = dataclasses.replace(verdict, history=outcome.history)
     if verdict.fault and outcome.unended:
@@ -106,6 +110,11 @@ def _translated(
     return actual, misshapen
 
 
+def _widened(case: Case, output: Array) -> Array:
+    """A model that may compute in float16 may return it too."""
+    return output.astype(case.dtype) if output.dtype.name == case.precision else output
+
+
 def judge_outputs(expectation: Expectation, outputs: Sequence[Array], declaration: Declaration) -> Verdict:
     """Judge the outputs of one call, each on its own."""
     case, source = expectation.case, declaration.source
@@ -125,7 +134,7 @@ def judge_outputs(expectation: Expectation, outputs: Sequence[Array], declaratio
     else:
         own, misshapen = _translated(expectation, outputs, source)
     actual = {
-        name: judged_part(case, name, output, expectation.outputs[name].shape, declaration.padding)
+        name: judged_part(expectation, name, _widened(case, output), declaration.padding)
         for name, output in own.items()
     }
     mismatches, doubt = [], ""

@@ -9,6 +9,7 @@ import numpy as np
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.calls import FIRST_CALL
 from difftest.case.hashed import Array, Arrays
 from difftest.judging.compare import judged_part
 from difftest.judging.distortion import WrongValues
@@ -27,7 +28,7 @@ _UNREST_MARGIN = 100  # one run in float32 gives only a rough measure of what ro
 class Prediction:
     """One call of one case, on which variants are compared with the reference and with a backend."""
 
-    def __init__(self, case: Case, declaration: Declaration, which: str = data.FIRST_CALL) -> None:
+    def __init__(self, case: Case, declaration: Declaration, which: str = FIRST_CALL) -> None:
         self._readings = list(expectations(case, data.weights(case), which, declaration.tolerance))
         self._padding = declaration.padding
         self._computed: dict[tuple[str, Reading, str], Arrays] = {}
@@ -94,8 +95,7 @@ class Prediction:
                 Call(case, expectation.weights, expectation.inputs, expectation.reading, dtype)
             )
             self._computed[key] = {
-                name: judged_part(case, name, array, expectation.outputs[name].shape, self._padding)
-                for name, array in outputs.items()
+                name: judged_part(expectation, name, array, self._padding) for name, array in outputs.items()
             }
         return self._computed[key]
 

@@ -8,7 +8,9 @@ from functools import cached_property
 import numpy as np
 
 from difftest.case import Case
+from difftest.case.calls import as_called
 from difftest.case.hashed import Array, Arrays
+from difftest.judging.formats import FORMATS, Format
 from difftest.network import data
 from difftest.network.readings import USUAL, Reading, readings_of
 from difftest.network.reference import Reference
@@ -19,25 +21,57 @@ NOISE_MARGIN = 20
 TOO_SENSITIVE = 1e-2
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_FACTOR = 2.0**-29  # float64 has 29 more bits than float32
+_HALF_ROUNDINGS = 8  # in half precision, the base tolerance: one step of a cell rounds about so often
+_MOST_HALF_ROUNDINGS, _TOO_SENSITIVE_IN_HALF = 256, 0.25
 _JUMP_MARGIN = 1e-5  # a value this near to where an activation jumps may be rounded to either side
 
 
 class _Noisy(Reference):
-    """Float64, with an error the size of float32's rounding added to every operation."""
+    """Float64, with an error the size of a rounding added to every operation."""
 
     def __init__(self, case: Case, weights: Arrays, reading: Reading, seed: int) -> None:
         super().__init__(case, weights, reading=reading)
-        self._shift = _JUMP_MARGIN * (-1) ** seed
+        half = FORMATS.get(case.precision)
+        self._epsilon = half.unit if half else FLOAT32_EPSILON
+        self._shift = max(_JUMP_MARGIN, _HALF_ROUNDINGS * self._epsilon) * (-1) ** seed
         self._random = np.random.RandomState(seed)  # the generator whose stream NumPy never changes
+        self._has_large_terms = bool(half) or case.frames == "loud" or case.weight_spread == "trained"
 
     def rounded(self, values: Array) -> Array:
-        noise = self._random.uniform(-FLOAT32_EPSILON, FLOAT32_EPSILON, values.shape)
-        return np.asarray(values + noise * np.maximum(1, np.abs(values)))
+        return self._moved(values, np.maximum(1, np.abs(values)))
+
+    def product(self, values: Array, matrix: Array) -> Array:
+        exact = super().product(values, matrix)
+        # Large terms may cancel, and leave their rounding in a small sum.
+        return (
+            self._moved(exact, np.sqrt(super().product(values**2, matrix**2)))
+            if self._has_large_terms
+            else exact
+        )
+
+    def _moved(self, values: Array, size: Array) -> Array:
+        return np.asarray(values + self._random.uniform(-self._epsilon, self._epsilon, values.shape) * size)
 
     def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
         if name == "thresholded_relu":
             parameters = (parameters[0] + self._shift,)
         return super().function(name, values, parameters)
+
+
+class InFormat(Reference):
+    """With the weights, the inputs and the result of every operation rounded to a format."""
+
+    def __init__(self, case: Case, weights: Arrays, reading: Reading, half: Format) -> None:
+        super().__init__(case, {name: half.cast(array) for name, array in weights.items()}, reading=reading)
+        self._cast = half.cast
+
+    def everything(self, inputs: Arrays) -> Arrays:
+        return super().everything(
+            {name: self._cast(array) if array.dtype.kind == "f" else array for name, array in inputs.items()}
+        )
+
+    def rounded(self, values: Array) -> Array:
+        return self._cast(values)
 
 
 class Expectation:
@@ -51,12 +85,15 @@ class Expectation:
         declared_tolerance: float | None = None,
         reading: Reading = USUAL,
     ) -> None:
-        self.case = case
+        self.case = case = as_called(case, which)
         self.weights = weights
         self.inputs = data.inputs(case, which)
         self.reading = reading
         self.outputs = Reference(case, weights, reading=reading)(self.inputs)
-        if declared_tolerance is not None:
+        self._half = FORMATS.get(case.precision)
+        if self._half:
+            self._precision = max(declared_tolerance or 0, _HALF_ROUNDINGS * self._half.unit) / BASE_TOLERANCE
+        elif declared_tolerance is not None:
             self._precision = declared_tolerance / BASE_TOLERANCE
         else:
             self._precision = FLOAT64_FACTOR if case.dtype == "float64" else 1.0
@@ -71,6 +108,9 @@ class Expectation:
     def tolerance(self, name: str) -> float | None:
         """The whole tolerance, or None if rounding alone moves this output too far to judge it."""
         noise = NOISE_MARGIN * self._rounding_errors[name]
+        if self._half:  # the noise is that of the format already
+            limit = min(_TOO_SENSITIVE_IN_HALF, _MOST_HALF_ROUNDINGS * self._half.unit) * self._scale(name)
+            return max(self.base_tolerance(name), noise) if noise <= limit else None
         # Checked before float64's factor: a chaotic case amplifies float64's rounding beyond any linear rule.
         limit = max(TOO_SENSITIVE, 10 * BASE_TOLERANCE * self._precision) * self._scale(name)
         if not noise * max(1.0, self._precision) <= limit:
@@ -82,23 +122,28 @@ class Expectation:
         return float(f"{error * BASE_TOLERANCE * self._precision / tolerance:.3g}")
 
     def _scale(self, name: str) -> float:
-        return max(1.0, float(np.abs(self.outputs[name]).max()))
+        return max(1.0, float(self.outputs[name].max()), -float(self.outputs[name].min()))
 
     @cached_property
     def _rounding_errors(self) -> dict[str, float]:
         case, weights, reading = self.case, self.weights, self.reading
         variants = (
-            Reference(case, weights, "float32", reading),
+            InFormat(case, weights, reading, self._half)
+            if self._half
+            else Reference(case, weights, "float32", reading),
             *(_Noisy(case, weights, reading, seed) for seed in (1, 2)),
         )
-        runs = [variant(self.inputs) for variant in variants]
         with np.errstate(all="ignore"):
-            return {
-                name: float(np.max([np.abs(run[name] - exact).max() for run in runs]))
-                for name, exact in self.outputs.items()
-            }
+            errors = [
+                [np.abs(array - self.outputs[name]).max() for name, array in variant(self.inputs).items()]
+                for variant in variants
+            ]
+        return dict(zip(self.outputs, map(float, np.max(errors, axis=0)), strict=True))
 
 
 def expectations(case: Case, weights: Arrays, which: str, tolerance: float | None) -> Iterator[Expectation]:
     """One for each way in which the specification can be read."""
-    return (Expectation(case, weights, which, tolerance, reading) for reading in readings_of(case))
+    return (
+        Expectation(case, weights, which, tolerance, reading)
+        for reading in readings_of(as_called(case, which))
+    )

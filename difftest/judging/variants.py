@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difftest.case import Case, direction_count
+from difftest.case import Case, direction_count, gives_every_step
 from difftest.case.hashed import Array, Arrays
 from difftest.case.rows import live_rows
 from difftest.judging import wrong_recurrences as wrong
+from difftest.judging.formats import FORMATS
 from difftest.judging.variant_texts import DESCRIPTIONS, EFFECTS
 from difftest.judging.wording import listed
 from difftest.network.activations import FUNCTIONS
@@ -21,8 +22,6 @@ from difftest.network.data import EARLIER_X
 from difftest.network.description import GATES, Network, to_layout
 from difftest.network.readings import Reading
 from difftest.network.reference import Reference, returned
-
-IF_INTENDED = ". If that is intended, give @difftest.backend a tolerance="
 
 
 class Call(NamedTuple):
@@ -141,6 +140,10 @@ def _without(*names: str) -> Compute:
     )
 
 
+def _forgotten(case: Case, inputs: Arrays) -> Arrays:
+    return {name: array for name, array in inputs.items() if name != EARLIER_X or not case.stateful}
+
+
 def _swap_initial_states(case: Case, inputs: Arrays) -> Arrays:
     return (
         {**inputs, "h0": inputs["c0"], "c0": inputs["h0"]}
@@ -173,11 +176,13 @@ def _swap_final_states(case: Case, outputs: Arrays) -> Arrays:
 
 
 def _swap_halves(case: Case, outputs: Arrays) -> Arrays:
+    if case.head != "none":
+        return {}
     return {"y": np.roll(outputs["y"], Network(case).output_size * (direction_count(case) - 1), axis=-1)}
 
 
 def _repeat_into_padding(case: Case, outputs: Arrays) -> Arrays:
-    if case.returns == "last":
+    if not gives_every_step(case):
         return {}
     live = np.array(live_rows(case)).T
     latest = np.maximum.accumulate(np.arange(case.steps)[:, None] * live, axis=0)
@@ -186,15 +191,6 @@ def _repeat_into_padding(case: Case, outputs: Arrays) -> Arrays:
 
 def _sequence_for_states(call: Call) -> Arrays:
     return dict.fromkeys(call.case.output_names, to_layout(call.case, "y", call.everything()["y"]))
-
-
-def to_float16(array: Array) -> Array:
-    return array.astype(np.float16).astype(np.float64)
-
-
-def to_bfloat16(array: Array) -> Array:
-    fraction, exponent = np.frexp(array.astype(np.float64))
-    return np.asarray(np.ldexp(np.rint(fraction * 256) / 256, exponent))
 
 
 def _rounded(cast: Callable[[Array], Array], parts: tuple[str, ...], call: Call) -> Arrays:
@@ -216,14 +212,14 @@ def _reduced_precisions() -> Iterator[Variant]:
         ("weights", "inputs"),
         ("weights", "inputs", "outputs"),
     )
-    for precision, cast in (("float16", to_float16), ("bfloat16", to_bfloat16)):
+    for precision, half in FORMATS.items():
         for parts in choices:
-            description = f"reduced precision: {' and '.join(parts)} are rounded to {precision}{IF_INTENDED}"
+            description = f"reduced precision: {' and '.join(parts)} are rounded to {precision}{half.remedy}"
             yield Variant(
                 "-".join((precision, *parts)),
                 description,
                 f"rounds its {listed(parts)} to {precision}",
-                partial(_rounded, cast, parts),
+                partial(_rounded, half.cast, parts),
             )
 
 
@@ -253,6 +249,7 @@ def _without_projection(call: Call) -> Arrays:
         or case.steps * case.layers > 1
         or case.initial_state != "none"
         or case.form == "decoder"
+        or case.head != "none"
     ):
         return call.outputs()
     hidden = case.hidden_size
@@ -284,7 +281,7 @@ _COMPUTES: dict[str, Compute] = {
     "zero-activation-parameters": _subclass(wrong.ZeroParameters),
     "shared-activations": _with_case(_forward_activations),
     "zeroed-padding": _with_case(lambda case: {"zero_output_for_mask": True}),
-    "no-stateful": _without(EARLIER_X),
+    "no-stateful": _with_inputs(_forgotten),
     "no-initial-state": _without("h0", "c0"),
     "no-h0": _without("h0"),
     "no-c0": _without("c0"),

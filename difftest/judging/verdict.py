@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from difftest.case import Case
+from difftest.case.calls import FIRST_CALL
 from difftest.case.hashed import Arrays
-from difftest.network.data import FIRST_CALL
 from difftest.worker.outcome import Fault
 
 PASSED, FAILED, UNSUPPORTED, INCONCLUSIVE = STATUSES = ("passed", "failed", "unsupported", "inconclusive")

@@ -12,6 +12,10 @@ def listed(words: Sequence[str], conjunction: str = "and") -> str:
     return f" {conjunction} ".join([", ".join(words[:-1]), words[-1]]) if len(words) > 1 else "".join(words)
 
 
+def later_call(verdict: Verdict) -> str:
+    return f"call {len(verdict.calls)}" if verdict.calls[2:] else "a second call"
+
+
 def symptom(verdict: Verdict) -> str:
     """What is wrong, in a few words."""
     outputs, fault = listed(verdict.outputs), verdict.fault
@@ -22,7 +26,7 @@ def symptom(verdict: Verdict) -> str:
         return {
             "value": f"wrong values in {outputs}",
             "nonfinite": f"NaN or infinity in {outputs}",
-            "state_leak": f"a second call gives wrong {outputs}",
+            "state_leak": f"{later_call(verdict)} gives wrong {outputs}",
         }.get(str(verdict.kind), "no symptom on record")  # such as a baseline entry that now passes
     during = "during conversion" if fault.stage == "convert" else "at run time"
     return {
@@ -30,6 +34,7 @@ def symptom(verdict: Verdict) -> str:
         "crash": f"the process dies ({fault.exception}) {during}",
         "timeout": f"the time limit is passed {during}",
         "memory": f"memory runs out {during}",
+        "overwrite": "a call writes to its input",
         "flood": f"output is printed without end {during}",
     }.get(fault.kind, f"{fault.kind} {during}")
 

@@ -7,13 +7,13 @@ import math
 import numpy as np
 
 from difftest.case import Case, state_names
+from difftest.case.calls import EXAMPLE, FIRST_CALL, as_called, call_names, calls_before, carries_state
 from difftest.case.hashed import Array, Arrays, short, signed
 from difftest.case.rows import live_rows
-from difftest.network.description import Network, Scan, to_layout
+from difftest.network.description import HEAD_UNITS, KERNEL, TOKENS, Network, Scan, to_layout
+from difftest.network.lifelike import as_frames, as_trained
 
-# The sets of inputs: what the converter sees, and what the converted model is then called with.
-EXAMPLE, FIRST_CALL, SECOND_CALL = "example", "first", "second"
-EARLIER_X = "earlier_x"  # for the reference of a stateful case: what the call before was given
+EARLIER_X = "earlier_x"  # for the reference, where the state is carried: a stack of the calls before
 
 # PyTorch's initialisation lets a signal fade in a few layers, and faults with it. These keep it alive.
 _INPUT_GAIN = {"g": 3.0, "u": 1.5}
@@ -37,13 +37,30 @@ def weights(case: Case) -> Arrays:
             [_mixing(case, name, size, hidden).T for name, size in parts.items()]
         )
     if case.mask_from == "embedding":
-        frames = [
-            _frames(case, which).reshape(-1, case.input_size) for which in (FIRST_CALL, SECOND_CALL, EXAMPLE)
-        ]
+        first, second, *later = call_names(case)
+        frames = [_frames(case, one).reshape(-1, case.input_size) for one in (first, second, EXAMPLE, *later)]
         named["embedding"] = np.concatenate(
             [np.full_like(frames[0][:1], _PADDING_FRAMES["embedding"]), *frames]
         )
+    named.update(surrounding_weights(case))
     return {name: np.ascontiguousarray(array) for name, array in named.items()}
+
+
+def surrounding_weights(case: Case) -> Arrays:
+    """Those of the `front` and the `head`, in the shapes of PyTorch's `Embedding`, `Conv1d` and `Linear`."""
+    size, shapes = case.input_size, dict[str, tuple[int, ...]]()
+    if case.front == "embedding":
+        shapes["front_weight"] = (TOKENS, size)
+    elif case.front == "convolution":
+        shapes |= {"front_weight": (size, size, KERNEL), "front_bias": (size,)}
+    if case.head != "none":
+        shapes |= {"head_weight": (HEAD_UNITS, Network(case).head_width), "head_bias": (HEAD_UNITS,)}
+
+    def gain(name: str) -> float:
+        is_table = name == "front_weight" and case.front == "embedding"
+        return 0.3 if name.endswith("bias") else 1.0 if is_table else math.prod(shapes[name][1:]) ** -0.5
+
+    return {name: short(signed(case.seed, name, shapes[name]) * gain(name), case.dtype) for name in shapes}
 
 
 def _mixing(case: Case, name: str, fan_in: int, fan_out: int) -> Array:
@@ -60,10 +77,17 @@ def _cell_weights(case: Case, network: Network, scan: Scan) -> Arrays:
 
     input_gain = np.repeat([_INPUT_GAIN.get(gate, 1.0) for gate in gates], hidden)[:, None]
     opening = np.repeat([0.5 * (gate in _OPEN_GATES) for gate in gates], hidden)
-    matrices = {
-        "weight_ih": per_gate("weight_ih", fan_in) * input_gain / math.sqrt(fan_in),
-        "weight_hh": per_gate("weight_hh", out) * _RECURRENT_GAIN / math.sqrt(out),
-    }
+
+    def matrix(name: str, columns: int, gain: Array | float) -> Array:
+        values = per_gate(name, columns)
+        if case.weight_spread == "trained":
+            # Without a gate, a very large recurrent weight only makes the state blow up or flip.
+            outliers = name == "weight_ih" or len(gates) > 1
+            return as_trained(case, values, gain / math.sqrt(columns), outliers)
+        values *= gain
+        values /= math.sqrt(columns)
+        return short(values, case.dtype, case.weight_scale)
+
     vectors = {}
     prefix = "ln_" if network.normalised else ""
     if case.bias:
@@ -77,7 +101,10 @@ def _cell_weights(case: Case, network: Network, scan: Scan) -> Arrays:
             vectors["ln_bias_c"] = signed(case.seed, "ln_bias_c" + suffix, (hidden,)) * 0.3
     if case.peepholes:
         vectors["peepholes"] = signed(case.seed, "peepholes" + suffix, (3, hidden)).ravel()
-    named = {name: short(values, case.dtype, case.weight_scale) for name, values in matrices.items()}
+    named = {
+        "weight_ih": matrix("weight_ih", fan_in, input_gain),
+        "weight_hh": matrix("weight_hh", out, _RECURRENT_GAIN),
+    }
     named.update({name: short(values, case.dtype) for name, values in vectors.items()})
     if case.projection:
         named["weight_hr"] = _mixing(case, "weight_hr" + suffix, hidden, out)
@@ -85,14 +112,28 @@ def _cell_weights(case: Case, network: Network, scan: Scan) -> Arrays:
 
 
 def _frames(case: Case, which: str) -> Array:
-    shape = case.traced_at if which == EXAMPLE and case.traced_at else vars(case)
-    return short(
-        signed(case.seed, f"x/{which}", (shape["steps"], shape["batch"], case.input_size)), case.dtype
-    )
+    """Time-major. For an embedding, the tokens."""
+    sizes = case.traced_at if which == EXAMPLE and case.traced_at else vars(as_called(case, which))
+    shape = (sizes["steps"], sizes["batch"])
+    if case.front == "embedding":
+        return np.asarray((np.abs(signed(case.seed, f"x/{which}", shape)) * 2 - 1) * TOKENS, np.int64)
+    kind = "plain" if which == EXAMPLE else case.frames
+    name = f"x/{FIRST_CALL if kind == 'repeated' else which}"  # so whole calls are repeated too
+    plain = short(signed(case.seed, name, (*shape, case.input_size)), case.dtype)
+    return plain if kind == "plain" else as_frames(kind, plain, mixed=calls_before(which) % 2 == 0)
 
 
 def inputs(case: Case, which: str = FIRST_CALL) -> Arrays:
-    """The inputs by name, in the case's layout. The example has the traced shape and no padding."""
+    """What the reference is given for one call. Where the state is carried, it starts from the first."""
+    if not (carries_state(case) and (earlier := call_names(case)[: calls_before(which)])):
+        return own_inputs(case, which)
+    first, *others, last = (own_inputs(case, one) for one in (*earlier, which))
+    return {**first, "x": last["x"], EARLIER_X: np.stack([one["x"] for one in (first, *others)])}
+
+
+def own_inputs(case: Case, which: str) -> Arrays:
+    """By name, in the case's layout. The example has the traced shape and no padding."""
+    case = as_called(case, which)
     x = _frames(case, which)  # padded positions get values like any other, so that reading them shows
     steps, batch = x.shape[:2]
     named = {}
@@ -108,6 +149,4 @@ def inputs(case: Case, which: str = FIRST_CALL) -> Arrays:
             values = short(signed(case.seed, f"{state}0/{which}", shape) * 0.9, case.dtype)
             values = values if case.initial_state == "random" else np.zeros_like(values)
             named[f"{state}0"] = to_layout(case, f"{state}0", values.reshape(-1, *shape[2:]))
-    if case.stateful and which == SECOND_CALL:
-        named[EARLIER_X] = inputs(case)["x"]
     return {"x": to_layout(case, "x", x), **named}

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from difftest.case import Case, state_names
+from difftest.case import Case, gives_every_step, state_names
 from difftest.case.hashed import Array
 from difftest.network.activations import activations_of
 
@@ -10,6 +10,7 @@ from difftest.network.activations import activations_of
 GATES = {"lstm": "ifgo", "lstm_layernorm": "ifgo", "gru": "rzg", "rnn_tanh": "g", "rnn_relu": "u"}
 # A `reverse` case has one direction, under the plain names.
 _DIRECTIONS = {"forward": {"": False}, "reverse": {"": True}, "bidirectional": {"": False, "_reverse": True}}
+TOKENS, KERNEL, HEAD_UNITS = 7, 3, 3  # of the embedding, the convolution and the head
 
 
 class Scan(NamedTuple):
@@ -50,6 +51,10 @@ class Network:
         self.width = self.output_size * (
             len(directions) if case.merge in ("concat", "none") else 1
         )  # of a layer
+        self.top_width = case.hidden_size if self.decodes else self.width
+        self.head_width = (
+            self.output_size * len(directions) if case.head == "final_states" else self.top_width
+        )
         self.layers: list[list[Scan]] = []
         for layer in range(case.layers):
             below = self.width if layer else case.input_size
@@ -72,19 +77,16 @@ def dimensions(case: Case, tensor: str) -> tuple[str, ...]:
     first = "steps" if tensor in ("x", "y") else "scans"
     if case.layout == "unbatched":
         return first, "units"
-    return (
-        ("batch", first, "units")
-        if case.layout == "batch_first" and first == "steps"
-        else (first, "batch", "units")
-    )
+    leading = ("batch", first) if case.layout == "batch_first" and first == "steps" else (first, "batch")
+    return leading if tensor == "x" and case.front == "embedding" else (*leading, "units")
 
 
 def output_shapes(case: Case) -> dict[str, tuple[int, ...]]:
     network = Network(case)
     units = {f"{name}_n": size for name, size in network.state_sizes.items()}
-    units["y"] = case.hidden_size if network.decodes else network.width
+    units["y"] = network.top_width if case.head == "none" else HEAD_UNITS
     sizes = {
-        "steps": 1 if case.returns == "last" else case.steps,
+        "steps": case.steps if gives_every_step(case) else 1,
         "batch": case.batch,
         "scans": len(network.scans),
     }
@@ -97,7 +99,9 @@ def output_shapes(case: Case) -> dict[str, tuple[int, ...]]:
 def to_layout(case: Case, tensor: str, array: Array) -> Array:
     """From (steps or scans, batch, units) to the layout of the case."""
     own = dimensions(case, tensor)
-    return (array.swapaxes(1, own.index("batch")) if "batch" in own else array[:, 0]).copy()
+    if "batch" not in own:
+        return array[:, 0].copy()
+    return array.swapaxes(0, 1).copy() if own[0] == "batch" else array
 
 
 def from_layout(case: Case, tensor: str, array: Array) -> Array:

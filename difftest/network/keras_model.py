@@ -4,16 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from difftest.case import Case, state_names
+from difftest.case import Case, gives_every_step, is_in_a_graph, state_names
 from difftest.case.hashed import Array, Arrays
 from difftest.network import data
 from difftest.network.activations import FUNCTIONS
-from difftest.network.description import Network, Port, Scan, from_layout, output_shapes
+from difftest.network.description import (
+    HEAD_UNITS,
+    KERNEL,
+    TOKENS,
+    Network,
+    Port,
+    Scan,
+    from_layout,
+    output_shapes,
+)
 from difftest.network.layouts import keras_weights
 from difftest.network.text import enclosed
 
 LAYERS = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "SimpleRNN", "rnn_relu": "SimpleRNN"}
 _SEQUENCE = ("batch", "steps", "units")
+_SAME_LENGTH = 'padding="same"'
 _RELOAD = [
     "with tempfile.TemporaryDirectory() as folder:",
     '    model.save(folder + "/model.keras")',
@@ -36,7 +46,7 @@ def _states(case: Case, ending: str, arrays: Arrays) -> list[Port]:
 
 def keras_inputs(case: Case, weights: Arrays, inputs: Arrays) -> list[Port]:
     x, masks = from_layout(case, "x", inputs["x"]).swapaxes(0, 1).copy(), []
-    port = Port("x", "x", x, _SEQUENCE)
+    port = Port("x", "x", x.astype(np.int32) if case.front == "embedding" else x, _SEQUENCE[: x.ndim])
     if case.masking != "none":
         live = inputs["mask"] if "mask" in inputs else np.arange(x.shape[1]) < inputs["lengths"][:, None]
         if case.mask_from == "argument":
@@ -54,8 +64,9 @@ def keras_outputs(case: Case, outputs: Arrays) -> list[Port]:
     ports = []
     if "y" in outputs:
         y = from_layout(case, "y", outputs["y"]).swapaxes(0, 1)
-        y = y[:, ::-1] if case.direction == "reverse" else y  # go_backwards returns the steps as it took them
-        y, dimensions = (y[:, 0], ("batch", "units")) if case.returns == "last" else (y, _SEQUENCE)
+        if case.direction == "reverse" and not is_in_a_graph(case):
+            y = y[:, ::-1]  # go_backwards returns the steps as it took them
+        y, dimensions = (y, _SEQUENCE) if gives_every_step(case) else (y[:, 0], ("batch", "units"))
         names = _sequence_names(case)
         ports += [
             Port(name, "y", part, dimensions)
@@ -71,7 +82,11 @@ def _sequence_names(case: Case) -> list[str]:
 def model_weights(case: Case, weights: Arrays) -> list[Array]:
     """In the order of `model.set_weights`."""
     cells = [array for scan in Network(case).scans for array in keras_weights(case, weights, scan.suffix)]
-    return [weights["embedding"], *cells] if "embedding" in weights else cells
+    front, head = (
+        [array.T for name, array in weights.items() if name.startswith(part)] for part in ("front_", "head_")
+    )
+    tables = [weights[name] for name in ("embedding", "front_weight") if name in weights]
+    return [*(front if case.front == "convolution" else tables), *cells, *head]
 
 
 def model_source(case: Case, unroll: str = "", set_weights: list[str] | None = None) -> list[str]:
@@ -87,12 +102,21 @@ def model_source(case: Case, unroll: str = "", set_weights: list[str] | None = N
         if case.mask_from == "embedding":
             name, arguments = "Embedding", [*map(str, weights["embedding"].shape), "mask_zero=True"]
         lines.append(f"{(x := 'masked')} = keras.layers.{name}({', '.join([*arguments, *_dtype(case)])})(x)")
+    if case.front != "none":
+        lines.append(f"{(x := 'frames')} = {_front(case)}(x)")
+    sequences = {"y": x}
+    if case.wiring == "shared":
+        lines.append(f"again = {x} * 0.5")
+        sequences["again"] = "again"
     for group in groups:
         is_top = group is groups[-1]
-        lines += [*_layer(case, group, is_top, unroll), *_call(case, group, is_top, x)]
-        if not is_top and case.direction == "reverse":
-            lines.append("y = keras.ops.flip(y, 1)")
-        x = "y"
+        lines += _layer(case, group, is_top, unroll)
+        for name, source in sequences.items():
+            lines += _call(case, group, is_top, source, name)
+            if case.direction == "reverse" and (not is_top or is_in_a_graph(case)):
+                lines.append(f"{name} = keras.ops.flip({name}, 1)")
+        sequences = {name: name for name in sequences}
+    lines += _after_the_layers(case, x)
     ports = [f"[{', '.join(port.name for port in side)}]" for side in (inputs, outputs)]
     return [
         *lines,
@@ -100,6 +124,31 @@ def model_source(case: Case, unroll: str = "", set_weights: list[str] | None = N
         *(set_weights or ()),
         *_RELOAD * case.reloaded,
     ]
+
+
+def _front(case: Case) -> str:
+    size = str(case.input_size)
+    if case.front == "embedding":
+        return f"keras.layers.Embedding({', '.join([str(TOKENS), size, *_dtype(case)])})"
+    return f"keras.layers.Conv1D({', '.join([size, str(KERNEL), _SAME_LENGTH, *_dtype(case)])})"
+
+
+def _after_the_layers(case: Case, x: str) -> list[str]:
+    top = Network(case).layers[-1]
+    added = {"shared": "again", "residual": f"keras.ops.concatenate([{x}, {x}], 2)" if top[1:] else x}
+    lines = [f"y = y + {added[case.wiring]}"] if case.wiring in added else []
+    states = ", ".join(_state_name(case, "h_n", scan) for scan in top)
+    read = {
+        "per_step": "y",
+        "last_step": "y[:, -1]",
+        "final_states": f"keras.ops.concatenate([{states}], 1)" if top[1:] else states,
+    }
+    head = f"keras.layers.Dense({', '.join([str(HEAD_UNITS), *_dtype(case)])})"
+    return [*lines, f"y = {head}({read[case.head]})"] if case.head in read else lines
+
+
+def _returns_state(case: Case) -> bool:
+    return case.returns in ("all", "state") or case.head == "final_states"
 
 
 def _input(case: Case, port: Port) -> str:
@@ -132,7 +181,7 @@ def _layer(case: Case, group: list[list[Scan]], is_top: bool, unroll: str) -> li
         scans = [layer[side] for layer in group]
         optional = {
             "return_sequences=True": sequences,
-            "return_state=True": case.returns in ("all", "state"),
+            "return_state=True": _returns_state(case),
             "go_backwards=True": scans[0].backward,
             "zero_output_for_mask=True": sequences and case.masking != "none" and case.zero_output_for_mask,
             "stateful=True": case.stateful,
@@ -166,7 +215,7 @@ def _layer(case: Case, group: list[list[Scan]], is_top: bool, unroll: str) -> li
     ]
 
 
-def _call(case: Case, group: list[list[Scan]], is_top: bool, x: str) -> list[str]:
+def _call(case: Case, group: list[list[Scan]], is_top: bool, x: str, y: str) -> list[str]:
     def states(ending: str) -> str:
         names = [
             [_state_name(case, name + ending, scan) for name in state_names(case)]
@@ -177,8 +226,8 @@ def _call(case: Case, group: list[list[Scan]], is_top: bool, x: str) -> list[str
         return ", ".join(f"[{', '.join(own)}]" if group[1:] and own[1:] else ", ".join(own) for own in names)
 
     results = [
-        *(_sequence_names(case) if is_top else ["y"]),
-        *[states("_n")] * (case.returns in ("all", "state")),
+        *(_sequence_names(case) if is_top and y == "y" else [y]),
+        *[states("_n") if y == "y" else "*_"] * _returns_state(case),
     ]
     optional = {
         "mask=mask": case.masking != "none" and case.mask_from == "argument",

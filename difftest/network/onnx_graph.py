@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from difftest.case import Case, direction_count
+from difftest.case import Case, direction_count, gives_every_step, is_in_a_graph
 from difftest.case.hashed import Array, Arrays
 from difftest.errors import InvalidInput, Unsupported
 from difftest.network import data
 from difftest.network.activations import FUNCTIONS
-from difftest.network.description import Network, Port, from_layout, output_shapes
+from difftest.network.description import Network, Port, dimensions, from_layout, output_shapes
 from difftest.network.layouts import onnx_weights
+from difftest.network.onnx_nodes import OLDEST_OPSET_AROUND, Branch, Node, Wiring, add_surrounded
 
 OPERATORS = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
 OUTPUTS = {"y": "Y", "h_n": "Y_h", "c_n": "Y_c"}
@@ -21,13 +22,6 @@ OPSET = 14  # the first with `layout`
 _OLDEST_OPSET = 7
 _STATES = {"h0": "initial_h", "c0": "initial_c"}
 _SLOTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
-
-
-class Node(NamedTuple):
-    operator: str
-    inputs: list[str]
-    outputs: list[str]
-    attributes: dict[str, Any]
 
 
 class Graph(NamedTuple):
@@ -69,7 +63,7 @@ def _weights(case: Case, weights: Arrays) -> Arrays:
 
 
 def onnx_inputs(case: Case, weights: Arrays, inputs: Arrays) -> list[Port]:
-    ports = [_port(case, "X", "x", from_layout(case, "x", inputs["x"]), ("steps", "batch", "units"))]
+    ports = [Port("X", "x", inputs["x"], dimensions(case, "x"))]
     if case.weights_as == "inputs":
         ports += [Port(name, "", array, ()) for name, array in _weights(case, weights).items()]
     if "lengths" in inputs:
@@ -79,10 +73,19 @@ def onnx_inputs(case: Case, weights: Arrays, inputs: Arrays) -> list[Port]:
 
 def onnx_outputs(case: Case, outputs: Arrays) -> list[Port]:
     ports = []
-    if "y" in outputs:
+    if is_in_a_graph(case):
+        ports.append(Port("Y", "y", outputs["y"], _counted(case)))
+    elif "y" in outputs:
         y = np.stack(np.split(from_layout(case, "y", outputs["y"]), direction_count(case), axis=2), axis=1)
         ports.append(_port(case, "Y", "y", y, ("steps", "directions", "batch", "units")))
     return ports + _states(case, {name: OUTPUTS[name] for name in ("h_n", "c_n")}, outputs)
+
+
+def _counted(case: Case) -> tuple[str, ...]:
+    """The axes of `Y` in a graph. A single step stays single, however many the input has."""
+    return tuple(
+        axis if axis != "steps" or gives_every_step(case) else "one" for axis in dimensions(case, "y")
+    )
 
 
 def _attributes(case: Case) -> dict[str, Any]:
@@ -113,31 +116,41 @@ def _listed(case: Case, names: Sequence[str], present: set[str]) -> list[str]:
 
 
 def graph_of(case: Case, weights: Arrays) -> Graph:
-    """One node per layer. Between two, the directions are joined as PyTorch's exporter joins them."""
+    """One node per layer, and those of the graph around them."""
     inputs = onnx_inputs(case, weights, data.inputs(case))
     outputs = onnx_outputs(
         case, {name: np.zeros(shape, case.dtype) for name, shape in output_shapes(case).items()}
     )
-    constants = _weights(case, weights) if case.weights_as == "initializers" else {}
-    present = {*constants, *(port.name for port in (*inputs, *outputs))}
-    is_lstm, nodes, x = case.cell == "lstm", [], "X"
+    graph = Wiring(case, _weights(case, weights) if case.weights_as == "initializers" else {})
+    given, wanted = {*graph.constants, *(port.name for port in inputs)}, [port.name for port in outputs]
+
+    def add_joined(inner: Wiring, x: str, tag: str, states: list[str]) -> str:
+        y = "Y" + _ending(case, case.layers - 1) + "_layer"
+        _add_layers(inner, given, x, y, tag, [y, *states])
+        return inner.joined(y + tag, "Y_joined" + tag)
+
+    if is_in_a_graph(case):
+        add_surrounded(graph, weights, add_joined, wanted[1:], "Y_h" + _ending(case, case.layers - 1))
+    else:
+        _add_layers(graph, given, "X", "Y", "", wanted)
+    return Graph(graph.nodes, inputs, outputs, graph.constants)
+
+
+def _add_layers(graph: Wiring, given: set[str], x: str, top_y: str, tag: str, wanted: list[str]) -> None:
+    """Each name that is made here ends in `tag`."""
+    case = graph.case
+    is_lstm = case.cell == "lstm"
     for layer in range(case.layers):
         ending, is_top = _ending(case, layer), layer == case.layers - 1
-        y = "Y" if is_top else "Y" + ending
-        slots = [
-            x,
-            *(name + ending * (name != "sequence_lens") for name in _SLOTS[1 : None if is_lstm else -2]),
-        ]
-        results = [y, "Y_h" + ending, *["Y_c" + ending] * is_lstm]
-        present |= {x} if is_top else {x, y}
-        names = (_listed(case, wanted, present) for wanted in (slots, results))
-        nodes.append(Node(OPERATORS[case.cell], next(names), next(names), _attributes(case)))
+        y = top_y if is_top else "Y" + ending
+        slots = (name + ending * (name != "sequence_lens") for name in _SLOTS[1 : None if is_lstm else -2])
+        results = _listed(
+            case, [y, "Y_h" + ending, *["Y_c" + ending] * is_lstm], {*wanted, *[y] * (not is_top)}
+        )
+        inputs, outputs = _listed(case, [x, *slots], {x, *given}), [name and name + tag for name in results]
+        graph.nodes.append(Node(OPERATORS[case.cell], inputs, outputs, _attributes(case)))
         if not is_top:
-            if case.layout == "time_major":
-                nodes.append(Node("Transpose", [y], [y := y + "_transposed"], {"perm": [0, 2, 1, 3]}))
-            nodes.append(Node("Reshape", [y, "joined"], [x := "X" + _ending(case, layer + 1)], {}))
-            constants["joined"] = np.array([0, 0, -1], np.int64)
-    return Graph(nodes, inputs, outputs, constants)
+            x = graph.joined(y + tag, "X" + _ending(case, layer + 1) + tag)
 
 
 def build_onnx(case: Case, opset: Any = OPSET) -> Any:
@@ -152,14 +165,28 @@ def build_onnx(case: Case, opset: Any = OPSET) -> Any:
         )
     if opset < OPSET and case.layout == "batch_first":
         raise Unsupported(f"ONNX has no layout=1 before opset {OPSET}")
+    if opset < OLDEST_OPSET_AROUND and is_in_a_graph(case):
+        raise Unsupported(f"the graph around the layer is written for opset {OLDEST_OPSET_AROUND} and later")
     graph = graph_of(case, data.weights(case))
 
     def described(port: Port) -> Any:
         kind = helper.np_dtype_to_tensor_dtype(port.array.dtype)
         return helper.make_tensor_value_info(port.name, kind, port.shape(case))
 
+    def made(node: Node) -> Any:
+        attributes = {
+            name: branch(name, value) if isinstance(value, Branch) else value
+            for name, value in node.attributes.items()
+        }
+        return helper.make_node(*node[:3], **attributes)
+
+    def branch(name: str, own: Branch) -> Any:
+        kind = helper.np_dtype_to_tensor_dtype(np.dtype(case.dtype))
+        outputs = [helper.make_tensor_value_info(output, kind, None) for output in own.outputs]
+        return helper.make_graph(list(map(made, own.nodes)), name, [], outputs)
+
     proto = helper.make_graph(
-        [helper.make_node(*node[:3], **node.attributes) for node in graph.nodes],
+        list(map(made, graph.nodes)),
         "graph",
         list(map(described, graph.inputs)),
         list(map(described, graph.outputs)),

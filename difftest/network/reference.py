@@ -11,10 +11,11 @@ from difftest.case.hashed import Array, Arrays
 from difftest.network import readings
 from difftest.network.activations import FUNCTIONS
 from difftest.network.data import EARLIER_X
-from difftest.network.description import Network, Scan, from_layout, to_layout
+from difftest.network.description import KERNEL, Network, Scan, from_layout, to_layout
 from difftest.network.readings import USUAL, Reading
 
 LAYERNORM_EPSILON = 1e-5
+_FRAMES_AT_ONCE = 256  # whose input products are taken together: enough for BLAS, and little memory
 State = tuple[Array, ...]
 _MERGES: dict[str, Callable[[Array, Array], Array]] = {
     "sum": np.add,
@@ -38,19 +39,47 @@ class Reference:
         return returned(self.case, self.everything(inputs))
 
     def everything(self, inputs: Arrays) -> Arrays:
-        """All outputs, time-major. With `returns=last`, `y` has one step."""
-        calls = [from_layout(self.case, "x", inputs[name]) for name in (EARLIER_X, "x") if name in inputs]
+        """All outputs, time-major. Unless the case gives every step, `y` has one."""
+        calls = [from_layout(self.case, "x", x) for x in (*inputs.get(EARLIER_X, ()), inputs["x"])]
         live = self.live_positions(inputs, *calls[0].shape[:2])
         states = self.initial_states(inputs, live.shape[1])
         with np.errstate(all="ignore"):  # the judge deals with overflow
             for x in calls:
-                y, states = (self.decode if self.network.decodes else self.stack)(
-                    x.astype(self.dtype), live, states
-                )
-        finals = [np.stack(column) for column in zip(*states, strict=True)]
-        if self.case.zero_lengths and readings.EMPTY_ROW_KEEPS_STATE not in self.reading:
-            finals = [np.where(live.any(axis=0), final, 0) for final in finals]
-        return dict(zip(("y", "h_n", "c_n"), (y, *finals), strict=False))
+                y, states = self.wired(self.front(x), live, states)
+            finals = [np.stack(column) for column in zip(*states, strict=True)]
+            if self.case.zero_lengths and readings.EMPTY_ROW_KEEPS_STATE not in self.reading:
+                finals = [np.where(live.any(axis=0), final, 0) for final in finals]
+            return dict(zip(("y", "h_n", "c_n"), (self.head(y, finals[0]), *finals), strict=False))
+
+    def front(self, x: Array) -> Array:
+        if self.case.front == "embedding":
+            return np.asarray(self.weights["front_weight"][x])
+        if self.case.front == "none":
+            return x
+        padded = np.pad(x, [(KERNEL // 2, KERNEL // 2), (0, 0), (0, 0)])
+        windows = np.stack([padded[start : start + len(x)] for start in range(KERNEL)], axis=-1)
+        kernel = self.weights["front_weight"].reshape(self.case.input_size, -1)
+        return self.rounded(
+            self.product(windows.reshape(*x.shape[:2], -1), kernel) + self.weights["front_bias"]
+        )
+
+    def wired(self, x: Array, live: Array, states: list[State]) -> tuple[Array, list[State]]:
+        """A `branch` is always taken, so it changes nothing here."""
+        layers = self.decode if self.network.decodes else self.stack
+        y, finals = layers(x, live, list(states))
+        if self.case.wiring == "residual":
+            y = self.rounded(y + np.tile(x, y.shape[-1] // x.shape[-1]))
+        elif self.case.wiring == "shared":
+            y = self.rounded(y + layers(x * 0.5, live, list(states))[0])
+        return y, finals
+
+    def head(self, y: Array, h_n: Array) -> Array:
+        if self.case.head == "none":
+            return y
+        if self.case.head == "final_states":
+            y = np.concatenate([h_n[scan.row] for scan in self.network.layers[-1]], axis=-1)[None]
+        read = y if self.case.head == "per_step" else y[-1:]
+        return self.rounded(self.product(read, self.weights["head_weight"]) + self.weights["head_bias"])
 
     def rounded(self, values: Array) -> Array:
         """Applied to the result of every operation."""
@@ -82,7 +111,7 @@ class Reference:
                 for (y, _), scan in zip(results, layer, strict=True)
             ]
             merge = _MERGES.get(self.case.merge)
-            x = self.rounded(merge(*parts)) if merge else np.concatenate(parts, axis=-1)
+            x = self.rounded(merge(*parts)) if merge else np.concatenate(parts, -1) if parts[1:] else parts[0]
             finals += [final for _, final in results]
         return x, finals
 
@@ -102,11 +131,14 @@ class Reference:
         """One direction of one layer."""
         y = np.zeros((len(x), *state[0].shape), self.dtype)
         all_live = np.asarray(live.all(axis=(1, 2)))
-        for step in reversed(range(len(x))) if backward else range(len(x)):
-            stepped = self.cell(x[step], state, suffix)
-            state = stepped if all_live[step] else _keep_masked(live[step], stepped, state)
-            y[step] = state[0]
-        return np.where(live, y, 0).astype(self.dtype, copy=False), state
+        order, count = (-1 if backward else 1), 1 + _FRAMES_AT_ONCE // x.shape[1]
+        for start in range(0, len(x), count)[::order]:
+            from_x = self.affine(x[start : start + count], "ih" + suffix)
+            for step in range(start, start + len(from_x))[::order]:
+                stepped = self.cell(from_x[step - start], state, suffix)
+                state = stepped if all_live[step] else _keep_masked(live[step], stepped, state)
+                y[step] = state[0] if all_live[step] else np.where(live[step], state[0], 0)
+        return y, state
 
     def decode(self, x: Array, live: Array, states: list[State]) -> tuple[Array, list[State]]:
         y = np.zeros((*x.shape[:2], self.case.hidden_size), self.dtype)
@@ -114,18 +146,19 @@ class Reference:
         for step in range(len(x)):
             z = output
             for scan, state in zip(self.network.scans, states, strict=True):
-                projected = self.rounded(z @ self.weights["weight_p" + scan.suffix])
-                states[scan.row] = _keep_masked(live[step], self.cell(projected, state, scan.suffix), state)
+                projected = self.rounded(self.product(z, self.weights["weight_p" + scan.suffix].T))
+                stepped = self.cell(self.affine(projected, "ih" + scan.suffix), state, scan.suffix)
+                states[scan.row] = _keep_masked(live[step], stepped, state)
                 z = states[scan.row][0]
-            readout = self.rounded(np.concatenate([z, x[step]], axis=-1) @ self.weights["weight_r"])
+            readout = self.rounded(self.product(np.concatenate([z, x[step]], -1), self.weights["weight_r"].T))
             output = np.where(live[step], readout, output)
             y[step] = np.where(live[step], output, 0)
         return self.output(y, live, np.zeros_like(output), self.network.scans[-1]), states
 
-    def cell(self, x: Array, state: State, suffix: str) -> State:
+    def cell(self, from_x: Array, state: State, suffix: str) -> State:
         if self.case.cell == "gru":
-            return (self.gru(x, state[0], suffix),)
-        gates = self.rounded(self.affine(x, "ih" + suffix) + self.affine(state[0], "hh" + suffix))
+            return (self.gru(from_x, state[0], suffix),)
+        gates = self.rounded(from_x + self.affine(state[0], "hh" + suffix))
         if self.case.cell.startswith("rnn"):
             return (self.activate("candidate", gates, suffix),)
         return self.lstm(gates, state[1], suffix)
@@ -147,11 +180,11 @@ class Reference:
             c = self.layernorm(c, "c" + suffix)
         h = self.rounded(gate(o, 2, c) * self.activate("output", c, suffix))
         if self.case.projection:
-            h = self.rounded(h @ self.weights["weight_hr" + suffix].T)
+            h = self.rounded(self.product(h, self.weights["weight_hr" + suffix]))
         return h, c
 
-    def gru(self, x: Array, h: Array, suffix: str) -> Array:
-        x_r, x_z, x_n = split_gates(self.affine(x, "ih" + suffix), 3)
+    def gru(self, from_x: Array, h: Array, suffix: str) -> Array:
+        x_r, x_z, x_n = split_gates(from_x, 3)
         h_r, h_z, h_n = split_gates(self.affine(h, "hh" + suffix), 3)
         z, r = (self.activate("gates", values, suffix) for values in (x_z + h_z, x_r + h_r))
         h_n = (
@@ -162,10 +195,16 @@ class Reference:
         return self.rounded((1 - z) * self.activate("candidate", x_n + h_n, suffix) + z * h)
 
     def affine(self, values: Array, name: str) -> Array:
-        product = values @ self.weights["weight_" + name].T
+        product = self.product(values, self.weights["weight_" + name])
         if self.network.normalised:
             return self.layernorm(self.rounded(product), name)
         return self.rounded(product + self.weights.get("bias_" + name, 0))
+
+    def product(self, values: Array, matrix: Array) -> Array:
+        """`matrix` has a row for each result."""
+        # As one matrix: NumPy would multiply a stack of them one by one.
+        flat = values.reshape(-1, values.shape[-1]).astype(self.dtype, copy=False)
+        return np.asarray(flat @ matrix.T).reshape(*values.shape[:-1], -1)
 
     def layernorm(self, values: Array, name: str) -> Array:
         centred = values - values.mean(axis=-1, keepdims=True)

@@ -7,9 +7,10 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from difftest.case import Case
+from difftest.case.calls import call_names
 from difftest.case.conditions import Condition, phrase
 from difftest.errors import BackendError
-from difftest.judging.judge import BOTH_CALLS, judge
+from difftest.judging.judge import judge
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.runtime.pace import Pace
 from difftest.runtime.pool import Pool
@@ -78,6 +79,12 @@ class Runner:
     def admits(self, case: Case) -> bool:
         return self.declaration.space.admits(case) or self.space.admits(case)
 
+    def is_affordable(self, case: Case) -> bool:
+        """Whether a large case would leave the others their time, and end well within its own limit."""
+        return self._pace.most_seconds(case) <= min(
+            self._pace.spare_seconds, self.limits.seconds_for(case) / 2
+        )
+
     def verdict(self, case: Case, urgent: bool = True) -> Verdict:
         """Judge `case` in a worker that may have run others before."""
         return self._judge([case], urgent, fresh=False)
@@ -92,34 +99,34 @@ class Runner:
             reason = f"it supports only {phrase(self.space.violations(case))}"
             return Verdict(UNSUPPORTED, reason=reason, versions=self.versions)
 
-        def attempt(calls: Sequence[str], urgent: bool) -> Outcome:
+        def attempt(called: Case, calls: Sequence[str], urgent: bool) -> Outcome:
             with self.pool.lease(self.account, urgent, fresh) as worker:
                 for other in earlier:
-                    self._run(worker, other, BOTH_CALLS)
+                    self._run(worker, other, call_names(other))
                     if worker.dead:
                         return Outcome(declined="an earlier case of the sequence ended the process")
-                outcome = self._run(worker, case, calls)
+                outcome = self._run(worker, called, calls)
             self.versions = outcome.versions
             if outcome.mistake:
                 raise _Mistake(outcome.mistake)
             return outcome
 
-        def run(calls: Sequence[str], urgent: bool = True) -> Outcome:
-            outcome = attempt(calls, urgent)
+        def run(called: Case, calls: Sequence[str], urgent: bool = True) -> Outcome:
+            outcome = attempt(called, calls, urgent)
             from_outside = (
                 outcome.fault and outcome.fault.kind == "crash" and outcome.fault.exception in _SENT_SIGNALS
             )
-            return attempt(calls, urgent) if from_outside else outcome
+            return attempt(called, calls, urgent) if from_outside else outcome
 
-        def rerun(calls: Sequence[str]) -> Outcome:
+        def rerun(called: Case, calls: Sequence[str]) -> Outcome:
             try:
-                return run(calls)
+                return run(called, calls)
             except Stopped:  # the failure stands, though its kind is not settled
                 return Outcome()
 
         refusal_fails = bool(self._required) and self.space.meets(case, self._required)
         try:
-            return judge(case, self.declaration, run(BOTH_CALLS, urgent), rerun, refusal_fails)
+            return judge(case, self.declaration, run(case, call_names(case), urgent), rerun, refusal_fails)
         except _Mistake as mistake:
             if self.on_mistake is None:
                 raise

@@ -7,13 +7,14 @@ import site
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from difftest.case import Case, unrolled_cells
+from difftest.case import Case, unrolled_cells, weight_count
 from difftest.runtime.environments.cache import cache_dir
 from difftest.runtime.environments.environment import Environment
 
 # Converters that unroll take time in proportion to the cell steps, and that is no bug.
 BASE_TIMEOUT = 30.0
 TIMEOUT_PER_CELL = 1.0
+_WEIGHTS_PER_SECOND = 200_000
 
 _NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
 
@@ -25,7 +26,8 @@ class Limits:
     memory: int = 4 * 2**30  # bytes that one case may add to its worker
 
     def seconds_for(self, case: Case) -> float:
-        return self.timeout or BASE_TIMEOUT + TIMEOUT_PER_CELL * unrolled_cells(case)
+        for_weights = weight_count(case) // _WEIGHTS_PER_SECOND
+        return self.timeout or BASE_TIMEOUT + TIMEOUT_PER_CELL * unrolled_cells(case) + for_weights
 
 
 @dataclass(frozen=True)

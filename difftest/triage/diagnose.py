@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-
-import numpy as np
+from collections.abc import Callable, Iterable, Iterator
 
 from difftest.case import Case
 from difftest.case.edits import edited
 from difftest.findings.finding import Trigger
-from difftest.judging.distortion import WrongValues
 from difftest.judging.prediction import Prediction
-from difftest.judging.variants import IF_INTENDED, Variant, to_bfloat16, to_float16, variants
-from difftest.judging.wording import listed
+from difftest.judging.variants import Variant, variants
 from difftest.triage.subject import Probe
 
 # Large enough, and different enough from each other, that unrelated variants stop agreeing by chance.
@@ -21,10 +17,6 @@ _TELLING_SIZES: tuple[dict[str, int], ...] = (
     {"hidden_size": 2, "input_size": 3, "steps": 3, "batch": 3, "layers": 2},
     {},
 )
-# Coarsest first, each with the gap between its numbers near 1.
-_FORMATS = (("bfloat16", to_bfloat16, 2.0**-7), ("float16", to_float16, 2.0**-10))
-_MOST_ROUNDINGS = 20  # a converter that computes in such a format is off by several gaps
-_LEAST_ROUNDED_VALUES = 3
 
 
 def diagnose(
@@ -55,17 +47,6 @@ def diagnose(
             break
         if comparable(other) and len(candidates := matching(other, candidates)) == 1:
             return candidates[0]
-    return None
-
-
-def lowered_precision(values: list[WrongValues], outputs: Sequence[str], error: float | None) -> str | None:
-    """No variant gives the numbers of a converter that rounds on the way, but they all fit its format."""
-    actual = np.concatenate([[], *(wrong.actual for wrong in values)])
-    if error and len(np.unique(actual)) >= _LEAST_ROUNDED_VALUES:
-        for name, cast, gap in _FORMATS:
-            if error <= _MOST_ROUNDINGS * gap and np.array_equal(cast(actual), actual):
-                verb = "is" if len(outputs) == 1 else "are"
-                return f"reduced precision: {listed(outputs)} {verb} rounded to {name}{IF_INTENDED}"
     return None
 
 

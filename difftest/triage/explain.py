@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from difftest.case import Case
+from difftest.case import Case, has_extreme_numbers
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
 from difftest.case.conditions import Condition
 from difftest.case.edits import edited
@@ -21,8 +21,9 @@ from difftest.judging.prediction import Prediction
 from difftest.judging.signs import Sign, akin, signs_of
 from difftest.judging.variants import Variant, variants
 from difftest.judging.verdict import Verdict
-from difftest.triage.diagnose import diagnose, lowered_precision
+from difftest.triage.diagnose import diagnose
 from difftest.triage.moves import has_kinks, widened
+from difftest.triage.precision import lowered_precision
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import find_trigger, undoings
 
@@ -85,12 +86,10 @@ def _diagnosed(
             finding, pattern=dataclasses.replace(pattern, exact=exact), diagnosis=variant.description
         )
     values = [failure.prediction.wrong_values(failure.verdict, name) for failure, name in seen]
-    if len(finite := [one for one in values if one]) < len(values):
-        return finding
-    if not pattern.data_dependent:
+    if len(finite := [one for one in values if one]) == len(values) and not pattern.data_dependent:
         distortion = fitted(finite) or _own_distortion(finding.case, seen, probe, known)
         pattern = dataclasses.replace(pattern, distortion=distortion)
-    diagnosis = lowered_precision(finite, finding.verdict.outputs, pattern.error)
+    diagnosis = lowered_precision(finding, finite if len(finite) == len(values) else [], probe)
     return dataclasses.replace(finding, pattern=pattern, diagnosis=diagnosis)
 
 
@@ -152,7 +151,7 @@ class _Neighbours:
     def needs_luck(self) -> bool:
         if self._verdict.fault:
             return False
-        if self._case.weight_scale > 1:
+        if has_extreme_numbers(self._case):
             return True
         if has_kinks(self._case):
             return not any(map(self._has_bug, reseeded(self._case)))

@@ -6,7 +6,7 @@ import dataclasses
 from collections import deque
 from collections.abc import Callable, Iterator
 
-from difftest.case import Case
+from difftest.case import Case, is_in_a_graph
 from difftest.case.edits import edited
 from difftest.case.space import Space
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
@@ -58,7 +58,7 @@ class Triage:
         if not finding.known:
             self._unmet.add(finding.id)
         if finding.reproduces == ALWAYS and not (
-            finding.pattern.data_dependent or finding.verdict.kind in COSTLY_KINDS
+            finding.has_rough_trigger or finding.verdict.kind in COSTLY_KINDS
         ):
             self._on_trust[finding.id] = deque(maxlen=_MOST_RETRIED)
 
@@ -101,6 +101,9 @@ class Triage:
     def account_for(self, case: Case, verdict: Verdict, resumed: str | None = None) -> list[str]:
         """The ids of the bugs in a failure. The first new one takes the id `resumed`."""
         self.waiting[case] = verdict
+        if self.known.unexplained(case, verdict) and (inner := self._bugs_of_the_layer(case, resumed)):
+            self.waiting.pop(case, None)
+            return inner
         reached = None
         for _ in range(_MOST_INVESTIGATIONS):
             if not self.known.unexplained(case, verdict):
@@ -172,6 +175,14 @@ class Triage:
         self.waiting.clear()
         self._note_draft(None)
 
+    def _bugs_of_the_layer(self, case: Case, resumed: str | None) -> list[str]:
+        """What a layer gets wrong shows in many ways once a graph reads it, and is still one bug."""
+        bare = edited(case, self._space, front="none", head="none", wiring="plain", returns="all")
+        if not (is_in_a_graph(case) and bare and self._subject.admits(bare)):
+            return []
+        verdict = self._subject.verdict(bare)
+        return self.account_for(bare, verdict, resumed) if verdict.mismatches else []
+
     def _count(self, names: list[str]) -> list[str]:
         for finding in map(self.register.open.__getitem__, names):
             self.register.amend(dataclasses.replace(finding, failures=finding.failures + 1))
@@ -211,7 +222,8 @@ class Triage:
                 not (signs := signs & steady_signs(verdict, subject.verdict(case)))
                 for _ in range(_FLAKY_REPEATS)
             )
-        calm = edited(case, self._space, weight_scale=_CALM_WEIGHT_SCALE)
+        frames = "plain" if case.frames == "loud" else case.frames
+        calm = edited(case, self._space, weight_scale=_CALM_WEIGHT_SCALE, weight_spread="even", frames=frames)
         if not (calm and calm != case and subject.admits(calm)):
             return False
         calmed = subject.verdict(calm)

@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from difftest.case import Case
+from difftest.case.cost import is_large
 from difftest.case.edits import edited
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, mint_id
 from difftest.findings.known import KnownBugs
@@ -274,7 +275,9 @@ class Investigation:
     def _look_past_chance(self) -> None:
         """Go on reducing from any simpler case that only passed by the luck of its numbers."""
         most_calls = self._probe.calls + _MOST_RESEEDED_CALLS
-        while not self.finding.verdict.fault and self._probe.calls < most_calls:
+        while (
+            not (self.finding.verdict.fault or is_large(self.finding.case)) and self._probe.calls < most_calls
+        ):
             neighbours = [
                 case for case in simplifications(self.finding.case, self._space) if self._probe(case).passed
             ]

@@ -7,6 +7,7 @@ from itertools import combinations
 
 from difftest.case import Case
 from difftest.case.axes import COUNTS, axes_of
+from difftest.case.calls import call_names, standing_for
 from difftest.case.edits import edited, with_rows
 from difftest.case.kinds import Axis, Scale, Seed
 from difftest.case.rows import TRAITS, live_rows
@@ -14,6 +15,7 @@ from difftest.case.space import Space
 
 # Up to this many positions, each step of a mask or length is tried on its own.
 _FINE_POSITIONS = 64
+_FINE_ROWS = 32  # and up to this many rows, each of those
 _ROOMY_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 8, "batch": 4}
 
 
@@ -67,7 +69,7 @@ def _single_moves(case: Case, space: Space, axes: Iterable[Axis]) -> Iterator[Ca
 
 
 def _paired_moves(case: Case, space: Space) -> Iterator[Case | None]:
-    sizes = {name: getattr(case, name) for name in COUNTS}
+    sizes = {name: getattr(case, name) for name, axis in COUNTS.items() if not axis.incidental}
     # A fault may need two sizes to be equal, or one to be a multiple of the other.
     for first, second in combinations([name for name, size in sizes.items() if size > 1], 2):
         unit = min(sizes[first], sizes[second])
@@ -90,13 +92,18 @@ def _row_moves(case: Case, space: Space) -> Iterator[Case | None]:
     fine = case.steps * case.batch <= _FINE_POSITIONS
     for trait in TRAITS:
         yield edited(case, space, **{trait: False})
-    for index in range(case.batch):
+    singly = range(case.batch) if case.batch <= _FINE_ROWS else (0, case.batch - 1)
+    if case.batch > _FINE_ROWS:
+        padded = [index for index, row in enumerate(rows) if not all(row)]
+        for half in ({*padded[: len(padded) // 2]}, {*padded[len(padded) // 2 :]}):
+            yield with_rows(case, [full if index in half else row for index, row in enumerate(rows)])
+    for index in singly:
         if case.batch > 1:
             yield with_rows(case, rows[:index] + rows[index + 1 :])
     for step in range(case.steps) if fine else (0, case.steps - 1):
         if case.steps > 1:
             yield with_rows(case, [row[:step] + row[step + 1 :] for row in rows])
-    for index, row in enumerate(rows):
+    for index, row in ((index, rows[index]) for index in singly):
         padding = [step for step, live in enumerate(row) if not live]
         fillings = [full, [*full[:-1], 0]] if len(padding) > 1 else []
         fillings += [[*row[:step], 1, *row[step + 1 :]] for step in (padding if fine else padding[:1])]
@@ -106,6 +113,8 @@ def _row_moves(case: Case, space: Space) -> Iterator[Case | None]:
 
 def _trades(case: Case, space: Space) -> Iterator[Case | None]:
     """Give up a feature for larger sizes, where it may only have supplied the numbers that the bug needs."""
+    if case.later_calls != "alike":
+        yield from (standing_for(case, which) for which in call_names(case)[1:])
     if case.initial_state == "random" and case.steps == 1:
         yield edited(case, space, initial_state="none", steps=2)
     if TRAITS["empty_rows"].holds(live_rows(case)):  # any padding may do

@@ -12,8 +12,8 @@ from difftest.case.space import Space
 from difftest.triage.moves import complexity, simplifications
 
 # Thresholds in converters sit at or just past a power of two.
-_LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257)
-_RARELY_MATTER = ("seed", "weight_scale", "input_size", "hidden_size")
+_LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049)
+_RARELY_MATTER = ("seed", "weight_scale", "input_size", "hidden_size", "frames", "weight_spread", "calls")
 
 
 def reduce(case: Case, fails: Callable[[Case], bool], space: Space) -> Case:
@@ -26,7 +26,12 @@ class _Reducer:
         self.best = case
         self._fails = fails
         self._space = space
-        axes = [*space.choice_axes, *map(COUNTS.__getitem__, SIZE_NAMES), *axes_of(Seed), *axes_of(Scale)]
+        axes = [
+            *space.choice_axes,
+            *(axis for axis in COUNTS.values() if not axis.switch),
+            *axes_of(Seed),
+            *axes_of(Scale),
+        ]
         self._defaults = {axis.name: axis.default for axis in axes}
 
     def run(self) -> Case:

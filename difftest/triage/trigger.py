@@ -18,7 +18,7 @@ from difftest.findings.finding import Trigger
 # True if the case shows the bug, False if it is free of it, None if it cannot tell.
 Shows = Callable[[Case | None], bool | None]
 
-_MODULI = (2, 4, 8, 16, 32, 3)
+_MODULI = (2, 4, 8, 16, 32, 3, 64, 128, 256)
 _LONGEST_LIST = 5  # of an axis's failing values; past it, those that pass are named
 _LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 
@@ -64,7 +64,7 @@ class _Search:
         self._found: dict[str, list[Condition]] = {}
 
     def run(self) -> Trigger:
-        axes = self._space.choice_axes
+        axes = [axis for axis in self._space.choices_around(self._case) if not self._is_by_chance(axis.name)]
         # A value that brings other changes with it is tried last, once those are known not to matter.
         last = [
             axis for axis in axes if self._has_side_effects(axis) and self._value(axis.name) == axis.default
@@ -80,6 +80,13 @@ class _Search:
             self._vary_scale(scale.name, scale.default)
         order = [*self._space.axes, *TRAITS]
         return tuple(dict.fromkeys(condition for name in order for condition in self._found.get(name, ())))
+
+    def _is_by_chance(self, name: str) -> bool:
+        """Where calls must differ, the first one's rows and shape only decide how they do."""
+        unused = (
+            name in ("masking", "dynamic_steps", "dynamic_batch") and self._value(name) == AXES[name].default
+        )
+        return self._case.later_calls == "varied" and (unused or name in ("steps", "batch", "rows"))
 
     def _with(self, **changes: Any) -> Case | None:
         return edited(self._case, self._space, **changes)
@@ -120,7 +127,7 @@ class _Search:
             self._found[axis.name] = [one_of(axis.name, failing)]
 
     def _vary_rows(self) -> None:
-        if self._case.masking == "none":
+        if self._case.masking == "none" or self._is_by_chance("rows"):
             return
         needed = [
             trait
@@ -145,8 +152,8 @@ class _Search:
     def _vary_sizes(self) -> None:
         for name, axis in COUNTS.items():
             size = self._value(name)
-            if not axis.switch:
-                self._found[name] = self._size_conditions(name)
+            if name in SIZE_NAMES:
+                self._found[name] = [] if self._is_by_chance(name) else self._size_conditions(name)
             elif size > axis.least and self._shows(self._with(**{name: size - 1})) is False:
                 self._found[name] = [Condition(name, ">=", size)]
         for relation in [
@@ -181,7 +188,8 @@ class _Search:
         results = self._size_results(name, size + 1, (size + 1) // width * width + width)
         if all(results.values()):
             return [self._product(name) or floor[0]] if floor else []
-        results |= self._size_results(name, *(size + step for step in (2, 3, 4, 7, 8, 16, size)))
+        far = [step for step in (32, 64, 128) if size >= max(128, 2 * step)]
+        results |= self._size_results(name, *(size + step for step in (2, 3, 4, 7, 8, 16, *far, size)))
         shape = self._fit(name, results)
         bounded = any(self._space.meets(other, [shape]) for other in self._smaller_cases(name))
         return [*floor, shape] if bounded else [shape]

@@ -21,7 +21,7 @@ def witnesses(finding: Finding, subject: Subject) -> Iterator[Case]:
     """First those that change many axes of its case at once, then those that change one."""
     space, own = subject.space, finding.case
     bounded = {name for condition in finding.trigger or () for name in axes_in(condition, space.axes)}
-    values: dict[str, list[Any]] = {axis.name: list(axis.values) for axis in space.choice_axes}
+    values: dict[str, list[Any]] = {axis.name: list(axis.values) for axis in space.choices_around(own)}
     for name in SIZE_NAMES:
         size = getattr(own, name)
         values[name] = [size + 1, size + 2] + [4 * size] * (name in bounded)

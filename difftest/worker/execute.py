@@ -18,9 +18,9 @@ from difftest.backends.stages import LISTENER
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.errors import BackendError, Unsupported, suggest
-from difftest.network.terms import feeds, positions
+from difftest.network.terms import feeds, positions, streamed_feeds
 from difftest.worker.causes import explain, raised_by_difftest
-from difftest.worker.outcome import Outcome
+from difftest.worker.outcome import OVERWRITTEN, Fault, Outcome
 
 
 def execute(
@@ -39,10 +39,7 @@ def execute(
         if not callable(run):
             raise _mistake(backend, f"returned {_a(run)}. Return a function that runs the converted model.")
         stage = "run"
-        for number, which in enumerate(calls):
-            on_call(number)
-            outcome.unended.clear()
-            outcome.results.append(_arrays(backend, case, _call(backend, run, feeds(source, case, which))))
+        _make_calls(backend, run, case, calls, outcome, on_call)
     except Unsupported as refusal:
         outcome.declined = str(refusal) or "declined by the adapter"
     except BackendError:
@@ -58,6 +55,34 @@ def execute(
         LISTENER.reset(listening)
     outcome.seconds = time.perf_counter() - started
     return outcome
+
+
+def _make_calls(
+    backend: Backend,
+    run: Run,
+    case: Case,
+    calls: Sequence[str],
+    outcome: Outcome,
+    on_call: Callable[[int], None],
+) -> None:
+    source = backend.declaration.source
+    for number, which in enumerate(calls):
+        streams = number and case.later_calls == "streamed"
+        inputs = (
+            streamed_feeds(source, case, which, outcome.results[-1])
+            if streams
+            else feeds(source, case, which)
+        )
+        if inputs is None:  # the call before is wrong already
+            return
+        on_call(number)
+        outcome.unended.clear()
+        copies = {name: array.copy() for name, array in inputs.items()}
+        outcome.results.append(_arrays(backend, case, _call(backend, run, copies)))
+        changed = [name for name, array in inputs.items() if array.tobytes() != copies[name].tobytes()]
+        if changed and not outcome.fault:
+            outcome.fault = Fault("overwrite", "run", f"{OVERWRITTEN} {', '.join(changed)}.")
+            outcome.calls_made = number + 1
 
 
 def _a(value: object) -> str:
@@ -145,6 +170,10 @@ def _arrays(backend: Backend, case: Case, result: Any) -> list[Array]:
     arrays = []
     for output in outputs:
         array = _to_numpy(output)
+        if (
+            array is not None and array.dtype.name == "bfloat16"
+        ):  # of ml_dtypes, which the coordinator may lack
+            array = array.astype(np.float32)
         if array is None or array.dtype.kind not in "fiubc":
             names = (port.name for port in positions(backend.declaration.source, case))
             raise _mistake(
@@ -161,6 +190,7 @@ def _to_numpy(output: Any) -> Array | None:
         return np.asarray(output)
     if hasattr(output, "detach") and hasattr(output, "cpu"):
         output = output.detach().cpu()
+        output = output.float() if str(output.dtype) == "torch.bfloat16" else output  # NumPy lacks the type
     if hasattr(output, "numpy"):
         return np.asarray(output.numpy())
     if hasattr(output, "__dlpack__"):

@@ -7,12 +7,14 @@ from dataclasses import dataclass, field
 from difftest.case import Case
 from difftest.case.hashed import Array
 
+OVERWRITTEN = "The call wrote to its input"
+
 
 @dataclass(frozen=True)
 class Fault:
-    """Why a case gave no outputs."""
+    """Why a case gave no outputs, or what is wrong beside them."""
 
-    kind: str  # exception, crash, timeout, memory or flood
+    kind: str  # exception, crash, timeout, memory, flood or overwrite
     stage: str  # convert or run
     message: str
     exception: str = ""  # the type of the root cause, or how the process died

@@ -16,6 +16,7 @@ from selenium.webdriver.common.by import By
 from selenium.webdriver.common.keys import Keys
 
 from difftest import Case
+from difftest.case.calls import FIRST_CALL
 from difftest.judging.compare import compare
 from difftest.judging.tolerance import Expectation
 from difftest.network import data
@@ -174,7 +175,7 @@ def test_the_json_report_has_the_runs(reported):
 
 def test_the_heat_map_of_a_large_output_is_small_and_keeps_a_lone_error():
     case = Case(steps=100, batch=9, hidden_size=40, layout="batch_first")
-    expectation = Expectation(case, data.weights(case), data.FIRST_CALL, None)
+    expectation = Expectation(case, data.weights(case), FIRST_CALL, None)
     actual = expectation.outputs["y"].astype("float32")
     actual[8, 99, 0] += 2
     actual[0, 0, 39] = np.nan

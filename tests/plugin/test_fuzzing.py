@@ -106,6 +106,7 @@ def test_a_time_lifts_the_count_and_a_random_seed_is_printed(project):
     project.toy(keywords="max_cases=1, seed=5")
     # So few cases exist that they run out long before the time does.
     narrow = "input_size=1 and weight_scale=1 and seed=0 and masking=none and bias and layout=time_major"
+    narrow += " and frames=plain and weight_spread=even and calls=2 and later_calls=alike"
     where = f"--difftest-where=layers=1 and steps=1 and batch=1 and hidden_size=1 and {narrow}"
     run = project.pytest("--difftest-max-time=1h", "--difftest-seed=random", where)
     seed, cases = re.search(r"toy: seed (\d+), (\d+) cases judged", run.text).groups()

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from difftest import Case
-from difftest.judging.judge import BOTH_CALLS
+from difftest.case.calls import call_names
 from tests.support import own_backend, started
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux fork
 def fresh_process(runner):
     """The process that a fresh lease gives, and its parent."""
     with runner.pool.lease(runner.account, fresh=True) as worker:
-        assert not worker.history and worker.run(Case(), BOTH_CALLS, 30).fault is None
+        assert not worker.history and worker.run(Case(), call_names(Case()), 30).fault is None
         return worker.pid, psutil.Process(worker.pid).ppid()
 
 
@@ -35,7 +35,7 @@ def test_a_forkable_backend_is_forked_and_each_death_is_told_as_it_was(backend):
         for number in (signal.SIGSEGV, signal.SIGKILL):
             with runner.pool.lease(runner.account) as worker:
                 os.kill(worker.pid, number)
-                fault = worker.run(Case(), BOTH_CALLS, 30).fault
+                fault = worker.run(Case(), call_names(Case()), 30).fault
             assert (fault.kind, fault.exception) == ("crash", number.name)
 
 

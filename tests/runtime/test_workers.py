@@ -6,7 +6,7 @@ import pytest
 
 import difftest
 from difftest import Case, DifftestError
-from difftest.judging.judge import BOTH_CALLS
+from difftest.case.calls import call_names
 from difftest.runtime.machine import default_workers
 from difftest.runtime.target import Limits
 from tests.support import own_backend, started, verdicts
@@ -42,8 +42,8 @@ def test_misbehaviour_costs_one_case_and_gets_its_own_verdict(
 )
 def test_the_real_clock_ends_a_case_that_never_would(name, stage):
     with started(own_backend(name)) as runner, runner.pool.lease(runner.account) as worker:
-        worker.run(GOOD, BOTH_CALLS, 30)
-        fault = worker.run(BAD, BOTH_CALLS, 0.5).fault
+        worker.run(GOOD, call_names(Case()), 30)
+        fault = worker.run(BAD, call_names(Case()), 0.5).fault
     assert fault.kind == "timeout" and fault.stage in ("convert", stage)
 
 

@@ -8,6 +8,7 @@ from hypothesis import given
 
 import difftest
 from difftest import Case, DifftestError, Model
+from difftest.case.calls import FIRST_CALL, SECOND_CALL, call_names
 from difftest.case.edits import edited
 from difftest.case.sources import BEYOND_PYTORCH, SOURCES
 from difftest.case.space import Space
@@ -26,7 +27,7 @@ def answering(source, reading=readings.USUAL, spoil=lambda outputs: outputs, for
 
     @difftest.backend(source=source, supports=everything_in(source))
     def convert(model):
-        case, calls = model.case, iter([data.FIRST_CALL, data.SECOND_CALL])
+        case, calls = model.case, iter(call_names(model.case))
 
         def run(**inputs):
             assert list(inputs) == list(model.example_inputs)
@@ -80,7 +81,7 @@ def test_either_reading_passes_and_nothing_between_them(source, point, case):
     assert usual.passed and other.passed
     ports = [output_ports(source, case, verdict.actual) for verdict in (usual, other)]
     between = [(first.array + second.array) / 2 for first, second in zip(*ports, strict=True)]
-    assert judge_here(answering(source, spoil=lambda outputs: between), case).calls == (data.FIRST_CALL,)
+    assert judge_here(answering(source, spoil=lambda outputs: between), case).calls == (FIRST_CALL,)
     assert judge_here(answering(source, spoil=lambda outputs: between), case).failed
 
 
@@ -129,7 +130,7 @@ def test_a_misread_layout_is_one_finding_whichever_size_shows_it(tmp_path):
 
 def test_a_stateful_model_must_carry_its_state_into_the_second_call():
     verdict = judge_here(answering("keras", forgets=True), Case(stateful=True))
-    assert (verdict.kind, verdict.calls) == ("value", (data.FIRST_CALL, data.SECOND_CALL))
+    assert (verdict.kind, verdict.calls) == ("value", (FIRST_CALL, SECOND_CALL))
 
 
 def test_an_adapter_of_the_first_release_gets_no_new_axis_even_while_a_bug_is_reduced(tmp_path):
@@ -204,5 +205,5 @@ def test_a_row_of_length_0_comes_and_goes_only_when_asked():
 def test_the_mask_of_an_earlier_layer_is_in_the_input():
     for mask_from in ("masking_layer", "embedding"):
         case = Case(steps=3, mask=[[1, 0, 1]], mask_from=mask_from)
-        (x,) = feeds("keras", case, data.SECOND_CALL).values()
+        (x,) = feeds("keras", case, SECOND_CALL).values()
         assert np.array_equal(x.reshape(1, 3) != 0, case.mask)

@@ -10,10 +10,10 @@ from difftest.backends.adapter import Model
 from difftest.backends.catalogue import find_module, locate
 from difftest.case.sources import KERAS, PYTORCH
 from difftest.export.scripts import from_keras, from_onnx
-from difftest.export.scripts.program import Brief, Program, literal
+from difftest.export.scripts.program import Brief, Program, bound_dict, copies, literal
 from difftest.network.onnx_graph import graph_of
 from difftest.network.pytorch import module_source
-from difftest.network.terms import arrays_of, positions
+from difftest.network.terms import positions
 from difftest.network.text import enclosed, indented
 
 _USES_DIFFTEST = re.compile(rb"^(import|from) difftest\b", re.MULTILINE)
@@ -36,21 +36,13 @@ def copied(spec: str, brief: Brief) -> Program | None:
     code = reader.needed_by([function, *filter(None, [warm_up])])
     if names_in(code) & reader.unavailable:
         return None
-    case, calls, source = brief.case, brief.verdict.calls, brief.declaration.source
+    case, source = brief.case, brief.declaration.source
     if source != PYTORCH and brief.judged_positions("y") is not None:
         return None
     count = len(positions(source, case))
-    setup = [
-        *ast.unparse(code).splitlines(),
-        "",
-        *_stand_ins(brief, code),
-        *brief.arrays("inputs", arrays_of(brief.input_ports(source))),
-    ]
-    first = (
-        [*brief.arrays("first_inputs", arrays_of(brief.input_ports(source, calls[0]))), "run(**first_inputs)"]
-        if calls[1:]
-        else None
-    )
+    outputs = [f"actual[{index}]" for index in range(count)]
+    first, *later = (bound_dict("inputs", one) for one in brief.feeds(source, copies(outputs)))
+    setup = [*ast.unparse(code).splitlines(), "", *_stand_ins(brief, code), *first]
     call = ["actual = run(**inputs)"]
     if count == 1:
         call.append("actual = actual if isinstance(actual, (list, tuple)) else [actual]")
@@ -59,12 +51,13 @@ def copied(spec: str, brief: Brief) -> Program | None:
         setup,
         {"": [f"run = {function}(model)"]},
         call,
-        first_call=first,
+        later_inputs=later,
+        given="inputs.values()",
         imports=reader.imports,
         before_imports=reader.before_imports,
         warm_up=[f"{warm_up}()"] if warm_up else [],
     )
-    return brief.expecting(program, source, [f"actual[{index}]" for index in range(count)])
+    return brief.expecting(program, source, outputs)
 
 
 def _stand_ins(brief: Brief, code: ast.Module) -> list[str]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from difftest.case.sources import KERAS
-from difftest.export.scripts.program import Brief, Program, by_origin
+from difftest.export.scripts.program import Brief, Program, by_origin, copies
 from difftest.network.keras_model import model_source, model_weights
 from difftest.network.terms import output_ports
 from difftest.network.text import enclosed, indented
@@ -25,11 +25,6 @@ def _program(brief: Brief, call: str, stages: dict[str, list[str]] | None = None
     ports = output_ports(KERAS, case, brief.outputs)
     engine = _ENGINES.get(brief.declaration.name, "tensorflow")
 
-    def listed(name: str, which: str | None = None) -> list[str]:
-        return enclosed(
-            f"{name} = [", [brief.array(port.array) for port in brief.input_ports(KERAS, which)], "]"
-        )
-
     def calling(name: str, how: str) -> str:
         result = how.format("inputs")
         result = result if ports[1:] else f"keras.tree.flatten({result})"  # it may come bare, or in a list
@@ -37,16 +32,13 @@ def _program(brief: Brief, call: str, stages: dict[str, list[str]] | None = None
             f"[one.detach() for one in {result}]" if engine == "torch" and how == _DIRECT else result
         )
 
-    program = Program(
-        "keras",
-        [] if brief.ends_in_conversion and not stages else listed("inputs"),
-        {},
-        [calling("actual", call)],
-    )
-    program.before_imports = [f'os.environ["KERAS_BACKEND"] = "{engine}"']
-    if case.stateful and brief.verdict.calls[1:] and brief.exact:
-        program.first_call = [*listed("first_inputs", brief.verdict.calls[0]), call.format("first_inputs")]
     names = [f"actual[{index}]" for index in range(len(ports))]
+    first, *later = (
+        enclosed("inputs = [", [*one.values()], "]") for one in brief.feeds(KERAS, copies(names))
+    )
+    setup = [] if brief.ends_in_conversion and not stages else first
+    program = Program("keras", setup, {}, [calling("actual", call)], later_inputs=later, given="inputs")
+    program.before_imports = [f'os.environ["KERAS_BACKEND"] = "{engine}"']
     if brief.exact or (not brief.verdict.fault and (case.stateful or (call == _DIRECT and not unroll))):
         program.stages = {"Keras": model_lines(brief), **(stages or {})}
         return brief.expecting(program, KERAS, names)

@@ -3,28 +3,35 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
 
-from difftest.case.sources import ONNX
+from difftest.case.sources import ONNX, PYTORCH
 from difftest.case.space import expressible
-from difftest.export.scripts.program import Brief, Program, by_position, literal
+from difftest.export.scripts.program import Brief, Program, bound_dict, by_position, copies, literal
 from difftest.network.description import Port
-from difftest.network.onnx_graph import OPSET, Graph, Node, graph_of
-from difftest.network.terms import arrays_of
+from difftest.network.onnx_graph import OPSET, Graph, graph_of
+from difftest.network.onnx_nodes import Branch, Node
 from difftest.network.text import enclosed, indented
 
 GRAPH_FILE = "model.onnx"
 _SERIALIZED = "model.SerializeToString()"
-_TYPES = {"float32": "FLOAT", "float64": "DOUBLE", "int32": "INT32"}
+_TYPES = {"float32": "FLOAT", "float64": "DOUBLE", "int32": "INT32", "int64": "INT64"}
 _OUTPUT_NAMES = "[port.name for port in model.graph.output]"
 
-# From the source of a serialised model: the stages that load it, and the call with `feeds`.
-Loading = tuple[dict[str, list[str]], str]
-Runtime = Callable[[str, Brief], Loading]
+
+class Loading(NamedTuple):
+    stages: dict[str, list[str]]
+    call: str  # with `feeds`
+    feeding: tuple[str, ...] = ()  # lines before each call
+
+
+Runtime = Callable[[str, Brief], Loading]  # is given the source of a serialised model
 
 
 def on_reference(model: str, brief: Brief) -> Loading:
-    return {"onnx.reference": [f"evaluator = ReferenceEvaluator({model})"]}, "evaluator.run(None, feeds)"
+    lines = [f"evaluator = ReferenceEvaluator({model})"]
+    return Loading({"onnx.reference": lines}, "evaluator.run(None, feeds)")
 
 
 def on_onnxruntime(model: str, brief: Brief) -> Loading:
@@ -35,7 +42,7 @@ def on_onnxruntime(model: str, brief: Brief) -> Loading:
             "options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL",
             f"session = onnxruntime.InferenceSession({model}, options)",
         ]
-    return {"ONNX Runtime": lines}, "session.run(None, feeds)"
+    return Loading({"ONNX Runtime": lines}, "session.run(None, feeds)")
 
 
 def on_openvino(model: str, brief: Brief) -> Loading:
@@ -43,7 +50,7 @@ def on_openvino(model: str, brief: Brief) -> Loading:
         "openvino.convert_model": [f"converted = ov.convert_model(io.BytesIO({model}))"],
         "OpenVINO": ['compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})'],
     }
-    return stages, "compiled(feeds).to_tuple()"
+    return Loading(stages, "compiled(feeds).to_tuple()")
 
 
 def _from_a_file(model: str, *lines: str) -> list[str]:
@@ -53,16 +60,13 @@ def _from_a_file(model: str, *lines: str) -> list[str]:
 
 def on_tract(model: str, brief: Brief) -> Loading:
     lines = _from_a_file(model, "runnable = tract.onnx().load(path).into_model().into_runnable()")
-    return {"tract": lines}, "[one.to_numpy() for one in runnable.run(list(feeds.values()))]"
+    return Loading({"tract": lines}, "[one.to_numpy() for one in runnable.run(list(feeds.values()))]")
 
 
 def on_opencv(model: str, brief: Brief) -> Loading:
-    feeding = ["for name, array in feeds.items():", "    net.setInput(array, name)"]
-    lines = [
-        *_from_a_file(model, "net = cv2.dnn.readNetFromONNX(path)"),
-        *feeding * (not brief.ends_in_conversion),
-    ]
-    return {"OpenCV": lines}, f"net.forward({_OUTPUT_NAMES})"
+    feeding = ("for name, array in feeds.items():", "    net.setInput(array, name)")
+    lines = _from_a_file(model, "net = cv2.dnn.readNetFromONNX(path)")
+    return Loading({"OpenCV": lines}, f"net.forward({_OUTPUT_NAMES})", feeding)
 
 
 def on_mnn(model: str, brief: Brief) -> Loading:
@@ -74,30 +78,33 @@ def on_mnn(model: str, brief: Brief) -> Loading:
     )
     kind = ', MNN.expr.int if a.dtype == "int32" else MNN.expr.float' * (brief.case.masking != "none")
     given = f"given = [MNN.expr.const(a, list(a.shape), MNN.expr.NCHW{kind}) for a in feeds.values()]"
-    return {
-        "MNN": [*lines, *[given] * (not brief.ends_in_conversion)]
-    }, "[one.read().copy() for one in net.forward(given)]"
+    return Loading({"MNN": lines}, "[one.read().copy() for one in net.forward(given)]", (given,))
 
 
 def whole_graph(runtime: Runtime, brief: Brief) -> Program:
     """The graph that an ONNX backend is given."""
-    graph, opset = graph_of(brief.case, brief.weights), _opset(brief)
-    feeds = arrays_of(brief.input_ports(ONNX))
+    graph, opset, weights = graph_of(brief.case, brief.weights), _opset(brief), {}
     if runtime is on_reference and not graph.nodes[1:] and all(graph.nodes[0].outputs) and opset == OPSET:
         setup, model = _node("node = ", graph.nodes[0]), "node"  # it takes a bare node
-        feeds = {"X": feeds["X"], **graph.constants, **feeds}
+        weights = {name: brief.array(array) for name, array in graph.constants.items()}
     else:
         setup, model = model_lines(brief, graph), _SERIALIZED
-    setup += [] if brief.ends_in_conversion else brief.arrays("feeds", feeds)
-    stages, call = runtime(model, brief)
     names = [port.name for port in graph.outputs]
-    program = Program(
-        "onnx", setup, stages, [f"{', '.join(names) if names[1:] else f'({names[0]},)'} = {call}"]
-    )
+    targets = ", ".join(names) if names[1:] else f"({names[0]},)"
     if "" in brief.wrong_outputs or brief.verdict.fault:  # their number may be wrong
-        program.call, names = [f"actual = {call}"], [f"actual[{index}]" for index in range(len(names))]
+        targets, names = "actual", [f"actual[{index}]" for index in range(len(names))]
+    feeds = ({"X": one["X"], **weights, **one} for one in brief.feeds(ONNX, copies(names)))
+    program = _program(brief, setup, runtime(model, brief), targets, feeds)
     program.oracle = "the operator's equations, worked out in float64"
     return brief.expecting(program, ONNX, names)
+
+
+def _program(
+    brief: Brief, setup: list[str], loading: Loading, targets: str, feeds: Iterable[dict[str, str]]
+) -> Program:
+    first, *later = [[]] if brief.ends_in_conversion else (bound_dict("feeds", one) for one in feeds)
+    call = [*loading.feeding, f"{targets} = {loading.call}"]
+    return Program("onnx", [*setup, *first], loading.stages, call, later_inputs=later, given="feeds.values()")
 
 
 def one_node(runtime: Runtime, brief: Brief) -> Program | None:
@@ -114,8 +121,30 @@ def _opset(brief: Brief) -> int:
 
 
 def _node(start: str, node: Node, end: str = "") -> list[str]:
-    attributes = (f"{name}={literal(value)}" for name, value in node.attributes.items())
+    attributes = (
+        f"{name}={name if isinstance(value, Branch) else literal(value)}"
+        for name, value in node.attributes.items()
+    )
     return enclosed(f"{start}helper.make_node(", [*map(literal, node[:3]), *attributes], ")" + end)
+
+
+def _nodes(nodes: list[Node]) -> list[str]:
+    return ["nodes = [", *indented([line for node in nodes for line in _node("", node, ",")]), "]"]
+
+
+def _branches(graph: Graph, dtype: str) -> list[str]:
+    """They define each under the name of its attribute."""
+    lines = []
+    for name, branch in (pair for node in graph.nodes for pair in node.attributes.items()):
+        if isinstance(branch, Branch):
+            described = f"helper.make_tensor_value_info(name, TensorProto.{_TYPES[dtype]}, None)"
+            lines += [
+                *_nodes(branch.nodes),
+                f"names = {literal(branch.outputs)}",
+                f"outputs = [{described} for name in names]",
+                f'{name} = helper.make_graph(nodes, "{name}", [], outputs)',
+            ]
+    return lines
 
 
 def model_lines(brief: Brief, graph: Graph) -> list[str]:
@@ -131,8 +160,7 @@ def model_lines(brief: Brief, graph: Graph) -> list[str]:
     opset = f'helper.make_opsetid("", {_opset(brief)})'
     nodes, listed = _node("node = ", graph.nodes[0]), "[node]"
     if graph.nodes[1:]:
-        listed = "nodes"
-        nodes = ["nodes = [", *indented([line for node in graph.nodes for line in _node("", node, ",")]), "]"]
+        nodes, listed = [*_branches(graph, brief.case.dtype), *_nodes(graph.nodes)], "nodes"
     return [
         *nodes,
         *brief.arrays("weights", graph.constants),
@@ -149,8 +177,10 @@ def attached(runtime: Runtime, graph: bytes, brief: Brief) -> Program:
     case = brief.case
     # An exporter leaves out an input that no output depends on.
     unused = ("x",) if case.form == "decoder" and case.returns == "state" and case.steps == 1 else ()
-    feeds = {name: array for name, array in brief.inputs.items() if name not in unused}
-    stages, call = runtime(f'Path("{GRAPH_FILE}").read_bytes()', brief)
-    setup = [] if brief.ends_in_conversion else brief.arrays("feeds", feeds)
-    program = Program("onnx", setup, stages, [f"actual = {call}"], by_position(case), brief.outputs)
-    return dataclasses.replace(program, files={GRAPH_FILE: graph})
+    outputs = by_position(case)
+    feeds = (
+        {name: one[name] for name in one if name not in unused}
+        for one in brief.feeds(PYTORCH, copies([*outputs.values()]))
+    )
+    program = _program(brief, [], runtime(f'Path("{GRAPH_FILE}").read_bytes()', brief), "actual", feeds)
+    return dataclasses.replace(program, actual=outputs, expected=brief.outputs, files={GRAPH_FILE: graph})

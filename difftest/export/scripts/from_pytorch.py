@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+from functools import partial
 
 import numpy as np
 
-from difftest.case import Case
-from difftest.case.hashed import Arrays
-from difftest.export.scripts.program import Brief, Program, by_position, literal
+from difftest.case import Case, is_in_a_graph
+from difftest.case.calls import EXAMPLE
+from difftest.case.hashed import Array
+from difftest.case.sources import PYTORCH
+from difftest.export.scripts.program import MOST_LITERAL_NUMBERS, Brief, Program, by_position, literal
 from difftest.network import data
 from difftest.network.description import Network
 from difftest.network.pytorch import module_source
@@ -26,12 +29,14 @@ def _is_bare(brief: Brief) -> bool:
     case = brief.case
     plain = (case.form, case.masking, case.initial_state, case.returns) == ("fused", "none", "none", "all")
     scripted = brief.options.get("scripted") or brief.options.get("source") == "scripted"
-    return plain and case.direction != "reverse" and not (brief.exact or scripted)
+    return plain and case.direction != "reverse" and not (brief.exact or scripted or is_in_a_graph(case))
 
 
 def as_one_step(case: Case) -> Case | None:
     """A loop over one step, with the inputs that its cell alone would take."""
     single = (case.layers, case.steps, case.batch, case.masking, case.returns) == (1, 1, 1, "none", "all")
+    if is_in_a_graph(case) or case.later_calls != "alike":
+        return None
     if not (
         single and case.form.startswith("loop") and case.direction == "forward" and "c_n" in case.output_names
     ):
@@ -45,25 +50,25 @@ def _is_one_step(brief: Brief) -> bool:
 
 def _example(brief: Brief) -> str:
     """The name of the inputs to convert with. One set does for both, if shapes and lengths are the same."""
-    example = data.inputs(brief.case, data.EXAMPLE)
+    example = data.inputs(brief.case, EXAMPLE)
     alike = all(
         array.shape == example[name].shape
         and (array.dtype.kind == "f" or np.array_equal(array, example[name]))
-        for name, array in brief.inputs.items()
+        for name, array in brief.given(brief.calls[0]).items()
     )
     return "inputs" if alike and not brief.exact else "example"
 
 
-def _tensors(brief: Brief, name: str, arrays: Arrays) -> list[str]:
+def _tensor(brief: Brief, array: Array) -> str:
+    if array.dtype.kind != "f" and array.size <= MOST_LITERAL_NUMBERS:
+        return f"torch.tensor({array.tolist()})"
+    if brief.exact or array.dtype.kind != "f":
+        return f"torch.tensor({brief.array(array)})"
     dtype = ", dtype=torch.float64" if brief.case.dtype == "float64" else ""
-    items = [
-        f"torch.tensor({array.tolist()})"
-        if array.dtype.kind != "f"
-        else f"torch.tensor({brief.array(array)})"
-        if brief.exact
-        else f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
-        for array in arrays.values()
-    ]
+    return f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
+
+
+def _bound_tuple(name: str, items: list[str]) -> list[str]:
     return enclosed(f"{name} = (", items, ")" if items[1:] else ",)")
 
 
@@ -86,12 +91,16 @@ def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Pro
         else:
             setup = [*module_source(case, drawn=True).splitlines(), "", *seed, f"model = Net(){frozen}"]
     if _example(brief) == "example":
-        setup += _tensors(brief, "example", data.inputs(case, data.EXAMPLE))
+        setup += _bound_tuple("example", [_tensor(brief, one) for one in data.inputs(case, EXAMPLE).values()])
+    later: list[list[str]] = []
     if _example(brief) == "inputs" or not (stages and brief.ends_in_conversion):
-        setup += _tensors(brief, "inputs", brief.inputs)
+        carried = [f"torch.tensor(np.asarray({one}))" for one in outputs.values()]
+        feeds = brief.feeds(PYTORCH, carried, partial(_tensor, brief))
+        first, *later = (_bound_tuple("inputs", [*one.values()]) for one in feeds)
+        setup += first
     names = {name: name for name in case.output_names}
     truth = [f"{targets} = model(*inputs)"]
-    return Program("pytorch", setup, stages, call, outputs, names, truth, "eager PyTorch")
+    return Program("pytorch", setup, stages, call, outputs, names, truth, "eager PyTorch", later, "inputs")
 
 
 def _in_torch(brief: Brief, stages: dict[str, list[str]], module: str) -> Program:
@@ -257,9 +266,11 @@ def _with_state_list(brief: Brief) -> list[str]:
     return ["", *wrapper, "", f"script = torch.jit.script(WithStateList({inner}))"]
 
 
-def to_returnn(brief: Brief) -> Program:
+def to_returnn(brief: Brief) -> Program | None:
     """The steps of `verify_torch_and_convert_to_returnn`, which takes one input and gives one output."""
     case = brief.case
+    if case.later_calls == "varied":
+        return None
     axes = (
         "batch_dim_axis=0, time_dim_axis=1"
         if case.layout == "batch_first"

@@ -31,7 +31,7 @@ def _rec(brief: Brief, scan: Scan, unit: str) -> dict[str, Any]:
 
 def _net_dict(brief: Brief, unit: str) -> Program | None:
     case, network = brief.case, Network(brief.case)
-    if brief.exact or not case.bias or case.form != "fused":
+    if brief.exact or not case.bias or (case.form, case.later_calls) != ("fused", "alike"):
         return None
     alone = len(network.scans) == 1
     names = ["output"] if alone else [f"lstm{scan.row}" for scan in network.scans]
@@ -97,7 +97,13 @@ def subnetwork(brief: Brief) -> Program | None:
 
 def frontend(brief: Brief) -> Program | None:
     case = brief.case
-    if brief.exact or (case.layers, case.direction, case.initial_state) != (1, "forward", "none"):
+    simple = (case.layers, case.direction, case.initial_state, case.later_calls) == (
+        1,
+        "forward",
+        "none",
+        "alike",
+    )
+    if brief.exact or not simple:
         return None
     setup = [f'in_dim, out_dim = Dim({case.input_size}, name="in"), Dim({case.hidden_size}, name="out")']
     setup += ['rf.set_default_float_dtype("float64")'] * (case.dtype == "float64")

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from difftest.backends.adapter import Declaration, Model
-from difftest.case import Case
+from difftest.case import Case, gives_every_step
+from difftest.case.calls import as_called
 from difftest.case.hashed import Array, Arrays
 from difftest.case.rows import live_rows
 from difftest.findings.manner import GROSSER, SLIGHT_ERROR
@@ -21,11 +22,11 @@ from difftest.network import data
 from difftest.network.description import Port, to_layout
 from difftest.network.readings import readings_of
 from difftest.network.reference import Reference
-from difftest.network.terms import input_ports, output_ports
+from difftest.network.terms import given, input_ports, output_ports
 from difftest.network.text import WIDTH, enclosed
 
 DATA_FILE = "data.npz"
-_MOST_LITERAL_NUMBERS = 100  # of one array
+MOST_LITERAL_NUMBERS = 100  # of one array
 
 
 @dataclass
@@ -38,7 +39,9 @@ class Program:
     expected: Mapping[str, str | Array] = field(default_factory=dict)  # an expression, or the values
     truth: list[str] = field(default_factory=list)  # the lines that those expressions need
     oracle: str = "a float64 NumPy implementation of the same equations"
-    first_call: list[str] | None = None  # for a failure of the second call, if the inputs must differ
+    # `setup` binds the first call's inputs, and these each later call's. Without them, all are the same.
+    later_inputs: list[list[str]] = field(default_factory=list)
+    given: str = ""  # an expression for the arrays that a call is given
     imports: dict[str, str] = field(default_factory=dict)  # by name, beyond the usual ones
     before_imports: list[str] = field(default_factory=list)
     warm_up: list[str] = field(default_factory=list)  # which a time limit does not count
@@ -76,19 +79,41 @@ class Brief:
             for name, array in data.weights(self.case).items()
         }
 
+    @property
+    def calls(self) -> tuple[str, ...]:
+        """Those whose inputs the script holds. With plain numbers, calls that are alike are all the same."""
+        calls = self.verdict.calls
+        return calls if self.exact or self.case.later_calls != "alike" else calls[-1:]
+
     @cached_property
     def inputs(self) -> Arrays:
-        return self._inputs(self.verdict.calls[-1])
+        """The reference's, for the call that fails."""
+        last = self.verdict.calls[-1]
+        return self._plain(data.inputs(self.case, last)) if self.verdict.calls[1:] else self.given(last)
 
-    def _inputs(self, which: str) -> Arrays:
+    def given(self, which: str) -> Arrays:
+        return self._plain(given(self.case, which))
+
+    def _plain(self, arrays: Arrays) -> Arrays:
         return {
             name: array if self.exact or array.dtype.kind != "f" else (array != 0).astype(array.dtype)
-            for name, array in data.inputs(self.case, which).items()
+            for name, array in arrays.items()
         }
 
     def input_ports(self, source: str, which: str | None = None) -> list[Port]:
-        """By default, those of the call that fails."""
-        return input_ports(source, self.case, self._inputs(which) if which else self.inputs, self.weights)
+        """By default, those of the script's first call."""
+        return input_ports(source, self.case, self.given(which or self.calls[0]), self.weights)
+
+    def feeds(
+        self, source: str, outputs: list[str], write: Callable[[Array], str] | None = None
+    ) -> Iterator[dict[str, str]]:
+        """For each of `calls`, its inputs as source. A streamed call takes its states from `outputs`."""
+        for number, which in enumerate(self.calls):
+            ports = self.input_ports(source, which)
+            streams = number and self.case.later_calls == "streamed"
+            states = [port.name for port in ports if streams and port.origin in ("h0", "c0")]
+            carried = dict(zip(states, outputs[-len(states) :], strict=False))
+            yield {port.name: carried.get(port.name) or (write or self.array)(port.array) for port in ports}
 
     @cached_property
     def outputs(self) -> Arrays:
@@ -117,8 +142,9 @@ class Brief:
 
     def judged_positions(self, name: str) -> Array | None:
         """Of an output whose padding may hold anything."""
-        live = np.array(live_rows(self.case), bool)
-        if name != "y" or self.declaration.padding != "unspecified" or live.all():
+        live = np.array(live_rows(as_called(self.case, self.verdict.calls[-1])), bool)
+        has_padding = name == "y" and gives_every_step(self.case) and not live.all()
+        if not has_padding or self.declaration.padding != "unspecified":
             return None
         return to_layout(self.case, "y", live.T[..., None])[..., 0]
 
@@ -126,23 +152,32 @@ class Brief:
         floating = array.dtype.kind == "f"
         if floating and array.size and (array == array.flat[0]).all() and array.flat[0] in (0, 1):
             return f'np.{"ones" if array.flat[0] else "zeros"}({array.shape}, "{array.dtype}")'
-        if array.size > _MOST_LITERAL_NUMBERS:
+        if array.size > MOST_LITERAL_NUMBERS:
             self._stored[key := f"a{len(self._stored)}"] = array
             return f'stored["{key}"]'
         return f"np.{'array' if array.dtype == bool else array.dtype}({_nested(array)})"
 
     def arrays(self, name: str, arrays: Mapping[str, Array]) -> list[str]:
-        return enclosed(f"{name} = {{", [f'"{key}": {self.array(one)}' for key, one in arrays.items()], "}")
+        return bound_dict(name, {key: self.array(one) for key, one in arrays.items()})
 
     def values(self, array: Array) -> str:
         """Flat, and with no more digits than the comparison needs."""
-        if array.size > _MOST_LITERAL_NUMBERS:
+        if array.size > MOST_LITERAL_NUMBERS:
             return self.array(array.ravel())
         digits = 6 if self.case.dtype == "float32" else 16
         return str([round(float(value), digits) + 0.0 for value in array.flat])
 
 
 Writer = Callable[[Brief], Program | None]  # None for a case that it cannot write
+
+
+def bound_dict(name: str, expressions: Mapping[str, str]) -> list[str]:
+    return enclosed(f"{name} = {{", [f'"{key}": {one}' for key, one in expressions.items()], "}")
+
+
+def copies(expressions: list[str]) -> list[str]:
+    """Of outputs that are fed back, since a runtime may reuse its buffers."""
+    return [f"np.asarray({one}).copy()" for one in expressions]
 
 
 def dict_lines(start: str, entries: Mapping[str, Any], end: str = "", width: int = WIDTH) -> list[str]:

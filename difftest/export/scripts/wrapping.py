@@ -20,6 +20,7 @@ from difftest.network.terms import positions
 from difftest.network.text import enclosed, indented
 from difftest.runtime.target import Limits
 from difftest.triage.flakiness import passes_needed
+from difftest.worker.outcome import OVERWRITTEN
 
 _MODULES = (
     "MNN _tools contextlib cv2 difftest faulthandler io keras onnxruntime os resource subprocess sys "
@@ -100,7 +101,7 @@ class Script:
 def signature(verdict: Verdict) -> list[str]:
     """The texts that the traceback of this failure holds, and that of another does not."""
     if not (fault := verdict.fault) or fault.kind != "exception":
-        return ["MemoryError"] if verdict.kind == "memory" else []
+        return {"memory": ["MemoryError"], "overwrite": [OVERWRITTEN]}.get(verdict.kind or "", [])
     pieces = _PARTICULARS.split(fault.key_line or fault.message.partition("\n")[0])
     # A message goes from the general to the particular.
     phrase = max((piece.strip(" .,:") for piece in pieces[::-1]), key=lambda one: min(len(one), _AMPLE_WIDTH))
@@ -143,6 +144,12 @@ def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None
         tolerance = [*["rtol=0"] * (brief.case.dtype == "float64"), f"atol={brief.tolerance(name):g}"]
         lines += enclosed("np.testing.assert_allclose(", [actual, expected, *tolerance], ")")
         texts.append("Not equal to tolerance")
+    if brief.verdict.kind == "overwrite":
+        comparing = [
+            f"for now, then in zip({program.given}, before):",
+            f'    np.testing.assert_array_equal(now, then, "{OVERWRITTEN}")',
+        ]
+        return (comparing, [f"\n{OVERWRITTEN}"]) if program.given else None
     if brief.verdict.fault:
         return [], signature(brief.verdict)
     return ([*program.truth, *lines], texts[:1]) if lines else None
@@ -224,9 +231,17 @@ def _work(program: Program, verdict: Verdict | None = None) -> list[str]:
             break
     if verdict and ends_early:
         return lines or program.call
-    if verdict and verdict.calls[1:]:
-        lines += program.call if program.first_call is None else program.first_call
-        lines += ["# Only the second call goes wrong."] * bool(program.call)
+    if not program.call:
+        return lines
+    count = len(verdict.calls) if verdict else 1 + len(program.later_inputs)
+    if program.later_inputs:
+        lines += [line for binding in program.later_inputs for line in (*program.call, *binding)]
+    elif count > 1:
+        lines += [f"for _ in range({count - 1}):", *indented(program.call)] if count > 2 else program.call
+    if verdict and count > 1:
+        lines.append(f"# Only the {'last' if count > 2 else 'second'} call goes wrong.")
+    if verdict and verdict.kind == "overwrite":
+        lines.append(f"before = [np.asarray(one).copy() for one in {program.given}]")
     return lines + program.call
 
 

@@ -13,17 +13,24 @@ from functools import lru_cache
 from types import ModuleType
 from typing import Any
 
-from difftest.case import Case
+from difftest.case import Case, is_in_a_graph
 from difftest.case.hashed import Arrays
 from difftest.network.pytorch.fused import fused_source
 from difftest.network.pytorch.stepped import stepped_source
+from difftest.network.pytorch.surroundings import CORE, core_of, surrounding_source
 
 
 def module_source(case: Case, drawn: bool = False) -> str:
     """Source that defines `Net(weights)`, given `torch`; or `Net()`, whose weights are `drawn` at random."""
+    if is_in_a_graph(case):
+        return f"{_layer_source(core_of(case), drawn, CORE)}\n{surrounding_source(case, drawn)}"
+    return _layer_source(case, drawn, "Net")
+
+
+def _layer_source(case: Case, drawn: bool, name: str) -> str:
     # torch.nn.LSTM has no way to skip a step in the middle of a row.
     fused = case.form == "fused" and case.masking != "mask"
-    return fused_source(case, drawn) if fused else stepped_source(case, drawn)
+    return (fused_source if fused else stepped_source)(case, drawn, name)
 
 
 def build_module(case: Case, weights: Arrays) -> Any:

@@ -7,13 +7,13 @@ from difftest.network.text import module_class, return_tuple
 _CLASSES = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
 
 
-def fused_source(case: Case, drawn: bool) -> str:
+def fused_source(case: Case, drawn: bool, name: str) -> str:
     init = [
         f"self.rnn = {constructor(case)}",
         "self.rnn.load_state_dict({name: torch.tensor(value) for name, value in weights.items()})",
     ]
     return module_class(
-        "Net",
+        name,
         "" if drawn else "weights",
         init[:1] if drawn else init,
         case.input_names,

@@ -51,10 +51,10 @@ class _Drawn(_Given):
         return f"self.{attribute} = torch.nn.Parameter(torch.randn({', '.join(arguments)}))"
 
 
-def stepped_source(case: Case, drawn: bool) -> str:
+def stepped_source(case: Case, drawn: bool, name: str) -> str:
     network, source = Network(case), (_Drawn if drawn else _Given)(case)
     layers = [] if network.decodes else [_layer(case, scan.backward, source) for scan in network.layers[0]]
-    return "\n".join([_cell(case, source), *layers, _net(case, network, source)])
+    return "\n".join([_cell(case, source), *layers, _net(case, network, source, name)])
 
 
 def cell_source(case: Case) -> str:
@@ -163,7 +163,7 @@ def prologue(case: Case) -> list[str]:
     return lines
 
 
-def _net(case: Case, network: Network, source: _Given) -> str:
+def _net(case: Case, network: Network, source: _Given, class_name: str) -> str:
     lines = prologue(case)
     if case.initial_state == "none":
         lines += [f"zero_{state} = {_zeros(case, size)}" for state, size in network.state_sizes.items()]
@@ -175,7 +175,7 @@ def _net(case: Case, network: Network, source: _Given) -> str:
     results["y"] = "y.transpose(0, 1)" if case.layout == "batch_first" else "y"
     squeeze = ".squeeze(1)" if case.layout == "unbatched" else ""
     lines += [*body, return_tuple([results[name] + squeeze for name in case.output_names])]
-    return module_class("Net", source.of_net, init, case.input_names, lines)
+    return module_class(class_name, source.of_net, init, case.input_names, lines)
 
 
 def _stack(case: Case, network: Network, source: _Given) -> tuple[list[str], list[str]]:
