@@ -5,6 +5,7 @@ So data is the same on every machine and NumPy version, and making one size smal
 
 import functools
 import hashlib
+import math
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Arrays = dict[str, Array]
 
+_MOST_REMEMBERED = 256  # numbers of one tensor. Reduction asks for the same tiny ones again and again
 _BLOCK = 2**14  # numbers at a time: what is made on the way then stays in the processor's cache
 
 
@@ -27,6 +29,11 @@ def _mixed(bits: Array, size: int) -> Array:
 
 def signed(seed: int, name: str, shape: tuple[int, ...]) -> Array:
     """Magnitudes in [0.5, 1) with random sign, so that no value is too small to matter."""
+    is_small = math.prod(shape) <= _MOST_REMEMBERED
+    return _remembered(seed, name, shape).copy() if is_small else _hashed(seed, name, shape)
+
+
+def _hashed(seed: int, name: str, shape: tuple[int, ...]) -> Array:
     digest = hashlib.sha256(f"{seed}/{name}".encode()).digest()
     rows = functools.reduce(_mixed, shape[:-1], np.frombuffer(digest[:8], "<u8")).ravel()
     values, count = np.empty((len(rows), shape[-1])), 1 + _BLOCK // shape[-1]
@@ -35,6 +42,9 @@ def signed(seed: int, name: str, shape: tuple[int, ...]) -> Array:
         uniform = bits.view(np.int64) * 2.0**-53
         values[start : start + count] = uniform - (uniform < 0.5)
     return values.reshape(shape)
+
+
+_remembered = functools.lru_cache(maxsize=512)(_hashed)
 
 
 def short(values: Array, dtype: str, scale: float = 1.0) -> Array:

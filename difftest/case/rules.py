@@ -14,7 +14,10 @@ class Rule(NamedTuple):
     axes: tuple[str, ...]  # all that it reads, as they appear
 
     def broken_by(self, case: Any) -> bool:
-        return all(condition.holds(case, {}) for condition in self.when) and not self.need.holds(case, {})
+        for condition in self.when:  # faster than `all`, and each new case tries every rule
+            if not condition.holds(case, {}):
+                return False
+        return not self.need.holds(case, {})
 
     def __str__(self) -> str:
         return f"{phrase(self.when) or 'every case'} needs {self.need}"
