@@ -50,7 +50,11 @@ class MaskBuiltOnce(DeployedPort):
         return super().layer(x, self.masks.get(x.shape, others[0]), *others[1:])
 
 
-@fault({"steps": 3, "lengths": [2], **VARIED}, {"steps": 2, "batch": 2, "lengths": [2, 2], **VARIED})
+@fault(
+    {"steps": 3, "lengths": [2], **VARIED},
+    {"steps": 2, "lengths": [1], "calls": 3, **VARIED},
+    {"steps": 2, "batch": 2, "lengths": [2, 2], **VARIED},
+)
 class PaddingKeepsEarlierOutput(DeployedPort):
     buffer: Any = None
 

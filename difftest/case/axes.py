@@ -46,8 +46,7 @@ def _cells_per_layer(drawn: Mapping[str, Any]) -> int:
 
 def _around(values: tuple[str, ...], meaning: str, *rules: str) -> Any:
     """An axis of the graph around the layer."""
-    weights = {values[0]: 14}
-    return Choice(values, rules=rules, weights=weights, meaning=meaning, incidental=True).as_field()
+    return Choice(values, rules=rules, weights={values[0]: 8}, meaning=meaning, incidental=True).as_field()
 
 
 def _in_a_graph(condition: str) -> str:

@@ -19,6 +19,7 @@ from difftest.judging.variants import Call, Variant
 from difftest.judging.verdict import Verdict
 from difftest.network import data
 from difftest.network.readings import Reading
+from difftest.network.terms import given
 
 # A variant must be this much closer to the numbers than the reference is.
 _CLOSER = 0.1
@@ -30,6 +31,8 @@ class Prediction:
 
     def __init__(self, case: Case, declaration: Declaration, which: str = FIRST_CALL) -> None:
         self._readings = list(expectations(case, data.weights(case), which, declaration.tolerance))
+        # A streamed call is wrong in its numbers only if it is so when given the right states.
+        self._inputs = given(case, which) if case.later_calls == "streamed" else self._readings[0].inputs
         self._padding = declaration.padding
         self._computed: dict[tuple[str, Reading, str], Arrays] = {}
 
@@ -92,7 +95,7 @@ class Prediction:
         if (key := (variant.name, expectation.reading, dtype)) not in self._computed:
             case = expectation.case
             outputs = variant.compute(
-                Call(case, expectation.weights, expectation.inputs, expectation.reading, dtype)
+                Call(case, expectation.weights, self._inputs, expectation.reading, dtype)
             )
             self._computed[key] = {
                 name: judged_part(expectation, name, array, self._padding) for name, array in outputs.items()

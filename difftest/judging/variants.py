@@ -140,10 +140,6 @@ def _without(*names: str) -> Compute:
     )
 
 
-def _forgotten(case: Case, inputs: Arrays) -> Arrays:
-    return {name: array for name, array in inputs.items() if name != EARLIER_X or not case.stateful}
-
-
 def _swap_initial_states(case: Case, inputs: Arrays) -> Arrays:
     return (
         {**inputs, "h0": inputs["c0"], "c0": inputs["h0"]}
@@ -281,7 +277,7 @@ _COMPUTES: dict[str, Compute] = {
     "zero-activation-parameters": _subclass(wrong.ZeroParameters),
     "shared-activations": _with_case(_forward_activations),
     "zeroed-padding": _with_case(lambda case: {"zero_output_for_mask": True}),
-    "no-stateful": _with_inputs(_forgotten),
+    "no-stateful": _without(EARLIER_X),
     "no-initial-state": _without("h0", "c0"),
     "no-h0": _without("h0"),
     "no-c0": _without("c0"),

@@ -82,11 +82,11 @@ class _Search:
         return tuple(dict.fromkeys(condition for name in order for condition in self._found.get(name, ())))
 
     def _is_by_chance(self, name: str) -> bool:
-        """Where calls must differ, the first one's rows and shape only decide how they do."""
+        """Where calls must differ, their number and the first one's rows only decide how they do."""
         unused = (
             name in ("masking", "dynamic_steps", "dynamic_batch") and self._value(name) == AXES[name].default
         )
-        return self._case.later_calls == "varied" and (unused or name in ("steps", "batch", "rows"))
+        return self._case.later_calls == "varied" and (unused or name in ("steps", "batch", "rows", "calls"))
 
     def _with(self, **changes: Any) -> Case | None:
         return edited(self._case, self._space, **changes)
@@ -152,8 +152,10 @@ class _Search:
     def _vary_sizes(self) -> None:
         for name, axis in COUNTS.items():
             size = self._value(name)
-            if name in SIZE_NAMES:
-                self._found[name] = [] if self._is_by_chance(name) else self._size_conditions(name)
+            if self._is_by_chance(name):
+                self._found[name] = []
+            elif name in SIZE_NAMES:
+                self._found[name] = self._size_conditions(name)
             elif size > axis.least and self._shows(self._with(**{name: size - 1})) is False:
                 self._found[name] = [Condition(name, ">=", size)]
         for relation in [

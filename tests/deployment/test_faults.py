@@ -18,7 +18,8 @@ BUSY = {"hidden_size": 3, "input_size": 3, "steps": 5, "batch": 3, "layout": "ba
 def findings(port, *cases):
     triage = Triage(subject := LocalSubject(planted("toy", port)))
     for case in cases:
-        assert (verdict := subject.verdict(case)).failed
+        verdict = subject.verdict(case)
+        assert verdict.failed
         triage.absorb(case, verdict)
     return list(triage.register.open.values())
 
@@ -26,16 +27,28 @@ def findings(port, *cases):
 @pytest.mark.parametrize(
     ("name", "fields", "trigger"),
     [
-        ("MaskBuiltOnce", {"lengths": [5, 2, 3], "later_calls": "varied"}, "later_calls = varied and masking = lengths"),
+        (
+            "MaskBuiltOnce",
+            {"lengths": [5, 2, 3], "later_calls": "varied"},
+            "later_calls = varied and masking = lengths",
+        ),
         ("RequestPoolWrapsAround", {"calls": 17}, "calls >= 5"),
         ("StateUpdatedInPlace", {"initial_state": "random"}, "initial_state in [zeros, random]"),
-        ("UploadOfKnownStateSkipped", {"initial_state": "random", "later_calls": "streamed"}, "later_calls = streamed"),
+        (
+            "UploadOfKnownStateSkipped",
+            {"initial_state": "random", "later_calls": "streamed"},
+            "later_calls = streamed",
+        ),
         ("RowIndexIsOneByte", {"batch": 300}, "batch >= 257"),
         ("PackedPanelDropsLastColumn", {"input_size": 1024}, "input_size % 256 = 0"),
         ("InputsSaturateAtOneByte", {"frames": "loud"}, "frames = loud"),
         ("OneHotLookupOffByOne", {"frames": "one_hot"}, "frames = one_hot"),
         ("OutliersClippedByCalibration", {"weight_spread": "trained"}, "weight_spread = trained"),
-        ("HeadReadsBottomLayer", {"head": "final_states", "layers": 3, "front": "embedding"}, "head = final_states"),
+        (
+            "HeadReadsBottomLayer",
+            {"head": "final_states", "layers": 3, "front": "embedding"},
+            "head = final_states",
+        ),
         ("ExampleBatchBroadcast", {"traced_at": {"steps": 2, "batch": 1}}, "from_batch_one = true"),
     ],
 )
@@ -53,6 +66,13 @@ def test_a_bug_of_the_layer_is_one_finding_whatever_a_graph_makes_of_it():
 
     (finding,) = findings(FlatState, Case(**BUSY, head="final_states", returns="all"), Case(batch=2))
     assert (finding.case, finding.verdict.kind) == (Case(batch=2), "shape")
+
+
+def test_a_stream_is_only_another_way_to_a_given_state():
+    given = Case(wiring="branch", initial_state="random")
+    streamed = Case(**BUSY, wiring="branch", initial_state="zeros", later_calls="streamed")
+    for order in ((given, streamed), (streamed, given)):
+        assert [one.case for one in findings(FAULTS["BranchDoesNotCaptureState"][0], *order)] == [given]
 
 
 def test_the_port_without_a_fault_is_left_alone():
