@@ -37,12 +37,14 @@ def judge(
     """Judge an outcome of all the case's calls. `rerun` converts a case anew and makes the given calls."""
     verdict = _judge_calls(case, declaration, outcome, call_names(case), refusal_fails)
     # An adapter may decline rows or sizes that only a later call has.
-    may_decline = verdict.kind == "exception" and case.later_calls == "varied"
-    if (verdict.mismatches or may_decline) and verdict.calls[1:] and not case.stateful:
+    may_decline = case.later_calls == "varied"
+    is_doubtful = verdict.mismatches or (may_decline and verdict.kind == "exception")
+    if is_doubtful and verdict.calls[1:] and not case.stateful:
         # Either an earlier call left something behind, or the fault needs this call's inputs.
         last, called = verdict.calls[-1:], as_called(case, verdict.calls[-1])
         alone = _judge_calls(called, declaration, rerun(called, last), last, refusal_fails)
-        if alone.status == UNSUPPORTED or (alone.failed and bool(alone.fault) == bool(verdict.fault)):
+        fails_too = alone.failed and bool(alone.fault) == bool(verdict.fault)
+        if fails_too or (may_decline and alone.status == UNSUPPORTED):
             verdict = alone
         elif verdict.mismatches:
             verdict = dataclasses.replace(verdict, kind="state_leak")
