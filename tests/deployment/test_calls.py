@@ -111,13 +111,17 @@ def test_rows_that_the_adapter_declines_are_no_failure_in_a_later_call():
             raise difftest.Unsupported("one length only")
         return lambda x, lengths: right(model)(x=x)
 
-    assert judged(adapter, Case(steps=2, batch=2, lengths=[2, 2], later_calls="varied")).status == "unsupported"
+    assert (
+        judged(adapter, Case(steps=2, batch=2, lengths=[2, 2], later_calls="varied")).status == "unsupported"
+    )
 
 
 def test_a_bug_that_only_a_later_calls_rows_meet_is_the_same_bug(tmp_path):
     converter = Converter(tmp_path)
     converter.adapter = lambda model: lambda lengths=None, **inputs: right(model)(**inputs)
-    (tmp_path / "case.json").write_text(Case(steps=2, batch=2, lengths=[2, 2], later_calls="varied").to_json())
+    (tmp_path / "case.json").write_text(
+        Case(steps=2, batch=2, lengths=[2, 2], later_calls="varied").to_json()
+    )
     (finding,) = converter.json("shrink", "case.json", "-b", "toy.py:toy")["findings"]
     assert finding["case"] == {"steps": 2, "lengths": [1]}
     assert len(converter.run("--where", "later_calls = varied")["findings"]) == 1

@@ -12,7 +12,9 @@ from difftest.network.onnx_graph import build_onnx
 from tests.support import started
 
 BASE = Case(steps=3, batch=2, input_size=2, hidden_size=2, initial_state="random")
-DEEP = replace(BASE, layers=2, direction="bidirectional", traced_at={"steps": 4, "batch": 3}, later_calls="varied")
+DEEP = replace(
+    BASE, layers=2, direction="bidirectional", traced_at={"steps": 4, "batch": 3}, later_calls="varied"
+)
 GRAPHS = [
     replace(BASE, front="embedding", head="last_step", direction="reverse"),
     replace(BASE, front="convolution", wiring="residual", lengths=[3, 1], later_calls="streamed", calls=3),
@@ -27,13 +29,18 @@ GRAPHS = [
 @pytest.mark.converter
 @pytest.mark.parametrize(
     ("backend", "layouts"),
-    [("torch", ["time_major", "batch_first"]), ("onnx-to-onnxruntime", ["time_major"]), ("keras", ["batch_first"])],
+    [
+        ("torch", ["time_major", "batch_first"]),
+        ("onnx-to-onnxruntime", ["time_major"]),
+        ("keras", ["batch_first"]),
+    ],
 )
 def test_each_source_builds_what_the_reference_computes(backend, layouts):
     with started(backend) as runner:
         possible = filter(expressible(runner.declaration.source).admits, GRAPHS)
         verdicts = {
-            case: runner.verdict(case) for case in (replace(one, layout=way) for one in possible for way in layouts)
+            case: runner.verdict(case)
+            for case in (replace(one, layout=way) for one in possible for way in layouts)
         }
     assert len(verdicts) >= 5
     assert not {describe(case): verdict for case, verdict in verdicts.items() if not verdict.passed}

@@ -40,7 +40,8 @@ def test_repeated_and_one_hot_frames():
 
 def test_trained_weights_are_mostly_small_with_some_zeros_and_a_few_very_large():
     even, trained = (
-        abs(data.weights(Case(**SIZES, weight_spread=spread))["weight_hh_l0"]) for spread in ("even", "trained")
+        abs(data.weights(Case(**SIZES, weight_spread=spread))["weight_hh_l0"])
+        for spread in ("even", "trained")
     )
     assert np.median(trained) < even.min() and (trained == 0).any() and (trained >= 8).sum() == 2
 
@@ -48,7 +49,10 @@ def test_trained_weights_are_mostly_small_with_some_zeros_and_a_few_very_large()
 @pytest.mark.parametrize(
     ("fields", "digest"),
     [
-        ({"frames": "loud", "weight_spread": "trained", "front": "convolution", "head": "per_step"}, "54119c91a4d2"),
+        (
+            {"frames": "loud", "weight_spread": "trained", "front": "convolution", "head": "per_step"},
+            "54119c91a4d2",
+        ),
         ({"front": "embedding", "lengths": [6, 2], "later_calls": "varied", "calls": 4}, "f22646346df5"),
         ({"frames": "tiny", "mask": [[0, 1, 1, 0, 1, 1], [1] * 6], "later_calls": "varied"}, "3ca579a2a4fe"),
     ],
@@ -82,7 +86,10 @@ def test_float16_passes_where_it_is_declared_and_a_fault_behind_it_does_not():
 
 @pytest.mark.parametrize(
     ("port", "words", "precision"),
-    [(InFloat16, "returned as", "float16"), (FAULTS["ProductsInBfloat16"][0], "about the precision of", "bfloat16")],
+    [
+        (InFloat16, "returned as", "float16"),
+        (FAULTS["ProductsInBfloat16"][0], "about the precision of", "bfloat16"),
+    ],
 )
 def test_precision_that_is_lowered_unasked_is_the_diagnosis_with_its_remedy(port, words, precision):
     (finding,) = findings(port, Case(**SIZES))

@@ -96,7 +96,9 @@ def test_the_report_says_it_and_its_script_fails_without_difftest(tmp_path, func
 )
 def test_a_script_of_all_calls_exits_0_where_its_backend_passes(tmp_path, name, writer, case):
     finding = with_wrong_values(name, case)
-    finding = dataclasses.replace(finding, verdict=dataclasses.replace(finding.verdict, calls=call_names(case)))
+    finding = dataclasses.replace(
+        finding, verdict=dataclasses.replace(finding.verdict, calls=call_names(case))
+    )
     with started(name) as runner:
         assert runner.verdict(case).passed
     for exact in (False, True):
