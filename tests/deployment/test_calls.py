@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import replace
 
 import numpy as np
@@ -53,8 +54,9 @@ def test_varied_calls_differ_in_lengths_and_in_dynamic_sizes():
 
 
 def test_a_stream_gets_its_own_states_back_and_must_equal_the_whole():
-    assert judged(recording(calls := []), STREAMED).passed
-    for (_, (_, h, c)), (inputs, _) in zip(calls, calls[1:], strict=False):
+    calls = []
+    assert judged(recording(calls), STREAMED).passed
+    for (_, (_, h, c)), (inputs, _) in itertools.pairwise(calls):
         assert np.array_equal(inputs["h0"], h) and np.array_equal(inputs["c0"], c)
     reference = Reference(STREAMED, data.weights(STREAMED))
     whole = reference({**calls[0][0], "x": np.concatenate([inputs["x"] for inputs, _ in calls])})

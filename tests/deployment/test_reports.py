@@ -39,7 +39,7 @@ def scratching(model):
 def first_lengths(model):
     kept = {}
     return lambda **inputs: eager(
-        model, {name: kept.setdefault(name, one) if name == "lengths" else one for name, one in inputs.items()}
+        model, {key: kept.setdefault(key, one) if key == "lengths" else one for key, one in inputs.items()}
     )
 
 

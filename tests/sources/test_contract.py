@@ -43,8 +43,10 @@ def answering(source, reading=readings.USUAL, spoil=lambda outputs: outputs, for
 
 @pytest.mark.parametrize("source", ["onnx", "keras"])
 def test_a_wrong_number_in_any_output_is_seen(source):
+    tame = {"weight_scale": 0.5, "weight_spread": "even", "frames": "plain"}  # or a case may be inconclusive
+
     @quick(40)
-    @given(cases(source=source, steps=range(1, 4), layers=range(1, 3), weight_scale=0.5))
+    @given(cases(source=source, steps=range(1, 4), layers=range(1, 3), **tame))
     def check(case):
         assert judge_here(answering(source), case).passed
         for index in (0, -1):

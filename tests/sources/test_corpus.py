@@ -5,6 +5,7 @@ import unittest
 import pytest
 
 from difftest import Case
+from difftest.case.axes import INCIDENTAL
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from tests.support import difftest, everything_in
@@ -25,9 +26,9 @@ def cases_in(folder):
 
 
 def pairs_of(some):
-    features = (
-        [*((name, getattr(case, name)) for name in everything_in("onnx")), case.layers > 1] for case in some
-    )
+    """Of the model's features: a folder of the corpus holds one call on plain data."""
+    names = [name for name in everything_in("onnx") if name not in INCIDENTAL]
+    features = ([*((name, getattr(case, name)) for name in names), case.layers > 1] for case in some)
     return {pair for own in features for pair in itertools.combinations(own, 2)}
 
 

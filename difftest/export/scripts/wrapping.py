@@ -134,10 +134,13 @@ def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None
             actual = f"{actual}[{live}]"
             expected = f"{expected}[{live}]" if isinstance(expected, str) else expected[judged]
         if not isinstance(expected, str):
+            if not np.isfinite(expected).all():
+                continue  # plain numbers can blow a layer up, and then prove nothing
             flat = wrong.kind != "shape"
             actual = f"np.ravel({actual})" if flat else actual
             expected = brief.values(expected) if flat else brief.array(expected.astype(brief.case.dtype))
-            others = (brief.values(one[name]) for one in program.other_readings if flat and judged is None)
+            finite = (one[name] for one in program.other_readings if np.isfinite(one[name]).all())
+            others = (brief.values(one) for one in finite if flat and judged is None)
             if len(readings := list(dict.fromkeys([expected, *others]))) > 1:
                 lines += enclosed("readings = [", readings, "]  # the specification allows each")
                 expected = f"min(readings, key=lambda one: abs({actual} - one).max())"
