@@ -21,7 +21,7 @@ from difftest.worker.execute import execute
 from difftest.worker.loader import load_backend
 
 CASE = Case(layers=2, input_size=256, hidden_size=256, steps=2000, batch=16)
-ROUNDS = 3
+ROUNDS = 5
 MOST_RATIO = 3
 
 

@@ -79,3 +79,11 @@ def test_dynamic_axes_follow_the_layout():
     case = Case(steps=2, batch=2, lengths=[2, 1], layout="batch_first", traced_at={"steps": 2, "batch": 3})
     assert Model(case).dynamic_axes == {"x": {0: "batch"}, "lengths": {0: "batch"}}
     assert Model(case).example_args[0].shape == (3, 2, 1)
+
+
+def test_a_sequence_too_long_for_one_input_product_agrees_in_both_directions():
+    lengths = [1 + row * 7 % 50 for row in range(50)]
+    case = Case(
+        steps=50, batch=50, hidden_size=2, lengths=lengths, direction="bidirectional", dtype="float64"
+    )
+    assert_agree(case, Model(case).module)

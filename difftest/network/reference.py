@@ -15,7 +15,7 @@ from difftest.network.description import KERNEL, Network, Scan, from_layout, to_
 from difftest.network.readings import USUAL, Reading
 
 LAYERNORM_EPSILON = 1e-5
-_FRAMES_AT_ONCE = 256  # whose input products are taken together: enough for BLAS, and little memory
+_FRAMES_AT_ONCE = 1024  # whose input products are taken together: enough for BLAS, and little memory
 State = tuple[Array, ...]
 _MERGES: dict[str, Callable[[Array, Array], Array]] = {
     "sum": np.add,
@@ -198,7 +198,8 @@ class Reference:
         product = self.product(values, self.weights["weight_" + name])
         if self.network.normalised:
             return self.layernorm(self.rounded(product), name)
-        return self.rounded(product + self.weights.get("bias_" + name, 0))
+        product += self.weights.get("bias_" + name, 0)
+        return self.rounded(product)
 
     def product(self, values: Array, matrix: Array) -> Array:
         """`matrix` has a row for each result."""
