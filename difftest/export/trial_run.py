@@ -73,7 +73,7 @@ def _shows(finding: Finding, output: str) -> bool:
     """The script tells its own failure from others. Python exits 1 too, on one that it cannot even read."""
     if not (fault := finding.verdict.fault):
         return "AssertionError" in output
-    if fault.kind == "exception":
+    if fault.kind in ("exception", "overwrite"):
         return all(text in output for text in signature(finding.verdict))
     sign = {"timeout": r"Timeout \(", "memory": "WRONG: it took more|MemoryError"}
     return bool(re.search(sign.get(fault.kind, "WRONG: the process ended"), output))

@@ -62,7 +62,7 @@ def known_state(model):
     ("function", "case", "heading"),
     [
         ("first_lengths", Case(steps=2, lengths=[1], later_calls="varied"), "the calls differ in lengths"),
-        slow("scratching", Case(), "overwrites the input of an LSTM"),
+        ("scratching", Case(), "overwrites the input of an LSTM"),
         slow("known_state", Case(initial_state="zeros", later_calls="streamed"), "take the states that"),
     ],
 )

@@ -49,7 +49,7 @@ def test_under_xdist_the_work_is_done_once_and_as_without_it(project):
 def test_a_segfault_fails_one_test_and_pytest_goes_on(project):
     project.toy("segfault", keywords="max_cases=1, where='layers=1'")
     project.write("test_zzz.py", "def test_later(): pass")
-    run = project.pytest("-k", "bias or later")
+    run = project.pytest("-k", "bias or test_later")
     assert run.outcomes == {"bias-false": "failed", "test_later": "passed"}
     assert "SIGSEGV" in run.messages["bias-false"]
 
