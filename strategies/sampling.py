@@ -62,7 +62,7 @@ def serve(connection: Connection) -> None:
         if name == "__main__" or name.partition(".")[0] == "difftest":
             vars(module).pop("__file__", None)
     while True:
-        request, _ = receive(connection)
+        request = receive(connection)
         try:
             cases = sample(_strategy(request["space"]), request["seed"], request["count"])
             send(connection, {"cases": [case.to_dict() for case in cases]})

@@ -85,6 +85,21 @@ BUILT_IN = {
 }
 
 
+def starting_from(source: str) -> tuple[str, ...]:
+    """The built-in backends that take a model in this format. Their names and modules say which."""
+
+    def source_of(name: str) -> str:
+        return (
+            "onnx"
+            if name.startswith("onnx-to-")
+            else "keras"
+            if "keras" in BUILT_IN[name].modules
+            else "pytorch"
+        )
+
+    return tuple(name for name in BUILT_IN if source_of(name) == source)
+
+
 @cache
 def listings() -> dict[str, Listing]:
     """Ours, and then those of installed packages."""

@@ -18,8 +18,8 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 
 
 def to_variable(array: Any) -> Any:
-    kind = MNN.expr.float if array.dtype.kind == "f" else MNN.expr.int
-    return MNN.expr.const(array, list(array.shape), MNN.expr.NCHW, kind)
+    kind, dtype = (MNN.expr.float, "float32") if array.dtype.kind == "f" else (MNN.expr.int, "int32")
+    return MNN.expr.const(array.astype(dtype), list(array.shape), MNN.expr.NCHW, kind)
 
 
 def decline_what_mnn_refuses(case: Any) -> None:

@@ -12,6 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing
 from difftest.campaign.labels import labelled
+from difftest.campaign.likeness import foci_like
 from difftest.campaign.plan import Plan
 from difftest.campaign.recall import Recall
 from difftest.campaign.result import CUT_SHORT, BackendResult
@@ -88,7 +89,8 @@ class Lane:
         self.runner.account.deadline = deadline
         with contextlib.suppress(Stopped, DifftestError):
             for finding in findings:
-                if finding.backend != self.name and (finding.backend, finding.id) not in self.tried:
+                is_new = (finding.backend, finding.id) not in self.tried
+                if finding.backend != self.name and is_new and not finding.piece:
                     declared = self.runner.space.options
                     options = {
                         name: value
@@ -112,6 +114,7 @@ class Lane:
             other.id
             for other in self.register.open.values()
             if other.id != finding.id
+            and not (other.piece or finding.piece)
             and matching_trigger(other.pattern, finding.case, self.runner.space)
             and (finding.verdict.fault or not other.verdict.fault)  # a case with outputs got past that error
         )
@@ -129,6 +132,10 @@ class Lane:
             required = runner.space.read_where(plan.require)
             runner.require(required)
             focus = [*required, *runner.space.read_where(plan.where)]
+            if plan.like:
+                plan = self._plan = dataclasses.replace(
+                    plan, foci=foci_like(plan.like, runner.space.narrowed(focus))
+                )
             coverage, triage = Coverage(runner.space), Triage(runner, self.register, self._note_draft)
             cases = self._cases(runner.space.narrowed(focus), triage, coverage)
         except InvalidInput as error:

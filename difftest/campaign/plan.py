@@ -28,6 +28,7 @@ class Plan:
     skip_unfitting: bool = False  # a backend with no case that meets the conditions is no error
     foci: tuple[Focus, ...] = ((),)  # the cases are shared between these, on top of `where`
     extra_foci: tuple[Focus, ...] = ()  # each gets a few more cases, if the others have missed it
+    like: tuple[Case, ...] = ()  # layers of a user's model, from which each backend gets its `foci`
     workers: int = 1
     limits: Limits = field(default_factory=Limits)
     given_cases: tuple[Case, ...] | None = None  # judged and reduced in place of generated ones

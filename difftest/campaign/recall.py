@@ -64,9 +64,11 @@ class Recall:
             if not (finding.known or self._in_focus(finding.case)):
                 self._leave_open(finding, "its case is outside the focus of this run")
                 continue
-            tried[finding.id] = result = recheck(
-                finding, self._runner, min(MOST_SECONDS, self._seconds_left())
-            )
+            result = recheck(finding, self._runner, min(MOST_SECONDS, self._seconds_left()))
+            if finding.piece:
+                self._take_piece(result)
+                continue
+            tried[finding.id] = result
             self._take(result, in_baseline=any(entry.id == finding.id for entry in entries))
         for result in tried.values():
             self._follow_up(result)
@@ -104,6 +106,16 @@ class Recall:
     def _leave_open(self, finding: Finding, reason: str) -> None:
         if finding.status != FIXED:
             self._register.leave_open(finding, reason)
+
+    def _take_piece(self, result: Recheck) -> None:
+        """Its case stands for nothing, so it has no twin, and no trigger to look inside."""
+        finding, verdict = result.finding, result.verdict
+        if result.shows:
+            self._register.confirm(_afresh(finding))
+        elif verdict.passed:
+            self._gone[finding.id] = result
+        else:
+            self._leave_open(finding, verdict.reason or f"it now fails in another way: {symptom(verdict)}")
 
     def _take(self, result: Recheck, in_baseline: bool) -> None:
         finding, verdict, triage = result.finding, result.verdict, self._triage

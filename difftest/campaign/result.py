@@ -10,7 +10,7 @@ from typing import Any
 from difftest.findings.finding import FIXED, STILL_FAILING, Finding
 from difftest.findings.register import Unsettled
 from difftest.judging.coverage import added
-from difftest.judging.verdict import FAILED, PASSED, STATUSES
+from difftest.judging.verdict import FAILED, PASSED, STATUSES, Verdict
 
 FORMAT = 1
 CUT_SHORT = "it was still running when the run ended"
@@ -26,6 +26,12 @@ class BackendResult:
     error: str | None = None  # why it could not be tested
     skipped: str | None = None  # why it was left out, where that is no error
     cut_short: int = 0  # of the inconclusive cases
+
+    @classmethod
+    def of(cls, backend: str, verdict: Verdict) -> BackendResult:
+        """Of a user's model, as its one case."""
+        error = None if verdict.passed or verdict.failed else f"{backend} was not judged on this model."
+        return cls(Counter([verdict.status]), dict(verdict.versions), error=error)
 
     @property
     def cases(self) -> int:

@@ -79,7 +79,7 @@ class Campaign:
         for finding in self._findings():
             key = (finding.backend, finding.id)
             able = (lane for lane in lanes if lane.name != finding.backend and not lane.result.error)
-            others = {lane.name: lane.tried.get(key, UNTRIED) for lane in able}
+            others = {lane.name: lane.tried.get(key, UNTRIED) for lane in able if not finding.piece}
             within = next(lane for lane in lanes if lane.name == finding.backend).enclosing(finding)
             result.findings.append(dataclasses.replace(finding, other_backends=others, within=within))
             self._events.put(Found(result.findings[-1]))

@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING, Any
 
 from difftest.backends.catalogue import listing_of, locate
 from difftest.campaign import launches
-from difftest.campaign.events import Event, Ready
+from difftest.campaign.events import Event, Finished, Found, Ready, Started
 from difftest.campaign.plan import Plan
 from difftest.campaign.recording import recorded
+from difftest.campaign.result import RunResult
 from difftest.campaign.run import Campaign
 from difftest.campaign.settings import Settings
 from difftest.campaign.setup import limits_of, plan_of, target_of
 from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.findings.finding import Finding
+from difftest.findings.register import Register
 from difftest.findings.store import Store
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
@@ -73,6 +75,22 @@ class Session:
                 if isinstance(event, Ready):
                     launches.remember(settings, event.backend, event.target)
                 yield event
+
+    def record(self, result: RunResult, runner: Runner) -> RunResult:
+        """Store what was found without a campaign, as one would."""
+        with Store(self.settings.state) as store:
+            register = Register(store.findings(), aliases=store.aliases())
+            result.findings = list(map(register.confirm, result.findings))
+            ready = Ready(runner.target, runner.name, runner.versions, runner.declaration)
+            events: list[Event] = [
+                Started(0, (runner.target,)),
+                ready,
+                *map(Found, result.findings),
+                Finished(result),
+            ]
+            list(recorded(events, store, lambda: None, fuzzed=False))
+        launches.remember(self.settings, runner.name, runner.target)
+        return result
 
     def for_finding(self, finding: Finding, named: Sequence[str], from_store: bool) -> Session:
         """Set to run a finding again: with one backend, or none if the user must name it.

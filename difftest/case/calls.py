@@ -10,7 +10,11 @@ FIRST_CALL, SECOND_CALL = _FIRST_TWO = ("first", "second")
 
 
 def call_names(case: Case) -> tuple[str, ...]:
-    return (*_FIRST_TWO, *(f"call {number}" for number in range(3, case.calls + 1)))
+    return first_calls(case.calls)
+
+
+def first_calls(count: int) -> tuple[str, ...]:
+    return (*_FIRST_TWO, *(f"call {number}" for number in range(3, count + 1)))[:count]
 
 
 def calls_before(which: str) -> int:

@@ -16,6 +16,7 @@ from difftest.cli.check import check
 from difftest.cli.corpus import corpus
 from difftest.cli.env import env
 from difftest.cli.export import export
+from difftest.cli.models import compare, inspect
 from difftest.cli.replay import replay
 from difftest.cli.report import merge, report
 from difftest.cli.run import run, shrink
@@ -55,5 +56,8 @@ def main() -> None:
     """
 
 
-for _command in (run, check, shrink, export, replay, bisect, baseline, report, merge, corpus, backends, env):
+for _command in (
+    *(run, check, inspect, compare, shrink, export, replay),
+    *(bisect, baseline, report, merge, corpus, backends, env),
+):
     main.add_command(_command)

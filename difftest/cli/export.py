@@ -17,6 +17,7 @@ from difftest.errors import DifftestError
 if TYPE_CHECKING:
     from difftest.campaign.session import Session
     from difftest.export.issue import Report
+    from difftest.export.pieces import PieceReport
     from difftest.findings.finding import Finding
     from difftest.reporting.console import Terminal
     from difftest.runtime.runner import Runner
@@ -28,10 +29,17 @@ if TYPE_CHECKING:
 @click.option(
     "--newest", is_flag=True, help="Also try the project's newest release, which may be downloaded."
 )
+@click.option(
+    "--include-numbers",
+    is_flag=True,
+    help="Attach the numbers of your own model that a finding needs. They are left out otherwise.",
+)
 @baseline_option
 @backend_options
 @json_option
-def export(identifiers: tuple[str, ...], newest: bool, json_path: Path | None, **flags: Any) -> None:
+def export(
+    identifiers: tuple[str, ...], newest: bool, include_numbers: bool, json_path: Path | None, **flags: Any
+) -> None:
     """Write one bug report and script per cause, for the project at fault.
 
     With no argument, exports every open finding. Each script and trigger is tested first. Nothing is filed.
@@ -41,6 +49,7 @@ def export(identifiers: tuple[str, ...], newest: bool, json_path: Path | None, *
     from difftest.export import exporter
     from difftest.export.causes import causes_of
     from difftest.export.folder import folder_of, summary_of
+    from difftest.export.pieces import export_piece
     from difftest.findings.baseline import read_baseline
     from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal
@@ -58,12 +67,19 @@ def export(identifiers: tuple[str, ...], newest: bool, json_path: Path | None, *
         for finding, stored in sorted(named.values(), key=lambda pair: pair[0].backend):
             try:
                 runner = backends.of(finding, stored)
-                if not runner or runner.name == finding.backend:
-                    findings.append(exporter.examined(finding, runner))
-                elif finding.id.startswith(identifiers):
-                    raise DifftestError(
-                        f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
+                if runner and runner.name != finding.backend:
+                    if finding.id.startswith(identifiers):
+                        raise DifftestError(
+                            f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
+                        )
+                elif piece := finding.piece:
+                    own = export_piece(
+                        finding, piece, settings.out, runner, limits_of(settings), include_numbers
                     )
+                    documents.append(_show_piece(terminal, own))
+                    labels["bug"] += 1
+                else:
+                    findings.append(exporter.examined(finding, runner))
             except DifftestError as error:
                 complain(f"{finding.id} was not exported. {error}")
                 status = 2
@@ -136,6 +152,21 @@ def _reported_with(named: Container[str], out: Path) -> list[Finding]:
             findings = read_findings(path)
             shared += findings * any(finding.id in named for finding in findings)
     return shared
+
+
+def _show_piece(terminal: Terminal, report: PieceReport) -> dict[str, Any]:
+    finding = report.finding
+    private = finding.piece.private if finding.piece else ""
+    if report.withholds:
+        state = f"it leaves out {private or 'files that are not here'}, so repro.py cannot run. "
+        state += "--include-numbers adds them"
+    else:
+        state = "repro.py fails as reported" if report.verified else "repro.py was not seen to fail"
+        state += f". It holds {private}" * bool(private)
+    terminal.say(f"{report.folder}  ({state})", "green" if report.verified and not private else "yellow")
+    terminal.say(f"  bug: {report.title}")
+    summary = {"title": report.title, "label": "bug", "verified": report.verified}
+    return {"id": finding.id, "folder": str(report.folder), **summary, "withheld": report.withholds}
 
 
 def _show(terminal: Terminal, folder: Path, report: Report) -> None:

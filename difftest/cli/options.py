@@ -82,8 +82,14 @@ def named_backends(settings: Settings) -> tuple[str, ...]:
 def read_case(path: Path) -> Case:
     """The case in a file, or in an exported report's folder."""
     from difftest.case import Case
+    from difftest.errors import InvalidInput
     from difftest.files import naming, read_text
+    from difftest.inquiry.opening import names_a_model
 
     path = path / "case.json" if path.is_dir() else path
     with naming(path):
+        if names_a_model(str(path)):
+            raise InvalidInput(
+                "This is a model, not a case. Give it to `difftest compare` or `difftest shrink`."
+            )
         return Case.from_json(read_text(path))

@@ -52,7 +52,8 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
         finding, verdict = result.finding, result.verdict
         label = "still fails" if result.shows else "fails in another way"
         label = label if verdict.failed else "passes now" if verdict.passed else verdict.status
-        show_verdict(terminal, f"{finding.id}  {runner.name}", finding.case, verdict, label)
+        case = None if finding.piece and finding.piece.graph else finding.case
+        show_verdict(terminal, f"{finding.id}  {runner.name}", case, verdict, label)
         documents.append(
             {
                 "id": finding.id,

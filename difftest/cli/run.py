@@ -8,10 +8,10 @@ from typing import Any
 
 import click
 
+from difftest.cli.models import call_options, cases_like, shrink_model
 from difftest.cli.options import (
     backend_options,
     baseline_option,
-    case_argument,
     json_option,
     named_backends,
     read_case,
@@ -31,6 +31,7 @@ max_time_option = click.option("--max-time", metavar="TIME", help="Such as 90s o
 @click.option(
     "--where", metavar="CONDITION", multiple=True, help="Generate only such cases, as in 'layers>=2'."
 )
+@click.option("--like", metavar="MODEL", help="Generate cases around the recurrent layers of your model.")
 @require_option
 @click.option(
     "--fail-on", metavar="any|new", help="With `new`, findings of the last run do not make it exit 1."
@@ -38,7 +39,7 @@ max_time_option = click.option("--max-time", metavar="TIME", help="Such as 90s o
 @baseline_option
 @backend_options
 @json_option
-def run(json_path: Path | None, **flags: Any) -> None:
+def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     """Fuzz backends, and reduce each bug to a minimal case.
 
     With no options, tests every installed backend for about two minutes.
@@ -53,10 +54,18 @@ def run(json_path: Path | None, **flags: Any) -> None:
     session = session.changed(seed=session.settings.seed_or_random())
     settings = session.settings
     specs, missing = (settings.backend, []) if settings.backend else installed_backends(settings)
+    layers, fitting = cases_like(like, session) if like else ((), None)
+    if fitting and not settings.backend:
+        specs, missing = (
+            tuple(name for name in specs if name in fitting),
+            [one for one in missing if one in fitting],
+        )
     terminal.say(f"difftest run: {len(specs)} backend{'s' * (len(specs) != 1)}, seed {settings.seed}", "bold")
     # Among all installed backends, some are bound to have no case within a focus.
-    skip_unfitting = not settings.backend and bool(settings.where or settings.require)
-    result = run_campaign(session, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting)
+    skip_unfitting = not settings.backend and bool(settings.where or settings.require or like)
+    result = run_campaign(
+        session, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting, like=layers
+    )
     try:
         save_json(json_path, result.to_dict())
     finally:  # neither may cost the other
@@ -68,29 +77,42 @@ def run(json_path: Path | None, **flags: Any) -> None:
 
 
 @click.command()
-@case_argument
+@click.argument("subject", metavar="CASE.json|MODEL")
+@call_options
 @max_time_option
 @require_option
 @baseline_option
 @backend_options
 @json_option
-def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
-    """Reduce a failing case to a finding."""
+def shrink(subject: str, json_path: Path | None, **flags: Any) -> None:
+    """Reduce a failing case, or a model of your own, to a finding.
+
+    MODEL is as for `inspect`. Its numbers are swapped for generated ones wherever the failure allows.
+    """
     from difftest.cli.shared import run_campaign, save_json, session_from, show_errors, state_flags
+    from difftest.inquiry.opening import names_a_model
     from difftest.reporting.console import Terminal
 
-    case, terminal = read_case(case_path), Terminal()
+    of_a_model = {name: flags.pop(name) for name in ("inputs", "carry", "chunks", "against")}
+    case, terminal = None if names_a_model(subject) else read_case(Path(subject)), Terminal()
+    if case and (given := [name for name, value in of_a_model.items() if value]):
+        raise click.UsageError(f"--{given[0]} is for a model, and {subject} is a case. Leave it out.")
     session = session_from(flags).changed(where=(), seed=0, scheduler=None)
     if flags["max_time"] is None:  # a settings file's limit is meant for fuzzing
         session = session.changed(max_time=None)
-    result = run_campaign(session, named_backends(session.settings), terminal, given_cases=(case,))
+    if case:
+        result = run_campaign(session, named_backends(session.settings), terminal, given_cases=(case,))
+    else:
+        result = shrink_model(subject, session, terminal, **of_a_model)
     # On the way, reduction may meet bugs that this case does not have. They stay in the store.
     result.findings = [finding for finding in result.findings if finding.failures or not finding.complete]
     for finding in result.findings:
         terminal.show_finding(finding, state_flags(session.settings))
     for name, backend in result.backends.items():
         if backend.counts["passed"]:
-            terminal.say(f"{name} passes this case, so there is nothing to reduce.", "green")
+            terminal.say(
+                f"{name} passes this {'case' if case else 'model'}, so there is nothing to reduce.", "green"
+            )
     show_errors(result)
     save_json(json_path, result.to_dict())
     sys.exit(result.exit_status())

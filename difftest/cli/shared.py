@@ -21,13 +21,16 @@ from difftest.findings.store import Store
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import account, symptom
 from difftest.reporting.console import Progress, Terminal
+from difftest.runtime.target import Target
 
 
 def session_from(flags: dict[str, Any]) -> Session:
     return Session(load_settings().with_flags(flags), notify)
 
 
-def run_campaign(session: Session, specs: Sequence[str], terminal: Terminal, **plan_fields: Any) -> RunResult:
+def run_campaign(
+    session: Session, specs: Sequence[str | Target], terminal: Terminal, **plan_fields: Any
+) -> RunResult:
     """With live progress. Ctrl-C and SIGTERM end it with a result."""
     with contextlib.closing(session.run(specs, (signal.SIGINT, signal.SIGTERM), **plan_fields)) as events:
         return Progress(terminal).follow(events)
@@ -60,7 +63,9 @@ def save_json(path: Path | None, document: dict[str, Any]) -> None:
         write_json(path, {"format": 1, **document})
 
 
-def show_verdict(terminal: Terminal, backend: str, case: Case, verdict: Verdict, label: str = "") -> None:
+def show_verdict(
+    terminal: Terminal, backend: str, case: Case | None, verdict: Verdict, label: str = ""
+) -> None:
     summary = symptom(verdict) if verdict.failed else verdict.reason
     style = "bold red" if verdict.failed else "green" if verdict.passed else "yellow"
     terminal.say(f"{backend}: {label or verdict.status}{': ' if summary else ''}{summary}", style)

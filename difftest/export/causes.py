@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,12 +15,7 @@ from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBu
 from difftest.findings.finding import Finding
 from difftest.findings.manner import are_unlike, gist, in_another_manner, is_grosser
 from difftest.findings.sameness import symptoms_of
-
-_REFUSAL = re.compile(
-    r"not (yet )?(supported|implemented)|\bunsupported|does not support|no conversion rule"
-    r"|\bunknown (op|operator|activation|attribute)\b",
-    re.IGNORECASE,
-)
+from difftest.judging.wording import is_refusal
 
 
 @dataclass(frozen=True)
@@ -40,11 +34,9 @@ class Cause:
             return recorded
         if deprecation(self.lead):
             return DEPRECATED
-        # Python words its own TypeErrors like refusals. And what a runtime lacks is not its exporter's word.
-        if not fault or fault.exception == "TypeError" or (self.lead.blame and self.lead.blame.wrong_model):
-            return BUG
-        refuses = fault.exception in ("NotImplementedError", "Unsupported") or _REFUSAL.search(fault.key_line)
-        return MISSING_FEATURE if refuses else BUG
+        # What a runtime lacks is not its exporter's word.
+        is_own_word = not (self.lead.blame and self.lead.blame.wrong_model)
+        return MISSING_FEATURE if fault and is_own_word and is_refusal(fault) else BUG
 
 
 def deprecation(finding: Finding) -> str:

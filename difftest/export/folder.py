@@ -27,7 +27,7 @@ def read_findings(path: Path) -> list[Finding]:
         lead = Finding.from_dict(document := parse_json(read_text(path)))
         if not isinstance(joined := document.get("joined", []), list):
             raise InvalidInput("joined must be a list of findings. Export it again.")
-        return [lead, *map(Finding.from_dict, joined)]
+        return [lead.with_files_in(path.parent), *map(Finding.from_dict, joined)]
 
 
 def read_exported(path: Path) -> Finding:

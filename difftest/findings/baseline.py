@@ -75,6 +75,11 @@ class KnownBug:
 
     @classmethod
     def of(cls, finding: Finding, title: str = "", reason: str = "", link: str = "") -> KnownBug:
+        if finding.piece:
+            raise InvalidInput(
+                f"{finding.id} needs a piece of your model, which a baseline never holds. "
+                "To keep it from failing a run, use --fail-on new or another --state."
+            )
         if not finding.complete or finding.reproduces is None:
             raise InvalidInput(
                 f"{finding.id} has no trigger yet, so its other failures could not be recognised. "

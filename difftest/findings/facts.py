@@ -37,7 +37,7 @@ def printable(text: str) -> str:
 
 
 def title(finding: Finding) -> str:
-    conditions = finding.sure_conditions
+    conditions = (finding.trigger or ()) if finding.piece else finding.sure_conditions
     if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
         conditions = tuple(one for one in conditions if is_erratic(one) or not one.holds(Case(), {}))
     when = f" when {_phrase(conditions)}" if conditions else ""
@@ -45,6 +45,8 @@ def title(finding: Finding) -> str:
         finding.reproduces or "", ""
     )
     what = (finding.diagnosis or "").partition(IF_INTENDED)[0] or symptom(finding.verdict)
+    if piece := finding.piece:
+        when += f" of {piece.graph}" * bool(piece.graph) + ", with your numbers" * bool(piece.private)
     return f"{finding.backend}: {what}{when}{how}"
 
 
@@ -64,8 +66,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     nearest = finding.nearest_passing
     changes = (f"{name} {old} -> {new}" for name, (old, new) in finding.changed_versions.items())
     rows = {
-        "minimal case" if finding.minimal else "case (not fully reduced)": describe(finding.case),
-        "trigger": _trigger(finding),
+        **_what_fails(finding),
         "not known for": _unknown(finding),
         "nearest passing": nearest and _difference(finding.case, nearest),
         "diagnosis": finding.diagnosis,
@@ -80,6 +81,20 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         "note": finding.note,
     }
     return [(label, text) for label, text in rows.items() if text]
+
+
+def _what_fails(finding: Finding) -> dict[str, str]:
+    piece, ending = finding.piece, " (not fully reduced)" * (not finding.minimal)
+    if piece and piece.graph:
+        rows = {f"smallest failing subgraph{ending}": f"{piece.graph}. No recurrent layer shows it as a case"}
+    else:
+        rows = {
+            f"case{ending}" if ending else "minimal case": describe(finding.case),
+            "trigger": _trigger(finding),
+        }
+    if piece and piece.private:
+        rows["needs"] = f"{piece.private}. They stay in the state folder, unless you export them"
+    return rows
 
 
 def timing_rows(finding: Finding) -> list[tuple[str, str]]:
@@ -117,6 +132,8 @@ def _trigger(finding: Finding) -> str:
         )
     else:
         text = "; or ".join(_phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
+    if finding.piece:
+        return f"{text} (with those numbers)"
     cause = "the numbers" if finding.pattern.data_dependent else "how the calls differ"
     return f"{text} (a rough guide: it depends on {cause})" if finding.has_rough_trigger else text
 

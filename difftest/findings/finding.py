@@ -6,6 +6,7 @@ import hashlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
 from difftest.case import Case
@@ -54,6 +55,16 @@ class Blame:
 
 
 @dataclass(frozen=True)
+class Piece:
+    """What a finding needs of a user's model, in words. The numbers are files, which no document holds."""
+
+    source: str
+    graph: str = ""  # what fails, where no case shows it
+    private: str = ""  # what the files hold that is the user's own
+    folder: str = field(default="", compare=False)  # where they would be; set by whoever reads the finding
+
+
+@dataclass(frozen=True)
 class Finding:
     id: str
     backend: str
@@ -86,6 +97,7 @@ class Finding:
     status: str = NEW  # against earlier runs
     changed_versions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # then, and now
     passed_with: Mapping[str, str] = field(default_factory=dict)  # once fixed: the versions of the last pass
+    piece: Piece | None = None  # with one, `case` alone does not fail, and the finding explains no other
 
     def __post_init__(self) -> None:
         # Where two bugs meet in one case, each finding shows its own outputs.
@@ -120,9 +132,11 @@ class Finding:
     @property
     def firm(self) -> bool:
         """Whether its trigger can be relied on. An exception names its place even if it comes and goes."""
-        return self.reproduces == ALWAYS or (
-            self.complete and any(sign.kind == "exception" for sign in self.pattern.signs)
-        )
+        raises = self.complete and any(sign.kind == "exception" for sign in self.pattern.signs)
+        return not self.piece and (self.reproduces == ALWAYS or raises)
+
+    def with_files_in(self, folder: Path) -> Finding:
+        return replace(self, piece=replace(self.piece, folder=str(folder))) if self.piece else self
 
     def with_manner(self) -> Finding:
         """With the size of error and the versions of its own case, where its pattern lacks them."""
@@ -141,6 +155,8 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""
         document = document_of(self)
+        if piece := document.pop("piece"):
+            document["piece"] = {key: value for key, value in piece.items() if key != "folder"}
         repeated = {key: document["verdict"][key] for key in ("kind", "stage", "outputs")}
         trigger = next(iter(document["pattern"]["triggers"]), None)
         return {"format": FORMAT, **document, **repeated, "trigger": trigger}

@@ -192,6 +192,8 @@ def _raises_as(verdict: Verdict, known: frozenset[Sign], message: str) -> bool:
 
 def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
     """Whether `other` is another account of `known`. One that reaches further than `known` is a new bug."""
+    if known.piece or other.piece:
+        return known.id == other.id and known.piece == other.piece
     first, second = known.pattern, other.pattern
     if (
         known.backend != other.backend

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
+import re
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping
@@ -30,6 +31,11 @@ _TABLES = {
     "aliases": "id TEXT PRIMARY KEY, finding TEXT NOT NULL",
     "backends": "name TEXT PRIMARY KEY, declaration TEXT NOT NULL",
 }
+
+
+def piece_folder(state: Path, identifier: str) -> Path:
+    """For what a finding needs of a user's model. It stays out of the database, and so out of a merge."""
+    return state / "private" / re.sub(r"\W", "_", identifier)
 
 
 class StoreError(DifftestError):
@@ -223,6 +229,7 @@ class Store:
         document, log, first_run, last_run = row
         with self._parsing():
             finding = Finding.from_dict(json.loads(document))
+        finding = finding.with_files_in(piece_folder(self.path.parent, finding.id))
         verdict = dataclasses.replace(finding.verdict, log=log)
         return Record(dataclasses.replace(finding, verdict=verdict), first_run, last_run)
 

@@ -10,6 +10,7 @@ import numpy as np
 from difftest.case import Case
 from difftest.case.calls import as_called
 from difftest.case.hashed import Array, Arrays
+from difftest.case.own import OwnCase
 from difftest.judging.formats import FORMATS, Format
 from difftest.network import data
 from difftest.network.readings import USUAL, Reading, readings_of
@@ -21,7 +22,7 @@ NOISE_MARGIN = 20
 TOO_SENSITIVE = 1e-2
 FLOAT32_EPSILON = 2.0**-23
 FLOAT64_FACTOR = 2.0**-29  # float64 has 29 more bits than float32
-_HALF_ROUNDINGS = 8  # in half precision, the base tolerance: one step of a cell rounds about so often
+HALF_ROUNDINGS = 8  # in half precision, the base tolerance: one step of a cell rounds about so often
 _MOST_HALF_ROUNDINGS, _TOO_SENSITIVE_IN_HALF = 256, 0.25
 _JUMP_MARGIN = 1e-5  # a value this near to where an activation jumps may be rounded to either side
 
@@ -33,9 +34,14 @@ class _Noisy(Reference):
         super().__init__(case, weights, reading=reading)
         half = FORMATS.get(case.precision)
         self._epsilon = half.unit if half else FLOAT32_EPSILON
-        self._shift = max(_JUMP_MARGIN, _HALF_ROUNDINGS * self._epsilon) * (-1) ** seed
+        self._shift = max(_JUMP_MARGIN, HALF_ROUNDINGS * self._epsilon) * (-1) ** seed
         self._random = np.random.RandomState(seed)  # the generator whose stream NumPy never changes
-        self._has_large_terms = bool(half) or case.frames == "loud" or case.weight_spread == "trained"
+        is_own = isinstance(case, OwnCase)
+        self._has_large_terms = (
+            is_own or bool(half) or case.frames == "loud" or case.weight_spread == "trained"
+        )
+        # Training holds forget gates open. An approximate sigmoid then errs the same way in every step.
+        self._gate_bias = is_own * FLOAT32_EPSILON * (-1) ** seed
 
     def rounded(self, values: Array) -> Array:
         return self._moved(values, np.maximum(1, np.abs(values)))
@@ -55,7 +61,7 @@ class _Noisy(Reference):
     def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
         if name == "thresholded_relu":
             parameters = (parameters[0] + self._shift,)
-        return super().function(name, values, parameters)
+        return super().function(name, values, parameters) + self._gate_bias * (name == "sigmoid")
 
 
 class InFormat(Reference):
@@ -92,7 +98,7 @@ class Expectation:
         self.outputs = Reference(case, weights, reading=reading)(self.inputs)
         self._half = FORMATS.get(case.precision)
         if self._half:
-            self._precision = max(declared_tolerance or 0, _HALF_ROUNDINGS * self._half.unit) / BASE_TOLERANCE
+            self._precision = max(declared_tolerance or 0, HALF_ROUNDINGS * self._half.unit) / BASE_TOLERANCE
         elif declared_tolerance is not None:
             self._precision = declared_tolerance / BASE_TOLERANCE
         else:

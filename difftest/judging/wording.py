@@ -2,10 +2,31 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 
 from difftest.case import Case, describe
 from difftest.judging.verdict import Verdict
+from difftest.worker.outcome import Fault
+
+_REFUSAL = re.compile(
+    r"not (yet )?(supported|implemented)|\bunsupported|\bunimplemented|not support\b|no conversion rule"
+    r"|\bunknown (op|operator|activation|attribute)\b",
+    re.IGNORECASE,
+)
+
+
+def is_refusal(fault: Fault) -> bool:
+    """Whether an error says that a feature is missing. Python words its own TypeErrors in the same way."""
+    says_so = fault.exception != "TypeError" and _REFUSAL.search(fault.key_line)
+    return fault.exception in ("NotImplementedError", "Unsupported") or bool(says_so)
+
+
+def refusal_in(text: str) -> str | None:
+    """From the line that says that a feature is missing, to the one that may name it."""
+    lines = [line.strip(" >") for line in text.splitlines() if "warn" not in line.lower()]
+    start = next((place for place, line in enumerate(lines) if _REFUSAL.search(line)), None)
+    return None if start is None else " ".join(lines[start : start + 1 + lines[start].endswith(":")])
 
 
 def listed(words: Sequence[str], conjunction: str = "and") -> str:
@@ -72,7 +93,8 @@ def evidence(verdict: Verdict) -> list[str]:
     return lines
 
 
-def account(case: Case, verdict: Verdict) -> list[str]:
+def account(case: Case | None, verdict: Verdict) -> list[str]:
     """The case, the evidence and where it begins."""
     place = first_difference(verdict)
-    return [f"case: {describe(case)}", *evidence(verdict), *([f"first differs at {place}"] if place else [])]
+    named = [f"case: {describe(case)}"] if case else []
+    return [*named, *evidence(verdict), *([f"first differs at {place}"] if place else [])]

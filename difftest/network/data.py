@@ -9,6 +9,7 @@ import numpy as np
 from difftest.case import Case, state_names
 from difftest.case.calls import EXAMPLE, FIRST_CALL, as_called, call_names, calls_before, carries_state
 from difftest.case.hashed import Array, Arrays, short, signed
+from difftest.case.own import overlaid
 from difftest.case.rows import live_rows
 from difftest.network.description import HEAD_UNITS, KERNEL, TOKENS, Network, Scan, to_layout
 from difftest.network.lifelike import as_frames, as_trained
@@ -43,7 +44,7 @@ def weights(case: Case) -> Arrays:
             [np.full_like(frames[0][:1], _PADDING_FRAMES["embedding"]), *frames]
         )
     named.update(surrounding_weights(case))
-    return {name: np.ascontiguousarray(array) for name, array in named.items()}
+    return {name: np.ascontiguousarray(overlaid(case, name, array)) for name, array in named.items()}
 
 
 def surrounding_weights(case: Case) -> Arrays:
@@ -120,7 +121,8 @@ def _frames(case: Case, which: str) -> Array:
     kind = "plain" if which == EXAMPLE else case.frames
     name = f"x/{FIRST_CALL if kind == 'repeated' else which}"  # so whole calls are repeated too
     plain = short(signed(case.seed, name, (*shape, case.input_size)), case.dtype)
-    return plain if kind == "plain" else as_frames(kind, plain, mixed=calls_before(which) % 2 == 0)
+    frames = plain if kind == "plain" else as_frames(kind, plain, mixed=calls_before(which) % 2 == 0)
+    return overlaid(case, "x", frames)
 
 
 def inputs(case: Case, which: str = FIRST_CALL) -> Arrays:
@@ -147,6 +149,7 @@ def own_inputs(case: Case, which: str) -> Arrays:
         for state in state_names(case, case.given_states):
             shape = (len(network.layers), len(network.layers[0]), batch, network.state_sizes[state])
             values = short(signed(case.seed, f"{state}0/{which}", shape) * 0.9, case.dtype)
+            values = overlaid(case, f"{state}0", values.reshape(-1, *shape[2:]))
             values = values if case.initial_state == "random" else np.zeros_like(values)
-            named[f"{state}0"] = to_layout(case, f"{state}0", values.reshape(-1, *shape[2:]))
+            named[f"{state}0"] = to_layout(case, f"{state}0", values)
     return {"x": to_layout(case, "x", x), **named}

@@ -93,6 +93,8 @@ def _card(entry: Entry, declarations: Mapping[str, Declaration], limits: Limits,
 
 def _script(finding: Finding, declaration: Declaration | None, limits: Limits) -> str | None:
     """None where only `difftest export` can write it, as when it needs a file of tensors."""
+    if finding.piece:
+        return None
     if declaration and (script := surest(finding, declaration, limits)):
         return None if script.files else script.source
     return importing_script(finding, finding.adapter, Path(), limits).source if finding.adapter else None

@@ -77,7 +77,7 @@ class Generator:
             send(self._child.connection, {"space": space, "seed": seed, "count": _CHUNK})
             while not self._child.connection.poll(0.2):
                 self._child.drain()
-            reply, _ = receive(self._child.connection)
+            reply = receive(self._child.connection)
         except (EOFError, OSError):
             raise DifftestError(f"Generating cases failed:\n{self._child.take_output()[-2000:]}") from None
         if "error" in reply:

@@ -12,6 +12,7 @@ from difftest.case.conditions import Condition, phrase
 from difftest.errors import BackendError
 from difftest.judging.judge import judge
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
+from difftest.modelfiles.sample import Sample
 from difftest.runtime.pace import Pace
 from difftest.runtime.pool import Pool
 from difftest.runtime.target import Target
@@ -21,6 +22,7 @@ from difftest.worker.outcome import Outcome
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
 # until a first case has shown how much is needed.
 _FIRST_CASE_SECONDS = 15.0
+_WHOLE_MODEL_SECONDS = 600.0
 # A person, a job scheduler or the kernel may have sent these. They count only if they come twice.
 _SENT_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 
@@ -92,6 +94,13 @@ class Runner:
     def fresh_verdict(self, cases: Sequence[Case]) -> Verdict:
         """Run `cases` in order in a new process, and judge the last."""
         return self._judge(cases, urgent=True, fresh=True)
+
+    def outcome_of(self, sample: Sample, *question: str, fresh: bool = False) -> Outcome:
+        """Convert and call a user's own model; or with a `question`, only look at it."""
+        with self.pool.lease(self.account, True, fresh) as worker:
+            outcome = worker.run_sample(sample, question, self.limits.timeout or _WHOLE_MODEL_SECONDS)
+        self.versions = outcome.versions
+        return outcome
 
     def _judge(self, cases: Sequence[Case], urgent: bool, fresh: bool) -> Verdict:
         *earlier, case = (self.space.normalized(case) for case in cases)

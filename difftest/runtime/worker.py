@@ -13,8 +13,9 @@ import psutil
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import listing_of
 from difftest.case import Case
-from difftest.case.hashed import Array
+from difftest.case.own import OwnCase
 from difftest.errors import BackendError
+from difftest.modelfiles.sample import Sample
 from difftest.runtime.child import Child
 from difftest.runtime.meter import Meter
 from difftest.runtime.target import Limits, Target, worker_variables
@@ -77,7 +78,7 @@ class Worker:
         self.may_overrun: Callable[[float], bool] = lambda seconds: False  # for a case that has run so long
         self.history: list[Case] = []
         try:
-            ready, _ = self._next_message(
+            ready = self._next_message(
                 Meter(self._child.process.pid), limits.warm_up_timeout, 2 * limits.memory
             )
         except _Ended as ended:
@@ -127,18 +128,27 @@ class Worker:
         extra_seconds: float = 0.0,
         opinion: str | None = None,
     ) -> Outcome:
+        numbers = case.numbers if isinstance(case, OwnCase) else None
+        request = {"case": case.to_dict(), "numbers": numbers, "calls": list(calls), "opinion": opinion}
+        return self._exchange({"type": "case", **request}, case, limit, extra_seconds)
+
+    def run_sample(self, sample: Sample, question: Sequence[str], limit: float) -> Outcome:
+        request = {"type": "sample", "sample": sample.to_dict(), "question": question}
+        return self._exchange(request, sample.case, limit, 0.0)
+
+    def _exchange(self, request: Message, case: Case, limit: float, extra_seconds: float) -> Outcome:
         outcome = Outcome(history=tuple(self.history))
         self.history.append(case)
         meter, begun = Meter(self.pid), 0
         seconds, memory = limit + extra_seconds, self._memory + self._limits.memory
         try:
-            self._send({"case": case.to_dict(), "calls": list(calls), "opinion": opinion})
-            while (reply := self._next_message(meter, seconds, memory))[0]["type"] != "outcome":
-                if reply[0]["type"] == "call":
+            self._send(request)
+            while (reply := self._next_message(meter, seconds, memory))["type"] != "outcome":
+                if reply["type"] == "call":
                     begun += 1
                     outcome.unended.clear()  # the adapter has caught what they raised
                 else:
-                    outcome.note_stage(reply[0]["name"], reply[0]["ended"])
+                    outcome.note_stage(reply["name"], reply["ended"])
                     self._enforce_limits(meter, seconds, memory)  # an endless loop may keep sending these
         except Stopped:
             raise CutShort from None
@@ -148,13 +158,12 @@ class Worker:
             outcome.fault = self._fault(ended, limit, "run" if begun else "convert", outcome.log)
             outcome.calls_made = max(1, begun)
         else:
-            self._read_outcome(outcome, *reply)
+            self._read_outcome(outcome, reply)
         outcome.seconds, outcome.versions = meter.seconds, self.versions
         return outcome
 
-    def _read_outcome(self, outcome: Outcome, message: Message, arrays: list[Array]) -> None:
-        remaining = iter(arrays)
-        outcome.results = [[next(remaining) for _ in range(count)] for count in message["counts"]]
+    def _read_outcome(self, outcome: Outcome, message: Message) -> None:
+        outcome.results, outcome.answer = message["results"], message["answer"]
         outcome.fault = message["fault"] and Fault(**message["fault"])
         outcome.calls_made, outcome.declined = message["calls_made"], message["declined"]
         outcome.mistake = message["mistake"]
@@ -183,7 +192,7 @@ class Worker:
         how = self._child.cause_of_death()
         return _Ended("crash", f"The process ended with {how}.", how)
 
-    def _next_message(self, meter: Meter, seconds: float, memory: int) -> tuple[Message, list[Array]]:
+    def _next_message(self, meter: Meter, seconds: float, memory: int) -> Message:
         child = self._child
         while True:
             sources: list[Any] = (
@@ -196,15 +205,15 @@ class Worker:
                 child.drain()
             self._enforce_limits(meter, seconds, memory)
 
-    def _receive(self) -> tuple[Message, list[Array]]:
+    def _receive(self) -> Message:
         try:
-            message, arrays = receive(self._child.connection)
+            message = receive(self._child.connection)
         except (EOFError, OSError):
             raise self._death() from None
         if message["type"] == "error":
             self.close()
             raise BackendError(message["message"])
-        return message, arrays
+        return message
 
     def _enforce_limits(self, meter: Meter, seconds: float, memory: int) -> None:
         if meter.age < _SAMPLE_SECONDS:

@@ -194,7 +194,7 @@ class Triage:
         signs = self.known.unexplained(case, verdict)
         same_kind = {sign.kind for sign in signs} <= {sign.kind for sign in finding.pattern.signs}
         if finding.pattern.data_dependent:
-            return same_kind
+            return same_kind and not finding.piece
         if finding.firm:
             return False
         if finding.complete and finding.reproduces == FLAKY:

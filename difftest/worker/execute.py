@@ -5,10 +5,10 @@ from __future__ import annotations
 import inspect
 import time
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,6 +23,11 @@ from difftest.worker.causes import explain, raised_by_difftest
 from difftest.worker.outcome import OVERWRITTEN, Fault, Outcome
 
 
+class Calls(NamedTuple):
+    inputs: Callable[[Sequence[Sequence[Array]]], Arrays | None]  # of the next, given the results so far
+    output_names: Callable[[], Iterable[str]]
+
+
 def execute(
     backend: Backend,
     case: Case,
@@ -32,20 +37,42 @@ def execute(
     on_stage: Callable[[str, bool], None] | None = None,
 ) -> Outcome:
     """Call the converted model once per set of inputs in `calls`. A mistake in the adapter raises."""
-    outcome, stage, source = Outcome(), "convert", backend.declaration.source
+    source = backend.declaration.source
+
+    def inputs(results: Sequence[Sequence[Array]]) -> Arrays | None:
+        if len(results) == len(calls):
+            return None
+        if results and case.later_calls == "streamed":  # None if the call before is wrong already
+            return streamed_feeds(source, case, calls[len(results)], results[-1])
+        return feeds(source, case, calls[len(results)])
+
+    model = Model(case, backend.declaration.space.option_defaults, source)
+    own = Calls(inputs, lambda: (port.name for port in positions(source, case)))
+    return convert_and_call(backend, model, own, on_call, on_error, on_stage)
+
+
+def convert_and_call(
+    backend: Backend,
+    model: Model,
+    calls: Calls,
+    on_call: Callable[[int], None],
+    on_error: Callable[[BaseException], None] = lambda error: None,
+    on_stage: Callable[[str, bool], None] | None = None,
+) -> Outcome:
+    outcome, stage = Outcome(), "convert"
     started, listening = time.perf_counter(), LISTENER.set(on_stage or outcome.note_stage)
     try:
-        run = backend.convert(Model(case, backend.declaration.space.option_defaults, source))
+        run = backend.convert(model)
         if not callable(run):
             raise _mistake(backend, f"returned {_a(run)}. Return a function that runs the converted model.")
         stage = "run"
-        _make_calls(backend, run, case, calls, outcome, on_call)
+        _make_calls(backend, run, calls, outcome, on_call)
     except Unsupported as refusal:
         outcome.declined = str(refusal) or "declined by the adapter"
     except BackendError:
         raise
     except (Exception, SystemExit) as error:
-        if what := _adapters_fault(backend, case, error):
+        if what := _adapters_fault(backend, model.case, error):
             raise _mistake(backend, what, error) from error
         outcome.fault = explain(error, stage)
         outcome.calls_made = len(outcome.results) + 1
@@ -58,31 +85,17 @@ def execute(
 
 
 def _make_calls(
-    backend: Backend,
-    run: Run,
-    case: Case,
-    calls: Sequence[str],
-    outcome: Outcome,
-    on_call: Callable[[int], None],
+    backend: Backend, run: Run, calls: Calls, outcome: Outcome, on_call: Callable[[int], None]
 ) -> None:
-    source = backend.declaration.source
-    for number, which in enumerate(calls):
-        streams = number and case.later_calls == "streamed"
-        inputs = (
-            streamed_feeds(source, case, which, outcome.results[-1])
-            if streams
-            else feeds(source, case, which)
-        )
-        if inputs is None:  # the call before is wrong already
-            return
-        on_call(number)
+    while (inputs := calls.inputs(outcome.results)) is not None:
+        on_call(len(outcome.results))
         outcome.unended.clear()
         copies = {name: array.copy() for name, array in inputs.items()}
-        outcome.results.append(_arrays(backend, case, _call(backend, run, copies)))
+        outcome.results.append(_arrays(backend, calls, _call(backend, run, copies)))
         changed = [name for name, array in inputs.items() if array.tobytes() != copies[name].tobytes()]
         if changed and not outcome.fault:
             outcome.fault = Fault("overwrite", "run", f"{OVERWRITTEN} {', '.join(changed)}.")
-            outcome.calls_made = number + 1
+            outcome.calls_made = len(outcome.results)
 
 
 def _a(value: object) -> str:
@@ -165,7 +178,7 @@ def _call(backend: Backend, run: Run, inputs: Arrays) -> Any:
         ) from None
 
 
-def _arrays(backend: Backend, case: Case, result: Any) -> list[Array]:
+def _arrays(backend: Backend, calls: Calls, result: Any) -> list[Array]:
     outputs = result if isinstance(result, (tuple, list)) else [result]
     arrays = []
     for output in outputs:
@@ -175,11 +188,10 @@ def _arrays(backend: Backend, case: Case, result: Any) -> list[Array]:
         ):  # of ml_dtypes, which the coordinator may lack
             array = array.astype(np.float32)
         if array is None or array.dtype.kind not in "fiubc":
-            names = (port.name for port in positions(backend.declaration.source, case))
             raise _mistake(
                 backend,
                 f"gave {_a(output)} where a numeric array belongs. "
-                f"Return a flat tuple of arrays: ({', '.join(names)}).",
+                f"Return a flat tuple of arrays: ({', '.join(calls.output_names())}).",
             )
         arrays.append(np.array(array))  # a copy, since a runtime may reuse its buffer in the next call
     return arrays

@@ -23,7 +23,7 @@ def load_backend(spec: str | Backend, listing: Listing | None = None) -> Backend
     listing = listing or listing_of(spec)
     source, _, qualified_name = (listing.adapter if listing else locate(spec)).rpartition(":")
     try:
-        found: Any = _import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+        found: Any = import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except BackendError:
         raise
     except (Exception, SystemExit) as error:
@@ -42,7 +42,7 @@ def _as_backend(found: Any, spec: str) -> Backend:
     return found if isinstance(found, Backend) else backend(found)
 
 
-def _import_file(path: Path) -> ModuleType:
+def import_file(path: Path) -> ModuleType:
     """Import a file as Python would from its import root, so that its neighbours and package resolve."""
     if not path.is_file():
         raise BackendError(f"There is no file {path}. Check the path.")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from typing import Any
 
 from difftest.case import Case
 from difftest.case.hashed import Array
@@ -28,6 +29,7 @@ class Fault:
 @dataclass
 class Outcome:
     results: list[list[Array]] = field(default_factory=list)  # the outputs of each call that returned
+    answer: Any = None  # to a question about a user's model
     fault: Fault | None = None
     calls_made: int = 1  # up to and including the one with the fault
     declined: str | None = None  # the reason given with `Unsupported`

@@ -15,9 +15,12 @@ from difftest.backends.adapter import Backend
 from difftest.backends.catalogue import Listing, find_module
 from difftest.backends.stages import KEEPER
 from difftest.case import Case
+from difftest.case.own import holding
 from difftest.case.sources import ONNX
 from difftest.errors import BackendError
+from difftest.modelfiles.sample import Sample
 from difftest.worker.execute import execute, place_of
+from difftest.worker.given import answer, execute_sample
 from difftest.worker.keeping import keeper
 from difftest.worker.loader import load_backend
 from difftest.worker.outcome import Outcome
@@ -72,20 +75,35 @@ def _serve_cases(
         "renewable": renewable,
     }
     send(connection, ready)
-    while "case" in (request := receive(connection)[0]):
-        _run_case(request, connection, backend, versions)
+    while (request := receive(connection))["type"] != "renew":
+        _serve(request, connection, backend, versions)
 
 
-def _run_case(request: Message, connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
+def _outcome(request: Message, connection: Connection, backend: Backend) -> Outcome:
+    def on_call(number: int) -> None:
+        send(connection, {"type": "call"})
+
+    def on_stage(name: str, ended: bool) -> None:
+        send(connection, {"type": "stage", "name": name, "ended": ended})
+
+    if request["type"] == "sample":
+        sample = Sample.from_dict(request["sample"])
+        if request["question"]:
+            return Outcome(answer=answer(sample, request["question"]))
+        return execute_sample(backend, sample, on_call, on_stage)
     case = Case.from_dict(request["case"])
+    return execute(
+        second_opinion(backend, request["opinion"]) if request["opinion"] else backend,
+        holding(case, request["numbers"]) if request["numbers"] else case,
+        request["calls"],
+        on_call,
+        on_stage=on_stage,
+    )
+
+
+def _serve(request: Message, connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
     try:
-        outcome = execute(
-            second_opinion(backend, request["opinion"]) if request.get("opinion") else backend,
-            case,
-            request["calls"],
-            lambda number: send(connection, {"type": "call"}),
-            on_stage=lambda name, ended: send(connection, {"type": "stage", "name": name, "ended": ended}),
-        )
+        outcome = _outcome(request, connection, backend)
     except BackendError as error:
         outcome = Outcome(mistake=str(error))
     for stream in (sys.stdout, sys.stderr):
@@ -93,7 +111,8 @@ def _run_case(request: Message, connection: Connection, backend: Backend, versio
             stream.flush()
     reply = {
         "type": "outcome",
-        "counts": [len(outputs) for outputs in outcome.results],
+        "results": outcome.results,
+        "answer": outcome.answer,
         "fault": outcome.fault and dataclasses.asdict(outcome.fault),
         "calls_made": outcome.calls_made,
         "declined": outcome.declined,
@@ -101,4 +120,4 @@ def _run_case(request: Message, connection: Connection, backend: Backend, versio
         "log": outcome.log,
         "versions": versions(),
     }
-    send(connection, reply, [array for outputs in outcome.results for array in outputs])
+    send(connection, reply)

@@ -17,10 +17,11 @@ ARRAYS = [
 
 def test_arrays_arrive_as_they_were_sent_without_the_parser_that_threads_cannot_share(monkeypatch):
     ours, theirs = Pipe()
-    send(theirs, {"text": "two\nlines"}, ARRAYS)
+    send(theirs, {"text": "two\nlines", "nested": {"arrays": ARRAYS}})
     with monkeypatch.context() as patch:
         patch.delattr(ast, "parse")
-        message, arrays = receive(ours)
+        message = receive(ours)
+    arrays = message.pop("nested")["arrays"]
 
     assert message == {"text": "two\nlines"}
     assert [(array.dtype, array.shape) for array in arrays] == [

@@ -40,12 +40,7 @@ ROUTES: dict[str, Writer] = {
     "tflite": from_keras.tflite,
     "openvino": from_pytorch.openvino,
     "openvino-onnx": from_pytorch.openvino_onnx,
-    "onnx-to-onnxruntime": partial(from_onnx.whole_graph, from_onnx.on_onnxruntime),
-    "onnx-to-openvino": partial(from_onnx.whole_graph, from_onnx.on_openvino),
-    "onnx-to-reference": partial(from_onnx.whole_graph, from_onnx.on_reference),
-    "onnx-to-tract": partial(from_onnx.whole_graph, from_onnx.on_tract),
-    "onnx-to-opencv": partial(from_onnx.whole_graph, from_onnx.on_opencv),
-    "onnx-to-mnn": partial(from_onnx.whole_graph, from_onnx.on_mnn),
+    **{name: partial(from_onnx.whole_graph, runtime) for name, runtime in from_onnx.RUNTIMES.items()},
     "keras-jax": from_keras.called,
     "keras-torch": from_keras.called,
     "keras-to-onnx": from_keras.to_onnx,
@@ -99,9 +94,15 @@ def surest(finding: Finding, declaration: Declaration, limits: Limits) -> Script
     """For a listed backend, where no script can be tried: the whole route, with the case's own numbers."""
     if not (declaration.standalone and listing_of(finding.adapter)):
         return None  # a store may come from elsewhere, so no file that it names is read
-    writers: list[Writer | None] = [ROUTES.get(finding.adapter), partial(copied, finding.adapter)]
-    scripts = (script_by(writer, True, finding, declaration, limits) for writer in writers if writer)
-    return next(filter(None, scripts), None)
+    return next(with_exact_numbers(finding, finding.adapter, declaration, limits), None)
+
+
+def with_exact_numbers(
+    finding: Finding, spec: str, declaration: Declaration, limits: Limits, case: Case | None = None
+) -> Iterator[Script]:
+    """Of the whole route."""
+    writers = [ROUTES.get(spec), partial(copied, spec) if declaration.standalone else None]
+    return filter(None, (script_by(one, True, finding, declaration, limits, case) for one in writers if one))
 
 
 def runtime_at_fault(finding: Finding) -> from_onnx.Runtime | None:

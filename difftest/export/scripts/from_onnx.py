@@ -81,6 +81,23 @@ def on_mnn(model: str, brief: Brief) -> Loading:
     return Loading({"MNN": lines}, "[one.read().copy() for one in net.forward(given)]", (given,))
 
 
+RUNTIMES: dict[str, Runtime] = {  # by backend
+    "onnx-to-onnxruntime": on_onnxruntime,
+    "onnx-to-openvino": on_openvino,
+    "onnx-to-reference": on_reference,
+    "onnx-to-tract": on_tract,
+    "onnx-to-opencv": on_opencv,
+    "onnx-to-mnn": on_mnn,
+}
+
+
+def from_files(runtime: Runtime, brief: Brief, setup: list[str], feeds: Iterable[dict[str, str]]) -> Program:
+    """For a graph that lies beside the script."""
+    setup = [f'model = onnx.load("{GRAPH_FILE}")', *setup]
+    program = _program(brief, setup, runtime(_SERIALIZED, brief), "actual", feeds)
+    return dataclasses.replace(program, imports={"onnx": "import onnx"})
+
+
 def whole_graph(runtime: Runtime, brief: Brief) -> Program:
     """The graph that an ONNX backend is given."""
     graph, opset, weights = graph_of(brief.case, brief.weights), _opset(brief), {}

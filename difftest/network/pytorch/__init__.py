@@ -34,11 +34,12 @@ def _layer_source(case: Case, drawn: bool, name: str) -> str:
 
 
 def build_module(case: Case, weights: Arrays) -> Any:
-    return _net_class(module_source(case))(weights).eval().requires_grad_(False)
+    return net_class(module_source(case))(weights).eval().requires_grad_(False)
 
 
 @lru_cache(maxsize=256)
-def _net_class(source: str) -> Any:
+def net_class(source: str) -> Any:
+    """The class `Net` that `source` defines."""
     source = f"import torch\n\n\n{source}"
     module = ModuleType("difftest_net_" + hashlib.sha256(source.encode()).hexdigest()[:12])
     module.__file__ = filename = module.__name__ + ".py"

@@ -1,0 +1,191 @@
+"""Hold a backend against the trusted one on a whole model, and say what goes wrong first."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from difftest.campaign.likeness import DYNAMIC, nearest_supported
+from difftest.case.calls import FIRST_CALL
+from difftest.case.conditions import phrase
+from difftest.case.own import holding
+from difftest.case.sources import SOURCES
+from difftest.inquiry.original import Part, first_case
+from difftest.inquiry.precision import lowered_precision
+from difftest.inquiry.trial import Lifted, Trial
+from difftest.judging.formats import Format
+from difftest.judging.signs import signs_of
+from difftest.judging.tolerance import Expectation
+from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
+from difftest.judging.whole import distances
+from difftest.judging.wording import is_refusal, refusal_in
+from difftest.modelfiles.sample import Layer, Sample
+from difftest.network import data
+from difftest.network.readings import readings_of
+
+
+@dataclass
+class Comparison:
+    verdict: Verdict
+    sample: Sample  # as few of the calls as show the failure
+    difference: float | None = None  # the largest, over all calls and outputs
+    precision: Format | None = None  # the format whose rounding accounts for the failure
+    part: Part | None = None
+    lifted: Lifted | None = None
+    remarks: list[str] = field(default_factory=list)
+
+    @property
+    def first_wrong(self) -> tuple[str, str] | None:
+        """Its name and kind."""
+        named = self.lifted.layer if self.lifted else self.part
+        return (named.name, named.kind) if named else None
+
+    def withdraw(self, status: str, reason: str) -> None:
+        self.verdict = Verdict(status, reason=reason, versions=self.verdict.versions)
+        self.part = self.lifted = None
+
+
+def compared(trial: Trial, whole: Sample) -> Comparison:
+    original, runner = trial.original, trial.runner
+    layers = original.layers(_open_loop(trial, whole, len(whole.calls)))
+    whole = dataclasses.replace(whole, case=first_case(layers))
+    if runner.declaration.source != whole.source:
+        reason = f"it starts from {SOURCES[runner.declaration.source].title}"
+        found = Comparison(Verdict(UNSUPPORTED, reason=reason, versions=runner.versions), whole)
+    else:
+        found = _run_whole(trial, whole)
+    is_static = all(runner.space.values(name) == [False] for name in DYNAMIC)
+    if found.verdict.fault and is_static and (fixed := original.pinned(whole)):
+        again = _run_whole(trial, fixed[1])
+        if signs_of(again.verdict) != signs_of(found.verdict):
+            trial.original, found = fixed[0], again
+            found.remarks.append("It declares no free axes and fails on them, so their sizes were fixed.")
+            layers = trial.original.layers(_open_loop(trial, found.sample, len(whole.calls)))
+    if found.verdict.fault:
+        _excuse_refusals(trial, found, layers)
+    if found.verdict.failed:
+        _locate(trial, found)
+    else:
+        _try_layers(trial, found, layers)
+    return found
+
+
+def _run_whole(trial: Trial, whole: Sample) -> Comparison:
+    verdict, outcome = trial.whole_verdict(whole)
+    found = Comparison(verdict, whole)
+    if np.isfinite(largest := distances(outcome.results, trial.truth(whole).results).max()):
+        found.difference = float(largest)
+        if found.verdict.kind == "value":
+            found.precision = lowered_precision(trial, whole, outcome.results)
+    return found
+
+
+def _open_loop(trial: Trial, sample: Sample, count: int) -> Sample:
+    """The first calls, each with the trusted states in place of the backend's own."""
+    results = [dict(zip(sample.outputs, one, strict=True)) for one in trial.original.trusted.results(sample)]
+    later = (
+        inputs | {name: before[output].astype(inputs[name].dtype) for name, output in sample.carry.items()}
+        for inputs, before in zip(sample.calls[1:count], results, strict=False)
+    )
+    return dataclasses.replace(sample, calls=(sample.calls[0], *later), carry={})
+
+
+def _excuse_refusals(trial: Trial, found: Comparison, layers: list[Layer]) -> None:
+    """An error is no bug where the backend does not claim to take this model."""
+    fault, space = found.verdict.fault, trial.runner.space
+    assert fault is not None
+    cases = (nearest_supported(layer.case, space) for layer in layers if layer.case)
+    message = fault.key_line or fault.message
+    printed = found.verdict.log.partition("Traceback (")[0]  # some converters only print their reason
+    if fault.kind != "exception":
+        return
+    if limits := next(filter(None, map(space.violations, cases)), None):
+        found.withdraw(UNSUPPORTED, f"it supports only {phrase(limits)}, and raises: {message}")
+    elif refusal := message if is_refusal(fault) else refusal_in(f"{fault.message}\n{printed}"):
+        found.withdraw(UNSUPPORTED, refusal)
+    elif flaw := trial.original.flaw():
+        found.withdraw(INCONCLUSIVE, f"it raises {fault.exception} ({message}), but {flaw}")
+
+
+def _try_layers(trial: Trial, found: Comparison, layers: list[Layer]) -> None:
+    """Where the whole model has told nothing; or has passed, perhaps as both sides make one mistake."""
+    suspects = [layer for layer in layers if layer.numbers]
+    if found.verdict.passed:
+        suspects = [layer for layer in suspects if _trusted_is_wrong(trial, layer)]
+    if not (lifted := trial.wrong_layer(suspects)):
+        return
+    why = (
+        f"{trial.original.trusted.name} gets this layer wrong too"
+        if found.verdict.passed
+        else found.verdict.reason
+    )
+    found.remarks.append(f"This is the layer's verdict, as the whole model tells nothing: {why}.")
+    found.verdict, found.lifted, found.difference = lifted.verdict, lifted, None
+
+
+def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
+    trusted = trial.original.trusted
+    if not (layer.case and layer.numbers):
+        return False
+    case = dataclasses.replace(nearest_supported(layer.case, trusted.runner.space), options=trusted.options)
+    case = dataclasses.replace(case, mask_from="argument")
+    return bool({*trusted.runner.verdict(holding(case, layer.numbers)).outputs} & {*layer.used})
+
+
+def _locate(trial: Trial, found: Comparison) -> None:
+    original, verdict, whole = trial.original, found.verdict, found.sample
+
+    def fails(sample: Sample) -> bool:
+        return trial.shows(sample, verdict)
+
+    earlier = _open_loop(trial, whole, count := len(verdict.calls))
+    last = dataclasses.replace(earlier, calls=earlier.calls[-1:])
+    alone = count == 1 or fails(last)
+    like = dataclasses.replace(verdict, calls=verdict.calls[:1]) if alone else verdict
+    lifted: dict[tuple[str, ...], Lifted | None] = {}
+
+    def wrong_layer(*layers: Layer) -> Lifted | None:
+        if (key := tuple(layer.name for layer in layers)) not in lifted:
+            lifted[key] = trial.wrong_layer(layers, like)
+        return lifted[key]
+
+    if alone or fails(earlier):
+        found.sample = last if alone else earlier
+        found.part = original.culprit(found.sample, fails, lambda layer: bool(wrong_layer(layer)))
+        found.remarks += [
+            f"Call {count} is right when it is made first, so an earlier one leaves something behind."
+        ] * (not alone)
+    else:
+        found.sample = dataclasses.replace(whole, calls=whole.calls[:count])
+        found.remarks.append("Each call is right when it gets the trusted states, so small errors add up.")
+    suspects = found.part.layers if found.part else original.layers(last)
+    found.lifted = wrong_layer(*(layer for layer in suspects if layer.numbers))
+    doubts = () if found.lifted or verdict.fault else (_doubt(trial, found, layer) for layer in suspects)
+    if doubt := next(filter(None, doubts), None):
+        found.withdraw(INCONCLUSIVE, f"its outputs differ from those of {original.trusted.name}, but {doubt}")
+
+
+def _doubt(trial: Trial, found: Comparison, layer: Layer) -> str | None:
+    """Why the two sides may differ in a layer that the backend gets right by the float64 reference."""
+    if not (layer.case and layer.numbers):
+        return None
+    if _trusted_is_wrong(trial, layer):
+        return f"that is the side which gets {layer.name} wrong. Name another with --against"
+    if readings := readings_of(layer.case)[1:]:
+        return f"the specification of {layer.name} leaves open whether {min(readings[0])}"
+    if trial.runner.declaration.padding != "zeros" and layer.case.masking != "none":
+        return f"it promises nothing for the padding of {layer.name}"
+    own = holding(dataclasses.replace(layer.case, mask_from="argument"), layer.numbers)
+    expectation = Expectation(own, data.weights(own), FIRST_CALL)
+    allowed = max(expectation.tolerance(name) or math.inf for name in own.output_names)
+    is_alone = not found.part or found.part.kind == layer.kind
+    if (
+        is_alone
+        and not found.precision
+        and (found.verdict.error_in(found.verdict.outputs) or math.inf) < allowed
+    ):
+        return f"{layer.name} magnifies rounding as far"
+    return None

@@ -1,0 +1,136 @@
+"""From the words of a command line to a model that is ready to be run."""
+
+from __future__ import annotations
+
+import contextlib
+import dataclasses
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from importlib.util import find_spec
+from pathlib import Path
+
+import numpy as np
+
+from difftest.backends.catalogue import BUILT_IN, find_module
+from difftest.campaign.session import Session
+from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
+from difftest.errors import DifftestError, InvalidInput
+from difftest.files import naming
+from difftest.inquiry.inputs import generated_calls, given_calls, read_carry
+from difftest.inquiry.original import Hosted, Original
+from difftest.inquiry.trusted import Refused, Trusted
+from difftest.modelfiles.keras_file import check_keras
+from difftest.modelfiles.sample import MAX_MODEL_BYTES, Sample
+
+# The first of each that is installed.
+_TRUSTED = {ONNX: ("onnx-to-onnxruntime",), KERAS: ("keras", "keras-torch"), PYTORCH: ("torch",)}
+_TRUSTED_OPTIONS = {"onnx-to-onnxruntime": {"optimize": False}}
+_SUFFIXES = {".onnx": ONNX, ".keras": KERAS}
+_PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin", ".jit", ".pt2")
+_OTHER_MODELS = (".h5", ".hdf5", ".pb", ".tflite", ".safetensors", ".ort", ".py")
+_KINDS = "Name an .onnx or .keras file, or file.py:function that returns a PyTorch module and its inputs."
+
+
+def names_a_model(spec: str) -> bool:
+    """Or a file that is meant as one."""
+    return _is_function(spec) or Path(spec).suffix.lower() in (*_SUFFIXES, *_PICKLES, *_OTHER_MODELS)
+
+
+def _is_function(spec: str) -> bool:
+    return spec.rpartition(":")[0].endswith(".py")
+
+
+def _source_of(spec: str) -> str:
+    path = Path(spec.rpartition(":")[0] if _is_function(spec) else spec)
+    suffix = path.suffix.lower()
+    if not (_is_function(spec) or suffix in _SUFFIXES):
+        raise InvalidInput(
+            "Such a file holds a pickle, which would run code. " * (suffix in _PICKLES) + _KINDS
+        )
+    if not path.is_file():
+        raise InvalidInput(f"There is no file {path}. Check the path.")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise InvalidInput(
+            f"It is over the limit of {MAX_MODEL_BYTES // 2**30} GB. Save its recurrent part alone."
+        )
+    return _SUFFIXES.get(suffix, PYTORCH)
+
+
+def _checked(spec: str, source: str, scratch: Path) -> Callable[[Trusted], Original]:
+    """Whatever can be refused without a worker is refused here. Only a copy of the file is ever used."""
+    if source == ONNX:
+        if not find_spec("onnx"):
+            raise DifftestError(f"An ONNX file needs onnx. In a clone of difftest, run: {_install(ONNX)}")
+        from difftest.inquiry.onnx_original import OnnxOriginal
+        from difftest.modelfiles.onnx_file import read_onnx
+
+        model = read_onnx(Path(spec))
+        return lambda trusted: OnnxOriginal(model, trusted, scratch)
+    if source == KERAS:
+        check_keras(copy := Path(shutil.copyfile(spec, scratch / "model.keras")))
+        whole = Sample(KERAS, str(copy))
+    else:
+        file, _, function = spec.rpartition(":")
+        whole = Sample(PYTORCH, str(scratch / "state.pt"), function=f"{Path(file).absolute()}:{function}")
+    return lambda trusted: Hosted(whole, trusted, scratch)
+
+
+def _install(source: str) -> str:
+    return BUILT_IN[_TRUSTED[source][0]].install
+
+
+@contextlib.contextmanager
+def opened(spec: str, session: Session, against: str | None = None) -> Iterator[Original]:
+    with contextlib.ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="difftest-")))
+        with naming(spec):
+            try:
+                make = _checked(spec, source := _source_of(spec), scratch)
+            except OSError as error:
+                raise InvalidInput(f"{error.strerror}. Check the file.") from None
+        installed = (name for name in _TRUSTED[source] if all(map(find_module, BUILT_IN[name].modules)))
+        name = against or next(installed, _TRUSTED[source][0])
+        # --env and --with are meant for the backend under test.
+        runner = stack.enter_context(
+            session.changed(env=None, overlays=(), require=(), timeout=None).started(name)
+        )
+        if runner.declaration.source != source:
+            raise InvalidInput(
+                f"--against {name} does not start from {SOURCES[source].title}. Name a backend that does."
+            )
+        with naming(spec):
+            original = make(Trusted(runner, {} if against else _TRUSTED_OPTIONS.get(name, {})))
+        yield original
+
+
+def with_calls(
+    original: Original, inputs: Path | None = None, carry: Sequence[str] = (), chunks: int | None = None
+) -> Sample:
+    """The whole model, with calls that the trusted backend can make."""
+    carried = read_carry(carry, original.inputs, original.whole.outputs)
+    if inputs:
+        with naming(inputs):
+            guesses = iter([given_calls(inputs, original.inputs, carried, chunks)])
+    else:
+        guesses = generated_calls(original.inputs, original.examples, carried, chunks)
+    problem, fallback = "", None
+    for calls in guesses:
+        sample = dataclasses.replace(original.whole, calls=calls, carry=carried)
+        try:
+            results = original.trusted.results(sample)
+        except Refused as refusal:
+            problem = str(refusal) if not problem or str(refusal).startswith("--carry") else problem
+            continue
+        if not any(np.isnan(array).any() for outputs in results for array in outputs):
+            return sample
+        fallback = fallback or sample
+    if fallback:
+        return fallback
+    if problem.startswith("--carry"):
+        raise Refused(f"{problem}. Carry each state to the input that takes it.")
+    remedy = f"Check the shapes and values in {inputs}" if inputs else "Give it inputs with --inputs"
+    raise Refused(
+        f"{problem.rstrip('.')}. {remedy}, or name another backend to trust with --against. "
+        f"The model takes {', '.join(map(str, original.inputs))}."
+    )

@@ -1,0 +1,106 @@
+"""`Original`: a user's model as the coordinator sees it. A worker holds a PyTorch or Keras one."""
+
+from __future__ import annotations
+
+import dataclasses
+import itertools
+import uuid
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from difftest.case import Case, state_names
+from difftest.case.hashed import Arrays
+from difftest.inquiry.trusted import Refused, Trusted
+from difftest.modelfiles.sample import Input, Layer, Sample
+
+Fails = Callable[[Sample], bool]
+EVERYTHING = "its weights and inputs"
+
+
+@dataclass(frozen=True)
+class Part:
+    """Something in the model that fails by itself."""
+
+    name: str  # of the layer or node that goes wrong
+    kind: str  # what it is made of, with nothing private
+    sample: Sample | None  # None for a layer, which is known to fail as a case
+    layers: Sequence[Layer] = ()  # the recurrent ones in it
+    private: str = EVERYTHING
+
+
+class Original:
+    inputs: list[Input]
+    examples: Arrays | None = None
+    half: str = ""  # the format of half precision that it is written in, if any
+
+    def __init__(self, whole: Sample, trusted: Trusted, scratch: Path) -> None:
+        self.whole, self.trusted = whole, trusted
+        self._scratch = scratch
+
+    def layers(self, sample: Sample) -> list[Layer]:
+        """As the last call runs them."""
+        raise NotImplementedError
+
+    def culprit(self, sample: Sample, fails: Fails, layer_fails: Callable[[Layer], bool]) -> Part | None:
+        """The first and smallest part that goes wrong when it is given the trusted inputs."""
+        raise NotImplementedError
+
+    def reduced(self, part: Part, fails: Fails) -> Part:
+        return part
+
+    def pinned(self, sample: Sample) -> tuple[Original, Sample] | None:
+        """With fixed sizes in place of its free axes, if it has any."""
+        return None
+
+    def flaw(self) -> str | None:
+        """Why the file itself is not valid."""
+        return None
+
+    def _new_path(self) -> str:
+        return str(self._scratch / uuid.uuid4().hex)
+
+
+def first_case(layers: Sequence[Layer]) -> Case:
+    return next((layer.case for layer in layers if layer.case), Case())
+
+
+class Hosted(Original):
+    def __init__(self, whole: Sample, trusted: Trusted, scratch: Path) -> None:
+        ports = trusted.answer(whole, "ports")
+        super().__init__(dataclasses.replace(whole, outputs=tuple(ports["outputs"])), trusted, scratch)
+        self.inputs = [Input(*fields)._replace(shape=tuple(fields[2])) for fields in ports["inputs"]]
+        self.examples, self.half = ports["examples"], ports["half"]
+
+    def layers(self, sample: Sample) -> list[Layer]:
+        return list(map(Layer.from_dict, self.trusted.answer(sample, "layers")))
+
+    def culprit(self, sample: Sample, fails: Fails, layer_fails: Callable[[Layer], bool]) -> Part | None:
+        names, layers = self.trusted.answer(sample, "parts"), self.layers(sample)
+
+        def failing_inside(prefix: str) -> Iterator[Part]:
+            inner = [name for name in names if name.startswith(prefix)]
+            for name in (one for one in inner if not any(one.startswith(f"{other}.") for other in inner)):
+                own = [layer for layer in layers if f"{layer.name}.".startswith(f"{name}.")]
+                if own and own[0].name == name and layer_fails(own[0]):
+                    yield Part(name, own[0].kind, None, own)
+                elif (part := self._part(sample, name, own)) and part.sample and fails(part.sample):
+                    yield from failing_inside(f"{name}.")
+                    yield part
+
+        alone = (Part(layer.name, layer.kind, None, [layer]) for layer in layers if layer_fails(layer))
+        return next(itertools.chain(failing_inside(""), alone), None)
+
+    def _part(self, sample: Sample, name: str, layers: Sequence[Layer]) -> Part | None:
+        """None where it cannot run by itself; and for a layer whose unused outputs might be what fails."""
+        own = (layer for layer in layers if layer.name == name and layer.case)
+        if any(
+            {"y", *(f"{one}_n" for one in state_names(layer.case or Case()))} - {*layer.used} for layer in own
+        ):
+            return None
+        try:
+            answer = self.trusted.answer(sample, "part", name, self._new_path())
+        except Refused:
+            return None
+        alone = dataclasses.replace(sample, **answer["fields"], carry={}, case=first_case(layers))
+        return Part(name, answer["kind"], alone, layers)

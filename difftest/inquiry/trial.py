@@ -1,0 +1,153 @@
+"""`Trial`: verdicts of one backend on a user's model, on parts of it, and on its layers as cases."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+import time
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from difftest.campaign.likeness import nearest_supported
+from difftest.case import Case
+from difftest.case.conditions import OPTION_PREFIX, Condition
+from difftest.case.edits import edited
+from difftest.case.hashed import Array
+from difftest.case.own import holding
+from difftest.case.sources import PYTORCH
+from difftest.errors import BackendError
+from difftest.inquiry.original import Original
+from difftest.inquiry.trusted import Refused
+from difftest.judging.formats import FORMATS
+from difftest.judging.signs import signs_of
+from difftest.judging.tolerance import BASE_TOLERANCE, HALF_ROUNDINGS
+from difftest.judging.verdict import Verdict
+from difftest.judging.whole import Truth, judge_whole
+from difftest.modelfiles.lifting import with_free_axes
+from difftest.modelfiles.sample import Layer, Sample
+from difftest.runtime.runner import Runner
+from difftest.worker.outcome import Outcome
+
+# A part accounts for the whole model's error if it is at least this share as far beyond its own tolerance.
+_SHARE, _AMPLE, _AMPLE_FOR_A_SHAPE = 1 / 30, 1000, 30
+
+
+class Lifted(NamedTuple):
+    """A layer as a case that the backend gets wrong."""
+
+    layer: Layer
+    case: Case  # with the user's numbers
+    verdict: Verdict
+    required: tuple[Condition, ...]  # where it lies outside `supports`
+
+
+def _gravity(verdict: Verdict) -> float:
+    ratios = (
+        one.error / one.tolerance if one.error and one.tolerance else math.inf for one in verdict.mismatches
+    )
+    return max(ratios, default=math.inf)
+
+
+def fail_alike(part: Verdict, whole: Verdict) -> bool:
+    """A wrong shape may come out as wrong values or an error further on. A slight error explains no gross one."""
+    if not part.failed:
+        return False
+    if part.fault or whole.fault:
+        return part.kind == "shape" or bool(signs_of(part) & signs_of(whole))
+    least = min(_AMPLE, _SHARE * _gravity(whole)) if whole.kind == "value" else _AMPLE_FOR_A_SHAPE
+    return _gravity(part) >= least
+
+
+def _reshaped(outcome: Outcome, truth: Truth) -> Outcome:
+    """With the expected shapes, where only axes of size 1 differ."""
+
+    def like(actual: Array, expected: Array) -> Array:
+        return (
+            actual.reshape(expected.shape) if actual.squeeze().shape == expected.squeeze().shape else actual
+        )
+
+    pairs = zip(outcome.results, truth.results, strict=False)
+    results = [list(map(like, own, right)) if len(own) == len(right) else own for own, right in pairs]
+    return dataclasses.replace(outcome, results=results)
+
+
+class Trial:
+    def __init__(self, original: Original, runner: Runner, seconds: float | None = None) -> None:
+        self.original, self.runner = original, runner
+        self.conversions = 0
+        # A runtime may give an inner value one more axis, which shows only because a cut exposes it.
+        self._minds_unit_axes = False
+        self.deadline = time.monotonic() + (seconds or math.inf)
+        half = FORMATS.get(original.half or runner.space.values("precision")[0])
+        declared = runner.declaration.tolerance
+        self._relative = max(declared or 0, HALF_ROUNDINGS * half.unit if half else 0) or BASE_TOLERANCE
+
+    @property
+    def is_over(self) -> bool:
+        return time.monotonic() > self.deadline
+
+    def truth(self, sample: Sample) -> Truth:
+        return self.original.trusted.truth(sample, self._relative)
+
+    def outcome(self, sample: Sample) -> Outcome:
+        self.conversions += 1
+        case = edited(sample.case, self.runner.space, precision=self.runner.space.values("precision")[0])
+        outcome = self.runner.outcome_of(dataclasses.replace(sample, case=case or sample.case))
+        if outcome.mistake:
+            raise BackendError(outcome.mistake)
+        return outcome
+
+    def whole_verdict(self, sample: Sample) -> tuple[Verdict, Outcome]:
+        truth, outcome = self.truth(sample), self.outcome(sample)
+        self._minds_unit_axes = not judge_whole(truth, _reshaped(outcome, truth)).failed
+        return judge_whole(truth, outcome), outcome
+
+    def shows(self, sample: Sample, like: Verdict) -> bool:
+        if self.is_over:
+            return False
+        try:
+            truth, outcome = self.truth(sample), self.outcome(sample)
+            return fail_alike(
+                judge_whole(truth, outcome if self._minds_unit_axes else _reshaped(outcome, truth)), like
+            )
+        except (Refused, BackendError):  # an adapter may know the whole model's inputs by name
+            return False
+
+    def case_verdict(self, case: Case, required: Sequence[Condition] = ()) -> Verdict:
+        subject = self.runner.as_found(required, None)
+        self.conversions += subject.admits(case)
+        return subject.verdict(case)
+
+    def wrong_layer(self, layers: Sequence[Layer], like: Verdict | None = None) -> Lifted | None:
+        """The first that fails by itself. Without a failure to be `like`, only wrong outputs count."""
+        for layer in layers:
+            for case, required in self._renderings(layer, len(layers), like):
+                verdict = self.case_verdict(own := holding(case, layer.numbers), required)
+                unused = verdict.outputs and not {*verdict.outputs} & {*layer.used}
+                if not unused and (fail_alike(verdict, like) if like else verdict.mismatches):
+                    return Lifted(layer, own, verdict.limited_to(layer.used), required)
+        return None
+
+    def _renderings(
+        self, layer: Layer, depth: int, like: Verdict | None
+    ) -> Iterator[tuple[Case, tuple[Condition, ...]]]:
+        """First within `supports`. A backend that has taken the model is then also given what that has."""
+        if not layer.case:
+            return
+        space, calls = self.runner.space, len(like.calls) if like else 1
+        nearest = exact = dataclasses.replace(nearest_supported(layer.case, space), mask_from="argument")
+        if (
+            self.original.whole.source != PYTORCH
+        ):  # a module is converted at the shapes that it is called with
+            exact = with_free_axes(nearest, layer.free)
+        ways = [nearest, exact] if like else [nearest]
+        if like and calls > 1:
+            ways += filter(
+                None, (edited(exact, space, calls=calls, later_calls=how) for how in ("alike", "streamed"))
+            )
+        ways += filter(None, [edited(exact, space, layers=depth)] if like and depth > 1 else [])
+        for case in dict.fromkeys(ways):
+            beyond = (one.axis for one in space.violations(case) if not one.axis.startswith(OPTION_PREFIX))
+            required = tuple(Condition(name, "==", space.value(case, name)) for name in dict.fromkeys(beyond))
+            if like or not required:
+                yield case, required

@@ -1,0 +1,35 @@
+"""Read a user's `.npz` file."""
+
+from __future__ import annotations
+
+import zipfile
+import zlib
+from pathlib import Path
+
+import numpy as np
+
+from difftest.case.hashed import Arrays
+from difftest.errors import InvalidInput
+from difftest.modelfiles.sample import MAX_MODEL_BYTES
+
+
+def read_arrays(path: Path) -> Arrays:
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+                raise InvalidInput(
+                    f"It is over the limit of {MAX_MODEL_BYTES // 2**30} GB. Save fewer inputs."
+                )
+            names = (name for name in archive.namelist() if name.endswith(".npy"))
+            arrays = {
+                name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names
+            }
+    except InvalidInput:
+        raise
+    except OSError as error:
+        raise InvalidInput(f"{error.strerror}. Check the path.") from None
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
+        raise InvalidInput(
+            f"This is no whole .npz file of plain arrays ({error}). Write it with np.savez(path, NAME=array)."
+        ) from None
+    return {name: one.astype(one.dtype.newbyteorder("="), order="C") for name, one in arrays.items()}

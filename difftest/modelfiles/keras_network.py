@@ -1,0 +1,190 @@
+"""A user's Keras model, in a worker."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+import keras
+import numpy as np
+
+from difftest.case import Case
+from difftest.case.hashed import Array, Arrays
+from difftest.modelfiles import lifting
+from difftest.modelfiles.sample import Input, Layer, Sample
+from difftest.network.activations import FUNCTIONS, Activation
+
+_CELLS = {"LSTMCell": "lstm", "GRUCell": "gru", "SimpleRNNCell": "rnn_tanh"}
+_GATE_ORDERS = {"lstm": ("ifgo", "ifgo"), "gru": ("zrn", "rzn"), "rnn_tanh": ("g", "g")}
+
+
+class _Call(NamedTuple):
+    layer: Any
+    arguments: tuple[Any, ...]
+    keywords: dict[str, Any]
+
+
+def built(sample: Sample) -> Any:
+    """It takes a flat list, and returns one."""
+    keras.config.disable_traceback_filtering()  # or all its errors have one place, and end alike
+    loaded = keras.saving.load_model(sample.path, compile=False, safe_mode=True)
+    if sample.jitter:
+        loaded.set_weights(list(map(sample.jitter.of, loaded.get_weights())))
+    return keras.Model(list(loaded.inputs), list(loaded.outputs))
+
+
+def ports(sample: Sample) -> dict[str, Any]:
+    model = built(sample)
+    layers = [layer for _, layer in _layers_in(model)]
+    tables = [layer.input_dim for layer in layers if isinstance(layer, keras.layers.Embedding)]
+    marks = [layer.mask_value for layer in layers if isinstance(layer, keras.layers.Masking)]
+
+    def described(tensor: Any) -> Input:
+        shape = tuple(size or "batch" * (not axis) for axis, size in enumerate(tensor.shape))
+        # An Embedding takes its tokens as floats too.
+        readers = (layer for layer in layers if isinstance(layer, keras.layers.Embedding))
+        is_tokens = tables and ("int" in tensor.dtype or any(one.input is tensor for one in readers))
+        role = ("tokens", min(tables)) if is_tokens else ("padded", marks[0]) if marks and shape[2:] else ()
+        return Input(tensor.name, tensor.dtype, shape, *role)
+
+    names = list(model.output_names)
+    outputs = [f"{name}_{place}" if names.count(name) > 1 else name for place, name in enumerate(names)]
+    half = next((layer.compute_dtype for layer in layers if "float16" in str(layer.compute_dtype)), "")
+    return {"inputs": list(map(described, model.inputs)), "outputs": outputs, "examples": None, "half": half}
+
+
+def _layers_in(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for layer in model.layers:
+        if not isinstance(layer, keras.layers.InputLayer):
+            yield prefix + layer.name, layer
+        if isinstance(layer, keras.Model):
+            yield from _layers_in(layer, f"{prefix}{layer.name}.")
+
+
+def _calls(sample: Sample) -> dict[str, _Call]:
+    """How each layer is first called, in that order."""
+    model, calls = built(sample), dict[str, _Call]()
+
+    def watch(name: str, layer: Any) -> None:
+        @functools.wraps(call := layer.call)
+        def noting(*arguments: Any, **keywords: Any) -> Any:
+            calls.setdefault(name, _Call(layer, arguments, keywords))
+            return call(*arguments, **keywords)
+
+        layer.call = noting
+
+    for name, layer in _layers_in(model):
+        watch(name, layer)
+    model(list(sample.calls[-1].values()))
+    return calls
+
+
+def parts(sample: Sample) -> list[str]:
+    return list(_calls(sample))
+
+
+def part(sample: Sample, name: str, path: str) -> dict[str, Any]:
+    """Save one layer as a model of its own."""
+    call, inputs, arrays = _calls(sample)[name], list[Any](), Arrays()
+
+    def as_input(value: Any) -> Any:
+        if not keras.ops.is_tensor(value):
+            return value
+        array = arrays[key := f"input_{len(arrays)}"] = _array(value)
+        inputs.append(keras.Input(batch_shape=array.shape, dtype=array.dtype.name, name=key))
+        return inputs[-1]
+
+    arguments, keywords = keras.tree.map_structure(as_input, (call.arguments, call.keywords))
+    outputs = keras.tree.flatten(call.layer(*arguments, **keywords))
+    keras.Model(inputs, outputs).save(path := f"{path}.keras")
+    fields = {"path": path, "calls": [arrays], "outputs": [f"output_{one}" for one in range(len(outputs))]}
+    return {"fields": fields, "kind": type(call.layer).__name__}
+
+
+def _array(tensor: Any) -> Array:
+    return np.asarray(keras.ops.convert_to_numpy(tensor))
+
+
+def layers(sample: Sample) -> list[dict[str, Any]]:
+    calls = _calls(sample)
+    kinds = [call.layer for call in calls.values()]
+    masks = [
+        "masking_layer" if isinstance(layer, keras.layers.Masking) else "embedding"
+        for layer in kinds
+        if isinstance(layer, keras.layers.Masking) or getattr(layer, "mask_zero", False)
+    ]
+    return [
+        lifting.lifted(name, _kind(call.layer), functools.partial(_lift, name, call, masks)).to_dict()
+        for name, call in calls.items()
+        if isinstance(call.layer, (keras.layers.RNN, keras.layers.Bidirectional))
+    ]
+
+
+def _kind(layer: Any) -> str:
+    return type(getattr(layer, "forward_layer", layer)).__name__
+
+
+def _lift(name: str, call: _Call, masks: list[str]) -> Layer:
+    layer = call.layer
+    sides = [layer.forward_layer, layer.backward_layer] if hasattr(layer, "forward_layer") else [layer]
+    stacks, first = [getattr(side.cell, "cells", [side.cell]) for side in sides], sides[0]
+    cell, cells = stacks[0][0], [one for stack in stacks for one in stack]
+    if type(cell).__name__ not in _CELLS:
+        raise lifting.CannotLift(f"a {type(cell).__name__}")
+    if len({(type(one), one.units, one.use_bias) for one in cells}) > 1 or (sides[1:] and first.go_backwards):
+        raise lifting.CannotLift("cells that differ in kind, size or bias, or swapped directions")
+    given = dict(zip(("sequences", "initial_state", "mask"), call.arguments, strict=False)) | call.keywords
+    x, kind = _array(given["sequences"]), _CELLS[type(cell).__name__]
+    mask = next((_array(one) for one in keras.tree.flatten(given.get("mask")) if one is not None), None)
+    states = [_array(one) for one in keras.tree.flatten(given.get("initial_state")) if one is not None]
+    sequences, finals = first.return_sequences, first.return_state
+    fields: dict[str, Any] = {
+        "cell": kind,
+        "direction": "bidirectional" if sides[1:] else "reverse" if first.go_backwards else "forward",
+        "layers": len(stacks[0]),
+        **dict(zip(("batch", "steps", "input_size"), x.shape, strict=True)),
+        "hidden_size": cell.units,
+        "bias": cell.use_bias,
+        "layout": "batch_first",
+        "initial_state": "none" if first.stateful else lifting.state_kind(states),
+        "returns": ("all" if finals else "sequence") if sequences else "state" if finals else "last",
+        "dtype": lifting.known_dtype(cell.compute_dtype),
+        "gru_reset": "after" if getattr(cell, "reset_after", True) else "before",
+        "merge": (layer.merge_mode or "none") if sides[1:] else "concat",
+        "stateful": first.stateful,
+        "stacked_cells": type(first) is keras.layers.RNN,
+    }
+    if mask is not None:
+        fields |= {"mask": mask, "mask_from": next(iter(masks), "argument")}
+        fields["zero_output_for_mask"] = first.zero_output_for_mask or not sequences
+    fields |= lifting.activation_fields(fields, [_activations(stack[0], kind) for stack in stacks])
+    numbers = {"x": x.swapaxes(0, 1)}
+    names = ("h0", "c0") if kind == "lstm" else ("h0",)
+    numbers |= {one: np.stack(states[place :: len(names)]) for place, one in enumerate(names) if states}
+    for stack, ending in zip(stacks, ("", "_reverse"), strict=False):
+        for depth, one in enumerate(stack):
+            numbers |= {f"{key}_l{depth}{ending}": array for key, array in _weights(one, kind).items()}
+    declared = keras.tree.flatten(layer.input)[0].shape
+    free = tuple(axis for axis, size in zip(("batch", "steps"), declared, strict=False) if size is None)
+    case = lifting.marked_dynamic(Case(**fields), free)
+    return Layer(name, _kind(layer), case, numbers=lifting.as_floats(numbers), free=free)
+
+
+def _activations(cell: Any, kind: str) -> list[Activation]:
+    def known(function: Any) -> Activation:
+        word = getattr(function, "__name__", type(function).__name__)
+        if not (name := next((name for name, one in FUNCTIONS.items() if one.keras == word), None)):
+            raise lifting.CannotLift(f"the activation {word}")
+        return Activation(name, FUNCTIONS[name].usual)
+
+    gates = [] if kind == "rnn_tanh" else [known(cell.recurrent_activation)]
+    return [*gates, *[known(cell.activation)] * (2 if kind == "lstm" else 1)]
+
+
+def _weights(cell: Any, kind: str) -> Arrays:
+    named = {"weight_ih": _array(cell.kernel).T, "weight_hh": _array(cell.recurrent_kernel).T}
+    if cell.use_bias:
+        bias = _array(cell.bias)
+        named["bias_ih"], named["bias_hh"] = bias if bias.ndim == 2 else (bias, np.zeros_like(bias))
+    return {name: lifting.by_gate(array, *_GATE_ORDERS[kind]) for name, array in named.items()}

@@ -1,0 +1,170 @@
+"""Open up an ONNX graph: show its inner values, take its branches, and cut nodes out of it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Collection, Iterable, Sequence
+from typing import Any
+
+import onnx
+import onnx.inliner
+from onnx import helper, numpy_helper
+
+from difftest.case.hashed import Array, Arrays
+from difftest.modelfiles.onnx_file import dtype_of, graphs_in, nodes_in, shape_of, subgraphs
+
+_IR_WITH_BARE_INITIALIZERS = 4  # before it, each also had to be an input
+
+
+def copy_of(model: Any) -> Any:
+    (copy := onnx.ModelProto()).CopyFrom(model)
+    return copy
+
+
+def _replace(field: Any, items: Iterable[Any]) -> None:
+    kept = [copy for item in items if not (copy := type(item)()).CopyFrom(item)]
+    del field[:]
+    field.extend(kept)
+
+
+def without_functions(model: Any) -> Any:
+    return onnx.inliner.inline_local_functions(model) if model.functions else model
+
+
+def types_in(model: Any) -> dict[str, Any]:
+    """The `ValueInfoProto` of each value, as far as ONNX can infer it."""
+    with contextlib.suppress(onnx.shape_inference.InferenceError):
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    graphs = graphs_in(model.graph)
+    return {one.name: one for graph in graphs for one in (*graph.value_info, *graph.output, *graph.input)}
+
+
+def reads(node: Any) -> list[str]:
+    """Its inputs, and whatever its subgraphs name."""
+    inner = [name for graph in subgraphs(node) for one in graph.node for name in reads(one)]
+    returned = [value.name for graph in subgraphs(node) for value in graph.output]
+    return [name for name in (*node.input, *inner, *returned) if name]
+
+
+def label(node: Any) -> str:
+    return str(node.name or next(filter(None, node.output), ""))
+
+
+def showing(model: Any, names: Iterable[str]) -> Any:
+    """With those of `names` that are tensors as its outputs."""
+    types, shown = types_in(model), copy_of(model)
+    values = (types.get(name) or helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names))
+    _replace(shown.graph.output, (one for one in values if dtype_of(one) or not one.type.ByteSize()))
+    return shown
+
+
+def with_branches_taken(model: Any, conditions: Arrays) -> Any:
+    """Each top-level `If` whose condition is given is replaced by the nodes that it runs."""
+    flat, nodes = copy_of(model), []
+    for node in model.graph.node:
+        if node.op_type != "If" or node.input[0] not in conditions:
+            nodes.append(node)
+            continue
+        taken = "then_branch" if conditions[node.input[0]].all() else "else_branch"
+        branch = next(one.g for one in node.attribute if one.name == taken)
+        flat.graph.initializer.extend(branch.initializer)
+        pairs = zip(branch.output, node.output, strict=True)
+        nodes += [*branch.node, *(helper.make_node("Identity", [own.name], [name]) for own, name in pairs)]
+    _replace(flat.graph.node, nodes)
+    return flat
+
+
+def pinned(model: Any, inputs: Arrays) -> Any:
+    """With the shapes of these inputs in place of its free axes."""
+    fixed = copy_of(model)
+    given = (
+        described(one.name, inputs[one.name]) if one.name in inputs else one for one in model.graph.input
+    )
+    _replace(fixed.graph.input, given)
+    return fixed
+
+
+def described(name: str, array: Array, shape: Sequence[int | str | None] | None = None) -> Any:
+    kind = helper.np_dtype_to_tensor_dtype(array.dtype)
+    return helper.make_tensor_value_info(name, kind, array.shape if shape is None else shape)
+
+
+class Dissection:
+    """A graph, and the trusted value of each of its top-level tensors in each call."""
+
+    def __init__(self, model: Any, values: Sequence[Arrays]) -> None:
+        self._model, self._values, self._types = model, values, types_in(model)
+        graph = model.graph
+        self._nodes, self._stored = list(graph.node), {tensor.name: tensor for tensor in graph.initializer}
+        self._makers = {name: place for place, node in enumerate(graph.node) for name in node.output if name}
+        given = [value for value in graph.input if value.name not in self._stored]
+        self._is_dynamic = any(isinstance(size, str) for value in given for size in shape_of(value) or ("",))
+        self._variable, self._from_data = ({value.name for value in given} for _ in range(2))
+        for node in graph.node:
+            if self._variable.intersection(reads(node)):
+                self._variable.update(filter(None, node.output))
+            if self._from_data.intersection(reads(node)) and node.op_type not in ("Shape", "Size"):
+                self._from_data.update(filter(None, node.output))
+        self._results = [value.name for value in graph.output]
+        live = self._needed_for(self._results, lambda name: True)
+        # Those that depend on no input go along with the nodes that read them.
+        self.places = [place for place in live if self._variable.intersection(self._nodes[place].output)]
+
+    def node(self, place: int) -> Any:
+        return self._nodes[place]
+
+    def _needed_for(self, names: Iterable[str], follows: Any) -> list[int]:
+        found, waiting = set(), list(names)
+        while waiting:
+            name = waiting.pop()
+            if name in self._makers and self._makers[name] not in found and follows(name):
+                found.add(self._makers[name])
+                waiting += reads(self._nodes[self._makers[name]])
+        return sorted(found)
+
+    def cut(self, places: Collection[int], folded: bool = False) -> tuple[Any, tuple[Arrays, ...]]:
+        """Those nodes alone, and their inputs. If `folded`, constants stand for what works them out."""
+        known = self._values[0]
+        wanted = (name for place in places for name in reads(self._nodes[place]))
+        along = self._needed_for(
+            wanted, lambda name: name not in known or not (folded or name in self._variable)
+        )
+        nodes = [self._nodes[place] for place in sorted({*places, *along})]
+        made = [name for node in nodes for name in node.output if name]
+        needed = [
+            name for name in dict.fromkeys(name for one in nodes for name in reads(one)) if name not in made
+        ]
+        inputs = [name for name in needed if name in self._from_data]
+        # A runtime may refuse a shape that comes as an input.
+        constants = [
+            self._stored[name] if name in self._stored else numpy_helper.from_array(known[name], name)
+            for name in needed
+            if name not in inputs and (name in self._stored or name in known)
+        ]
+        outside = (self._nodes[place] for place in self.places if place not in places)
+        read = {*self._results, *(name for node in outside for name in reads(node))}
+        outputs = [name for name in made if name in read and name in known and name in self._variable]
+        graph = helper.make_graph(
+            nodes, "part", *(map(self._port, one) for one in (inputs, outputs)), constants
+        )
+        domains = {"", *(node.domain for node in nodes_in(graph))}
+        model = helper.make_model(
+            graph,
+            opset_imports=[
+                one for one in self._model.opset_import if {one.domain, ""} <= {*domains, "ai.onnx"}
+            ],
+            ir_version=max(self._model.ir_version, _IR_WITH_BARE_INITIALIZERS),
+        )
+        return model, tuple({name: values[name] for name in inputs} for values in self._values)
+
+    def _port(self, name: str) -> Any:
+        """An axis that was free in the whole graph stays free, since a runtime may treat it otherwise."""
+        array = self._values[0][name]
+        shape = shape_of(self._types[name]) if name in self._types else None
+        if not self._is_dynamic:
+            return described(name, array)
+        if shape is None or len(shape) != array.ndim:
+            return described(name, array, [None] * array.ndim)
+        return described(
+            name, array, [own if own == size else None for own, size in zip(shape, array.shape, strict=True)]
+        )

@@ -1,0 +1,164 @@
+"""Read a user's `.onnx` file, and say what it takes and gives."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import onnx
+from google.protobuf.message import DecodeError
+from onnx import helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_tensor, uses_external_data
+
+from difftest.errors import InvalidInput
+from difftest.modelfiles.sample import MAX_MODEL_BYTES, Input, Jitter
+
+RECURRENT = ("LSTM", "GRU", "RNN")
+# Runtimes approximate these to within an absolute error, which a later operator may magnify.
+_APPROXIMATED = ("Sigmoid", "Tanh", "Erf", *RECURRENT)
+_PASSING_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "TopK", "Flatten")
+
+
+def read_onnx(path: Path) -> Any:
+    """With its external data inside."""
+    try:
+        model = onnx.load_model_from_string(path.read_bytes())
+    except DecodeError:
+        model = onnx.ModelProto()
+    if not (model.graph.output and model.opset_import):
+        raise InvalidInput("This is no whole ONNX model. If it was cut short, copy or export it again.")
+    external = [tensor for tensor in tensors_in(model) if uses_external_data(tensor)]
+    try:
+        sizes = [_external_size(ExternalDataInfo(tensor), path.parent) for tensor in external]
+        if path.stat().st_size + sum(sizes) > MAX_MODEL_BYTES:
+            raise InvalidInput(
+                f"With its external data it is over the limit of {MAX_MODEL_BYTES // 2**30} GB. "
+                "Export the recurrent part alone."
+            )
+        for tensor in external:
+            load_external_data_for_tensor(tensor, str(path.parent))
+    except InvalidInput:
+        raise
+    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise InvalidInput(f"Its external data cannot be read ({error}). Copy it here again.") from None
+    return model
+
+
+def _external_size(place: Any, folder: Path) -> int:
+    file = folder / place.location
+    if not file.resolve().is_relative_to(folder.resolve()):
+        raise InvalidInput(
+            f"It reads {place.location!r}, which lies outside its folder. Save it with its data beside it."
+        )
+    if not file.is_file():
+        raise InvalidInput(f"Its external data {place.location!r} is missing. Put that file beside it.")
+    left = file.stat().st_size - (place.offset or 0)
+    if left < (place.length or 0):
+        raise InvalidInput(f"Its external data {place.location!r} is cut short. Copy that file again.")
+    return int(place.length or left)
+
+
+def subgraphs(node: Any) -> list[Any]:
+    return [graph for one in node.attribute for graph in ([one.g] if one.HasField("g") else one.graphs)]
+
+
+def nodes_in(graph: Any) -> Iterator[Any]:
+    """At any depth."""
+    for node in graph.node:
+        yield node
+        for inner in subgraphs(node):
+            yield from nodes_in(inner)
+
+
+def graphs_in(graph: Any) -> list[Any]:
+    return [graph, *(inner for node in nodes_in(graph) for inner in subgraphs(node))]
+
+
+def tensors_in(message: Any) -> Iterator[Any]:
+    """Every `TensorProto`, wherever the format allows one."""
+    for descriptor, value in message.ListFields():
+        if descriptor.message_type:
+            for item in [value] if hasattr(value, "ListFields") else value:
+                yield from [item] if isinstance(item, onnx.TensorProto) else tensors_in(item)
+
+
+def set_values(tensor: Any, array: Any) -> None:
+    tensor.CopyFrom(numpy_helper.from_array(array, tensor.name))
+
+
+def shape_of(value: Any) -> tuple[int | str, ...] | None:
+    kind = value.type.tensor_type
+    sizes = (one.dim_value if one.dim_value > 0 else one.dim_param for one in kind.shape.dim)
+    return tuple(sizes) if kind.HasField("shape") else None
+
+
+def dtype_of(value: Any) -> str | None:
+    """None unless it is a tensor that NumPy itself can hold."""
+    kind = value.type.tensor_type.elem_type
+    dtype = helper.tensor_dtype_to_np_dtype(kind) if kind else None
+    return dtype.name if dtype is not None and dtype.kind in "fiub" and dtype.isbuiltin == 1 else None
+
+
+def constants_of(graph: Any) -> dict[str, Any]:
+    """The `TensorProto` of each, at any depth."""
+    made = (
+        node for node in nodes_in(graph) if node.op_type == "Constant" and node.attribute[0].HasField("t")
+    )
+    stored = {tensor.name: tensor for inner in graphs_in(graph) for tensor in inner.initializer}
+    return stored | {node.output[0]: node.attribute[0].t for node in made}
+
+
+def inputs_of(model: Any) -> list[Input]:
+    graph, constants = model.graph, constants_of(model.graph)
+    given = [value for value in graph.input if value.name not in constants]
+    for value in (*given, *graph.output):
+        if not dtype_of(value):
+            raise InvalidInput(f"{value.name!r} is no tensor of plain numbers. Export the model without it.")
+    return [
+        Input(value.name, str(dtype_of(value)), shape_of(value), *_role(value, graph, constants))
+        for value in given
+    ]
+
+
+def _role(value: Any, graph: Any, constants: dict[str, Any]) -> tuple[str, float]:
+    """By what reads it."""
+    carriers, is_whole = {value.name}, "int" in str(dtype_of(value))
+    for node in nodes_in(graph) if is_whole else ():
+        first, second = [*node.input, "", ""][:2]
+        if node.op_type in RECURRENT and carriers & {*node.input[4:5]}:
+            return "lengths", 0
+        if node.op_type == "Gather" and second in carriers and first in constants:
+            return "tokens", constants[first].dims[0]
+        if node.op_type == "Equal" and first in carriers and second in constants and not shape_of(value):
+            return "constant", numpy_helper.to_array(constants[second]).flat[0].item()
+        if node.op_type in _PASSING_ON and first in carriers:
+            carriers.add(node.output[0])
+    return "", 0
+
+
+def jittered(model: Any, jitter: Jitter) -> Any:
+    # The scales of a Resize decide a shape.
+    exact = {name for node in nodes_in(model.graph) if node.op_type == "Resize" for name in node.input[1:]}
+    for name, tensor in constants_of(model.graph).items():
+        if name not in exact and (moved := jitter.of(array := numpy_helper.to_array(tensor))) is not array:
+            set_values(tensor, moved)
+    if jitter.approximates:
+        kinds = {tensor.data_type for tensor in tensors_in(model)}
+        if not kinds & {onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16}:
+            for graph in reversed(graphs_in(model.graph)):
+                _shift_activations(graph, jitter.size * (-1) ** jitter.seed / 8)
+    return model
+
+
+def _shift_activations(graph: Any, shift: float) -> None:
+    for place in reversed(range(len(graph.node))):
+        node = graph.node[place]
+        for slot, name in enumerate(node.output) if node.op_type in _APPROXIMATED else ():
+            if name:
+                node.output[slot] = exact = f"{name}/unshifted"
+                amount = helper.make_tensor("", onnx.TensorProto.FLOAT, [], [shift])
+                graph.node.insert(place + 1, helper.make_node("Add", [exact, f"{name}/shift"], [name]))
+                graph.node.insert(
+                    place + 1, helper.make_node("Constant", [], [f"{name}/shift"], value=amount)
+                )

@@ -1,0 +1,104 @@
+"""What `inspect` and `compare` say of a user's model, in the terminal and as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from difftest.case import changed_fields, describe
+from difftest.case.conditions import phrase
+from difftest.findings.documents import document_of
+from difftest.findings.facts import versions_line
+from difftest.inquiry.comparison import Comparison
+from difftest.inquiry.known_bugs import OTHER_FORMAT, Hit
+from difftest.judging.wording import evidence, symptom
+from difftest.modelfiles.sample import Layer, Sample
+from difftest.reporting.console import Terminal
+
+BUG, PRECISION = "bug", "lowered precision"
+
+
+def calls_in_words(sample: Sample, given: bool) -> str:
+    shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in sample.calls[0].items())
+    carried = ", ".join(f"{output} to {name}" for name, output in sample.carry.items())
+    return (
+        f"{len(sample.calls)} calls on {'your' if given else 'generated'} inputs: {shapes}"
+        + f"; carrying {carried}" * bool(carried)
+    )
+
+
+def layer_document(layer: Layer, hits: Sequence[Hit], titles: dict[str, str]) -> dict[str, Any]:
+    findings = [
+        {"id": one.id, "backend": one.backend, "title": titles[one.id], "provided": provided, "route": route}
+        for one, provided, route in hits
+    ]
+    case = layer.case and changed_fields(layer.case)
+    return {
+        "name": layer.name,
+        "kind": layer.kind,
+        "case": case,
+        "problem": layer.problem,
+        "findings": findings,
+    }
+
+
+def show_layer(terminal: Terminal, layer: Layer, hits: Sequence[Hit], titles: dict[str, str]) -> None:
+    terminal.say(f"\n{layer.name} ({layer.kind})", "bold")
+    terminal.say(f"  case: {describe(layer.case)}" if layer.case else f"  no case: {layer.problem}")
+    for finding, provided, route in sorted(hits, key=lambda hit: (bool(hit.provided), hit.finding.backend)):
+        if route != OTHER_FORMAT:
+            is_sure = not (provided or finding.has_rough_trigger)
+            line = f"  {'hit by ' if is_sure else 'may hit'}  {finding.id}  {finding.backend}: {titles[finding.id]}"
+            terminal.say(line + f"  [if {phrase(provided)}]" * bool(provided), "red" if is_sure else "yellow")
+    if others := [f"{hit.finding.id} ({hit.finding.backend})" for hit in hits if hit.route == OTHER_FORMAT]:
+        terminal.say(f"  In another format, such a layer would meet: {', '.join(others)}", "dim")
+
+
+def comparison_document(backend: str, found: Comparison) -> dict[str, Any]:
+    name, kind = found.first_wrong or (None, None)
+    case = changed_fields(found.lifted.case) if found.lifted else None
+    return {
+        "backend": backend,
+        **document_of(found.verdict),
+        "cause": PRECISION
+        if found.precision and found.verdict.failed
+        else BUG
+        if found.verdict.failed
+        else None,
+        "precision": found.precision and found.precision.name,
+        "difference": found.difference,
+        "first_wrong": name and {"name": name, "kind": kind, "case": case},
+        "remarks": found.remarks,
+    }
+
+
+def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None:
+    verdict, lines = found.verdict, evidence(found.verdict)
+    if verdict.passed:
+        summary = f"passed: the largest difference is {found.difference or 0:.2g}, within rounding"
+    elif not verdict.failed:
+        summary = f"{verdict.status}: {verdict.reason}"
+    elif half := found.precision:
+        summary = (
+            f"failed: lowered precision, and no sign of a bug. It is off by up to {found.difference:.2g}"
+        )
+        lines.append(f"It rounds about as {half.name} does, which would hide a slight bug{half.remedy}.")
+    else:
+        summary = f"failed: {symptom(verdict)}" + f", from call {len(verdict.calls)} on" * bool(
+            verdict.calls[1:]
+        )
+    terminal.say(
+        f"{backend}: {summary}", "bold red" if verdict.failed else "green" if verdict.passed else "yellow"
+    )
+    if first := found.first_wrong:
+        lines.append("first goes wrong at: {} ({})".format(*first))
+    if lifted := found.lifted:
+        lines.append(f"  as a case: {describe(lifted.case)}")
+        lines.append(f"  the float64 reference confirms it: {symptom(lifted.verdict)}")
+    elif verdict.failed and not found.precision:
+        lines.append(
+            "  No recurrent layer shows it as a case." if first else "No part of the model fails by itself."
+        )
+    for line in (*lines, *found.remarks):
+        terminal.say(f"  {line}")
+    terminal.say(f"  versions: {versions_line(verdict.versions)}", "dim")

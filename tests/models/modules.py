@@ -1,0 +1,51 @@
+"""PyTorch models, each from a function that returns it with its example inputs."""
+
+import torch
+
+
+class Classifier(torch.nn.Module):
+    def __init__(self, reads):
+        super().__init__()
+        self.lstm, self.head, self.reads = torch.nn.LSTM(8, 16), torch.nn.Linear(16, 3), reads
+
+    def forward(self, x):
+        y, (_, c_n) = self.lstm(x)
+        return self.head(c_n[0] if self.reads == "c_n" else y)
+
+
+def classifier():
+    return Classifier("c_n"), (torch.randn(5, 2, 8),)
+
+
+def per_step():
+    return Classifier("y"), torch.zeros(5, 2, 8)
+
+
+class Streaming(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.front = torch.nn.Sequential(torch.nn.Linear(4, 6), torch.nn.Softsign())
+        self.gru = torch.nn.GRU(6, 7, num_layers=2, batch_first=True)
+        self.cell = torch.nn.LSTMCell(7, 3)
+
+    def forward(self, x, state, scale=1.0):
+        y, h_n = self.gru(self.front(x) * scale, state[0])
+        cell_state = None
+        for frame in y.unbind(1):
+            cell_state = self.cell(frame, cell_state)
+        return {"scores": cell_state[0], "state": (h_n,)}
+
+
+def streaming():
+    module, unseeded = Streaming(), torch.Generator()
+    unseeded.seed()
+    torch.nn.init.normal_(module.front[0].weight, generator=unseeded)
+    return module, {"x": torch.randn(2, 3, 4), "state": (torch.randn(2, 2, 7),), "scale": 2.0}
+
+
+def no_inputs():
+    return Streaming()
+
+
+def broken():
+    raise FileNotFoundError("checkpoint.pt")

@@ -1,0 +1,123 @@
+"""ONNX Runtime behind a converter with one planted fault. None knows of a user's model."""
+
+import numpy as np
+import onnxruntime
+from onnx import numpy_helper
+
+import difftest
+from difftest.judging.formats import FORMATS
+from tests.models.graphs import TRAINED
+
+SUPPORTS = {"layout": ["time_major"], "activations": ["default"]}
+
+
+def session_of(graph):
+    session = onnxruntime.InferenceSession(graph.SerializeToString())
+    return lambda **inputs: session.run(None, inputs)
+
+
+def planted(convert):
+    return difftest.backend(name=convert.__name__, source="onnx", supports=SUPPORTS, forkable=True)(convert)
+
+
+def nodes(graph):
+    for node in graph.node:
+        yield node
+        yield from (inner for one in node.attribute if one.HasField("g") for inner in nodes(one.g))
+
+
+def with_weights(model, change, operator=None):
+    read = {
+        name for node in nodes(model.onnx.graph) if operator in (None, node.op_type) for name in node.input
+    }
+    for tensor in model.onnx.graph.initializer:
+        if tensor.name in read and (array := numpy_helper.to_array(tensor)).dtype == "f4":
+            tensor.CopyFrom(numpy_helper.from_array(change(array).astype("f4"), tensor.name))
+    return session_of(model.onnx)
+
+
+@planted
+def correct(model):
+    return session_of(model.onnx)
+
+
+@planted
+def drops_the_bias(model):
+    for node in nodes(model.onnx.graph):
+        if node.op_type == "LSTM" and node.input[3:]:
+            node.input[3] = ""
+    return session_of(model.onnx)
+
+
+@planted
+def spoils_one_weight(model):
+    return with_weights(model, lambda array: np.where(array == TRAINED, -array, array), "LSTM")
+
+
+@planted
+def flips_the_kernel(model):
+    return with_weights(model, lambda array: array[..., ::-1], "Conv")
+
+
+@planted
+def fuses_badly(model):
+    convolved = {node.output[0] for node in model.onnx.graph.node if node.op_type == "Conv"}
+    for node in model.onnx.graph.node:
+        if node.op_type == "Softsign" and node.input[0] in convolved:
+            node.op_type = "Tanh"
+    return session_of(model.onnx)
+
+
+@planted
+def raises_on_softsign(model):
+    if any(node.op_type == "Softsign" for node in model.onnx.graph.node):
+        raise IndexError("list index out of range")
+    return session_of(model.onnx)
+
+
+@planted
+def lacks_softsign(model):
+    if any(node.op_type == "Softsign" for node in model.onnx.graph.node):
+        raise NotImplementedError("no kernel for Softsign")
+    return session_of(model.onnx)
+
+
+@planted
+def slightly_scaled(model):
+    return with_weights(model, lambda array: array * 1.003, "LSTM")
+
+
+@planted
+def in_bfloat16(model):
+    run = with_weights(model, FORMATS["bfloat16"].cast)
+    return lambda **inputs: [FORMATS["bfloat16"].cast(one).astype("f4") for one in run(**inputs)]
+
+
+@planted
+def in_float16(model):
+    return with_weights(model, FORMATS["float16"].cast)
+
+
+@difftest.backend(source="onnx", supports=SUPPORTS, tolerance=0.03)
+def declares_bfloat16(model):
+    return in_bfloat16(model)
+
+
+@planted
+def ignores_the_given_cell_state(model):
+    for node in nodes(model.onnx.graph):
+        if node.op_type == "LSTM" and node.input[6:]:
+            node.input[6] = ""
+    return session_of(model.onnx)
+
+
+@planted
+def wears_out(model):
+    run, calls = session_of(model.onnx), iter(range(10**6))
+    damage = np.float32(any(node.op_type == "LSTM" for node in nodes(model.onnx.graph)))
+
+    def worn(**inputs):
+        is_late = next(calls) >= 8
+        return [output + damage * is_late for output in run(**inputs)]
+
+    return worn
