@@ -5,7 +5,7 @@ import sys
 
 NAMES = (
     *("discovery", "deployment", "separation", "shrinking", "alarms", "large"),
-    *("overhead", "scaling", "flatness", "cluster", "agreement"),
+    *("overhead", "scaling", "flatness", "cluster", "agreement", "models"),
 )
 
 

@@ -15,7 +15,7 @@ from difftest.errors import InvalidInput
 DYNAMIC = ("dynamic_steps", "dynamic_batch")
 # Another value of these computes the same, or returns more of it.
 _PRESENTATION = (
-    *("layout", "returns", "final_states", "form", "stacked_cells", "mask_from", "weights_as", "precision"),
+    *("layout", "returns", "final_states", "stacked_cells", "mask_from", "weights_as", "precision"),
     *("blank_names", "reloaded", "stateful", "zero_output_for_mask", *DYNAMIC),
 )
 

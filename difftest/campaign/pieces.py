@@ -13,7 +13,7 @@ from difftest.case.hashed import Arrays
 from difftest.case.own import OwnCase, holding
 from difftest.case.sources import KERAS, ONNX, PYTORCH
 from difftest.errors import BackendError, InvalidInput
-from difftest.files import naming, parse_json, read_text, write_bytes, write_json
+from difftest.files import naming, parse_json, read_text, write_bytes, write_json, write_text
 from difftest.findings.finding import Finding, Piece
 from difftest.findings.privacy import withheld
 from difftest.judging.verdict import Verdict
@@ -34,6 +34,7 @@ def files_of(piece: Piece) -> list[str]:
 
 
 def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
+    write_text(path.with_name(".gitignore"), "*\n")  # the state folder may be one that is committed
     np.savez_compressed(packed := io.BytesIO(), **arrays)
     write_bytes(path, packed.getvalue())
 

@@ -201,6 +201,7 @@ def shrink_model(
     from difftest.campaign.result import BackendResult, RunResult
     from difftest.case import Case
     from difftest.cli.shared import run_campaign
+    from difftest.findings.store import Store
     from difftest.inquiry import shrinking
     from difftest.inquiry.comparison import compared
     from difftest.inquiry.opening import opened, with_calls
@@ -209,7 +210,7 @@ def shrink_model(
 
     settings, result, began = session.settings, RunResult(0), time.monotonic()
     targets = [session.target(spec) for spec in named_backends(settings)]
-    with opened(model, session, against) as original:
+    with opened(model, session, against) as original, Store(settings.state):
         whole = with_calls(original, **calls)
         for target in targets:
             with session.started(target) as runner:

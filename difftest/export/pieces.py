@@ -7,6 +7,7 @@ import os
 import shlex
 import tempfile
 from collections.abc import Iterator
+from importlib.util import find_spec
 from pathlib import Path
 
 from difftest import __version__
@@ -14,7 +15,6 @@ from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import blame_of, owner_at_fault
 from difftest.campaign.pieces import CALLS_FILE, NUMBERS_FLAG, files_of, own_case, read_graph
 from difftest.campaign.recheck import recheck
-from difftest.case import describe
 from difftest.case.conditions import phrase
 from difftest.case.sources import ONNX, PYTORCH
 from difftest.export import machine
@@ -25,12 +25,15 @@ from difftest.export.scripts.candidates import with_exact_numbers
 from difftest.export.scripts.program import DATA_FILE, Brief, literal
 from difftest.export.scripts.wrapping import Script, signature, wrapped
 from difftest.export.trial_run import run_script
+from difftest.export.words import Words, with_article
 from difftest.files import write_bytes, write_json, write_text
 from difftest.findings.facts import replay_command, title, versions_line
 from difftest.findings.finding import Finding, Piece
 from difftest.judging.wording import evidence, listed
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits
+
+_MOST_SHOWN_BYTES = 1000  # of a graph that the report also spells out
 
 
 @dataclasses.dataclass(frozen=True)
@@ -135,13 +138,25 @@ def _replaying(finding: Finding, folder: Path) -> Script:
     )
 
 
+def _graph_text(path: Path) -> list[str]:
+    if not (path.is_file() and path.stat().st_size <= _MOST_SHOWN_BYTES and find_spec("onnx")):
+        return []
+    import onnx
+
+    return [fenced(onnx.printer.to_text(onnx.load_model_from_string(path.read_bytes())))]
+
+
 def _text(report: PieceReport, piece: Piece, script: Script, attached: list[str]) -> str:
     finding, owner = report.finding, owner_at_fault(report.finding)
     project = f"[{owner.project.name}]({owner.project.tracker})" if owner else escaped(finding.backend)
+    words = Words(finding, piece.source)
     if piece.graph:
         summary = f"No recurrent layer shows this by itself. The smallest failing subgraph is: {piece.graph}."
     else:
-        summary = f"The smallest failing layer is: {describe(finding.case)}."
+        summary = (
+            f"The smallest model that fails is {with_article(words.layer())} ({words.shape(finding.case)})."
+        )
+        summary += f" Its case is {finding.case.to_json()}."
         summary += f" It happens when {phrase(finding.trigger)}." if finding.trigger else ""
     private = piece.private.replace("your", "the trained model's")
     if report.withholds:
@@ -161,6 +176,7 @@ def _text(report: PieceReport, piece: Piece, script: Script, attached: list[str]
         f"# {escaped(report.title)}",
         f"> **Bug**, for {project}.",
         f"{escaped(summary)} {numbers}",
+        *_graph_text(report.folder / from_onnx.GRAPH_FILE),
         "### To reproduce",
         fenced(script.block, "python"),
         "### Result",

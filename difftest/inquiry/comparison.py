@@ -20,7 +20,7 @@ from difftest.judging.formats import Format
 from difftest.judging.signs import signs_of
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
-from difftest.judging.whole import distances
+from difftest.judging.whole import distances, scale_of
 from difftest.judging.wording import is_refusal, refusal_in
 from difftest.modelfiles.sample import Layer, Sample
 from difftest.network import data
@@ -32,6 +32,7 @@ class Comparison:
     verdict: Verdict
     sample: Sample  # as few of the calls as show the failure
     difference: float | None = None  # the largest, over all calls and outputs
+    among: float = 1.0  # the largest value of that output
     precision: Format | None = None  # the format whose rounding accounts for the failure
     part: Part | None = None
     lifted: Lifted | None = None
@@ -76,8 +77,10 @@ def compared(trial: Trial, whole: Sample) -> Comparison:
 def _run_whole(trial: Trial, whole: Sample) -> Comparison:
     verdict, outcome = trial.whole_verdict(whole)
     found = Comparison(verdict, whole)
-    if np.isfinite(largest := distances(outcome.results, trial.truth(whole).results).max()):
-        found.difference = float(largest)
+    expected = trial.truth(whole).results
+    if np.isfinite(errors := distances(outcome.results, expected)).all():
+        call, place = divmod(int(errors.argmax()), errors.shape[1])
+        found.difference, found.among = float(errors.max()), scale_of(expected[call][place])
         if found.verdict.kind == "value":
             found.precision = lowered_precision(trial, whole, outcome.results)
     return found
@@ -131,7 +134,6 @@ def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
     if not (layer.case and layer.numbers):
         return False
     case = dataclasses.replace(nearest_supported(layer.case, trusted.runner.space), options=trusted.options)
-    case = dataclasses.replace(case, mask_from="argument")
     return bool({*trusted.runner.verdict(holding(case, layer.numbers)).outputs} & {*layer.used})
 
 
@@ -178,7 +180,7 @@ def _doubt(trial: Trial, found: Comparison, layer: Layer) -> str | None:
         return f"the specification of {layer.name} leaves open whether {min(readings[0])}"
     if trial.runner.declaration.padding != "zeros" and layer.case.masking != "none":
         return f"it promises nothing for the padding of {layer.name}"
-    own = holding(dataclasses.replace(layer.case, mask_from="argument"), layer.numbers)
+    own = holding(layer.case, layer.numbers)
     expectation = Expectation(own, data.weights(own), FIRST_CALL)
     allowed = max(expectation.tolerance(name) or math.inf for name in own.output_names)
     is_alone = not found.part or found.part.kind == layer.kind

@@ -72,7 +72,7 @@ def _checked(spec: str, source: str, scratch: Path) -> Callable[[Trusted], Origi
         whole = Sample(KERAS, str(copy))
     else:
         file, _, function = spec.rpartition(":")
-        whole = Sample(PYTORCH, str(scratch / "state.pt"), function=f"{Path(file).absolute()}:{function}")
+        whole = Sample(PYTORCH, str(scratch / "state.pt"), function=f"{Path(file).resolve()}:{function}")
     return lambda trusted: Hosted(whole, trusted, scratch)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 from collections.abc import Sequence
 
@@ -9,14 +10,15 @@ import numpy as np
 
 from difftest.case.hashed import Array
 from difftest.inquiry.trial import Trial
+from difftest.inquiry.trusted import Refused
 from difftest.judging.formats import FORMATS, Format
 from difftest.judging.whole import Results, differences, distances, scale_of
 from difftest.modelfiles.sample import Jitter, Sample
 
 # docs/models.md gives the reasons.
 _NUDGES = (1, 2, 3)
-_MOST_TIMES_NOISE, _BETWEEN_FORMATS = 10, 0.45
-_MOST_LOWERED = 0.5
+_MOST_TIMES_NOISE, _BETWEEN_FORMATS = 10, 0.25
+_MOST_LOWERED = 0.1  # the root mean square of the errors, as a share of the largest value
 _UNRELATED, _COMPARABLE = 0.5, 0.2
 
 
@@ -24,23 +26,33 @@ def lowered_precision(trial: Trial, sample: Sample, results: Results) -> Format 
     """A mistake follows the weights smoothly. Rounding errors start afresh once those move a little."""
     trusted, coarse = trial.original.trusted, FORMATS["bfloat16"]
     expected = trusted.results(sample)
-    errors, noise = distances(results, expected), trusted.noise(sample, coarse.unit)
     scales = np.array([list(map(scale_of, outputs)) for outputs in expected]).max(axis=0)
-    worst, allowed = errors.max(axis=0), np.maximum(noise.max(axis=0), coarse.unit * scales)
-    if not (worst <= np.minimum(_MOST_TIMES_NOISE * allowed, _MOST_LOWERED * scales)).all():
+    nudged: dict[Sample, Results] = {}
+    for other in (dataclasses.replace(sample, jitter=Jitter(coarse.unit, seed)) for seed in _NUDGES):
+        with contextlib.suppress(Refused):
+            if np.isfinite(distances(right := trusted.results(other), expected)).all():
+                nudged[other] = right
+    own, noise = (
+        _errors(results, expected, scales),
+        [_errors(one, expected, scales) for one in nudged.values()],
+    )
+    most = _MOST_TIMES_NOISE * np.abs(noise).max(initial=coarse.unit)
+    if not nudged or np.abs(own).max() > most or _size(own) > _MOST_LOWERED:
         return None
-    own, afresh = _errors(results, expected, scales), 0
-    for seed in _NUDGES:
-        nudged = dataclasses.replace(sample, jitter=Jitter(coarse.unit, seed))
-        moved, right = trial.outcome(nudged).results, trusted.results(nudged)
-        if np.isfinite(distances(moved, right)).all():
-            other = _errors(moved, right, scales)
-            size, other_size, change = (np.linalg.norm(one) for one in (own, other, own - other))
-            afresh += bool(change > _UNRELATED * size and other_size > _COMPARABLE * size)
-    if 2 * afresh < len(_NUDGES):
+    afresh = 0
+    for other, right in nudged.items():
+        if np.isfinite(distances(moved := trial.outcome(other).results, right)).all():
+            errors = _errors(moved, right, scales)
+            afresh += _size(own - errors) > _UNRELATED * _size(own) and _size(errors) > _COMPARABLE * _size(
+                own
+            )
+    if 2 * afresh < len(nudged):
         return None
-    ratio = np.linalg.norm(errors / scales) / np.linalg.norm(np.maximum(noise / scales, coarse.unit / 4))
-    return coarse if ratio > _BETWEEN_FORMATS else FORMATS["float16"]
+    return coarse if _size(own) > _BETWEEN_FORMATS * _size(np.ravel(noise)) else FORMATS["float16"]
+
+
+def _size(errors: Array) -> float:
+    return float(np.sqrt(np.mean(errors**2)))
 
 
 def _errors(results: Results, expected: Results, scales: Sequence[float]) -> Array:

@@ -74,7 +74,9 @@ def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Ca
         trial.runner.declaration.source, private=f"{own_numbers.counted(count)}, in {names}" * bool(count)
     )
     verdict = (
-        verdict if _shows(verdict := trial.case_verdict(own, lifted.required), lifted) else lifted.verdict
+        verdict
+        if _shows(verdict := trial.case_verdict(own, lifted.required), lifted)
+        else withheld(lifted.verdict)
     )
     finding = _finding(
         trial, plain, verdict, piece, trigger, state, minimal, tuple(map(str, lifted.required))
@@ -91,7 +93,7 @@ def _with_a_graph(trial: Trial, found: Comparison, state: Path) -> Finding:
     truth = trial.truth(part.sample)
     verdict = judge_whole(truth, trial.outcome(part.sample))
     piece = Piece(part.sample.source, part.kind, part.private)
-    verdict = verdict if verdict.failed else found.verdict
+    verdict = verdict if verdict.failed else withheld(found.verdict)
     finding = _finding(trial, part.sample.case, verdict, piece, (), state, not trial.is_over)
     save_graph(piece_folder(state, finding.id), part.sample, truth)
     diagnosis = (

@@ -49,7 +49,7 @@ def _gravity(verdict: Verdict) -> float:
 
 
 def fail_alike(part: Verdict, whole: Verdict) -> bool:
-    """A wrong shape may come out as wrong values or an error further on. A slight error explains no gross one."""
+    """A wrong shape may come out as wrong values or an error further on."""
     if not part.failed:
         return False
     if part.fault or whole.fault:
@@ -135,7 +135,7 @@ class Trial:
         if not layer.case:
             return
         space, calls = self.runner.space, len(like.calls) if like else 1
-        nearest = exact = dataclasses.replace(nearest_supported(layer.case, space), mask_from="argument")
+        nearest = exact = nearest_supported(layer.case, space)
         if (
             self.original.whole.source != PYTORCH
         ):  # a module is converted at the shapes that it is called with

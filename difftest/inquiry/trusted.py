@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import dataclasses
 import functools
 from typing import Any
@@ -68,6 +69,10 @@ class Trusted:
 
     def _noise(self, sample: Sample, size: float) -> Array:
         """How far each output moves when every weight and input is moved by about `size`."""
-        jittered = (dataclasses.replace(sample, jitter=Jitter(size, seed, True)) for seed in _SEEDS)
-        moved = [distances(self._results(one), self.results(sample)) for one in jittered]
-        return np.asarray(np.max(moved, axis=0))
+        expected = self.results(sample)
+        largest = np.zeros((len(expected), len(sample.outputs)))
+        for seed in _SEEDS:
+            with contextlib.suppress(Refused):  # a number that decides a shape must not move
+                moved = self._results(dataclasses.replace(sample, jitter=Jitter(size, seed, True)))
+                largest = np.maximum(largest, distances(moved, expected))
+        return largest

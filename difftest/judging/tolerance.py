@@ -61,7 +61,7 @@ class _Noisy(Reference):
     def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
         if name == "thresholded_relu":
             parameters = (parameters[0] + self._shift,)
-        return super().function(name, values, parameters) + self._gate_bias * (name == "sigmoid")
+        return np.asarray(super().function(name, values, parameters) + self._gate_bias * (name == "sigmoid"))
 
 
 class InFormat(Reference):

@@ -136,7 +136,9 @@ def _lift(name: str, call: _Call, masks: list[str]) -> Layer:
         raise lifting.CannotLift("cells that differ in kind, size or bias, or swapped directions")
     given = dict(zip(("sequences", "initial_state", "mask"), call.arguments, strict=False)) | call.keywords
     x, kind = _array(given["sequences"]), _CELLS[type(cell).__name__]
-    mask = next((_array(one) for one in keras.tree.flatten(given.get("mask")) if one is not None), None)
+    # The one that its input carries counts, even if Keras fails to hand it over.
+    offered = [*keras.tree.flatten(given.get("mask")), getattr(given["sequences"], "_keras_mask", None)]
+    mask = next((_array(one) for one in offered if one is not None), None)
     states = [_array(one) for one in keras.tree.flatten(given.get("initial_state")) if one is not None]
     sequences, finals = first.return_sequences, first.return_state
     fields: dict[str, Any] = {
@@ -156,7 +158,8 @@ def _lift(name: str, call: _Call, masks: list[str]) -> Layer:
         "stacked_cells": type(first) is keras.layers.RNN,
     }
     if mask is not None:
-        fields |= {"mask": mask, "mask_from": next(iter(masks), "argument")}
+        # A case's Masking layer stands right before the cell, where it would hide a live frame of zeros.
+        fields |= {"mask": mask, "mask_from": masks[0] if masks and x[mask].any(-1).all() else "argument"}
         fields["zero_output_for_mask"] = first.zero_output_for_mask or not sequences
     fields |= lifting.activation_fields(fields, [_activations(stack[0], kind) for stack in stacks])
     numbers = {"x": x.swapaxes(0, 1)}

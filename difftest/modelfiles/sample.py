@@ -35,11 +35,13 @@ class Jitter(NamedTuple):
     approximates: bool = False  # activations are moved too, and all in one direction
 
     def of(self, array: Array) -> Array:
-        """Whole numbers stay: they are exact in any format, and may be a mask, an exponent or a scale."""
-        if array.dtype.kind != "f" or (array == np.rint(array)).all():
+        """Whole numbers and halves stay: they are exact, and may be a mask, an exponent or part of a size."""
+        if array.dtype.kind != "f" or (exact := array * 2 == np.rint(array * 2)).all():
             return array
-        random = np.random.default_rng([self.seed, array.size])
-        return np.asarray(array * (1 + random.uniform(-self.size, self.size, array.shape)), array.dtype)
+        factors = 1 + np.random.default_rng([self.seed, array.size]).uniform(
+            -self.size, self.size, array.shape
+        )
+        return np.where(exact, array, array * factors).astype(array.dtype)
 
     def of_state(self, array: Array, steps: int) -> Array:
         """A gate that stays open loses the same share of the state in each step."""

@@ -48,7 +48,8 @@ def show_layer(terminal: Terminal, layer: Layer, hits: Sequence[Hit], titles: di
     for finding, provided, route in sorted(hits, key=lambda hit: (bool(hit.provided), hit.finding.backend)):
         if route != OTHER_FORMAT:
             is_sure = not (provided or finding.has_rough_trigger)
-            line = f"  {'hit by ' if is_sure else 'may hit'}  {finding.id}  {finding.backend}: {titles[finding.id]}"
+            label = "hit by " if is_sure else "may hit"
+            line = f"  {label}  {finding.id}  {finding.backend}: {titles[finding.id]}"
             terminal.say(line + f"  [if {phrase(provided)}]" * bool(provided), "red" if is_sure else "yellow")
     if others := [f"{hit.finding.id} ({hit.finding.backend})" for hit in hits if hit.route == OTHER_FORMAT]:
         terminal.say(f"  In another format, such a layer would meet: {', '.join(others)}", "dim")
@@ -74,14 +75,13 @@ def comparison_document(backend: str, found: Comparison) -> dict[str, Any]:
 
 def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None:
     verdict, lines = found.verdict, evidence(found.verdict)
+    size = f"{found.difference or 0:.2g}" + f", among values up to {found.among:.0f}" * (found.among >= 2)
     if verdict.passed:
-        summary = f"passed: the largest difference is {found.difference or 0:.2g}, within rounding"
+        summary = f"passed: the largest difference is {size}, which is rounding"
     elif not verdict.failed:
         summary = f"{verdict.status}: {verdict.reason}"
     elif half := found.precision:
-        summary = (
-            f"failed: lowered precision, and no sign of a bug. It is off by up to {found.difference:.2g}"
-        )
+        summary = f"failed: lowered precision, and no sign of a bug. It is off by up to {size}"
         lines.append(f"It rounds about as {half.name} does, which would hide a slight bug{half.remedy}.")
     else:
         summary = f"failed: {symptom(verdict)}" + f", from call {len(verdict.calls)} on" * bool(
@@ -94,7 +94,8 @@ def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None
         lines.append("first goes wrong at: {} ({})".format(*first))
     if lifted := found.lifted:
         lines.append(f"  as a case: {describe(lifted.case)}")
-        lines.append(f"  the float64 reference confirms it: {symptom(lifted.verdict)}")
+        judge = "it fails by itself too" if lifted.verdict.fault else "the float64 reference confirms it"
+        lines.append(f"  {judge}: {symptom(lifted.verdict)}")
     elif verdict.failed and not found.precision:
         lines.append(
             "  No recurrent layer shows it as a case." if first else "No part of the model fails by itself."

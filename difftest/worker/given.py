@@ -34,7 +34,7 @@ class _Given(Model):
         object.__setattr__(case, "output_names", tuple(sample.outputs))
         super().__init__(case, backend.declaration.space.option_defaults, sample.source)
         self.example_inputs = {name: array.copy() for name, array in sample.calls[0].items()}
-        with _blaming_the_model():
+        with _blaming(sample):
             form = {PYTORCH: "module", ONNX: "onnx", KERAS: "keras"}[sample.source]
             setattr(self, form, _onnx(sample) if sample.source == ONNX else _asked(sample, "built"))
 
@@ -72,7 +72,7 @@ def execute_sample(
 
 
 def answer(sample: Sample, question: Sequence[str]) -> Any:
-    with _blaming_the_model():
+    with _blaming(sample):
         return _asked(sample, *question)
 
 
@@ -101,7 +101,7 @@ def _function(spec: str) -> Any:
 
 
 @contextmanager
-def _blaming_the_model() -> Iterator[None]:
+def _blaming(sample: Sample) -> Iterator[None]:
     """No converter has had a part in it yet."""
     try:
         yield
@@ -109,10 +109,6 @@ def _blaming_the_model() -> Iterator[None]:
         raise BackendError(str(error)) from error
     except (Exception, SystemExit) as error:
         frames = traceback.extract_tb(error.__traceback__)
-        package = str(Path(__file__).parent.parent)
-        own = [one for one in frames if Path(one.filename).is_relative_to(Path.cwd())]
-        own = [
-            one for one in own if "site-packages" not in one.filename and not one.filename.startswith(package)
-        ]
+        own = [one for one in frames if sample.function.startswith(f"{one.filename}:")]
         place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
         raise BackendError(f"It raises {type(error).__name__}{place}: {str(error).strip()[:500]}") from error

@@ -49,3 +49,11 @@ def no_inputs():
 
 def broken():
     raise FileNotFoundError("checkpoint.pt")
+
+
+def tanh_for_softsign(model):
+    """An adapter with a planted fault."""
+    for module in model.module.modules():
+        if isinstance(module, torch.nn.Softsign):
+            module.forward = torch.tanh
+    return lambda **inputs: model.module(*map(torch.from_numpy, inputs.values()))

@@ -1,5 +1,7 @@
 """ONNX Runtime behind a converter with one planted fault. None knows of a user's model."""
 
+import io
+
 import numpy as np
 import onnxruntime
 from onnx import numpy_helper
@@ -84,7 +86,7 @@ def lacks_softsign(model):
 
 @planted
 def slightly_scaled(model):
-    return with_weights(model, lambda array: array * 1.003, "LSTM")
+    return with_weights(model, lambda array: array * 1.001, "LSTM")
 
 
 @planted
@@ -121,3 +123,12 @@ def wears_out(model):
         return [output + damage * is_late for output in run(**inputs)]
 
     return worn
+
+
+@planted
+def openvino_in_bfloat16(model):
+    """No planted fault: it is what OpenVINO does unasked, where the processor has that format."""
+    from difftest.backends.onnx_to_openvino import convert_openvino, openvino, run_by_name
+
+    converted = convert_openvino(io.BytesIO(model.onnx.SerializeToString()))
+    return run_by_name(openvino.Core().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "bf16"}))

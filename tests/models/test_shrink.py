@@ -1,0 +1,117 @@
+"""`difftest shrink MODEL`, and what becomes of the user's numbers afterwards."""
+
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.models import graphs
+from tests.models.support import content_of, own_adapter, planted, shrunk
+from tests.support import difftest, difftest_json
+
+pytestmark = pytest.mark.converter
+WEIGHTS = [*graphs.weights().values(), graphs.TRAINED]
+
+
+def repro(folder):
+    return subprocess.run([sys.executable, folder / "repro.py"], capture_output=True).returncode
+
+
+def test_a_fault_in_the_layer_ends_as_an_ordinary_finding(tmp_path):
+    model = graphs.saved(graphs.detector(in_a_branch=True), tmp_path)
+    process, finding = shrunk(model, *planted("ignores_the_given_cell_state"), cwd=tmp_path)
+
+    assert process.returncode == 1 and "piece" not in finding
+    assert finding["case"] == {"initial_state": "random"}
+    assert ["initial_state", "==", "random"] in finding["trigger"]
+    assert graphs.holds_any(content_of(tmp_path / model), WEIGHTS)
+    assert not graphs.holds_any(content_of(tmp_path / ".difftest"), WEIGHTS)
+
+
+def test_a_fault_that_needs_one_trained_weight_keeps_just_that_and_keeps_it_private(tmp_path):
+    def run(*arguments):
+        return difftest(*arguments, cwd=tmp_path)
+
+    model, backend = graphs.saved(graphs.with_the_trained_weight(), tmp_path), planted("spoils_one_weight")
+    process, finding = shrunk(model, *backend, cwd=tmp_path)
+    private = tmp_path / ".difftest" / "private" / finding["id"]
+    kept = np.concatenate([array.ravel() for array in np.load(private / "numbers.npz").values()])
+
+    assert process.returncode == 1 and finding["case"] == {}
+    assert "1 of your numbers, in weight_ih_l0" in process.stdout
+    assert list(kept[~np.isnan(kept)]) == [graphs.TRAINED]
+    assert run("replay").returncode == 1
+
+    added = run("baseline", "add")
+    assert added.returncode == 2 and "a baseline never holds" in added.stderr
+    run("merge", ".difftest", "--state", "merged")
+    run("report", "--html", "report.html", "--junit", "junit.xml", "--markdown", "summary.md")
+    assert "--include-numbers" in run("export").stdout
+    (report,) = (tmp_path / "reports").iterdir()
+    public = ("result.json", ".difftest/store.sqlite", "merged", "report.html", "junit.xml", "reports")
+    assert all(finding["id"].encode() in content_of(tmp_path / name) for name in public)
+    assert not graphs.holds_any(content_of(*(tmp_path / name for name in public)), WEIGHTS)
+    assert run("replay", finding["id"], "--state", "merged", *backend).returncode == repro(report) == 2
+
+    run("export", "--include-numbers")
+    assert graphs.holds_any(content_of(report), [graphs.TRAINED]) and repro(report) == 1
+    assert not graphs.holds_any(content_of(report), WEIGHTS[:-1])
+    run("export")
+    assert not graphs.holds_any(content_of(report), WEIGHTS)
+
+
+def test_a_finding_with_a_piece_excuses_nothing_and_can_be_fixed(tmp_path):
+    def adapter(fault):
+        return own_adapter(tmp_path, f"{fault}(model)")
+
+    def fuzzed(fault):
+        arguments = *adapter(fault), "--max-cases", 6, "--seed", 0, "--where", "cell = lstm and bias"
+        return difftest_json("run", *arguments, cwd=tmp_path, variables={"PYTHONDONTWRITEBYTECODE": "1"})[1]
+
+    _, own = shrunk(graphs.saved(graphs.detector(), tmp_path), *adapter("flips_the_kernel"), cwd=tmp_path)
+    assert [(one["id"], one["status"]) for one in fuzzed("flips_the_kernel")["findings"]] == [
+        (own["id"], "still failing")
+    ]
+    later = fuzzed("drops_the_bias")
+    assert [one["id"] for one in later["fixed"]] == [own["id"]]
+    assert [one["status"] for one in later["findings"]] == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("fault", "operators"),
+    [
+        ("fuses_badly", ["Conv", "Softsign"]),
+        pytest.param("raises_on_softsign", ["Softsign"], marks=pytest.mark.slow),
+    ],
+)
+def test_a_fault_outside_the_layer_ends_as_the_smallest_subgraph(tmp_path, fault, operators):
+    process, finding = shrunk(graphs.saved(graphs.detector(), tmp_path), *planted(fault), cwd=tmp_path)
+    assert process.returncode == 1 and f"smallest failing subgraph: {', '.join(operators)}" in process.stdout
+    assert finding["piece"] == {"source": "onnx", "graph": ", ".join(operators), "private": ""}
+
+    assert difftest("export", cwd=tmp_path).returncode == 0
+    (report,) = (tmp_path / "reports").iterdir()
+    graph, content = onnx.load(report / "model.onnx").graph, content_of(report)
+    assert [node.op_type for node in graph.node] == operators
+    assert sum(np.prod(tensor.dims) for tensor in graph.initializer) <= 3
+    assert not graphs.holds_any(content, WEIGHTS) and b"squash" not in content and b"secret" not in content
+    assert repro(report) == 1
+
+
+@pytest.mark.slow
+def test_a_subgraph_of_a_real_runtime_gets_a_script_without_difftest(tmp_path):
+    node = onnx.helper.make_node("Conv", ["x", "kernel"], ["y"])
+    ports = [graphs.port("x", [1, 6, 5])], [graphs.port("y", [1, 6, 3])]
+    model = graphs.saved(graphs.model_of([node], *ports, {"kernel": graphs.weights()["kernel"]}), tmp_path)
+    _, finding = shrunk(model, "-b", "onnx-to-mnn", cwd=tmp_path)  # it adds an axis to a convolution's result
+    difftest("export", cwd=tmp_path)
+    (report,) = (tmp_path / "reports").iterdir()
+    assert finding["kind"] == "shape"
+    assert "difftest" not in (report / "repro.py").read_text() and repro(report) == 1
+
+
+def test_a_model_that_passes_gives_no_finding(tmp_path):
+    process = difftest("shrink", graphs.saved(graphs.detector(), tmp_path), *planted("correct"), cwd=tmp_path)
+    assert process.returncode == 0 and "nothing to reduce" in process.stdout
