@@ -13,10 +13,11 @@ from difftest.cli.backends import backends
 from difftest.cli.baseline import baseline
 from difftest.cli.bisect import bisect
 from difftest.cli.check import check
+from difftest.cli.compare import compare
 from difftest.cli.corpus import corpus
 from difftest.cli.env import env
 from difftest.cli.export import export
-from difftest.cli.models import compare, inspect
+from difftest.cli.inspect import inspect
 from difftest.cli.replay import replay
 from difftest.cli.report import merge, report
 from difftest.cli.run import run, shrink

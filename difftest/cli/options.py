@@ -70,6 +70,30 @@ backend_options = combined(
     ),
     state_option,
 )
+inputs_option = click.option(
+    "--inputs",
+    metavar="FILE.npz",
+    type=click.Path(path_type=Path),
+    help="Arrays under the model's input names.  [default: generated]",
+)
+against_option = click.option(
+    "--against",
+    metavar="BACKEND",
+    help="The backend to trust.  [default: ONNX Runtime without optimisation, or the model's own framework]",
+)
+call_options = combined(
+    inputs_option,
+    click.option(
+        "--carry", metavar="OUT=IN", multiple=True, help="Give each call an output of the one before."
+    ),
+    click.option(
+        "--chunks",
+        metavar="N",
+        type=click.IntRange(1, 100_000),
+        help="How many calls to make.  [default: 2, or 100 with --carry]",
+    ),
+    against_option,
+)
 case_argument = click.argument("case_path", metavar="CASE.json", type=click.Path(path_type=Path))
 
 

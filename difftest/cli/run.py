@@ -8,10 +8,12 @@ from typing import Any
 
 import click
 
-from difftest.cli.models import call_options, cases_like, shrink_model
+from difftest.cli.compare import shrink_model
+from difftest.cli.inspect import cases_like
 from difftest.cli.options import (
     backend_options,
     baseline_option,
+    call_options,
     json_option,
     named_backends,
     read_case,

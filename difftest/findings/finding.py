@@ -12,6 +12,8 @@ from typing import Any
 from difftest.case import Case
 from difftest.case.axes import INCIDENTAL
 from difftest.case.conditions import Condition
+from difftest.case.kinds import known_value
+from difftest.case.sources import SOURCES
 from difftest.files import check_format
 from difftest.findings.documents import document_of, read_document
 from difftest.judging.distortion import Distortion
@@ -62,6 +64,9 @@ class Piece:
     graph: str = ""  # what fails, where no case shows it
     private: str = ""  # what the files hold that is the user's own
     folder: str = field(default="", compare=False)  # where they would be; set by whoever reads the finding
+
+    def __post_init__(self) -> None:
+        known_value("source", self.source, tuple(SOURCES))
 
 
 @dataclass(frozen=True)

@@ -13,7 +13,7 @@ from difftest.case.calls import FIRST_CALL
 from difftest.case.conditions import phrase
 from difftest.case.own import holding
 from difftest.case.sources import SOURCES
-from difftest.inquiry.original import Part, first_case
+from difftest.inquiry.original import Part, Probes, first_case
 from difftest.inquiry.precision import lowered_precision
 from difftest.inquiry.trial import Lifted, Trial
 from difftest.judging.formats import Format
@@ -156,7 +156,9 @@ def _locate(trial: Trial, found: Comparison) -> None:
 
     if alone or fails(earlier):
         found.sample = last if alone else earlier
-        found.part = original.culprit(found.sample, fails, lambda layer: bool(wrong_layer(layer)))
+        found.part = original.culprit(
+            found.sample, Probes(fails, lambda layer: bool(wrong_layer(layer)), trial.is_harmless)
+        )
         found.remarks += [
             f"Call {count} is right when it is made first, so an earlier one leaves something behind."
         ] * (not alone)

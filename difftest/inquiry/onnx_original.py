@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +15,7 @@ from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.case.sources import ONNX
 from difftest.inquiry.halving import boundary, fewest
-from difftest.inquiry.original import Fails, Original, Part, first_case
+from difftest.inquiry.original import Fails, Original, Part, Probes, first_case
 from difftest.inquiry.subgraph import minimized, operators_of
 from difftest.inquiry.trusted import Refused, Trusted
 from difftest.modelfiles import onnx_cuts as cuts
@@ -73,28 +73,40 @@ class OnnxOriginal(Original):
             (values,) = self._values(flat, sample.calls[-1:], names)
         return layers_of(self._plain, values)
 
-    def culprit(self, sample: Sample, fails: Fails, layer_fails: Callable[[Layer], bool]) -> Part | None:
+    def culprit(self, sample: Sample, probes: Probes) -> Part | None:
         layers = self.layers(sample)
         for model in (self._flattened(sample.calls[-1]), self._plain):
             with contextlib.suppress(Refused):
                 names = (name for node in model.graph.node for name in node.output)
                 dissection = cuts.Dissection(model, self._values(model, sample.calls, names))
-                if part := self._smallest_cut(dissection, layers, fails):
+                if part := self._smallest_cut(dissection, layers, probes):
                     return part
         return None
 
-    def _smallest_cut(self, dissection: cuts.Dissection, layers: list[Layer], fails: Fails) -> Part | None:
+    def _smallest_cut(self, dissection: cuts.Dissection, layers: list[Layer], probes: Probes) -> Part | None:
         def layers_in(model: Any) -> list[Layer]:
             names = set(map(cuts.label, nodes_in(model.graph)))
             return [layer for layer in layers if layer.name in names]
 
         def cut_fails(places: Sequence[int], folded: bool = False) -> bool:
             model, calls = dissection.cut(places, folded)
-            return self._fails(model, calls, first_case(layers_in(model)), fails)
+            return self._fails(model, calls, first_case(layers_in(model)), probes.fails)
 
-        if not cut_fails(places := dissection.places):
+        def sample_of(places: Sequence[int]) -> Sample:
+            model, calls = dissection.cut(places)
+            return self._sample(model, calls, first_case(layers_in(model)))
+
+        def up_to_the_culprit(places: list[int]) -> list[int]:
+            count = boundary(0, len(places), lambda count: cut_fails(places[:count]))
+            start, rest = places[:count], places[count:]
+            # A runtime may sort rows of equal length in another order, for one, and sort them back.
+            if rest and probes.is_harmless(sample_of(start), sample_of(rest)) and cut_fails(rest):
+                return up_to_the_culprit(rest)
+            return start
+
+        if not cut_fails(dissection.places):
             return None
-        places = places[: boundary(0, len(places), lambda count: cut_fails(places[:count]))]
+        places = up_to_the_culprit(dissection.places)
         if cut_fails(places[-1:]):
             places = places[-1:]
         else:  # it needs its neighbours, as a fusion does

@@ -8,6 +8,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from difftest.case import Case, state_names
 from difftest.case.hashed import Arrays
@@ -16,6 +17,14 @@ from difftest.modelfiles.sample import Input, Layer, Sample
 
 Fails = Callable[[Sample], bool]
 EVERYTHING = "its weights and inputs"
+
+
+class Probes(NamedTuple):
+    """What can be asked of the backend, about the failure of the whole model."""
+
+    fails: Fails
+    layer_fails: Callable[[Layer], bool]
+    is_harmless: Callable[[Sample, Sample], bool]  # whether the rest undoes what it gets wrong in the start
 
 
 @dataclass(frozen=True)
@@ -42,7 +51,7 @@ class Original:
         """As the last call runs them."""
         raise NotImplementedError
 
-    def culprit(self, sample: Sample, fails: Fails, layer_fails: Callable[[Layer], bool]) -> Part | None:
+    def culprit(self, sample: Sample, probes: Probes) -> Part | None:
         """The first and smallest part that goes wrong when it is given the trusted inputs."""
         raise NotImplementedError
 
@@ -75,20 +84,20 @@ class Hosted(Original):
     def layers(self, sample: Sample) -> list[Layer]:
         return list(map(Layer.from_dict, self.trusted.answer(sample, "layers")))
 
-    def culprit(self, sample: Sample, fails: Fails, layer_fails: Callable[[Layer], bool]) -> Part | None:
+    def culprit(self, sample: Sample, probes: Probes) -> Part | None:
         names, layers = self.trusted.answer(sample, "parts"), self.layers(sample)
 
         def failing_inside(prefix: str) -> Iterator[Part]:
             inner = [name for name in names if name.startswith(prefix)]
             for name in (one for one in inner if not any(one.startswith(f"{other}.") for other in inner)):
                 own = [layer for layer in layers if f"{layer.name}.".startswith(f"{name}.")]
-                if own and own[0].name == name and layer_fails(own[0]):
+                if own and own[0].name == name and probes.layer_fails(own[0]):
                     yield Part(name, own[0].kind, None, own)
-                elif (part := self._part(sample, name, own)) and part.sample and fails(part.sample):
+                elif (part := self._part(sample, name, own)) and part.sample and probes.fails(part.sample):
                     yield from failing_inside(f"{name}.")
                     yield part
 
-        alone = (Part(layer.name, layer.kind, None, [layer]) for layer in layers if layer_fails(layer))
+        alone = (Part(layer.name, layer.kind, None, [layer]) for layer in layers if probes.layer_fails(layer))
         return next(itertools.chain(failing_inside(""), alone), None)
 
     def _part(self, sample: Sample, name: str, layers: Sequence[Layer]) -> Part | None:

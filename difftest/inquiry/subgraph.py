@@ -130,7 +130,9 @@ class _Graph:
 
     def swap_numbers(self) -> int:
         """Put generated numbers wherever the failure allows. Returns how many of the user's are left."""
-        own = {name: array for name, array in self.tensors.items() if not _is_setting(array)}
+        own = {
+            name: one for name, one in self.tensors.items() if name in self._inputs or not _is_setting(one)
+        }
         names, made = list(own), {name: _generated(place, own[name]) for place, name in enumerate(own)}
 
         def merged(numbers: Arrays) -> Arrays:
@@ -143,7 +145,7 @@ class _Graph:
         kept = only(fewest(len(names), lambda places: self._try(merged(only(places))), _MOST_SWAPS))
         kept = thinned(kept, lambda numbers: self._try(merged(numbers)), zeroing=True)
         self.tensors = merged(kept)
-        return count_of(kept)
+        return count_of({name: one for name, one in kept.items() if not _is_setting(own[name])})
 
 
 def _is_setting(array: Array) -> bool:

@@ -113,6 +113,25 @@ class Trial:
         except (Refused, BackendError):  # an adapter may know the whole model's inputs by name
             return False
 
+    def is_harmless(self, start: Sample, rest: Sample) -> bool:
+        """Whether the trusted backend ends up right when it goes on from this one's outputs of `start`."""
+        try:
+            truth = self.truth(start)
+            outcome = _reshaped(self.outcome(start), truth)
+            verdict = judge_whole(truth, outcome)
+            read = rest.calls[0].keys() - {*self.original.whole.outputs}
+            if verdict.kind != "value" or outcome.fault or not {*verdict.outputs} <= read:
+                return False
+            given = (dict(zip(start.outputs, outputs, strict=True)) for outputs in outcome.results)
+            calls = tuple(
+                {name: own.get(name, array).astype(array.dtype) for name, array in inputs.items()}
+                for inputs, own in zip(rest.calls, given, strict=True)
+            )
+            results = self.original.trusted.results(dataclasses.replace(rest, calls=calls))
+            return judge_whole(self.truth(rest), Outcome(list(map(list, results)))).passed
+        except (Refused, BackendError):
+            return False
+
     def case_verdict(self, case: Case, required: Sequence[Condition] = ()) -> Verdict:
         subject = self.runner.as_found(required, None)
         self.conversions += subject.admits(case)
@@ -136,11 +155,11 @@ class Trial:
             return
         space, calls = self.runner.space, len(like.calls) if like else 1
         nearest = exact = nearest_supported(layer.case, space)
-        if (
-            self.original.whole.source != PYTORCH
-        ):  # a module is converted at the shapes that it is called with
+        if self.original.whole.source != PYTORCH:  # a module is converted at the shapes of its calls
             exact = with_free_axes(nearest, layer.free)
-        ways = [nearest, exact] if like else [nearest]
+        # A layer may make outputs that nothing reads.
+        complete = edited(exact, space, returns="all", final_states="both") or exact
+        ways = [nearest, exact, complete] if like else [nearest]
         if like and calls > 1:
             ways += filter(
                 None, (edited(exact, space, calls=calls, later_calls=how) for how in ("alike", "streamed"))

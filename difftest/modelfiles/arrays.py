@@ -13,13 +13,17 @@ from difftest.errors import InvalidInput
 from difftest.modelfiles.sample import MAX_MODEL_BYTES
 
 
+def check_unpacked_size(archive: zipfile.ZipFile) -> None:
+    if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
+        raise InvalidInput(
+            f"Unpacked, it is over the limit of {MAX_MODEL_BYTES // 2**30} GB. Save a part of it."
+        )
+
+
 def read_arrays(path: Path) -> Arrays:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
-                raise InvalidInput(
-                    f"It is over the limit of {MAX_MODEL_BYTES // 2**30} GB. Save fewer inputs."
-                )
+            check_unpacked_size(archive)
             names = (name for name in archive.namelist() if name.endswith(".npy"))
             arrays = {
                 name[:-4]: np.lib.format.read_array(archive.open(name), allow_pickle=False) for name in names

@@ -10,22 +10,24 @@ from pathlib import Path
 from typing import Any
 
 from difftest.errors import InvalidInput
-from difftest.modelfiles.sample import MAX_MODEL_BYTES
+from difftest.modelfiles.arrays import check_unpacked_size
 
 # Each calls a function that the file names, or loads another program.
 _RUN_CODE = ("Lambda", "__lambda__", "TFSMLayer", "TorchModuleWrapper", "JaxLayer", "FlaxLayer")
 # Keras writes a plain activation as a function of `builtins`, and looks it up among its own.
-_FUNCTION_HOMES = ("builtins", "keras.activations", "keras.src.activations.activations")
+_FUNCTION_HOMES = (
+    "builtins",
+    "keras.activations",
+    "keras.src.activations.activations",
+    "keras.ops",
+    "keras.src.ops.nn",
+)
 
 
 def check_keras(path: Path) -> None:
     try:
         with zipfile.ZipFile(path) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_MODEL_BYTES:
-                raise InvalidInput(
-                    f"Unpacked, it is over the limit of {MAX_MODEL_BYTES // 2**30} GB. "
-                    "Save the recurrent part alone."
-                )
+            check_unpacked_size(archive)
             objects = list(_objects(json.loads(archive.read("config.json"))))
     except InvalidInput:
         raise

@@ -100,6 +100,8 @@ def _without_own_bug(run: Fuzzing, feature: Feature, owners: dict[str, Feature |
 def _account(run: Fuzzing, finding: Finding) -> str:
     tested, seed = run.tested, run.seed
     lines = finding_lines(finding, commands.replay(tested, finding))
+    if finding.piece:  # its case alone passes, and only `difftest export` may touch its files
+        return "\n  ".join([f"{finding.id}  {title(finding)}", *lines])
     width = len(lines[-1]) - len(lines[-1].partition(":")[2].lstrip())
     more = {
         "on any machine": finding.reproduces in (ALWAYS, None)

@@ -48,7 +48,7 @@ def replay_regression(tested: Tested, regression: Regression) -> Ending:
     foreign = finding is not None and finding.backend != tested.name
     if foreign:  # another backend's switches mean nothing here
         case = dataclasses.replace(case, options={})
-    if finding and finding.complete and not foreign:
+    if finding and finding.complete and (finding.piece or not foreign):
         verdict, required = recheck(finding, tested.runner(), _seconds(tested)).verdict, finding.required
     else:
         verdict, required = _judge(tested, case), tested.settings.require
@@ -59,6 +59,8 @@ def replay_regression(tested: Tested, regression: Regression) -> Ending:
         return Ending(
             SKIP if foreign else FAIL, f"{regression.id} was not judged: {verdict.reason}. {remedy}"
         )
+    if finding and finding.piece:
+        return _failure(tested, case, verdict, None, "note: it fails only with the report's own files")
     if bugs := _explaining(tested, case, verdict):
         return Ending(KNOWN, known_as(bugs))
     if finding and finding.sequence:  # the case alone would pass

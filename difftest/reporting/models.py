@@ -97,8 +97,9 @@ def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None
         judge = "it fails by itself too" if lifted.verdict.fault else "the float64 reference confirms it"
         lines.append(f"  {judge}: {symptom(lifted.verdict)}")
     elif verdict.failed and not found.precision:
-        lines.append(
-            "  No recurrent layer shows it as a case." if first else "No part of the model fails by itself."
+        lines.append("  No recurrent layer shows it as a case." if first else "No part fails by itself.")
+        lines += ["  So no reference says which side is wrong. --against gives a second opinion."] * (
+            not verdict.fault
         )
     for line in (*lines, *found.remarks):
         terminal.say(f"  {line}")

@@ -22,7 +22,7 @@ from difftest.worker.outcome import Outcome
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
 # until a first case has shown how much is needed.
 _FIRST_CASE_SECONDS = 15.0
-_WHOLE_MODEL_SECONDS = 600.0
+_WHOLE_MODEL_SECONDS = 120.0  # beyond the limit of its first layer
 # A person, a job scheduler or the kernel may have sent these. They count only if they come twice.
 _SENT_SIGNALS = ("SIGKILL", "SIGTERM", "SIGINT", "SIGHUP")
 
@@ -97,8 +97,9 @@ class Runner:
 
     def outcome_of(self, sample: Sample, *question: str, fresh: bool = False) -> Outcome:
         """Convert and call a user's own model; or with a `question`, only look at it."""
+        limit = self.limits.timeout or _WHOLE_MODEL_SECONDS + self.limits.seconds_for(sample.case)
         with self.pool.lease(self.account, True, fresh) as worker:
-            outcome = worker.run_sample(sample, question, self.limits.timeout or _WHOLE_MODEL_SECONDS)
+            outcome = worker.run_sample(sample, question, limit)
         self.versions = outcome.versions
         return outcome
 

@@ -52,6 +52,15 @@ def drops_the_bias(model):
 
 
 @planted
+def also_sorts_ties_backwards(model):
+    run, names = drops_the_bias(model), [port.name for port in model.onnx.graph.output]
+    orders = {node.output[1] for node in model.onnx.graph.node if node.op_type == "TopK"}
+    return lambda **inputs: [
+        output[::-1] if name in orders else output for name, output in zip(names, run(**inputs), strict=True)
+    ]
+
+
+@planted
 def spoils_one_weight(model):
     return with_weights(model, lambda array: np.where(array == TRAINED, -array, array), "LSTM")
 

@@ -52,6 +52,26 @@ def test_faults_that_need_a_carried_state_or_many_calls(tmp_path):
     assert verdicts["wears_out"]["first_wrong"]["case"]["calls"] == 9
 
 
+def test_a_difference_that_the_model_undoes_is_not_blamed(tmp_path):
+    model = graphs.detector()
+    sorting = [
+        helper.make_node("TopK", ["priorities", "count"], ["top", "order"], "sorting"),
+        helper.make_node("Gather", ["priorities", "order"], ["sorted"]),
+        helper.make_node("Mul", ["scores", "sorted"], ["weighted"]),
+    ]
+    nodes = [sorting[0], *model.graph.node, *sorting[1:]]
+    inputs = [*model.graph.input, graphs.port("priorities", [5])]
+    constants = graphs.weights() | {"count": np.int64([5])}
+    tied = graphs.model_of(nodes, inputs, [graphs.port("weighted", [5, 1, "batch", 5])], constants)
+    state = np.zeros((1, 2, graphs.UNITS), "f4")
+    np.savez(
+        tmp_path / "in.npz", audio=np.ones((2, 6, 5), "f4"), h=state, c=state, priorities=np.ones(5, "f4")
+    )
+    arguments = graphs.saved(tied, tmp_path), "--inputs", "in.npz", *planted("also_sorts_ties_backwards")
+    _, verdicts = compared(*arguments, cwd=tmp_path)
+    assert summary(verdicts["also_sorts_ties_backwards"]) == ("failed", "bug", "memory")
+
+
 def test_the_reference_says_which_side_is_wrong(tmp_path):
     model, wrong = graphs.saved(graphs.detector(), tmp_path), planted("drops_the_bias")
     process, verdicts = compared(model, *planted("correct"), *wrong, "--against", wrong[1], cwd=tmp_path)

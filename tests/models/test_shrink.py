@@ -112,6 +112,24 @@ def test_a_subgraph_of_a_real_runtime_gets_a_script_without_difftest(tmp_path):
     assert "difftest" not in (report / "repro.py").read_text() and repro(report) == 1
 
 
+@pytest.mark.slow
+def test_a_report_with_a_piece_is_a_regression_test(tmp_path):
+    adapter = own_adapter(tmp_path, "flips_the_kernel(model)")
+    shrunk(graphs.saved(graphs.detector(), tmp_path), *adapter, cwd=tmp_path)
+    difftest("export", cwd=tmp_path)
+    (tmp_path / "test_mine.py").write_text(
+        "import difftest\nfrom adapter import mine\ntest_mine = difftest.suite(mine, regressions='reports')\n"
+    )
+
+    def status():
+        command = [sys.executable, "-B", "-m", "pytest", "-k", "regression"]
+        return subprocess.run(command, cwd=tmp_path, capture_output=True).returncode
+
+    assert status() == 1
+    own_adapter(tmp_path, "correct(model)")
+    assert status() == 0
+
+
 def test_a_model_that_passes_gives_no_finding(tmp_path):
     process = difftest("shrink", graphs.saved(graphs.detector(), tmp_path), *planted("correct"), cwd=tmp_path)
     assert process.returncode == 0 and "nothing to reduce" in process.stdout

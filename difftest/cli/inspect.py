@@ -1,0 +1,121 @@
+"""`difftest inspect`, and the cases that `run --like` starts from."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from difftest.cli.options import (
+    against_option,
+    baseline_option,
+    inputs_option,
+    json_option,
+)
+from difftest.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from difftest.campaign.session import Session
+    from difftest.case import Case
+    from difftest.inquiry.original import Original
+    from difftest.modelfiles.sample import Layer
+
+
+@click.command()
+@click.argument("model")
+@inputs_option
+@click.option(
+    "--reports",
+    metavar="DIR",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False),
+    help="Exported reports, to look through besides the baseline.",
+)
+@baseline_option
+@against_option
+@json_option
+def inspect(
+    model: str,
+    inputs: Path | None,
+    reports: tuple[str, ...],
+    against: str | None,
+    json_path: Path | None,
+    **flags: Any,
+) -> None:
+    """List a model's recurrent layers as cases, and the known bugs that would hit them.
+
+    MODEL is an .onnx or .keras file, or file.py:function that returns a PyTorch module and its inputs.
+    No converter runs.
+    """
+    from difftest.cli.shared import named_findings, save_json, session_from
+    from difftest.findings.baseline import read_baseline
+    from difftest.findings.facts import title
+    from difftest.inquiry.known_bugs import hits_on
+    from difftest.inquiry.opening import opened
+    from difftest.reporting.console import Terminal
+    from difftest.reporting.models import layer_document, show_layer
+
+    session, terminal = session_from(flags), Terminal()
+    baseline = read_baseline(session.settings.baseline)
+    known = {found.id: found for found, _ in (named_findings(reports, session.settings) if reports else ())}
+    titles = {name: title(found).partition(": ")[2] for name, found in known.items()}
+    known |= {bug.id: bug.as_finding() for bug in baseline}
+    titles |= {bug.id: bug.title for bug in baseline}
+    with opened(model, session, against) as original:
+        layers = _layers(original, inputs)
+    terminal.say(f"{model} takes {', '.join(map(str, original.inputs))}")
+    terminal.say(f"and gives {', '.join(original.whole.outputs)}.")
+    documents = []
+    for layer in layers:
+        hits = list(hits_on(layer, original.whole.source, known.values()))
+        show_layer(terminal, layer, hits, titles)
+        documents.append(layer_document(layer, hits, titles))
+    if not layers:
+        terminal.say("\nNo recurrent layer was found. A cell may be written out in plain operators.")
+    held = (
+        f"The triggers of {len(known)} known findings were"
+        if known
+        else "There is no baseline or --reports to be"
+    )
+    terminal.say(
+        f"\n{held} held against the cases. `difftest compare` runs the whole model on a backend."
+        if any(layer.case for layer in layers)
+        else "\nWithout a case, no known finding can be ruled out. `difftest compare` runs the whole model.",
+        "dim",
+    )
+    ports = [{"name": one.name, "dtype": one.dtype, "shape": one.shape} for one in original.inputs]
+    save_json(
+        json_path, {"model": model, "inputs": ports, "outputs": original.whole.outputs, "layers": documents}
+    )
+
+
+def _layers(original: Original, inputs: Path | None) -> list[Layer]:
+    """An ONNX graph that cannot be run still declares its layers."""
+    from difftest.case.sources import ONNX
+    from difftest.inquiry.opening import with_calls
+    from difftest.inquiry.trusted import Refused
+
+    try:
+        return original.layers(with_calls(original, inputs))
+    except Refused:
+        if inputs or original.whole.source != ONNX:
+            raise
+        return original.layers(original.whole)
+
+
+def cases_like(model: str, session: Session) -> tuple[tuple[Case, ...], tuple[str, ...]]:
+    """Its layers, and the built-in backends that start from its format."""
+    from difftest.backends.catalogue import starting_from
+    from difftest.inquiry.opening import opened
+
+    with opened(model, session) as original:
+        layers = _layers(original, None)
+    if not (cases := tuple(layer.case for layer in layers if layer.case)):
+        why = (
+            f"{layers[0].name} has none, since {layers[0].problem}"
+            if layers
+            else "no recurrent layer was found"
+        )
+        raise InvalidInput(f"{model} gives no case to start from: {why}. Use `difftest compare`, or --where.")
+    return cases, starting_from(original.whole.source)
