@@ -14,12 +14,12 @@ from difftest.case.conditions import phrase
 from difftest.case.own import holding
 from difftest.case.sources import SOURCES
 from difftest.inquiry.original import Part, Probes, first_case
-from difftest.inquiry.precision import lowered_precision
+from difftest.inquiry.precision import FLOAT32, rounding_behind
 from difftest.inquiry.trial import Lifted, Trial
 from difftest.judging.formats import Format
 from difftest.judging.signs import signs_of
 from difftest.judging.tolerance import Expectation
-from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
+from difftest.judging.verdict import INCONCLUSIVE, PASSED, UNSUPPORTED, Verdict
 from difftest.judging.whole import distances, scale_of
 from difftest.judging.wording import is_refusal, refusal_in
 from difftest.modelfiles.sample import Layer, Sample
@@ -82,7 +82,11 @@ def _run_whole(trial: Trial, whole: Sample) -> Comparison:
         call, place = divmod(int(errors.argmax()), errors.shape[1])
         found.difference, found.among = float(errors.max()), scale_of(expected[call][place])
         if found.verdict.kind == "value":
-            found.precision = lowered_precision(trial, whole, outcome.results)
+            found.precision = rounding_behind(trial, whole, outcome.results)
+    if found.precision is FLOAT32:  # as in a Winograd convolution
+        found.precision = None
+        found.withdraw(PASSED, "")
+        found.remarks.append("It rounds more than the trusted backend, but far less than half precision.")
     return found
 
 

@@ -18,12 +18,17 @@ from difftest.modelfiles.sample import Jitter, Sample
 # docs/models.md gives the reasons.
 _NUDGES = (1, 2, 3)
 _MOST_TIMES_NOISE, _BETWEEN_FORMATS = 10, 0.25
+_FINER_THAN_HALF = 0.02  # float16 has an eighth of the errors of bfloat16
 _MOST_LOWERED = 0.1  # the root mean square of the errors, as a share of the largest value
 _UNRELATED, _COMPARABLE = 0.5, 0.2
+FLOAT32 = Format("float32", lambda array: array.astype(np.float32), 2.0**-24)
 
 
-def lowered_precision(trial: Trial, sample: Sample, results: Results) -> Format | None:
-    """A mistake follows the weights smoothly. Rounding errors start afresh once those move a little."""
+def rounding_behind(trial: Trial, sample: Sample, results: Results) -> Format | None:
+    """The format whose rounding gives these errors; None for a mistake.
+
+    A mistake follows the weights smoothly. Rounding errors start afresh once those move a little.
+    """
     trusted, coarse = trial.original.trusted, FORMATS["bfloat16"]
     expected = trusted.results(sample)
     scales = np.array([list(map(scale_of, outputs)) for outputs in expected]).max(axis=0)
@@ -48,6 +53,8 @@ def lowered_precision(trial: Trial, sample: Sample, results: Results) -> Format 
             )
     if 2 * afresh < len(nudged):
         return None
+    if np.abs(own).max() < _FINER_THAN_HALF * np.abs(noise).max():
+        return FLOAT32
     return coarse if _size(own) > _BETWEEN_FORMATS * _size(np.ravel(noise)) else FORMATS["float16"]
 
 

@@ -105,6 +105,17 @@ def in_bfloat16(model):
 
 
 @planted
+def rounds_coarsely(model):
+    """To 15 bits: more than float32 does, and far less than float16."""
+
+    def rounded(array):
+        fraction, exponent = np.frexp(array)
+        return np.ldexp(np.rint(fraction * 2**15) / 2**15, exponent)
+
+    return with_weights(model, rounded)
+
+
+@planted
 def in_float16(model):
     return with_weights(model, FORMATS["float16"].cast)
 

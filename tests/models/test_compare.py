@@ -52,6 +52,17 @@ def test_faults_that_need_a_carried_state_or_many_calls(tmp_path):
     assert verdicts["wears_out"]["first_wrong"]["case"]["calls"] == 9
 
 
+@pytest.mark.slow
+def test_the_format_of_the_rounding_is_told_from_its_size(tmp_path):
+    model = graphs.saved(graphs.detector(), tmp_path)
+    _, verdicts = compared(model, *planted("in_bfloat16", "in_float16", "rounds_coarsely"), cwd=tmp_path)
+    assert [(one["status"], one["precision"], len(one["remarks"])) for one in verdicts.values()] == [
+        ("failed", "bfloat16", 0),
+        ("failed", "float16", 0),
+        ("passed", None, 1),
+    ]
+
+
 def test_a_difference_that_the_model_undoes_is_not_blamed(tmp_path):
     model = graphs.detector()
     sorting = [
