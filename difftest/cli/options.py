@@ -112,7 +112,7 @@ def read_case(path: Path) -> Case:
 
     path = path / "case.json" if path.is_dir() else path
     with naming(path):
-        if names_a_model(str(path)):
+        if names_a_model(path):
             raise InvalidInput(
                 "This is a model, not a case. Give it to `difftest compare` or `difftest shrink`."
             )

@@ -79,14 +79,14 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
 
 
 @click.command()
-@click.argument("subject", metavar="CASE.json|MODEL")
+@click.argument("case_path", metavar="CASE.json|MODEL", type=click.Path(path_type=Path))
 @call_options
 @max_time_option
 @require_option
 @baseline_option
 @backend_options
 @json_option
-def shrink(subject: str, json_path: Path | None, **flags: Any) -> None:
+def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     """Reduce a failing case, or a model of your own, to a finding.
 
     MODEL is as for `inspect`. Its numbers are swapped for generated ones wherever the failure allows.
@@ -96,16 +96,16 @@ def shrink(subject: str, json_path: Path | None, **flags: Any) -> None:
     from difftest.reporting.console import Terminal
 
     of_a_model = {name: flags.pop(name) for name in ("inputs", "carry", "chunks", "against")}
-    case, terminal = None if names_a_model(subject) else read_case(Path(subject)), Terminal()
+    case, terminal = None if names_a_model(case_path) else read_case(case_path), Terminal()
     if case and (given := [name for name, value in of_a_model.items() if value]):
-        raise click.UsageError(f"--{given[0]} is for a model, and {subject} is a case. Leave it out.")
+        raise click.UsageError(f"--{given[0]} is for a model, and {case_path} is a case. Leave it out.")
     session = session_from(flags).changed(where=(), seed=0, scheduler=None)
     if flags["max_time"] is None:  # a settings file's limit is meant for fuzzing
         session = session.changed(max_time=None)
     if case:
         result = run_campaign(session, named_backends(session.settings), terminal, given_cases=(case,))
     else:
-        result = shrink_model(subject, session, terminal, **of_a_model)
+        result = shrink_model(str(case_path), session, terminal, **of_a_model)
     # On the way, reduction may meet bugs that this case does not have. They stay in the store.
     result.findings = [finding for finding in result.findings if finding.failures or not finding.complete]
     for finding in result.findings:

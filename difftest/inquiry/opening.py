@@ -32,9 +32,10 @@ _OTHER_MODELS = (".h5", ".hdf5", ".pb", ".tflite", ".safetensors", ".ort", ".py"
 _KINDS = "Name an .onnx or .keras file, or file.py:function that returns a PyTorch module and its inputs."
 
 
-def names_a_model(spec: str) -> bool:
+def names_a_model(path: Path) -> bool:
     """Or a file that is meant as one."""
-    return _is_function(spec) or Path(spec).suffix.lower() in (*_SUFFIXES, *_PICKLES, *_OTHER_MODELS)
+    has_the_suffix = path.suffix.lower() in (*_SUFFIXES, *_PICKLES, *_OTHER_MODELS)
+    return (has_the_suffix or _is_function(str(path))) and not path.is_dir()
 
 
 def _is_function(spec: str) -> bool:
