@@ -1,4 +1,4 @@
-"""From a trained tagger that OpenVINO gets wrong to something small: `difftest shrink`, and Polygraphy."""
+"""From a tagger that OpenVINO gets wrong to something small: `difftest shrink`, and Polygraphy."""
 
 from __future__ import annotations
 
@@ -108,7 +108,7 @@ def main() -> bool:
     for name, (seconds, calls, model, steps) in results.items():
         print(
             f"{name}: {seconds:.0f} s, {calls} converter calls, {len(model.graph.node)} nodes, "
-            f"{model.ByteSize():,} bytes, {steps} steps, {kept[name]:,} trained weights"
+            f"{model.ByteSize():,} bytes, {steps} steps, {kept[name]:,} of its weights"
         )
     own, other = results.values()
     print(f"ratios: time {own.seconds / other.seconds:.2f}x, calls {own.calls / other.calls:.1f}x")

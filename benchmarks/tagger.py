@@ -1,4 +1,4 @@
-"""A two-layer BLSTM tagger of 1.5 MB, with lengths and a free batch axis, exported as its owner would."""
+"""A two-layer BLSTM tagger of 1.7 MB, with lengths and a free batch axis, exported as its owner would."""
 
 from pathlib import Path
 

@@ -61,8 +61,12 @@ def _recipe(folder: Path) -> Path:
     return cache_dir() / "parts" / f"{hashlib.sha256((folder / CALLS_FILE).read_bytes()).hexdigest()}.json"
 
 
+def is_here(piece: Piece) -> bool:
+    return bool(piece.folder) and all(Path(piece.folder, name).is_file() for name in files_of(piece))
+
+
 def _folder(piece: Piece) -> Path:
-    if not (piece.folder and all(Path(piece.folder, name).is_file() for name in files_of(piece))):
+    if not is_here(piece):
         raise InvalidInput(
             "it needs a piece of the model that it was found in, and that is not here. "
             f"Replay it where `difftest shrink` ran, or export it there with {NUMBERS_FLAG}"

@@ -76,4 +76,4 @@ def check(
         json_path,
         {"case": changed_fields(case), **(documents[0] if len(specs) == 1 else {}), "verdicts": documents},
     )
-    sys.exit(max(0 if verdict.passed else 1 if verdict.failed else 2 for verdict in verdicts.values()))
+    sys.exit(max(verdict.exit_status for verdict in verdicts.values()))

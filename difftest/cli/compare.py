@@ -67,7 +67,7 @@ def compare(
                 continue
             show_comparison(terminal, runner.name, found)
             documents.append(comparison_document(runner.name, found))
-            status = max(status, 0 if found.verdict.passed else 1 if found.verdict.failed else 2)
+            status = max(status, found.verdict.exit_status)
     if any(one["cause"] == "bug" for one in documents):
         terminal.say("`difftest shrink`, with the same arguments, reduces a failure to a finding.")
     only = documents[0] if len(targets) == len(documents) == 1 else {}

@@ -165,8 +165,7 @@ def _show_piece(terminal: Terminal, report: PieceReport) -> dict[str, Any]:
         state += f". It holds {private}" * bool(private)
     terminal.say(f"{report.folder}  ({state})", "green" if report.verified and not private else "yellow")
     terminal.say(f"  bug: {report.title}")
-    summary = {"title": report.title, "label": "bug", "verified": report.verified}
-    return {"id": finding.id, "folder": str(report.folder), **summary, "withheld": report.withholds}
+    return {"id": finding.id, "folder": str(report.folder), **report.summary, "withheld": report.withholds}
 
 
 def _show(terminal: Terminal, folder: Path, report: Report) -> None:

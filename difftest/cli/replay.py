@@ -62,7 +62,7 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
                 **document_of(verdict),
             }
         )
-        status = max(status, 0 if verdict.passed else 1 if verdict.failed else 2)
+        status = max(status, verdict.exit_status)
     save_json(json_path, {"verdicts": documents})
     if not documents and not status:
         raise InvalidInput(

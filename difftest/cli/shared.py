@@ -20,7 +20,7 @@ from difftest.findings.finding import FIXED, Finding
 from difftest.findings.store import Store
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import account, symptom
-from difftest.reporting.console import Progress, Terminal
+from difftest.reporting.console import Progress, Terminal, style_of
 from difftest.runtime.target import Target
 
 
@@ -67,8 +67,7 @@ def show_verdict(
     terminal: Terminal, backend: str, case: Case | None, verdict: Verdict, label: str = ""
 ) -> None:
     summary = symptom(verdict) if verdict.failed else verdict.reason
-    style = "bold red" if verdict.failed else "green" if verdict.passed else "yellow"
-    terminal.say(f"{backend}: {label or verdict.status}{': ' if summary else ''}{summary}", style)
+    terminal.say(f"{backend}: {label or verdict.status}{': ' if summary else ''}{summary}", style_of(verdict))
     for line in account(case, verdict):
         terminal.say(f"  {line}")
     terminal.say(f"  versions: {versions_line(verdict.versions)}", "dim")

@@ -13,7 +13,7 @@ from pathlib import Path
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import blame_of, owner_at_fault
-from difftest.campaign.pieces import CALLS_FILE, NUMBERS_FLAG, files_of, own_case, read_graph
+from difftest.campaign.pieces import CALLS_FILE, NUMBERS_FLAG, files_of, is_here, own_case, read_graph
 from difftest.campaign.recheck import recheck
 from difftest.case.conditions import phrase
 from difftest.case.sources import ONNX, PYTORCH
@@ -27,6 +27,7 @@ from difftest.export.scripts.wrapping import Script, signature, wrapped
 from difftest.export.trial_run import run_script
 from difftest.export.words import Words, with_article
 from difftest.files import write_bytes, write_json, write_text
+from difftest.findings.baseline import BUG
 from difftest.findings.facts import replay_command, title, versions_line
 from difftest.findings.finding import Finding, Piece
 from difftest.judging.wording import evidence, listed
@@ -47,15 +48,18 @@ class PieceReport:
     def title(self) -> str:
         return title(self.finding).replace("your", "trained")
 
+    @property
+    def summary(self) -> dict[str, object]:
+        return {"title": self.title, "label": BUG, "verified": self.verified}
+
 
 def export_piece(
     finding: Finding, piece: Piece, out: Path, runner: Runner | None, limits: Limits, include_numbers: bool
 ) -> PieceReport:
     folder, own = folder_of(finding, out), Path(piece.folder)
     finding = dataclasses.replace(finding, blame=blame_of(finding, None))
-    is_here = all((own / name).is_file() for name in files_of(piece))
     # Exporting a report again must not delete what may be the only copy.
-    includes = is_here and (include_numbers or not piece.private or own.resolve() == folder.resolve())
+    includes = is_here(piece) and (include_numbers or not piece.private or own.resolve() == folder.resolve())
     files = {name: (own / name).read_bytes() for name in files_of(piece)} if includes else {}
     verified = bool(includes and runner and recheck(finding, runner).shows)
     alone = _standing_alone(finding, piece, runner, limits, files) if verified and runner else iter(())
@@ -66,8 +70,7 @@ def export_piece(
         (folder / name).unlink(missing_ok=True)
     for name, content in {**files, **script.files}.items():
         write_bytes(folder / name, content)
-    summary = {"title": report.title, "label": "bug", "verified": verified}
-    write_json(folder / "finding.json", {**finding.to_dict(), "report": summary})
+    write_json(folder / "finding.json", {**finding.to_dict(), "report": report.summary})
     write_text(folder / "report.md", _text(report, piece, script, [*files, *script.files]))
     return report
 

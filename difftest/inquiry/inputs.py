@@ -38,6 +38,10 @@ def read_carry(texts: Sequence[str], inputs: Sequence[Input], outputs: Sequence[
     return carry
 
 
+def _call_count(carry: Mapping[str, str], chunks: int | None) -> int:
+    return chunks or (CHUNKS if carry else 2)
+
+
 def given_calls(path: Path, inputs: Sequence[Input], carry: Mapping[str, str], chunks: int | None) -> Calls:
     """Where there are chunks, an array may have one more axis, in front, that counts them."""
     arrays, by_name = read_arrays(path), {one.name: one for one in inputs}
@@ -50,7 +54,7 @@ def given_calls(path: Path, inputs: Sequence[Input], carry: Mapping[str, str], c
     stacked = {name: array for name, array in arrays.items() if _is_stack(array, by_name[name], streams)}
     if len(counts := {len(array) for array in stacked.values()}) > 1:
         raise InvalidInput(f"Its arrays hold {min(counts)} and {max(counts)} chunks. Give each as many.")
-    count = min(*counts, chunks or max(counts)) if counts else chunks or (CHUNKS if carry else 2)
+    count = min(*counts, chunks or max(counts)) if counts else _call_count(carry, chunks)
     calls = [arrays | {name: array[call, ...] for name, array in stacked.items()} for call in range(count)]
     sizes = {size: one for name, array in calls[0].items() for size, one in _free(by_name[name], array.shape)}
     rows = next(iter(sizes.values()), 1)
@@ -96,7 +100,7 @@ def generated_calls(
     inputs: Sequence[Input], examples: Arrays | None, carry: Mapping[str, str], chunks: int | None
 ) -> Iterator[Calls]:
     """Guesses, of which the first that the model takes is used."""
-    count = chunks or (CHUNKS if carry else 2)
+    count = _call_count(carry, chunks)
     if examples:
         # An example is often all zeros, and a converter may take its values for constants.
         yield examples, *(_redrawn(examples, call) for call in range(1, count))

@@ -75,7 +75,8 @@ class OnnxOriginal(Original):
 
     def culprit(self, sample: Sample, probes: Probes) -> Part | None:
         layers = self.layers(sample)
-        for model in (self._flattened(sample.calls[-1]), self._plain):
+        flat = self._flattened(sample.calls[-1])
+        for model in [flat] if flat is self._plain else [flat, self._plain]:
             with contextlib.suppress(Refused):
                 names = (name for node in model.graph.node for name in node.output)
                 dissection = cuts.Dissection(model, self._values(model, sample.calls, names))

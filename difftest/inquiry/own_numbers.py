@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable
 
@@ -60,12 +61,7 @@ def reduced(case: OwnCase, fails: Callable[[OwnCase], bool], space: Space) -> Ow
         return fails(holding(plain, numbers))
 
     def smaller(numbers: Arrays) -> Case:
-        asked: dict[Case, bool] = {}
-        return reduce(
-            plain,
-            lambda one: asked[one] if one in asked else asked.setdefault(one, fails(holding(one, numbers))),
-            space,
-        )
+        return reduce(plain, functools.cache(lambda one: fails(holding(one, numbers))), space)
 
     numbers = only(fewest(len(names), lambda places: fails_with(only(places)), _MOST_CALLS))
     for _ in range(_ROUNDS):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import hashlib
 import json
 from pathlib import Path
@@ -46,38 +47,29 @@ def _with_generated_numbers(trial: Trial, lifted: Lifted) -> Case | None:
 def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Case:
     """A case, if reduction has left none of the user's numbers after all."""
     space = trial.runner.as_found(lifted.required, None).space
-    verdicts = {lifted.case: lifted.verdict}
 
     def shows(case: OwnCase) -> bool | None:
         if trial.is_over:
             return None
-        verdict = verdicts[case] = trial.case_verdict(case, lifted.required)
+        verdict = trial.case_verdict(case, lifted.required)
         return True if _shows(verdict, lifted) else False if verdict.passed or verdict.mismatches else None
 
-    assert isinstance(lifted.case, OwnCase)
     own = own_numbers.reduced(lifted.case, lambda case: bool(shows(case)), space)
     if not own.numbers:
         return generated(own)
     plain, minimal = generated(own), not trial.is_over
-    asked: dict[Case | None, bool | None] = {None: None, plain: True}
 
+    @functools.cache
     def shows_with_them(case: Case | None) -> bool | None:
-        return (
-            asked[case]
-            if case in asked or not case
-            else asked.setdefault(case, shows(holding(case, own.numbers)))
-        )
+        return None if case is None else case == plain or shows(holding(case, own.numbers))
 
     trigger = find_trigger(plain, shows_with_them, space)
     count, names = own_numbers.count_of(own.numbers), listed(list(own.numbers))
     piece = Piece(
         trial.runner.declaration.source, private=f"{own_numbers.counted(count)}, in {names}" * bool(count)
     )
-    verdict = (
-        verdict
-        if _shows(verdict := trial.case_verdict(own, lifted.required), lifted)
-        else withheld(lifted.verdict)
-    )
+    verdict = trial.case_verdict(own, lifted.required)
+    verdict = verdict if _shows(verdict, lifted) else withheld(lifted.verdict)
     finding = _finding(
         trial, plain, verdict, piece, trigger, state, minimal, tuple(map(str, lifted.required))
     )

@@ -13,7 +13,7 @@ from difftest.case import Case
 from difftest.case.conditions import OPTION_PREFIX, Condition
 from difftest.case.edits import edited
 from difftest.case.hashed import Array
-from difftest.case.own import holding
+from difftest.case.own import OwnCase, holding
 from difftest.case.sources import PYTORCH
 from difftest.errors import BackendError
 from difftest.inquiry.original import Original
@@ -36,7 +36,7 @@ class Lifted(NamedTuple):
     """A layer as a case that the backend gets wrong."""
 
     layer: Layer
-    case: Case  # with the user's numbers
+    case: OwnCase
     verdict: Verdict
     required: tuple[Condition, ...]  # where it lies outside `supports`
 
@@ -48,7 +48,7 @@ def _gravity(verdict: Verdict) -> float:
     return max(ratios, default=math.inf)
 
 
-def fail_alike(part: Verdict, whole: Verdict) -> bool:
+def accounts_for(part: Verdict, whole: Verdict) -> bool:
     """A wrong shape may come out as wrong values or an error further on."""
     if not part.failed:
         return False
@@ -107,7 +107,7 @@ class Trial:
             return False
         try:
             truth, outcome = self.truth(sample), self.outcome(sample)
-            return fail_alike(
+            return accounts_for(
                 judge_whole(truth, outcome if self._minds_unit_axes else _reshaped(outcome, truth)), like
             )
         except (Refused, BackendError):  # an adapter may know the whole model's inputs by name
@@ -143,7 +143,7 @@ class Trial:
             for case, required in self._renderings(layer, len(layers), like):
                 verdict = self.case_verdict(own := holding(case, layer.numbers), required)
                 unused = verdict.outputs and not {*verdict.outputs} & {*layer.used}
-                if not unused and (fail_alike(verdict, like) if like else verdict.mismatches):
+                if not unused and (accounts_for(verdict, like) if like else verdict.mismatches):
                     return Lifted(layer, own, verdict.limited_to(layer.used), required)
         return None
 

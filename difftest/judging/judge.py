@@ -50,15 +50,7 @@ def judge(
             verdict = dataclasses.replace(verdict, kind="state_leak")
     if verdict.failed:
         verdict = dataclasses.replace(verdict, history=outcome.history)
-    if verdict.fault and outcome.unended:
-        verdict = dataclasses.replace(verdict, failed_in=outcome.unended[-1])
-    return dataclasses.replace(
-        verdict,
-        seconds=outcome.seconds,
-        log=outcome.log,
-        versions=outcome.versions,
-        route=tuple(outcome.route),
-    )
+    return verdict.with_details_of(outcome)
 
 
 def _judge_calls(

@@ -10,7 +10,7 @@ from typing import Any
 from difftest.case import Case
 from difftest.case.calls import FIRST_CALL
 from difftest.case.hashed import Arrays
-from difftest.worker.outcome import Fault
+from difftest.worker.outcome import Fault, Outcome
 
 PASSED, FAILED, UNSUPPORTED, INCONCLUSIVE = STATUSES = ("passed", "failed", "unsupported", "inconclusive")
 
@@ -68,6 +68,21 @@ class Verdict:
     def outputs(self) -> tuple[str, ...]:
         """The names of the wrong outputs."""
         return tuple(mismatch.output for mismatch in self.mismatches if mismatch.output)
+
+    @property
+    def exit_status(self) -> int:
+        return 0 if self.passed else 1 if self.failed else 2
+
+    def with_details_of(self, outcome: Outcome) -> Verdict:
+        """Those of the run that was judged."""
+        return dataclasses.replace(
+            self,
+            failed_in=outcome.unended[-1] if self.fault and outcome.unended else None,
+            seconds=outcome.seconds,
+            log=outcome.log,
+            versions=outcome.versions,
+            route=tuple(outcome.route),
+        )
 
     def error_in(self, outputs: Container[str]) -> float | None:
         """The worst relative error of these outputs; None unless one holds finite, wrong values."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import dataclasses
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -72,14 +71,7 @@ def distances(results: Results, expected: Results) -> Array:
 
 
 def judge_whole(truth: Truth, outcome: Outcome) -> Verdict:
-    return dataclasses.replace(
-        _verdict(truth, outcome),
-        versions=outcome.versions,
-        route=tuple(outcome.route),
-        failed_in=outcome.unended[-1] if outcome.fault and outcome.unended else None,
-        seconds=outcome.seconds,
-        log=outcome.log,
-    )
+    return _verdict(truth, outcome).with_details_of(outcome)
 
 
 def _verdict(truth: Truth, outcome: Outcome) -> Verdict:

@@ -16,6 +16,7 @@ from difftest.case.space import Space
 from difftest.errors import InvalidInput
 from difftest.modelfiles.sample import Layer
 from difftest.network.activations import FUNCTIONS, Activation, activations_of
+from difftest.network.layouts import in_gate_order
 
 _ACTIVATION_AXES = ("activations", "activation_place", "activation_direction", "activation_parameters")
 
@@ -41,8 +42,7 @@ def known_dtype(dtype: str) -> str:
 
 def by_gate(array: Array, own: str, order: str) -> Array:
     """With the gates on an axis of their own, in `order`."""
-    gates = dict(zip(own, np.split(array, len(own)), strict=True))
-    return np.stack([gates[gate] for gate in order])
+    return in_gate_order(array, own, order).reshape(len(order), -1, *array.shape[1:])
 
 
 def state_kind(states: Sequence[Array | None]) -> str:
@@ -79,7 +79,8 @@ def activation_fields(fields: dict[str, Any], wanted: Sequence[Sequence[Activati
         )
 
     base = {"cell": fields["cell"], "direction": fields["direction"]}
-    ways = [dict(zip(_ACTIVATION_AXES, values, strict=True)) for values in _activation_values()]
+    mixes = itertools.product(*(AXES[name].values for name in _ACTIVATION_AXES))
+    ways = [dict(zip(_ACTIVATION_AXES, values, strict=True)) for values in mixes]
     for way in ({}, *[{"cell": "rnn_relu"}] * (fields["cell"] == "rnn_tanh"), *ways):
         try:
             if fits(Case(**base | way)):
@@ -88,10 +89,6 @@ def activation_fields(fields: dict[str, Any], wanted: Sequence[Sequence[Activati
             continue
     names = dict.fromkeys(FUNCTIONS[one.name].onnx for side in wanted for one in side)
     raise CannotLift(f"its mix of the activations {', '.join(names)}, with their parameters")
-
-
-def _activation_values() -> itertools.product[tuple[Any, ...]]:
-    return itertools.product(*(AXES[name].values for name in _ACTIVATION_AXES))
 
 
 def as_floats(numbers: Arrays) -> Arrays:

@@ -16,13 +16,13 @@ from difftest.modelfiles.onnx_file import dtype_of, graphs_in, nodes_in, shape_o
 _IR_WITH_BARE_INITIALIZERS = 4  # before it, each also had to be an input
 
 
-def copy_of(model: Any) -> Any:
-    (copy := onnx.ModelProto()).CopyFrom(model)
+def copy_of(message: Any) -> Any:
+    (copy := type(message)()).CopyFrom(message)
     return copy
 
 
 def _replace(field: Any, items: Iterable[Any]) -> None:
-    kept = [copy for item in items if not (copy := type(item)()).CopyFrom(item)]
+    kept = list(map(copy_of, items))
     del field[:]
     field.extend(kept)
 

@@ -5,7 +5,6 @@ from __future__ import annotations
 import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -105,9 +104,10 @@ def built(sample: Sample, make: Make) -> Any:
     flat = _flat(module, arguments, sample.calls[0])
     # After that call, which may have changed a buffer.
     module.load_state_dict(torch.load(sample.path, weights_only=True))
-    for weight in module.parameters() if sample.jitter else ():
-        if sample.jitter and weight.dtype in (torch.float16, torch.float32, torch.float64):
-            weight.copy_(torch.as_tensor(sample.jitter.of(weight.numpy())))
+    if jitter := sample.jitter:
+        for weight in module.parameters():
+            if weight.dtype in (torch.float16, torch.float32, torch.float64):
+                weight.copy_(torch.as_tensor(jitter.of(weight.numpy())))
     return flat
 
 
@@ -126,7 +126,7 @@ def ports(sample: Sample, make: Make) -> dict[str, Any]:
     return {"inputs": inputs, "outputs": outputs, "examples": arrays, "half": half}
 
 
-def _saved(module: Any, arguments: str, inputs: Arrays, path: str | Path) -> list[str]:
+def _saved(module: Any, arguments: str, inputs: Arrays, path: str) -> list[str]:
     """The names of its outputs."""
     count = len(_run(_flat(module, arguments, inputs), inputs))
     torch.save(module.state_dict(), path)

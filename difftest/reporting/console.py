@@ -31,7 +31,7 @@ from difftest.campaign.result import BackendResult, RunResult
 from difftest.case import describe
 from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
 from difftest.findings.finding import FIXED, NEW, Finding
-from difftest.judging.verdict import STATUSES
+from difftest.judging.verdict import STATUSES, Verdict
 from difftest.judging.wording import evidence
 
 _PLAIN_PROGRESS_SECONDS = 20
@@ -80,6 +80,10 @@ class Terminal:
             self.say(f"  {line}")
         if finding.piece and finding.piece.folder:
             self.say(f"  Its files are in {finding.piece.folder}.")
+
+
+def style_of(verdict: Verdict) -> str:
+    return "bold red" if verdict.failed else "green" if verdict.passed else "yellow"
 
 
 def finding_lines(finding: Finding, replay: str) -> list[str]:

@@ -13,7 +13,7 @@ from difftest.inquiry.comparison import Comparison
 from difftest.inquiry.known_bugs import OTHER_FORMAT, Hit
 from difftest.judging.wording import evidence, symptom
 from difftest.modelfiles.sample import Layer, Sample
-from difftest.reporting.console import Terminal
+from difftest.reporting.console import Terminal, style_of
 
 BUG, PRECISION = "bug", "lowered precision"
 
@@ -61,11 +61,7 @@ def comparison_document(backend: str, found: Comparison) -> dict[str, Any]:
     return {
         "backend": backend,
         **document_of(found.verdict),
-        "cause": PRECISION
-        if found.precision and found.verdict.failed
-        else BUG
-        if found.verdict.failed
-        else None,
+        "cause": (PRECISION if found.precision else BUG) if found.verdict.failed else None,
         "precision": found.precision and found.precision.name,
         "difference": found.difference,
         "first_wrong": name and {"name": name, "kind": kind, "case": case},
@@ -87,9 +83,7 @@ def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None
         summary = f"failed: {symptom(verdict)}" + f", from call {len(verdict.calls)} on" * bool(
             verdict.calls[1:]
         )
-    terminal.say(
-        f"{backend}: {summary}", "bold red" if verdict.failed else "green" if verdict.passed else "yellow"
-    )
+    terminal.say(f"{backend}: {summary}", style_of(verdict))
     if first := found.first_wrong:
         lines.append("first goes wrong at: {} ({})".format(*first))
     if lifted := found.lifted:

@@ -43,12 +43,16 @@ def correct(model):
     return session_of(model.onnx)
 
 
+def without_input(model, slot):
+    for node in nodes(model.onnx.graph):
+        if node.op_type == "LSTM" and node.input[slot:]:
+            node.input[slot] = ""
+    return session_of(model.onnx)
+
+
 @planted
 def drops_the_bias(model):
-    for node in nodes(model.onnx.graph):
-        if node.op_type == "LSTM" and node.input[3:]:
-            node.input[3] = ""
-    return session_of(model.onnx)
+    return without_input(model, 3)
 
 
 @planted
@@ -127,10 +131,7 @@ def declares_bfloat16(model):
 
 @planted
 def ignores_the_given_cell_state(model):
-    for node in nodes(model.onnx.graph):
-        if node.op_type == "LSTM" and node.input[6:]:
-            node.input[6] = ""
-    return session_of(model.onnx)
+    return without_input(model, 6)
 
 
 @planted
