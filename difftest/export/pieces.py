@@ -46,7 +46,7 @@ class PieceReport:
 
     @property
     def title(self) -> str:
-        return title(self.finding).replace("your", "trained")
+        return title(self.finding).replace(", with your numbers", ", with trained numbers")
 
     @property
     def summary(self) -> dict[str, object]:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from difftest.case.hashed import Array, Arrays, signed
 from difftest.inquiry.halving import fewest
@@ -36,14 +36,26 @@ def minimized(model: Any, calls: Sequence[Arrays], fails: Fails) -> tuple[Any, S
     graph = _Graph(*((model, calls) if named else anonymous), fails)
     graph.shrink_sizes()
     left = graph.swap_numbers()
-    constants = [tensor.ByteSize() for tensor in constants_of(model.graph).values()]
-    unreached = len([one for one in tensors_in(model) if math.prod(one.dims) > 1]) > len(constants) or any(
-        len(one.floats) + len(one.strings) > _MOST_SETTINGS
-        for node in nodes_in(model.graph)
-        for one in node.attribute
+    unreached = any(map(_has_unswapped_numbers, nodes_in(model.graph))) or any(
+        one.sparse_initializer for one in graphs_in(model.graph)
     )
     words = [*[counted(left)] * bool(left), *["its attributes"] * unreached, *["its names"] * named]
     return *graph.built(graph.tensors), " and ".join(words)
+
+
+def _has_unswapped_numbers(node: Any) -> bool:
+    """Of a node's attributes, only the tensor of a `Constant` is swapped."""
+
+    def is_private(one: Any) -> bool:
+        if node.op_type == "Constant" and one.name in ("value_float", "value_floats"):
+            return not _is_setting(np.array(helper.get_attribute_value(one)))
+        is_swapped = node.op_type == "Constant" and one.HasField("t")
+        tensors = () if is_swapped or one.HasField("g") else tensors_in(one)
+        return len(one.floats) + len(one.strings) > _MOST_SETTINGS or any(
+            not _is_setting(numpy_helper.to_array(tensor)) for tensor in tensors
+        )
+
+    return any(map(is_private, node.attribute))
 
 
 def _anonymous(model: Any, calls: Sequence[Arrays]) -> tuple[Any, list[Arrays]]:

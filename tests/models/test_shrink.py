@@ -7,6 +7,7 @@ import numpy as np
 import onnx
 import pytest
 
+from difftest.inquiry.subgraph import minimized
 from tests.models import graphs
 from tests.models.support import content_of, own_adapter, planted, shrunk
 from tests.support import difftest, difftest_json
@@ -128,6 +129,24 @@ def test_a_report_with_a_piece_is_a_regression_test(tmp_path):
     assert status() == 1
     own_adapter(tmp_path, "correct(model)")
     assert status() == 0
+
+
+@pytest.mark.parametrize(
+    ("attributes", "private"),
+    [
+        ({"value_floats": [0.3, 0.7]}, "its attributes"),
+        ({"value_float": 0.3}, "its attributes"),
+        ({"value_float": 2.0}, ""),
+        ({"value": onnx.numpy_helper.from_array(np.float32([0.3, 0.7]))}, ""),
+    ],
+)
+def test_numbers_that_a_subgraph_keeps_in_attributes_count_as_private(attributes, private):
+    nodes = [
+        onnx.helper.make_node("Constant", [], ["bias"], **attributes),
+        onnx.helper.make_node("Add", ["x", "bias"], ["y"]),
+    ]
+    model = graphs.model_of(nodes, [graphs.port("x", [2])], [graphs.port("y", [2])], {})
+    assert minimized(model, [{"x": np.float32([0.1, 0.9])}], lambda *cut: True)[2] == private
 
 
 def test_a_model_that_passes_gives_no_finding(tmp_path):
