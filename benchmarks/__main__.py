@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = (
-    *("discovery", "deployment", "separation", "shrinking", "alarms", "large"),
+    *("discovery", "deployment", "separation", "shrinking", "finishing", "spending", "alarms", "large"),
     *("overhead", "scaling", "flatness", "cluster", "agreement", "models"),
 )
 

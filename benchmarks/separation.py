@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import random
-
-from benchmarks.faults import FAULTS, with_faults
-from benchmarks.local import LocalSubject
+from benchmarks.faults import FAULTS
+from benchmarks.held_out import separate_faults, shows
 from difftest.campaign.events import Finished
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
-from difftest.case import Case, describe
+from difftest.case import describe
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Target
 
@@ -25,29 +23,13 @@ def findings_of(names: list[str], seed: int) -> list[Finding]:
     return finished.result.findings
 
 
-def _shows(name: str, case: Case) -> bool:
-    return LocalSubject(with_faults(name)).verdict(case).failed
-
-
-def _five_faults(seed: int) -> list[str]:
-    """Any five structural faults, none of which is present in another's minimal case and so could hide it."""
-    chosen: list[str] = []
-    names = [name for name, fault in FAULTS.items() if fault.minima]
-    for name in random.Random(seed).sample(names, len(names)):
-        pairs = [pair for other in chosen for pair in ((name, other), (other, name))]
-        hides = any(_shows(first, FAULTS[second].minima[0]) for first, second in pairs)
-        if len(chosen) < 5 and not hides and not _shows(name, Case()):
-            chosen.append(name)
-    return chosen
-
-
 def main() -> bool:
     exact = 0
     for seed in SEEDS:
-        names = _five_faults(seed)
+        names = separate_faults(list(FAULTS), 5, seed)
         findings = findings_of(names, seed)
         # Five findings are the right five only if each fault has one that shows it alone.
-        causes = sorted([name for name in names if _shows(name, finding.case)] for finding in findings)
+        causes = sorted([name for name in names if shows(name, finding.case)] for finding in findings)
         if causes == sorted([name] for name in names):
             exact += 1
         else:

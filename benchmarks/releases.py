@@ -1,0 +1,69 @@
+"""This checkout and the first release, each run through its own command line."""
+
+from __future__ import annotations
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks import counted
+from difftest.case import Case
+
+FIRST_RELEASE = "3e42eed"
+CHECKOUT = Path(__file__).parent.parent
+
+
+class Counted(NamedTuple):
+    converted: list[Case]  # one entry per conversion, in order
+    findings: list[dict[str, Any]]
+    cases: int  # generated ones
+
+
+@contextlib.contextmanager
+def both_releases() -> Iterator[tuple[Path, Path]]:
+    """Their folders, the first release first."""
+    with tempfile.TemporaryDirectory() as folder:
+        archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=CHECKOUT, stdout=subprocess.PIPE)
+        if archive.returncode:
+            sys.exit(
+                f"This benchmark needs commit {FIRST_RELEASE}. Run it in a clone with the whole history."
+            )
+        subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+        shutil.copy(counted.__file__, Path(folder, "benchmarks"))
+        yield Path(folder), CHECKOUT
+
+
+def run_counted(release: Path, faults: Sequence[str], folder: Path, *arguments: object) -> Counted:
+    """One command on a backend with these faults. Its store stays in `folder`."""
+    notes, result = folder / "converted", folder / "result.json"
+    notes.write_text("")
+    words = [*arguments, "-b", "benchmarks.counted:counted", "--workers", 1, "--baseline", os.devnull]
+    words += ["--state", folder / "state", "--json", result]
+    variables = {
+        counted.FAULT_NAMES: " ".join(faults),
+        counted.CONVERTED: str(notes),
+        "DIFFTEST_CACHE_DIR": str(folder / "cache"),
+        "PYTHONPATH": str(release),
+        "OPENBLAS_NUM_THREADS": "1",
+    }
+    process = subprocess.run(
+        [sys.executable, "-m", "difftest", *map(str, words)],
+        cwd=release,
+        env={**os.environ, **variables},
+        stdout=subprocess.DEVNULL,
+    )
+    if process.returncode not in (0, 1):
+        raise RuntimeError(f"difftest {arguments[0]} exited with {process.returncode} in {release}.")
+    document = json.loads(result.read_text())
+    return Counted(
+        [Case.from_dict(json.loads(line)) for line in notes.read_text().splitlines()],
+        document["findings"],
+        document["backends"]["counted"]["cases"],
+    )
