@@ -44,7 +44,7 @@ def run_counted(release: Path, faults: Sequence[str], folder: Path, *arguments: 
     """One command on a backend with these faults. Its store stays in `folder`."""
     notes, result = folder / "converted", folder / "result.json"
     notes.write_text("")
-    words = [*arguments, "-b", "benchmarks.counted:counted", "--workers", 1, "--baseline", os.devnull]
+    words = [*arguments, "-b", "benchmarks.counted:counted", "--baseline", os.devnull]
     words += ["--state", folder / "state", "--json", result]
     variables = {
         counted.FAULT_NAMES: " ".join(faults),

@@ -16,13 +16,14 @@ FIRST_RUN_CASES = 300
 SECOND_RUN_CASES = 200
 MOST_RATIO = 0.6
 LEAST_NEW = 0.85
+_RUN = ("run", "--workers", 1)
 
 
 def _until_all_are_seen(release: Path, faults: list[str], seed: int) -> int | None:
     """Conversions until the last fault's minimal case is first run; None unless each has its own finding."""
     with tempfile.TemporaryDirectory() as folder:
         run = run_counted(
-            release, faults, Path(folder), "run", "--seed", seed, "--max-cases", FIRST_RUN_CASES
+            release, faults, Path(folder), *_RUN, "--seed", seed, "--max-cases", FIRST_RUN_CASES
         )
     cases = [Case.from_dict(finding["case"]) for finding in run.findings]
     causes = sorted([name for name in faults if shows(name, case)] for case in cases)
@@ -33,7 +34,7 @@ def _second_run(release: Path, faults: list[str], seed: int) -> tuple[int, int]:
     """Its generated cases, and all its conversions."""
     with tempfile.TemporaryDirectory() as folder:
         for own, cases in ((seed, FIRST_RUN_CASES), (seed + 1, SECOND_RUN_CASES)):
-            run = run_counted(release, faults, Path(folder), "run", "--seed", own, "--max-cases", cases)
+            run = run_counted(release, faults, Path(folder), *_RUN, "--seed", own, "--max-cases", cases)
     return run.cases, len(run.converted)
 
 
