@@ -9,6 +9,7 @@ from difftest.case.edits import edited
 from difftest.findings.finding import Trigger
 from difftest.judging.prediction import Prediction
 from difftest.judging.variants import Variant, variants
+from difftest.judging.verdict import Verdict
 from difftest.triage.subject import Probe
 
 # Large enough, and different enough from each other, that unrelated variants stop agreeing by chance.
@@ -25,29 +26,36 @@ def diagnose(
     outputs: frozenset[str],
     probe: Probe,
     other_triggers: Callable[[Case], list[Trigger]],
+    seen: Iterable[Case],
 ) -> Variant | None:
     """The one variant that gives `outputs` as the backend does, on `case` and on another that fails."""
-
-    def matching(other: Case, candidates: Iterable[Variant]) -> list[Variant]:
-        verdict = probe(other)
-        prediction = Prediction(other, probe.subject.declaration, verdict.calls[-1])
-        # Outputs that are wrong and not ours may be another bug's.
-        compared = [name for name in other.output_names if name in outputs or name not in verdict.outputs]
-        return [variant for variant in candidates if prediction.reproduces(variant, verdict, compared)]
-
-    def comparable(other: Case) -> bool:
-        verdict = probe(other)
-        return verdict.kind in ("value", "shape") and bool(outputs & set(verdict.outputs))
-
-    if not comparable(case):
-        return None
-    candidates = matching(case, variants().values())
+    candidates = matching(case, outputs, probe, variants().values())
+    for other in seen if candidates else ():  # they cost no call, and their features may spoil the match
+        if len(left := matching(other, outputs, probe, candidates)) == 1:
+            return left[0]
     for other in _other_cases(case, trigger, probe, other_triggers):
         if not candidates:
             break
-        if comparable(other) and len(candidates := matching(other, candidates)) == 1:
+        comparable = _is_comparable(probe(other), outputs)
+        if comparable and len(candidates := matching(other, outputs, probe, candidates)) == 1:
             return candidates[0]
     return None
+
+
+def matching(
+    case: Case, outputs: frozenset[str], probe: Probe, candidates: Iterable[Variant]
+) -> list[Variant]:
+    """Those that give the backend's numbers."""
+    if not _is_comparable(verdict := probe(case), outputs):
+        return []
+    prediction = Prediction(case, probe.subject.declaration, verdict.calls[-1])
+    # Outputs that are wrong and not ours may be another bug's.
+    compared = [name for name in case.output_names if name in outputs or name not in verdict.outputs]
+    return [variant for variant in candidates if prediction.reproduces(variant, verdict, compared)]
+
+
+def _is_comparable(verdict: Verdict, outputs: frozenset[str]) -> bool:
+    return verdict.kind in ("value", "shape") and bool(outputs & set(verdict.outputs))
 
 
 def _other_cases(

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Iterable, Iterator
+from enum import Enum, auto
 from itertools import islice
 
 from difftest.case import Case, has_extreme_numbers
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
 from difftest.case.conditions import Condition
+from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice
 from difftest.case.rules import axes_in
@@ -22,8 +24,9 @@ from difftest.judging.signs import Sign, akin, signs_of
 from difftest.judging.variants import Variant, variants
 from difftest.judging.verdict import Verdict
 from difftest.triage.diagnose import diagnose
-from difftest.triage.moves import has_kinks, widened
+from difftest.triage.moves import has_kinks, may_hide_by_luck, widened
 from difftest.triage.precision import lowered_precision
+from difftest.triage.screening import Screen
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import find_trigger, undoings
 
@@ -42,13 +45,25 @@ def reseeded(case: Case, count: int | None = None) -> list[Case]:
     return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][:count]
 
 
-def explanations(finding: Finding, probe: Probe, known: KnownBugs, steady: bool) -> Iterator[Finding]:
+class Effort(Enum):
+    """Each is the next resort, if what the one before it saw does not agree."""
+
+    BRISK = auto()  # for a bug that shows whatever the numbers: a pass is taken at its word
+    PATIENT = auto()  # a pass must hold on other seeds
+    SINGLY = auto()  # and no two axes are varied in one call
+
+
+def explanations(
+    finding: Finding, probe: Probe, known: KnownBugs, steady: bool, effort: Effort
+) -> Iterator[Finding]:
     """`finding`, each time with more known of it. `steady` says that any worker shows it every time."""
-    neighbours = _Neighbours(finding, probe, known)
-    data_dependent = steady and neighbours.needs_luck()
+    neighbours = _Neighbours(finding, probe, known, effort)
+    data_dependent = steady and effort != Effort.BRISK and neighbours.needs_luck()
     explore = steady and not data_dependent and finding.verdict.kind not in COSTLY_KINDS
-    trigger = find_trigger(
-        finding.case, neighbours.shows if explore else neighbours.passed_before, probe.space, explore
+    trigger = (
+        neighbours.explored()
+        if explore
+        else find_trigger(finding.case, neighbours.passed_before, probe.space, False)
     )
     pattern = Pattern(
         neighbours.signs_seen(),
@@ -73,9 +88,9 @@ def _diagnosed(
 ) -> Finding:
     """`finding`, with what can be said of how its numbers are wrong."""
     pattern, trigger = finding.pattern, finding.pattern.triggers[0]
-    variant = diagnose(finding.case, trigger, pattern.outputs, probe, known.triggers_met)
+    variant = diagnose(finding.case, trigger, pattern.outputs, probe, known.triggers_met, neighbours.screened)
     if variant and explore and neighbours.narrow_to(variant):
-        trigger = find_trigger(finding.case, neighbours.shows, probe.space)
+        trigger = neighbours.explored()
         pattern = dataclasses.replace(pattern, triggers=(trigger,))
         finding = dataclasses.replace(finding, nearest_passing=neighbours.nearest_passing(trigger))
     seen = [(known.failure(case, probe(case)), name) for case, name in neighbours.wrong_outputs(trigger)]
@@ -107,6 +122,7 @@ def _own_distortion(
     if not (own := fitted(values([case, *reseeded(case)]))):
         return None
     odd = [failure.case for failure, _ in seen if not all(map(own.gives, values([failure.case])))]
+    odd = sorted((one for one in odd if not is_large(one) or is_large(case)), key=nominal_seconds)
     other = fitted(values([*odd, *reseeded(odd[0])])) if odd else None
     return own if other and other.kind != own.kind else None
 
@@ -114,7 +130,7 @@ def _own_distortion(
 def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
     """`finding`, with its first trigger worked out again. It may narrow, and never widens."""
     before, space = finding.pattern.triggers[0], probe.space
-    neighbours = _Neighbours(finding, probe, others, remembered=True)
+    neighbours = _Neighbours(finding, probe, others, Effort.SINGLY, remembered=True)
     if variant := variants().get(finding.pattern.variant or ""):
         neighbours.narrow_to(variant)
     trigger = find_trigger(
@@ -133,14 +149,24 @@ def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
 
 
 class _Neighbours:
-    def __init__(self, finding: Finding, probe: Probe, known: KnownBugs, remembered: bool = False) -> None:
+    def __init__(
+        self, finding: Finding, probe: Probe, known: KnownBugs, effort: Effort, remembered: bool = False
+    ) -> None:
         """A `remembered` bug has a manner already, and a failure in another manner is not its own."""
         self._finding, self._remembered = finding, remembered
         self._case, self._verdict, self._signs = finding.case, finding.verdict, finding.pattern.signs
         self._probe = probe
         self._space = probe.space
         self._known = known
+        self._effort = effort
         self._variant: Variant | None = None
+        self.screened: list[Case] = []
+
+    def explored(self) -> Trigger:
+        screen = Screen(self._case, self._shows_at_a_glance, self._is_telling, self._space)
+        if self._effort != Effort.SINGLY:
+            self.screened = screen.run().cases
+        return find_trigger(self._case, self.shows, self._space, cleared=screen.cleared)
 
     def narrow_to(self, variant: Variant) -> bool:
         """Leave to other bugs the wrong values that `variant` cannot cause. Returns whether any were seen."""
@@ -160,13 +186,9 @@ class _Neighbours:
 
     def shows(self, case: Case | None) -> bool | None:
         """Whether `case` has this bug; None if it cannot tell."""
-        outputs = set(self._verdict.outputs)
-        if case is None or (outputs and not outputs & set(case.output_names)):
-            return None
-        if self._has_bug(case):
-            return True
-        if leaves_out(case, self._finding) or not self._is_free(case):
-            return None
+        seen = self._shows_at_a_glance(case)
+        if case is None or seen is not False or (self._effort == Effort.BRISK and not may_hide_by_luck(case)):
+            return seen
         others = reseeded(case)
         same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)
         if has_kinks(case) and same_width and (wide := widened(case, self._space)):
@@ -190,7 +212,8 @@ class _Neighbours:
         signs, space = self._signs, self._space
         fixed = [name for name in space.axes if name not in _SHAPE_AXES]
         for other, verdict in self._probe.verdicts.items():
-            if all(space.value(other, name) == space.value(self._case, name) for name in fixed):
+            resized = all(space.value(other, name) == space.value(self._case, name) for name in fixed)
+            if resized or other in self.screened:
                 signs |= signs_of(verdict) & akin(self._signs)
         return signs
 
@@ -244,6 +267,23 @@ class _Neighbours:
             )
 
         return tuple(filter(matters, trigger))
+
+    def _shows_at_a_glance(self, case: Case | None) -> bool | None:
+        outputs = set(self._verdict.outputs)
+        if case is None or (outputs and not outputs & set(case.output_names)):
+            return None
+        if self._has_bug(case):
+            return True
+        return None if leaves_out(case, self._finding) or not self._is_free(case) else False
+
+    def _is_telling(self, case: Case) -> bool:
+        return (
+            self._probe.subject.admits(case)
+            and set(self._known.triggers_met(case)) <= set(self._known.triggers_met(self._case))
+            # Another wrong output would keep a group failing, and say nothing of this one.
+            and set(self._verdict.outputs) <= set(case.output_names)
+            and not leaves_out(case, self._finding)
+        )
 
     def _is_beyond_variant(self, case: Case) -> bool:
         verdict = self._probe(case)

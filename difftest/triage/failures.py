@@ -238,7 +238,7 @@ class Triage:
             case, verdict, self._subject, self.known, lambda draft: self._note_draft(named(draft))
         )
         found = investigation.run()
-        self._leads += [pair for pair in investigation.met_in_reduction.items() if pair[1].failed]
+        self._leads += [pair for pair in investigation.met.items() if pair[1].failed]
         if found:
             found = self._enter(named(found))
             self._unmet.discard(found.id)

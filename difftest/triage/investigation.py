@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-import itertools
 from collections.abc import Callable
 from typing import Any
 
-from difftest.case import Case
+from difftest.case import Case, has_extreme_numbers
 from difftest.case.cost import is_large
 from difftest.case.edits import edited
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, mint_id
@@ -16,15 +15,18 @@ from difftest.findings.known import KnownBugs
 from difftest.findings.manner import SLIGHT_ERROR
 from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
 from difftest.judging.verdict import Verdict
-from difftest.triage.explain import COSTLY_KINDS, explanations, reseeded
+from difftest.triage.corroboration import is_borne_out
+from difftest.triage.explain import COSTLY_KINDS, Effort, explanations, reseeded
 from difftest.triage.flakiness import passes_needed, sample, within
 from difftest.triage.growth import outgrown
-from difftest.triage.moves import complexity, simplifications
+from difftest.triage.moves import complexity, may_hide_by_luck, simplifications
 from difftest.triage.reduce import reduce
 from difftest.triage.stability import Stability, classify, steady_signs
 from difftest.triage.subject import Probe, Subject
 
 _MOST_RESEEDED_CALLS = 120
+_CALLS_BEFORE_DOUBT = 12  # if none of these simpler cases has failed, the first is run again
+_GROSS_MARGIN = 10  # an error of so many tolerances does not fall below one in a neighbour by luck
 _REPEATS = 4  # of the minimal case, to catch a failure that comes and goes
 _REPEATS_BESIDE_A_FLAKY_BUG = 20
 _FAILURES_TO_REDUCE_BY = 5
@@ -36,6 +38,10 @@ _MOST_FRESH_PROCESSES = 40
 
 
 class _OverBudget(Exception):
+    pass
+
+
+class _Unsteady(Exception):
     pass
 
 
@@ -65,13 +71,14 @@ class Investigation:
         self._probe = Probe(subject, subject.verdict)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
-        self.met_in_reduction: dict[Case, Verdict] = {}
+        self.met = self._probe.verdicts  # the cases that it has run, but for those of an unsteady failure
         self.finding = first_account(case, verdict, subject, known)
         self._aim()
 
     def run(self) -> Finding | None:
         """None if the case turns out to be merely slow."""
         self._update()
+        effort = Effort.PATIENT
         if self._original_verdict.kind == "timeout":
             again = self._subject.fresh_verdict([self._original])
             if not again.failed and again.seconds > self._original_verdict.seconds / 4:
@@ -79,23 +86,69 @@ class Investigation:
             stable = self._shows_in(self._original, again)
             if stable:
                 self._reduce()
-        elif stable := self._is_steady(self._original, self._probe.again(self._original)):
-            self._reduce()
+        elif stable := self._reduce_unless_unsteady():
             self._shed_chance_signs()
-            self.met_in_reduction = dict(self._probe.verdicts)
             if grown := outgrown(self.finding.case, self._probe, self._known):
                 return grown
-            stable = self._repeats()
+            case = self.finding.case
+            stable = self._is_steady(case, self._subject.fresh_verdict([case]))
+            if stable and self._is_clear_cut():
+                if self._explain_briskly():
+                    return self._finished()
+                effort = Effort.SINGLY
+            stable = stable and self._repeats()
         if stable:
             self._update(reproduces=ALWAYS)
             self._look_past_chance()
         else:
             self._reduce_unstable()
         steady = self.finding.reproduces == ALWAYS and self._stability is None
-        for explained in explanations(self.finding, self._probe, self._known, steady):
+        for explained in explanations(self.finding, self._probe, self._known, steady, effort):
             self._update(**vars(explained))
+        return self._finished()
+
+    def _finished(self) -> Finding:
         self._update(trigger_calls=max(0, self._probe.calls - self.finding.shrink_calls))
         return self.finding
+
+    def _reduce_unless_unsteady(self) -> bool:
+        """The first case is the dearest. Any simpler one that fails spares its repeat."""
+
+        def check() -> None:
+            stuck = self._probe.calls == _CALLS_BEFORE_DOUBT and self.finding.case == self._original
+            if stuck and not self._is_steady(self._original, self._probe.again(self._original)):
+                raise _Unsteady
+
+        try:
+            self._reduce(before_call=check)
+        except _Unsteady:
+            return False
+        return True
+
+    def _is_clear_cut(self) -> bool:
+        """Whether nothing hints that its numbers, or chance, decide if the minimal case fails."""
+        case, verdict = self.finding.case, self.finding.verdict
+
+        def is_gross(other: Case) -> bool:
+            own = self._probe(other)
+            margins = (one.error / one.tolerance for one in own.mismatches if one.error and one.tolerance)
+            gross = max(margins, default=_GROSS_MARGIN) >= _GROSS_MARGIN
+            return self._shows_in(other, own) and own.calls == verdict.calls and gross
+
+        return (
+            verdict.kind not in COSTLY_KINDS
+            and not (has_extreme_numbers(case) or may_hide_by_luck(case) or case.later_calls == "varied")
+            and not self._known.maybe_by_chance(case, verdict)
+            and all(map(is_gross, (case, *reseeded(case))))
+        )
+
+    def _explain_briskly(self) -> bool:
+        """False if its trigger is not borne out. Such a bug may need luck after all, or come and go."""
+        steady = dataclasses.replace(self.finding, reproduces=ALWAYS)
+        *_, explained = explanations(steady, self._probe, self._known, True, Effort.BRISK)
+        if borne_out := is_borne_out(explained, self._probe, self._shows_in):
+            self._update(**vars(explained))
+        return borne_out
 
     def _update(self, **changes: Any) -> None:
         self.finding = dataclasses.replace(self.finding, **changes)
@@ -123,7 +176,9 @@ class Investigation:
     def _is_steady(self, case: Case, again: Verdict) -> bool:
         return self._shows_in(case, again) and bool(self._target & steady_signs(self._probe(case), again))
 
-    def _reduce(self, most_calls: float = float("inf")) -> None:
+    def _reduce(
+        self, most_calls: float = float("inf"), before_call: Callable[[], None] = lambda: None
+    ) -> None:
         calls_before = self._probe.calls
 
         def fails(case: Case) -> bool:
@@ -132,6 +187,7 @@ class Investigation:
                 timeouts > _MOST_TIMEOUTS or self._probe.calls > most_calls
             ):
                 raise _OverBudget
+            before_call()
             if shown := self._shows_in(case, self._probe(case)):
                 self._adopt(case, self._probe(case))
             return shown
@@ -171,10 +227,7 @@ class Investigation:
     def _repeats(self) -> bool:
         case, verdict = self.finding.case, self.finding.verdict
         repeats = _REPEATS if self._signs_beyond_chance() else _REPEATS_BESIDE_A_FLAKY_BUG
-        verdicts = itertools.chain(
-            [self._subject.fresh_verdict([case])],
-            (self._probe.again(case) for _ in range(1 if verdict.kind in COSTLY_KINDS else repeats)),
-        )
+        verdicts = (self._probe.again(case) for _ in range(1 if verdict.kind in COSTLY_KINDS else repeats))
         if not all(self._is_steady(case, again) for again in verdicts):
             return False
         # A seed that passes shows that the fault needs certain numbers, unless it fails when tried again.

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import combinations
+from itertools import combinations, groupby
 
 from difftest.case import Case
 from difftest.case.axes import COUNTS, axes_of
@@ -22,6 +22,10 @@ _ROOMY_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 8, "batch": 4}
 def has_kinks(case: Case) -> bool:
     """Whether a clip or an activation may hide a fault, or show it only for some values."""
     return bool(case.clip) or case.activations != "default"
+
+
+def may_hide_by_luck(case: Case) -> bool:
+    return has_kinks(case) or case.cell == "rnn_relu"
 
 
 def widened(case: Case | None, space: Space) -> Case | None:
@@ -85,6 +89,12 @@ def _paired_moves(case: Case, space: Space) -> Iterator[Case | None]:
             yield Case(**{**vars(case), "traced_at": None})
 
 
+def condensed(case: Case) -> Case | None:
+    """With one step for each run of steps in which no row begins or ends. The rows keep their traits."""
+    columns = [column for column, _ in groupby(zip(*live_rows(case), strict=True))]
+    return with_rows(case, [list(row) for row in zip(*columns, strict=True)])
+
+
 def _row_moves(case: Case, space: Space) -> Iterator[Case | None]:
     if case.masking == "none":
         return
@@ -92,6 +102,7 @@ def _row_moves(case: Case, space: Space) -> Iterator[Case | None]:
     fine = case.steps * case.batch <= _FINE_POSITIONS
     for trait in TRAITS:
         yield edited(case, space, **{trait: False})
+    yield condensed(case)
     singly = range(case.batch) if case.batch <= _FINE_ROWS else (0, case.batch - 1)
     if case.batch > _FINE_ROWS:
         padded = [index for index, row in enumerate(rows) if not all(row)]

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from itertools import combinations
+from typing import Any
 
 from difftest.case import Case
 from difftest.case.axes import COUNTS, SIZE_NAMES, axes_of
+from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited
 from difftest.case.kinds import Scale, Seed
 from difftest.case.space import Space
-from difftest.triage.moves import complexity, simplifications
+from difftest.triage.moves import complexity, condensed, simplifications
 
 # Thresholds in converters sit at or just past a power of two.
 _LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049)
@@ -37,7 +40,7 @@ class _Reducer:
     def run(self) -> Case:
         # Bold moves first: most bugs need few features and tiny sizes, and small cases convert quickly.
         if not self._reset(self._changed()):
-            self._shrink_all_sizes()
+            self._shrink_sizes()
             self._reset_in_groups([name for name in _RARELY_MATTER if name in self._changed()])
             self._reset_in_groups(
                 [name for name in self._changed() if name not in _RARELY_MATTER], skip_whole=True
@@ -62,10 +65,13 @@ class _Reducer:
         ]
 
     def _reset(self, names: Sequence[str]) -> bool:
+        return self._try(self._changed_to({name: self._defaults[name] for name in names}))
+
+    def _changed_to(self, values: Mapping[str, Any]) -> Case:
         case = self.best
-        for name in names:
-            case = edited(case, self._space, **{name: self._defaults[name]}) or case
-        return self._try(case)
+        for name, value in values.items():
+            case = edited(case, self._space, **{name: value}) or case
+        return case
 
     def _reset_in_groups(self, names: Sequence[str], skip_whole: bool = False) -> None:
         """Halve a group that cannot be reset at once: a few calls find the few axes that matter."""
@@ -75,11 +81,21 @@ class _Reducer:
         self._reset_in_groups(names[:middle])
         self._reset_in_groups(names[middle:])
 
-    def _shrink_all_sizes(self) -> None:
-        case = self.best
-        for name in SIZE_NAMES:
-            case = edited(case, self._space, **{name: min(2, getattr(case, name))}) or case
-        self._try(case)
+    def _shrink_sizes(self) -> None:
+        """All but the fewest that the bug needs, since each later call pays for every size that is left."""
+
+        def tiny_but(*kept: str) -> dict[str, int]:
+            return {name: min(2, getattr(self.best, name)) for name in SIZE_NAMES if name not in kept}
+
+        plain = {name: self._defaults[name] for name in _RARELY_MATTER}
+        if self._try(self._changed_to(tiny_but() | plain)) or self._try(self._changed_to(tiny_but())):
+            return
+        if self.best.masking != "none":
+            self._try(condensed(self.best))
+        for count in range(1, len(SIZE_NAMES) if is_large(self.best) else 1):
+            cases = (self._changed_to(tiny_but(*kept)) for kept in combinations(SIZE_NAMES, count))
+            if any(map(self._try, sorted(cases, key=nominal_seconds))):
+                return
 
     def _search_size(self, name: str) -> None:
         def resized(size: int) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Container, Iterator
 from typing import Any
 
 from difftest.case import Case
@@ -14,18 +14,18 @@ from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.case.space import Space
 from difftest.findings.finding import Trigger
-
-# True if the case shows the bug, False if it is free of it, None if it cannot tell.
-Shows = Callable[[Case | None], bool | None]
+from difftest.triage.screening import Change, Shows, larger_sizes
 
 _MODULI = (2, 4, 8, 16, 32, 3, 64, 128, 256)
 _LONGEST_LIST = 5  # of an axis's failing values; past it, those that pass are named
 _LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 
 
-def find_trigger(case: Case, shows: Shows, space: Space, explore: bool = True) -> Trigger:
+def find_trigger(
+    case: Case, shows: Shows, space: Space, explore: bool = True, cleared: Container[Change] = ()
+) -> Trigger:
     """Without `explore`, only simpler values are tried: for failures that are costly or a matter of luck."""
-    return _Search(case, shows, space, explore).run()
+    return _Search(case, shows, space, explore, cleared).run()
 
 
 def undoings(case: Case, condition: Condition, space: Space) -> Iterator[Case]:
@@ -56,7 +56,10 @@ def _undoing_changes(case: Case, condition: Condition, space: Space) -> Iterator
 
 
 class _Search:
-    def __init__(self, case: Case, shows: Shows, space: Space, explore: bool) -> None:
+    def __init__(
+        self, case: Case, shows: Shows, space: Space, explore: bool, cleared: Container[Change]
+    ) -> None:
+        self._cleared = cleared
         self._case = case
         self._shows = shows
         self._space = space
@@ -109,7 +112,7 @@ class _Search:
             other = self._with(**{axis.name: value})
             simpler = axis.cost(value) < axis.cost(own)
             if value != own and other and (simpler or self._space.meets(other, known)):
-                results[value] = self._shows(other)
+                results[value] = (axis.name, value) in self._cleared or self._shows(other)
         failing = sorted(filter(results.get, results), key=axis.cost)
         passing = [value for value in axis.values if results.get(value) is False]
         untried = [value for value in self._space.values(axis.name) if results.get(value) is None]
@@ -186,12 +189,15 @@ class _Search:
         floor = [Condition(name, ">=", size)] if has_floor else []
         if not self._explore:
             return floor
-        width = COUNTS[name].stride
-        results = self._size_results(name, size + 1, (size + 1) // width * width + width)
-        if all(results.values()):
+        larger = larger_sizes(self._case, name)
+        if all(
+            self._size_results(name, *(one for one in larger if (name, one) not in self._cleared)).values()
+        ):
             return [self._product(name) or floor[0]] if floor else []
         far = [step for step in (32, 64, 128) if size >= max(128, 2 * step)]
-        results |= self._size_results(name, *(size + step for step in (2, 3, 4, 7, 8, 16, *far, size)))
+        results = self._size_results(
+            name, *larger, *(size + step for step in (2, 3, 4, 7, 8, 16, *far, size))
+        )
         shape = self._fit(name, results)
         bounded = any(self._space.meets(other, [shape]) for other in self._smaller_cases(name))
         return [*floor, shape] if bounded else [shape]
@@ -266,11 +272,13 @@ class _Search:
         if size < _LEAST_PRODUCT:
             return None
         half = (size + 1) // 2
-        for other in SIZE_NAMES:
-            doubled = {other: 2 * self._value(other)}
+        others = {other: 2 * self._value(other) for other in SIZE_NAMES if other != name}
+        if self._shows(self._with(**{name: half}, **others)) is False:
+            return None
+        for other in others:
+            doubled = {other: others[other]}
             if (
-                other != name
-                and self._shows(self._with(**{name: half}, **doubled))
+                self._shows(self._with(**{name: half}, **doubled))
                 and self._shows(self._with(**{name: max(1, half // 2)}, **doubled)) is False
             ):
                 product = " * ".join(sorted((name, other), key=SIZE_NAMES.index))
