@@ -42,8 +42,6 @@ def fuzz(
     small = steer(candidates, subject.space, triage, Coverage(subject.space))
     for case in islice(with_large_cases(small, subject.space, triage.expects_failure), budget):
         count += 1
-        if (verdict := subject.verdict(case)).failed:
-            triage.absorb(case, verdict)
-            if stop_at_first:
-                break
+        if triage.absorb(case, subject.verdict(case)) and stop_at_first:
+            break
     return triage, count

@@ -7,16 +7,17 @@ from collections import deque
 from collections.abc import Callable, Iterator
 
 from difftest.case import Case, is_in_a_graph
+from difftest.case.cost import is_large
 from difftest.case.edits import edited
 from difftest.case.space import Space
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
 from difftest.findings.known import KnownBugs
 from difftest.findings.register import Register
 from difftest.findings.sameness import matching_trigger, symptoms_of
-from difftest.judging.signs import signs_of
 from difftest.judging.verdict import Verdict
 from difftest.triage.explain import COSTLY_KINDS, retraced
 from difftest.triage.investigation import Investigation, first_account
+from difftest.triage.leads import Leads
 from difftest.triage.stability import steady_signs
 from difftest.triage.subject import Probe, Subject
 from difftest.triage.trigger import undoings
@@ -27,6 +28,8 @@ _MOST_UNDOINGS = 8
 _FLAKY_REPEATS = 6
 _MOST_RETRIED = 50  # of the cases that a trigger excused before it was narrowed
 _CALM_WEIGHT_SCALE = 0.25
+# A bug's failures are looked behind ever more seldom, since steering goes to the same places.
+_LOOKS_BEHIND = {4**power for power in range(10)}
 
 
 class Triage:
@@ -45,35 +48,31 @@ class Triage:
         self._subject = subject
         self._space = subject.space
         self._on_draft = on_draft
-        self._leads: list[tuple[Case, Verdict]] = []
+        self._leads = Leads()
         # A stored bug steers the search only once the run has met it, as it would without the store.
         self._unmet: set[str] = set()
-        self._on_trust: dict[
-            str, deque[Case]
-        ] = {}  # triggers of earlier runs, and the cases that they excused
+        self._on_trust: dict[str, deque[Case]] = {}  # each with the cases that its trigger has excused
 
     def remember(self, finding: Finding) -> None:
         """Take in a bug of the baseline or the store, whose own case has failed again."""
         self.register.confirm(finding)
         if not finding.known:
             self._unmet.add(finding.id)
+        self._take_on_trust(finding)
+
+    def _take_on_trust(self, finding: Finding) -> None:
         if finding.reproduces == ALWAYS and not (
             finding.has_rough_trigger or finding.verdict.kind in COSTLY_KINDS
         ):
             self._on_trust[finding.id] = deque(maxlen=_MOST_RETRIED)
 
     def on_trust(self) -> list[Finding]:
-        """The findings whose triggers this run has not worked out itself."""
+        """The findings whose triggers this run has not tried one axis at a time."""
         return [self.register.open[name] for name in self._on_trust]
 
     def take_lead(self, space: Space) -> Case | None:
-        """A case in `space` that reduction met on its way, and that fails as no finding does."""
-        while self._leads:
-            case, verdict = self._leads.pop()
-            if space.admits(case) and self.known.unexplained(case, verdict):
-                self._leads = [lead for lead in self._leads if signs_of(lead[1]) != signs_of(verdict)]
-                return case
-        return None
+        """A case in `space` that an investigation met on its way, and that fails as no finding does."""
+        return self._leads.take(lambda case, verdict: space.admits(case) and bool(self.known.unexplained(case, verdict)))
 
     def expects_failure(self, case: Case) -> bool:
         """Whether `case` meets a known trigger that other cases can avoid."""
@@ -90,12 +89,13 @@ class Triage:
         if verdict.failed:
             self.waiting[case] = verdict
         self.hold_against_triggers(case, verdict)
-        if not verdict.failed:
-            return []
-        counted = self._count(self.account_for(case, verdict))
+        before = set(self.register.open)
+        counted = self._count(self.account_for(case, verdict)) if verdict.failed else []
+        self._leads.settle(case, led_anywhere=not before >= self.register.open.keys())
         for name in set(counted) & self._on_trust.keys():
             self._on_trust[name].append(case)
-        self._look_behind(case, verdict)
+        if any(self.register.open[name].failures in _LOOKS_BEHIND for name in counted):
+            self._look_behind(case, verdict)
         return counted
 
     def account_for(self, case: Case, verdict: Verdict, resumed: str | None = None) -> list[str]:
@@ -128,7 +128,7 @@ class Triage:
         return list(dict.fromkeys(names))
 
     def hold_against_triggers(self, case: Case, verdict: Verdict) -> None:
-        """Work out again each trigger of an earlier run that `case` meets without showing its bug."""
+        """Work out again each trigger on trust that `case` meets without showing its bug."""
         if not (verdict.passed or verdict.failed):
             return
         for finding in self.on_trust():
@@ -235,13 +235,14 @@ class Triage:
             return dataclasses.replace(finding, id=identifier or finding.id)
 
         investigation = Investigation(
-            case, verdict, self._subject, self.known, lambda draft: self._note_draft(named(draft))
+            case, verdict, self._subject, self.known, lambda draft: self._note_draft(named(draft)), self._leads.recent
         )
         found = investigation.run()
-        self._leads += [pair for pair in investigation.met.items() if pair[1].failed]
+        self._leads.note(investigation.met)
         if found:
             found = self._enter(named(found))
             self._unmet.discard(found.id)
+            self._take_on_trust(found)
         self._note_draft(None)
         return found
 
@@ -255,14 +256,16 @@ class Triage:
 
     def _look_behind(self, case: Case, verdict: Verdict) -> None:
         """Undo each condition of a known trigger. What still fails then is another bug."""
-        probe = Probe(self._subject, self._subject.verdict)
+        probe = Probe(self._subject, self._subject.verdict, self._leads.recent)
         probe.verdicts[case] = verdict
         queue = deque([case])
+        # Each undoing of a large case costs about as much as the case itself.
+        most_calls = 1 if is_large(case) else _MOST_UNDOINGS
         while queue:
             current = queue.popleft()
             if self.known.reproducing(current, probe(current)):
                 continue
             for other in list(self.escapes(current)):
-                if other not in probe.verdicts and probe.calls < _MOST_UNDOINGS and probe(other).failed:
+                if other not in probe.verdicts and probe.calls < most_calls and probe(other).failed:
                     self._unmet -= set(self.account_for(other, probe(other)))
                     queue.append(other)

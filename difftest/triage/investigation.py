@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from difftest.case import Case, has_extreme_numbers
@@ -62,13 +62,14 @@ class Investigation:
         subject: Subject,
         known: KnownBugs,
         on_progress: Callable[[Finding], None],
+        earlier: Mapping[Case, Verdict],
     ) -> None:
         self._original, self._original_verdict = case, verdict
         self._subject = subject
         self._space = subject.space
         self._known = known
         self._on_progress = on_progress
-        self._probe = Probe(subject, subject.verdict)
+        self._probe = Probe(subject, subject.verdict, earlier)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
         self.met = self._probe.verdicts  # the cases that it has run, but for those of an unsteady failure

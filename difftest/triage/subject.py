@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from difftest.backends.adapter import Declaration
@@ -25,7 +25,9 @@ class Subject(Protocol):
 class Probe:
     """Asks `judge` once per case, and never about one that the backend does not support."""
 
-    def __init__(self, subject: Subject, judge: Callable[[Case], Verdict]) -> None:
+    def __init__(self, subject: Subject, judge: Callable[[Case], Verdict], earlier: Mapping[Case, Verdict] | None = None) -> None:
+        """`earlier` verdicts spare a call, and are among its own only once it is asked for them."""
+        self._earlier = earlier or {}
         self.subject = subject
         self.space = subject.space
         self.verdicts: dict[Case, Verdict] = {}
@@ -36,7 +38,7 @@ class Probe:
         if case is None or not self.subject.admits(case):
             return Verdict(UNSUPPORTED)
         if case not in self.verdicts:
-            self.verdicts[case] = self.again(case)
+            self.verdicts[case] = self._earlier.get(case) or self.again(case)
         return self.verdicts[case]
 
     def again(self, case: Case) -> Verdict:
