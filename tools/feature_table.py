@@ -62,9 +62,10 @@ def _cell(declaration: Declaration, name: str) -> str:
     return "all" if len(values) == len(axis.values) else ", ".join(map(show, values))
 
 
-def _refusals(backend: str) -> Iterator[str]:
-    """The reasons with which the adapter, or anything that it calls, declines a case."""
-    own_module, _, adapter = BUILT_IN[backend].adapter.rpartition(".")[2].partition(":")
+def _refusals(declaration: Declaration) -> Iterator[str]:
+    """The declared reasons, and those with which the adapter, or anything that it calls, declines a case."""
+    yield from (refusal.reason for refusal in declaration.refusals if refusal.reason)
+    own_module, _, adapter = BUILT_IN[declaration.name].adapter.rpartition(".")[2].partition(":")
     # Its own file last, since every file may call its adapter `convert`.
     files = sorted(Path(backends.__file__).parent.glob("*.py"), key=lambda path: path.stem == own_module)
     functions = {
@@ -102,7 +103,7 @@ def rows(declaration: Declaration) -> list[str]:
     )
     return [
         *(_row(name, *(_cell(declaration, axis) for axis in axes)) for axes in _TABLES.values()),
-        _row(name, options, declaration.padding, "; ".join(dict.fromkeys(_refusals(declaration.name)))),
+        _row(name, options, declaration.padding, "; ".join(dict.fromkeys(_refusals(declaration)))),
         _row(name, declaration.source, _departures(declaration)),
     ]
 

@@ -10,6 +10,7 @@ from typing import Any, overload
 
 from difftest.backends.catalogue import BUILT_IN
 from difftest.backends.keras_network import build_keras
+from difftest.backends.refusals import Declines, Refusal, read_refusals
 from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL, stage
 from difftest.case import Case
 from difftest.case.calls import EXAMPLE
@@ -17,7 +18,7 @@ from difftest.case.conditions import one_of, phrase
 from difftest.case.hashed import Arrays
 from difftest.case.kinds import known_value, positive_number
 from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
-from difftest.case.space import Space, expressible
+from difftest.case.space import Space, expressible, stored_condition
 from difftest.errors import BackendError, InvalidInput, suggest
 from difftest.network import data
 from difftest.network.description import Network
@@ -105,6 +106,13 @@ class Declaration:
     tolerance: float | None = None
     standalone: bool = False
     source: str = PYTORCH
+    refusals: tuple[Refusal, ...] = ()
+
+    def reason_to_decline(self, case: Case) -> str | None:
+        met = (
+            reason for conditions, reason in self.refusals if reason and self.space.meets(case, conditions)
+        )
+        return next(met, None)
 
     def to_dict(self) -> dict[str, Any]:
         return {**vars(self), "space": self.space.to_dict()}
@@ -117,6 +125,10 @@ class Declaration:
                 "standalone": document["name"] in BUILT_IN,
                 **document,
                 "space": Space.from_dict(document["space"]),
+                "refusals": tuple(
+                    Refusal(tuple(map(stored_condition, conditions)), reason)
+                    for conditions, reason in document.get("refusals", ())
+                ),
             }
         )
 
@@ -162,6 +174,7 @@ def backend(
     source: str = ...,
     supports: Mapping[str, Any] | None = ...,
     options: Mapping[str, Sequence[Any]] | None = ...,
+    declines: Declines | None = ...,
     padding: str = ...,
     tolerance: float | None = ...,
     warm_up: Callable[[], object] | None = ...,
@@ -176,6 +189,7 @@ def backend(
     source: str = PYTORCH,
     supports: Mapping[str, Any] | None = None,
     options: Mapping[str, Sequence[Any]] | None = None,
+    declines: Declines | None = None,
     padding: str = "zeros",
     tolerance: float | None = None,
     warm_up: Callable[[], object] | None = None,
@@ -188,6 +202,7 @@ def backend(
     source: the format that the converter starts from: "pytorch", "onnx" or "keras".
     supports: allowed values per axis, as a list or range. An axis left out takes the source's standard ones.
     options: the backend's own switches and their values, default first.
+    declines: conditions that the converter refuses, each with the reason. Such cases are only probed.
     padding: "unspecified" if the converter promises nothing about padded positions of `y`.
     tolerance: the relative error allowed, for a converter that reduces precision on purpose.
     warm_up: slow one-time work, run in each worker outside the time limit of any case.
@@ -205,6 +220,7 @@ def backend(
     space = Space.supporting({} if supports is None else supports, options, source)
     if source != PYTORCH:  # any other may work from `weights` alone
         _check_expressible(space, source)
+    refusals = read_refusals({} if declines is None else declines, space)
 
     def decorate(function: Convert) -> Backend:
         if not callable(function):
@@ -212,7 +228,7 @@ def backend(
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         return Backend(
             function,
-            Declaration(name or own_name, space, padding, tolerance, standalone, source),
+            Declaration(name or own_name, space, padding, tolerance, standalone, source, refusals),
             warm_up,
             forkable,
         )

@@ -7,28 +7,25 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model
-from difftest.backends.torch_routes import HAS_TORCHSCRIPT, refuse_unrolled_dynamic_steps
+from difftest.backends.refusals import Declines
+from difftest.backends.torch_routes import HAS_TORCHSCRIPT, unrolled_dynamic_steps
 
 EXPORT_OPTIONS: dict[str, Any] = {
     "scripted": [False, True] if HAS_TORCHSCRIPT else [False],
     "opset": [20, 17, 14],
 }
-
-
-def refuse_what_onnx_export_lacks(model: Model) -> None:
-    case = model.case
-    if not model.options["scripted"]:
-        refuse_unrolled_dynamic_steps(model)
-    if case.form == "fused" and case.masking != "mask":
-        if case.projection:
-            raise difftest.Unsupported("the exporter refuses an LSTM with projections")
-    elif model.options["scripted"] and case.direction != "forward" and case.form != "loop_append":
-        raise difftest.Unsupported("the exporter refuses to prepend to a list in a scripted loop")
+_PREPENDING = "the exporter refuses to prepend to a list in a scripted loop"
+_SCRIPTED_BACKWARD = "options.scripted != false and direction != forward"
+EXPORT_REFUSALS: Declines = {
+    **unrolled_dynamic_steps("not options.scripted"),
+    "form = fused and masking != mask and projection": "the exporter refuses an LSTM with projections",
+    f"{_SCRIPTED_BACKWARD} and form = loop": _PREPENDING,
+    f"{_SCRIPTED_BACKWARD} and form = fused and masking = mask": _PREPENDING,
+}
 
 
 @difftest.stage("torch.onnx.export")
 def export_onnx(model: Model) -> bytes:
-    refuse_what_onnx_export_lacks(model)
     exported = io.BytesIO()
     try:
         torch.onnx.export(

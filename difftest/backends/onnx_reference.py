@@ -4,12 +4,17 @@ from onnx.reference import ReferenceEvaluator
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
+from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
 from difftest.backends.torch_routes import EVERYTHING
 
 
 @difftest.backend(
-    name="onnx-reference", supports=EVERYTHING, options=EXPORT_OPTIONS, forkable=True, standalone=True
+    name="onnx-reference",
+    supports=EVERYTHING,
+    options=EXPORT_OPTIONS,
+    declines=EXPORT_REFUSALS,
+    forkable=True,
+    standalone=True,
 )
 @difftest.stage("onnx.reference")
 def convert(model: Model) -> Run:

@@ -6,34 +6,31 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
+from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
 from difftest.backends.onnx_to_onnxruntime import start_session
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH, WITH_BRANCHES
 from difftest.backends.torch_routes import (
     EVERYTHING,
+    PACKED_INPUT,
     declining_packed_input,
     dynamic_shapes,
-    refuse_unrolled_dynamic_steps,
+    unrolled_dynamic_steps,
 )
 
-
-def refuse_float64_convolution(model: Model) -> None:
-    if model.case.dtype == "float64" and model.case.front == "convolution":
-        raise difftest.Unsupported("ONNX Runtime refuses a convolution in float64")
+_CONVOLUTION = {"dtype = float64 and front = convolution": "ONNX Runtime refuses a convolution in float64"}
+_FUSED_FLOAT64 = "dtype = float64 and form = fused and masking != mask"
+_NO_FLOAT64 = "ONNX Runtime refuses float64 in its recurrent operators"
 
 
 @difftest.backend(
     name="onnxruntime",
     supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options=EXPORT_OPTIONS,
+    declines={**_CONVOLUTION, _FUSED_FLOAT64: _NO_FLOAT64, **EXPORT_REFUSALS},
     forkable=True,
     standalone=True,
 )
 def convert(model: Model) -> Run:
-    case = model.case
-    refuse_float64_convolution(model)
-    if case.dtype == "float64" and case.form == "fused" and case.masking != "mask":
-        raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
     return start_session(export_onnx(model))
 
 
@@ -66,21 +63,18 @@ def warm_up_dynamo() -> None:
     name="onnxruntime-dynamo",
     supports={**EVERYTHING, **IN_A_GRAPH},
     options={"optimize": [True, False]},
+    declines={
+        **unrolled_dynamic_steps(),
+        **_CONVOLUTION,
+        "dynamic_steps and cell in [rnn_tanh, rnn_relu]": (
+            "the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps"
+        ),
+        f"{_FUSED_FLOAT64} and cell in [lstm, gru]": _NO_FLOAT64,
+        **PACKED_INPUT,
+    },
     warm_up=warm_up_dynamo,
     forkable=True,
     standalone=True,
 )
 def convert_dynamo(model: Model) -> Run:
-    case = model.case
-    refuse_unrolled_dynamic_steps(model)
-    refuse_float64_convolution(model)
-    if case.dynamic_steps and case.cell not in ("lstm", "gru"):
-        raise difftest.Unsupported("the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps")
-    if (
-        case.dtype == "float64"
-        and case.form == "fused"
-        and case.masking != "mask"
-        and case.cell in ("lstm", "gru")
-    ):
-        raise difftest.Unsupported("ONNX Runtime refuses float64 in its recurrent operators")
     return start_session(translation(export_with_dynamo(model)))

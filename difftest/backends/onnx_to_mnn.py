@@ -33,7 +33,17 @@ def decline_what_mnn_refuses(case: Any) -> None:
 
 
 @difftest.backend(
-    name="onnx-to-mnn", source="onnx", supports=ONNX_FEATURES, options=OPSETS, forkable=True, standalone=True
+    name="onnx-to-mnn",
+    source="onnx",
+    supports=ONNX_FEATURES,
+    options=OPSETS,
+    declines={
+        "peepholes": None,
+        "cell = lstm and activations not in [default, relu, sigmoid, tanh]": None,
+        "cell = gru and weights_as = inputs": None,
+    },
+    forkable=True,
+    standalone=True,
 )
 @difftest.stage("MNN")
 def on_mnn(model: Model) -> Run:

@@ -6,14 +6,15 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, export_onnx
+from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
 from difftest.backends.onnx_to_openvino import compile_openvino, run_by_name
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH
 from difftest.backends.torch_routes import (
     EVERYTHING,
     HAS_TORCHSCRIPT,
+    PACKED_INPUT,
     export_program,
-    refuse_unrolled_dynamic_steps,
+    unrolled_dynamic_steps,
     warm_up_export,
 )
 
@@ -26,21 +27,24 @@ OPENVINO_FEATURES = {**EVERYTHING, **IN_A_GRAPH, "dtype": ["float32"]}
     # OpenVINO converts a module by tracing it. The default stays, since stored cases leave it out.
     supports={**OPENVINO_FEATURES, **({} if HAS_TORCHSCRIPT else {"options.source": ["exported"]})},
     options={"source": ["module", "exported", "scripted"]},
+    declines={
+        "options.source = exported and dynamic_steps": "torch.export refuses a dynamic number of steps",
+        "options.source = scripted and form != loop_append": (
+            "OpenVINO refuses a scripted torch.nn.LSTM, and adding lists"
+        ),
+        **unrolled_dynamic_steps("options.source = module"),
+        **{f"options.source = exported and {packed}": None for packed in PACKED_INPUT},
+    },
     warm_up=warm_up_export,
     forkable=True,
     standalone=True,
 )
 def from_torch(model: Model) -> Run:
     if model.options["source"] == "exported":
-        if model.case.dynamic_steps:
-            raise difftest.Unsupported("torch.export refuses a dynamic number of steps")
         return run_by_name(compile_openvino(export_program(model)))
     if model.options["source"] == "scripted":
-        if model.case.form != "loop_append":
-            raise difftest.Unsupported("OpenVINO refuses a scripted torch.nn.LSTM, and adding lists")
         compiled = compile_openvino(torch.jit.script(model.module), example_input=model.example_args)
     else:
-        refuse_unrolled_dynamic_steps(model)
         compiled = compile_openvino(model.module, example_input=model.example_args)
     return lambda **inputs: compiled(list(inputs.values())).to_tuple()
 
@@ -49,6 +53,7 @@ def from_torch(model: Model) -> Run:
     name="openvino-onnx",
     supports={**OPENVINO_FEATURES, **FROM_BATCH_ONE},
     options=EXPORT_OPTIONS,
+    declines=EXPORT_REFUSALS,
     forkable=True,
     standalone=True,
 )

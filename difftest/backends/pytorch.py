@@ -12,8 +12,10 @@ from difftest.backends.torch_routes import (
     EVERYTHING,
     EXPORTABLE,
     HAS_TORCHSCRIPT,
+    PACKED_INPUT,
     export_program,
     to_torchscript,
+    unrolled_dynamic_steps,
     warm_up_export,
 )
 
@@ -38,6 +40,7 @@ def require_torchscript() -> None:
     name="torchscript",
     supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options={"scripted": [False, True]},
+    declines=unrolled_dynamic_steps("not options.scripted"),
     warm_up=require_torchscript,
     forkable=True,
     standalone=True,
@@ -52,6 +55,7 @@ def torchscript(model: Model) -> Run:
 @difftest.backend(
     name="torch-export",
     supports={**EXPORTABLE, **IN_A_GRAPH},
+    declines=PACKED_INPUT,
     warm_up=warm_up_export,
     forkable=True,
     standalone=True,

@@ -143,6 +143,7 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
     name="returnn-frontend",
     supports={**RETURNN_FEATURES, "dtype": ["float32", "float64"]},
     options={"engine": ["torch", "tf_layers"]},
+    declines={"dtype = float64 and options.engine = tf_layers": "RETURNN's native LSTM op is float32 only"},
     padding="unspecified",
     warm_up=compile_native_lstm,
     forkable=True,
@@ -150,8 +151,6 @@ def on_tf_layers(model: Model, in_dim: Any, hidden_dim: Any) -> Run:
 )
 @difftest.stage("RETURNN")
 def convert(model: Model) -> Run:
-    if model.case.dtype == "float64" and model.options["engine"] == "tf_layers":
-        raise difftest.Unsupported("RETURNN's native LSTM op is float32 only")
     rf.set_default_float_dtype(model.case.dtype)
     in_dim = Dim(model.case.input_size, name="in", kind=Dim.Types.Feature)
     hidden_dim = Dim(model.case.hidden_size, name="hidden", kind=Dim.Types.Feature)

@@ -36,15 +36,15 @@ def to_tflite(network: Any) -> Any:
     source="keras",
     supports={**KERAS_FEATURES, **FROM_BATCH_ONE, "dtype": ["float32"]},
     options={"unroll": [False, True]},
+    declines={
+        "options.unroll and dynamic_steps": "Keras refuses to unroll an unknown number of steps",
+        "not options.unroll and dynamic_batch": "TFLite refuses a loop whose outputs have no static shape",
+    },
     forkable=True,
     standalone=True,
 )
 @difftest.stage("TFLite")
 def convert(model: Model) -> Run:
-    if model.options["unroll"] and model.case.dynamic_steps:
-        raise difftest.Unsupported("Keras refuses to unroll an unknown number of steps")
-    if not model.options["unroll"] and model.case.dynamic_batch:
-        raise difftest.Unsupported("TFLite refuses a loop whose outputs have no static shape")
     flatbuffer = to_tflite(model.keras)
     runner = interpreter_class()(model_content=flatbuffer).get_signature_runner()
 

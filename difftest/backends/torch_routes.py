@@ -8,6 +8,7 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model
+from difftest.backends.refusals import Declines
 
 # Spelt out, so that a value added in a later release stays off until a backend asks for it.
 EVERYTHING: dict[str, Any] = {
@@ -25,18 +26,21 @@ EVERYTHING: dict[str, Any] = {
 # torch.export unrolls every recurrent module, and says so when the steps are marked as dynamic.
 EXPORTABLE: dict[str, Any] = {**EVERYTHING, "dynamic_steps": [False]}
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # PyTorch 2.16 removed it
+# Without an initial state the refusal is not clean, so the adapter tells the two apart.
+PACKED_INPUT: Declines = {"form = fused and masking = lengths and initial_state != none": None}
 
 
-def refuse_unrolled_dynamic_steps(model: Model) -> None:
-    if model.case.dynamic_steps and (model.case.form != "fused" or model.case.masking == "mask"):
-        raise difftest.Unsupported("tracing a Python loop fixes the number of steps, as documented")
+def unrolled_dynamic_steps(traced: str = "") -> Declines:
+    """`traced` is a further condition, for a route that only sometimes traces."""
+    reason = "tracing a Python loop fixes the number of steps, as documented"
+    loops = ("form != fused", "masking = mask")
+    return {" and ".join(filter(None, ("dynamic_steps", loop, traced))): reason for loop in loops}
 
 
 @difftest.stage("TorchScript")
 def to_torchscript(model: Model) -> Any:
     if model.options["scripted"]:
         return torch.jit.script(model.module)
-    refuse_unrolled_dynamic_steps(model)
     return torch.jit.trace(model.module, model.example_args)
 
 
@@ -67,7 +71,6 @@ def declining_packed_input(export: Callable[[Model], Any]) -> Callable[[Model], 
 @difftest.stage("torch.export")
 @declining_packed_input
 def export_program(model: Model) -> Any:
-    refuse_unrolled_dynamic_steps(model)
     if model.dynamic_axes:
         return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
     return torch.export.export(model.module, model.example_args)

@@ -8,7 +8,7 @@ from tvm.relax.frontend.torch import from_exported_program
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.surroundings import IN_A_GRAPH
-from difftest.backends.torch_routes import EXPORTABLE, export_program, warm_up_export
+from difftest.backends.torch_routes import EXPORTABLE, PACKED_INPUT, export_program, warm_up_export
 
 
 @difftest.stage("TVM Relax importer")
@@ -22,7 +22,12 @@ def compile_relax(relax_module: Any) -> Run:
 
 
 @difftest.backend(
-    name="tvm", supports={**EXPORTABLE, **IN_A_GRAPH}, warm_up=warm_up_export, forkable=True, standalone=True
+    name="tvm",
+    supports={**EXPORTABLE, **IN_A_GRAPH},
+    declines=PACKED_INPUT,
+    warm_up=warm_up_export,
+    forkable=True,
+    standalone=True,
 )
 @difftest.stage("TVM Relax")
 def decomposed(model: Model) -> Run:

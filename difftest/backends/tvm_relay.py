@@ -105,15 +105,16 @@ def with_state_list(model: Model) -> Run:
     # from_pytorch takes one fixed shape for each input.
     supports={**EVERYTHING, "dynamic_steps": [False], "dynamic_batch": [False]},
     options={"scripted": [False, True], "state_list": [False, True]},
+    declines={
+        "options.scripted and form = fused and masking != mask": (
+            "from_pytorch documents only traces; of scripts it takes hand-written loops"
+        )
+    },
     forkable=True,
     standalone=True,
 )
 @difftest.stage("TVM Relay")
 def convert(model: Model) -> Run:
-    if model.options["scripted"] and model.case.form == "fused" and model.case.masking != "mask":
-        raise difftest.Unsupported(
-            "from_pytorch documents only traces; of scripts it takes hand-written loops"
-        )
     if model.options["state_list"] and "c0" in model.case.input_names:
         return with_state_list(model)
     imported, params = import_script(model, to_torchscript(model), describe_inputs(model.example_inputs))

@@ -83,6 +83,15 @@ class Overdue:
 
 
 @dataclass(frozen=True)
+class Outdated:
+    """The converter got a case right that its adapter declares as refused."""
+
+    backend: str
+    case: Case
+    reason: str
+
+
+@dataclass(frozen=True)
 class Quiet:
     """Nothing has happened for a moment."""
 
@@ -108,6 +117,7 @@ Event = (
     | Amended
     | Withdrawn
     | Overdue
+    | Outdated
     | Quiet
     | Done
     | Finished

@@ -10,7 +10,8 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
-from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing
+from difftest.campaign.avoiding import Avoidance
+from difftest.campaign.events import Amended, Event, Found, Judged, Outdated, Overdue, Ready, Reducing
 from difftest.campaign.labels import labelled
 from difftest.campaign.likeness import foci_like
 from difftest.campaign.plan import Plan
@@ -136,7 +137,12 @@ class Lane:
                 plan = self._plan = dataclasses.replace(
                     plan, foci=foci_like(plan.like, runner.space.narrowed(focus))
                 )
-            coverage, triage = Coverage(runner.space), Triage(runner, self.register, self._note_draft)
+            refusals = () if required else runner.declaration.refusals
+            self._avoidance = Avoidance(refusals, runner.space)
+            coverage, triage = (
+                Coverage(runner.space, [one.conditions for one in refusals]),
+                Triage(runner, self.register, self._note_draft),
+            )
             cases = self._cases(runner.space.narrowed(focus), triage, coverage)
         except InvalidInput as error:
             if not plan.skip_unfitting:
@@ -181,6 +187,7 @@ class Lane:
             lambda part: self._generator.cases(part, plan.seed),
             triage,
             coverage,
+            self._avoidance,
             self.runner.is_affordable,
         )
 
@@ -196,7 +203,7 @@ class Lane:
                     and time.monotonic() < self._deadlines.new_cases
                     and (case := next(cases, None))
                 ):
-                    pending.append((case, threads.submit(self.runner.verdict, case, urgent=False)))
+                    pending.append((case, threads.submit(self._verdict, case)))
                 if not pending or self.runner.pool.stopped:
                     return
                 case, future = pending.popleft()
@@ -211,6 +218,11 @@ class Lane:
                     self._count(
                         case, verdict, [one.id for one in triage.known.explaining(case, verdict)], coverage
                     )
+
+    def _verdict(self, case: Case) -> Verdict:
+        if self._plan.given_cases is None:
+            return self.runner.probed(case)
+        return self.runner.verdict(case, urgent=False)
 
     def _fold(self, case: Case, future: Future[Verdict], triage: Triage, coverage: Coverage) -> None:
         if (verdict := _verdict_of(future)) is None:
@@ -233,7 +245,10 @@ class Lane:
         declined = self.result.declined
         if verdict.status == UNSUPPORTED and (verdict.reason in declined or len(declined) < _MOST_REASONS):
             declined[verdict.reason] += 1
+        if verdict.passed and (outdated := self.runner.declaration.reason_to_decline(case)):
+            self._emit(Outdated(self.name, case, outdated))
         coverage.record(case, verdict.status)
+        self._avoidance.note(case, verdict)
         self._emit(Judged(self.name, case, verdict, tuple(findings)))
 
     def _labelled(self, finding: Finding) -> Finding:

@@ -18,7 +18,7 @@ T = TypeVar("T")
 # where kernels change their code path.
 _EDGES = {6: 1, 7: 2, 8: 3, 9: 2, 15: 1, 16: 3, 17: 2, 31: 1, 32: 3, 33: 3, 63: 1, 64: 3, 65: 3, 66: 1}
 _LONG = {12: 1, 16: 1, 17: 1, 32: 1, 33: 1, 65: 1, 100: 2, 130: 3}
-_MOST_UNROLLED_CELLS = 260  # steps * layers * directions
+MOST_UNROLLED_CELLS = 260  # steps * layers * directions
 _MOST_CALLED_CELLS = 64  # the same, times calls
 _SELDOM = {False: 6}
 _WITH_DEFAULTS = "hard_sigmoid, leaky_relu, elu, thresholded_relu"  # ONNX has operators of these names
@@ -101,7 +101,7 @@ class Fields:
         weights={1: 15, 2: 15, 3: 7, 4: 3, 5: 2, 6: 2, 7: 1, 8: 3},
         elsewhere={"num_layers": ""},
         turn=5,
-        most=lambda drawn: _MOST_UNROLLED_CELLS // _cells_per_layer(drawn),
+        most=lambda drawn: MOST_UNROLLED_CELLS // _cells_per_layer(drawn),
     ).as_field()
     input_size: int = Count(
         range(1, 67), standard=ANY, weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES}, stride=16, turn=3

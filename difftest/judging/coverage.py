@@ -3,37 +3,54 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import cache
 from itertools import combinations
 from typing import Any
 
 from difftest.case import Case
 from difftest.case.axes import AXES
-from difftest.case.remaining import after, remaining_in
-from difftest.case.space import Space
+from difftest.case.conditions import Condition
+from difftest.case.remaining import Remaining, after, remaining_in
+from difftest.case.space import Space, is_plain
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, STATUSES, UNSUPPORTED
 
 UNSEEN = "unseen"
 _any_case = cache(lambda: remaining_in(Space()))
 
 Band = tuple[str, str]  # an axis, and a value or band
+Pair = tuple[Band, Band]
 
 
 class Coverage:
-    def __init__(self, space: Space) -> None:
+    def __init__(self, space: Space, refused: Sequence[Sequence[Condition]] = ()) -> None:
+        self._refused = refused
         self._space = space
         self._axes = {name: axis for name, axis in space.live_axes.items() if axis.bands()}
         self._values: dict[str, Counter[Band]] = {status: Counter() for status in STATUSES}
-        self._pairs: dict[str, set[tuple[Band, Band]]] = {status: set() for status in STATUSES}
+        self._pairs: dict[str, set[Pair]] = {status: set() for status in STATUSES}
 
     def features(self, case: Case) -> list[Band]:
         return [(name, axis.band(self._space.value(case, name))) for name, axis in self._axes.items()]
+
+    def pairs_of(self, case: Case) -> set[Pair]:
+        return set(combinations(self.features(case), 2))
 
     def record(self, case: Case, status: str) -> None:
         features = self.features(case)
         self._values[status].update(features)
         self._pairs[status].update(combinations(features, 2))
+
+    def has_passed(self, pair: Pair) -> bool:
+        return pair in self._pairs[PASSED]
+
+    def ends_of_bands(self, space: Space) -> dict[Band, list[Any]]:
+        """The simplest and the last value that `space` has in each band."""
+        ends: dict[Band, list[Any]] = {}
+        for name, axis in self._axes.items():
+            for value in space.values(name):
+                ends.setdefault((name, axis.band(value)), [value, value])[1] = value
+        return ends
 
     def to_dict(self) -> dict[str, Any]:
         """Counts per value; and for each possible pair of supported values, the worst that was seen."""
@@ -49,9 +66,9 @@ class Coverage:
         pairs: dict[str, list[str]] = {
             status: [] for status in (FAILED, PASSED, INCONCLUSIVE, UNSUPPORTED, UNSEEN)
         }
-        for pair in combinations(supported, 2):
-            status = next((status for status in pairs if pair in self._pairs.get(status, ())), UNSEEN)
-            if status != UNSEEN or _can_meet(*((band[0], supported[band]) for band in pair)):
+        for pair in (pair for pair in combinations(supported, 2) if pair[0][0] != pair[1][0]):
+            seen = next((status for status in pairs if pair in self._pairs.get(status, ())), None)
+            if status := seen or self._status_unseen({band[0]: supported[band] for band in pair}):
                 pairs[status].append(" & ".join(f"{axis}={band}" for axis, band in pair))
         return {
             "values": values,
@@ -59,13 +76,19 @@ class Coverage:
             "pairs": pairs,
         }
 
+    def _status_unseen(self, chosen: Mapping[str, Any]) -> str | None:
+        """None if no valid case has these values."""
+        remaining: Remaining | None = _any_case()
+        for name in filter(AXES.__contains__, chosen):
+            remaining = remaining and after(remaining, name, chosen[name])
+        if not remaining:
+            return None
+        left = {**remaining.values, **{name: (value,) for name, value in chosen.items()}}
 
-def _can_meet(first: tuple[str, Any], second: tuple[str, Any]) -> bool:
-    """Whether any valid case has both values."""
-    if first[0] == second[0] or first[0] not in AXES or second[0] not in AXES:
-        return first[0] != second[0]
-    remaining = after(_any_case(), *first)
-    return bool(remaining and after(remaining, *second))
+        def follows(one: Condition) -> bool:
+            return is_plain(one) and one.axis in left and all(map(one.accepts, left[one.axis]))
+
+        return UNSUPPORTED if any(all(map(follows, conditions)) for conditions in self._refused) else UNSEEN
 
 
 def added(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:

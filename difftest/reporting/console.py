@@ -22,6 +22,7 @@ from difftest.campaign.events import (
     Finished,
     Found,
     Judged,
+    Outdated,
     Overdue,
     Ready,
     Reducing,
@@ -155,6 +156,12 @@ class Progress:
                 self._terminal.say(
                     f"[{self._clock()}] The time is up, but {backend} may hang on {describe(case)}. "
                     f"That case gets its limit of {limit:g} s.",
+                    "yellow",
+                )
+            case Outdated(backend, case, reason):
+                self._terminal.say(
+                    f"[{self._clock()}] {backend} gets {describe(case)} right, which it declares as refused "
+                    f"({reason}). Narrow that entry of `declines`, so that such cases are tested.",
                     "yellow",
                 )
             case Done(target, problem):

@@ -18,6 +18,7 @@ from difftest.runtime.pool import Pool
 from difftest.runtime.target import Target
 from difftest.runtime.worker import Stopped, Worker
 from difftest.worker.outcome import Outcome
+from difftest.worker.second_opinion import CONVERTER
 
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
 # until a first case has shown how much is needed.
@@ -90,6 +91,16 @@ class Runner:
     def verdict(self, case: Case, urgent: bool = True) -> Verdict:
         """Judge `case` in a worker that may have run others before."""
         return self._judge([case], urgent, fresh=False)
+
+    def probed(self, case: Case) -> Verdict:
+        """Like `verdict` for a generated case, but a declared refusal stands only if the converter fails."""
+        reason = None if self._required else self.declaration.reason_to_decline(case)
+        verdict = (self.asking(CONVERTER) if reason else self).verdict(case, urgent=False)
+        return (
+            Verdict(UNSUPPORTED, reason=reason, versions=verdict.versions)
+            if reason and not verdict.passed
+            else verdict
+        )
 
     def fresh_verdict(self, cases: Sequence[Case]) -> Verdict:
         """Run `cases` in order in a new process, and judge the last."""

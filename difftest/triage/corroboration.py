@@ -13,7 +13,7 @@ from difftest.triage.subject import Probe
 
 
 def is_borne_out(finding: Finding, probe: Probe, shows_in: Callable[[Case, Verdict], bool]) -> bool:
-    """Whether each pass that matters holds on other numbers: one inside the trigger, or a condition's only one."""
+    """Whether a pass inside the trigger, and any that a condition rests on alone, holds on other numbers."""
     trigger = finding.pattern.triggers[0]
     free: dict[Trigger, list[Case]] = {unmet: [] for unmet in ((), *zip(trigger))}
     for case, verdict in probe.verdicts.items():

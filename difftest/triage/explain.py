@@ -277,8 +277,10 @@ class _Neighbours:
         return None if leaves_out(case, self._finding) or not self._is_free(case) else False
 
     def _is_telling(self, case: Case) -> bool:
+        refusals = self._probe.subject.declaration.refusals
         return (
             self._probe.subject.admits(case)
+            and not any(self._space.meets(case, refusal.conditions) for refusal in refusals)
             and set(self._known.triggers_met(case)) <= set(self._known.triggers_met(self._case))
             # Another wrong output would keep a group failing, and say nothing of this one.
             and set(self._verdict.outputs) <= set(case.output_names)

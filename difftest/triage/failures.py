@@ -72,7 +72,9 @@ class Triage:
 
     def take_lead(self, space: Space) -> Case | None:
         """A case in `space` that an investigation met on its way, and that fails as no finding does."""
-        return self._leads.take(lambda case, verdict: space.admits(case) and bool(self.known.unexplained(case, verdict)))
+        return self._leads.take(
+            lambda case, verdict: space.admits(case) and bool(self.known.unexplained(case, verdict))
+        )
 
     def expects_failure(self, case: Case) -> bool:
         """Whether `case` meets a known trigger that other cases can avoid."""
@@ -235,7 +237,12 @@ class Triage:
             return dataclasses.replace(finding, id=identifier or finding.id)
 
         investigation = Investigation(
-            case, verdict, self._subject, self.known, lambda draft: self._note_draft(named(draft)), self._leads.recent
+            case,
+            verdict,
+            self._subject,
+            self.known,
+            lambda draft: self._note_draft(named(draft)),
+            self._leads.recent,
         )
         found = investigation.run()
         self._leads.note(investigation.met)

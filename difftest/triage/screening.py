@@ -16,7 +16,7 @@ Change = tuple[str, Any]  # an axis, and another value for it
 Shows = Callable[[Case | None], bool | None]
 
 _LEAST_GROUP = 3  # with its control, a smaller one saves nothing
-# These two take the aligned size first. Then any two sizes differ in some group, and the likely pairs both ways.
+# These take the aligned size first. So any two sizes differ in some group, and partners do both ways.
 _ALIGNED_FIRST = ("hidden_size", "batch")
 
 

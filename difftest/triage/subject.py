@@ -25,7 +25,12 @@ class Subject(Protocol):
 class Probe:
     """Asks `judge` once per case, and never about one that the backend does not support."""
 
-    def __init__(self, subject: Subject, judge: Callable[[Case], Verdict], earlier: Mapping[Case, Verdict] | None = None) -> None:
+    def __init__(
+        self,
+        subject: Subject,
+        judge: Callable[[Case], Verdict],
+        earlier: Mapping[Case, Verdict] | None = None,
+    ) -> None:
         """`earlier` verdicts spare a call, and are among its own only once it is asked for them."""
         self._earlier = earlier or {}
         self.subject = subject

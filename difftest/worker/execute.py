@@ -62,6 +62,8 @@ def convert_and_call(
     outcome, stage = Outcome(), "convert"
     started, listening = time.perf_counter(), LISTENER.set(on_stage or outcome.note_stage)
     try:
+        if reason := backend.declaration.reason_to_decline(model.case):
+            raise Unsupported(reason)
         run = backend.convert(model)
         if not callable(run):
             raise _mistake(backend, f"returned {_a(run)}. Return a function that runs the converted model.")

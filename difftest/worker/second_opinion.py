@@ -6,6 +6,7 @@ import contextlib
 import importlib
 import io
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -15,6 +16,7 @@ from difftest.backends.stages import KEEPER, LISTENER
 from difftest.errors import Unsupported
 
 OPINION = "second opinion"  # the stage of a fault that is not the route's own
+CONVERTER = "the converter"  # the whole route, on a case that its declaration would decline
 CHECKER = "onnx.checker"
 ACCEPTED = "the checker accepts the graph"
 
@@ -129,6 +131,8 @@ def _stopping_at(takes: Callable[[Any], Any]) -> Iterator[None]:
 
 def second_opinion(backend: Backend, name: str) -> Backend:
     """It declines a case for which no stage makes what `name` runs. That stage ends the verdict's route."""
+    if name == CONVERTER:
+        return Backend(backend.convert, replace(backend.declaration, refusals=()), None, backend.forkable)
     takes, runs = _OPINIONS[name]
 
     def convert(model: Model) -> Run:
