@@ -4,8 +4,8 @@ import importlib
 import sys
 
 NAMES = (
-    *("discovery", "deployment", "separation", "shrinking", "finishing", "spending", "alarms", "large"),
-    *("overhead", "scaling", "flatness", "cluster", "agreement", "models"),
+    *("discovery", "deployment", "separation", "shrinking", "finishing", "spending", "declining"),
+    *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement", "models"),
 )
 
 

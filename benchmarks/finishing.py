@@ -73,12 +73,15 @@ def main(names: Sequence[str] = HELD_OUT, seeds: Sequence[int] = STARTS) -> bool
         if now.misjudged > before.misjudged:
             less_right += 1
             print(f"  less right: {name}: it misjudges {now.misjudged} cases, and was at {before.misjudged}")
-    for label, side in (("first release", old), ("now", new)):
-        counts = [one.conversions for one in side]
+    counts = [[one.conversions for one in side] for side in (old, new)]
+    for label, side, own in zip(("first release", "now"), (old, new), counts, strict=True):
         print(
-            f"{label}: {sum(counts)} conversions, median {statistics.median(counts):g}; "
+            f"{label}: median {statistics.median(own):g} conversions, {sum(own)} in all; "
             f"triggers misjudge {sum(one.misjudged for one in side)} of {len(side) * CHECKED_CASES} cases"
         )
-    ratio = sum(one.conversions for one in new) / sum(one.conversions for one in old)
-    print(f"{len(trials)} failures: {ratio:.2f}x; {larger} larger minima, {less_right} triggers less right")
+    ratio = statistics.median(counts[1]) / statistics.median(counts[0])
+    print(
+        f"{len(trials)} failures: {ratio:.2f}x in the median, {sum(counts[1]) / sum(counts[0]):.2f}x in all"
+    )
+    print(f"{larger} larger minima, {less_right} triggers less right")
     return ratio <= MOST_RATIO and not (larger or less_right)

@@ -9,7 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from difftest.case import Case
 
 FIRST_RELEASE = "3e42eed"
 CHECKOUT = Path(__file__).parent.parent
+_NOTES = "converted"
 
 
 class Counted(NamedTuple):
@@ -40,30 +41,40 @@ def both_releases() -> Iterator[tuple[Path, Path]]:
         yield Path(folder), CHECKOUT
 
 
-def run_counted(release: Path, faults: Sequence[str], folder: Path, *arguments: object) -> Counted:
-    """One command on a backend with these faults. Its store stays in `folder`."""
-    notes, result = folder / "converted", folder / "result.json"
-    notes.write_text("")
-    words = [*arguments, "-b", "benchmarks.counted:counted", "--baseline", os.devnull]
-    words += ["--state", folder / "state", "--json", result]
-    variables = {
-        counted.FAULT_NAMES: " ".join(faults),
-        counted.CONVERTED: str(notes),
-        "DIFFTEST_CACHE_DIR": str(folder / "cache"),
-        "PYTHONPATH": str(release),
-        "OPENBLAS_NUM_THREADS": "1",
-    }
+def run_difftest(
+    release: Path, folder: Path, *arguments: object, variables: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """One command's JSON. Its store stays in `folder`."""
+    result = folder / "result.json"
+    words = [*arguments, "--state", folder / "state", "--json", result]
     process = subprocess.run(
         [sys.executable, "-m", "difftest", *map(str, words)],
         cwd=release,
-        env={**os.environ, **variables},
+        env={
+            **os.environ,
+            **(variables or {}),
+            "DIFFTEST_CACHE_DIR": str(folder / "cache"),
+            "PYTHONPATH": str(release),
+            "OPENBLAS_NUM_THREADS": "1",
+        },
         stdout=subprocess.DEVNULL,
     )
     if process.returncode not in (0, 1):
         raise RuntimeError(f"difftest {arguments[0]} exited with {process.returncode} in {release}.")
-    document = json.loads(result.read_text())
+    return dict(json.loads(result.read_text()))
+
+
+def run_planted(release: Path, faults: Sequence[str], folder: Path, *arguments: object) -> dict[str, Any]:
+    """On a backend with these faults."""
+    (folder / _NOTES).write_text("")
+    variables = {counted.FAULT_NAMES: " ".join(faults), counted.CONVERTED: str(folder / _NOTES)}
+    return run_difftest(release, folder, *arguments, "-b", "benchmarks.counted:counted", variables=variables)
+
+
+def run_counted(release: Path, faults: Sequence[str], folder: Path, *arguments: object) -> Counted:
+    document = run_planted(release, faults, folder, *arguments, "--baseline", os.devnull)
     return Counted(
-        [Case.from_dict(json.loads(line)) for line in notes.read_text().splitlines()],
+        [Case.from_dict(json.loads(line)) for line in (folder / _NOTES).read_text().splitlines()],
         document["findings"],
         document["backends"]["counted"]["cases"],
     )

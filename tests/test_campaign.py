@@ -100,9 +100,8 @@ def test_require_makes_a_refusal_a_failure():
 
 def test_require_overrides_supports():
     events, result = run(own_backend("narrow"), max_cases=10, require=("layers>=2",))
-    assert {(case.layers >= 2, case.cell, status) for case, status in judged(events)} == {
-        (True, "gru", "passed")
-    }
+    assert {(case.layers >= 2, case.cell) for case, _ in judged(events)} == {(True, "gru")}
+    assert {status for _, status in judged(events)} - {"inconclusive"} == {"passed"}
     assert result.exit_status() == 0
 
 

@@ -14,6 +14,12 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
     source="onnx",
     supports=ONNX_FEATURES,
     options=OPSETS,
+    declines={
+        "activations not in [default, relu, sigmoid, tanh]": None,
+        "cell = lstm and activations = relu": None,
+        "cell = lstm and activations in [sigmoid, tanh] and direction = bidirectional": None,
+        "cell = gru and activations in [relu, sigmoid]": None,
+    },
     forkable=True,
     standalone=True,
 )

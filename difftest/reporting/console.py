@@ -207,9 +207,7 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
     terminal.say()
     terminal.console.print(terminal.table(("backend", *numbers), rows, numbers))
     known = [finding for finding in result.findings if finding.known]
-    for finding in sorted(result.findings, key=lambda finding: finding.status != NEW):
-        if not finding.known:
-            terminal.show_finding(finding, replay_flags)
+    _show_silent_first(terminal, [one for one in result.findings if not one.known], replay_flags)
     if known or result.fixed or result.unsettled:
         terminal.say()
     for finding in known:
@@ -229,6 +227,17 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
         if backend.skipped:
             terminal.say(f"\n{name} was left out. {backend.skipped}", "dim")
     _show_totals(terminal, result, replay_flags)
+
+
+def _show_silent_first(terminal: Terminal, findings: list[Finding], replay_flags: Sequence[str]) -> None:
+    """A user would have noticed the others."""
+    silent = [finding for finding in findings if not finding.verdict.fault]
+    loud = [finding for finding in findings if finding.verdict.fault]
+    for heading, group in (("Wrong results without an error", silent), ("Errors, crashes and hangs", loud)):
+        if silent and group:
+            terminal.say(f"\n{heading}", "bold")
+        for finding in sorted(group, key=lambda finding: finding.status != NEW):
+            terminal.show_finding(finding, replay_flags)
 
 
 def _show_totals(terminal: Terminal, result: RunResult, state_flags: Sequence[str]) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 from difftest.backends.adapter import Declaration
 from difftest.campaign.cluster.task import unpacked
-from difftest.campaign.events import Amended, Counted, Event, Found, Overdue, Ready, Withdrawn
+from difftest.campaign.events import Amended, Counted, Event, Found, Outdated, Overdue, Ready, Withdrawn
 from difftest.campaign.plan import Plan
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.case import Case
@@ -50,6 +50,8 @@ class Gathering:
         elif "overdue" in message:
             self.waits_until = max(self.waits_until, time.monotonic() + _OVERDUE_MARGIN * message["limit"])
             yield Overdue(message["overdue"], Case.from_dict(message["case"]), message["limit"])
+        elif "outdated" in message:
+            yield Outdated(message["outdated"], Case.from_dict(message["case"]), message["reason"])
         elif "withdrawn" in message:
             self._register.withdraw(message["withdrawn"])
             yield Withdrawn(message["withdrawn"], message["same_as"])

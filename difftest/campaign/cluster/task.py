@@ -16,7 +16,17 @@ from typing import Any
 from distributed import Queue, Variable, get_client
 
 from difftest import __version__
-from difftest.campaign.events import Amended, Event, Finished, Found, Judged, Overdue, Ready, Withdrawn
+from difftest.campaign.events import (
+    Amended,
+    Event,
+    Finished,
+    Found,
+    Judged,
+    Outdated,
+    Overdue,
+    Ready,
+    Withdrawn,
+)
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
 from difftest.campaign.settings import Settings
@@ -121,6 +131,8 @@ class _Reporter:
                 self._send({"amended": packed(finding)})
             case Overdue(backend, case, limit):
                 self._send({"overdue": backend, "case": case.to_dict(), "limit": limit})
+            case Outdated(backend, case, reason):
+                self._send({"outdated": backend, "case": case.to_dict(), "reason": reason})
             case Withdrawn(identifier, same_as):
                 self._send({"withdrawn": identifier, "same_as": same_as})
             case Judged(backend, _, verdict):

@@ -1,0 +1,84 @@
+"""How many of a run's cases each built-in backend declines, and whether steering around them leaves gaps."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+from unittest import mock
+
+from benchmarks.releases import CHECKOUT, both_releases, run_difftest
+from difftest.backends.catalogue import BUILT_IN
+from difftest.campaign.events import Judged, Outdated, Ready
+from difftest.campaign.run import Campaign
+from difftest.campaign.settings import Settings
+from difftest.campaign.setup import plan_of, target_of
+from difftest.cli.backends import installed_backends
+from difftest.judging.verdict import UNSUPPORTED
+from difftest.triage.failures import Triage
+
+MOST_SHARE = 0.05
+CASES = 200
+CASES_WITHOUT_REFUSALS = 30  # for a backend that declares none, and declines none of these
+WHOLE_RUNS = ("onnxruntime", "onnx-reference")
+WHOLE_RUN_CASES = 400
+# No refusal depends on them, and some converters take seconds for each step and layer.
+_SHORT = ("steps <= 2", "layers <= 2", "calls = 2")
+
+
+def _steered(name: str, most_cases: int) -> tuple[int, int, int, list[str]]:
+    """Its cases, the declined ones, its refusals, and what is amiss with those."""
+    settings = Settings(seed=0, max_cases=most_cases, workers=1, where=_SHORT, baseline=Path(os.devnull))
+    judged, amiss = [], []
+    for event in Campaign(plan_of(settings, [target_of(name, settings, print)])).events():
+        if isinstance(event, Ready):
+            declaration = event.declaration
+        elif isinstance(event, Judged):
+            judged.append(event)
+        elif isinstance(event, Outdated):
+            amiss.append(f"outdated: {event.reason}")
+    refusals = declaration.refusals
+    probed = {
+        one.reason or one
+        for one in refusals
+        if any(declaration.space.meets(event.case, one.conditions) for event in judged)
+    }
+    amiss += [f"not probed: {one.reason or one}" for one in refusals if (one.reason or one) not in probed]
+    return len(judged), sum(event.verdict.status == UNSUPPORTED for event in judged), len(refusals), amiss
+
+
+def _is_seldom_declined(name: str) -> bool:
+    cases, declined, refusals, amiss = _steered(name, CASES_WITHOUT_REFUSALS)
+    if declined or refusals:
+        cases, declined, refusals, amiss = _steered(name, CASES)
+    print(f"{name}: {declined} of {cases} declined, {declined / cases:.1%}", *amiss, sep="\n  ", flush=True)
+    return declined < MOST_SHARE * cases and not amiss
+
+
+def _whole_run(release: Path, name: str) -> dict[str, Any]:
+    with tempfile.TemporaryDirectory() as folder:
+        limits = ("--seed", 0, "--max-cases", WHOLE_RUN_CASES, "--workers", 1)
+        return dict(run_difftest(release, Path(folder), "run", "-b", name, *limits)["backends"][name])
+
+
+def main(names: Sequence[str] = tuple(BUILT_IN), whole_runs: Sequence[str] = WHOLE_RUNS) -> bool:
+    installed, _ = installed_backends(Settings())
+    if missing := [name for name in names if name not in installed]:
+        print(f"Not installed, and so not measured: {', '.join(missing)}")
+    # Failures are left uninvestigated, which would take hours on the slow converters.
+    with mock.patch.object(Triage, "absorb", return_value=["unread"]), ThreadPoolExecutor(2) as threads:
+        met = list(threads.map(_is_seldom_declined, (name for name in names if name in installed)))
+    with both_releases() as releases, ThreadPoolExecutor(2) as threads:
+        for name in whole_runs:
+            for release, run in zip(releases, threads.map(_whole_run, releases, (name, name)), strict=True):
+                share, pairs = run[UNSUPPORTED] / run["cases"], run["coverage"]["pairs"]
+                print(f"a whole run of {name}, {'now' if release == CHECKOUT else 'first release'}:")
+                unseen, total = len(pairs["unseen"]), sum(map(len, pairs.values()))
+                print(f"  {share:.1%} declined; {unseen} of {total} pairs unseen")
+            for pair in pairs["unseen"]:
+                print(f"  {pair}")
+            met.append(share < MOST_SHARE and not pairs["unseen"])
+    return all(met) and not missing
