@@ -7,25 +7,33 @@ from pathlib import Path
 from difftest.campaign.result import CLEAN, FOUND
 from difftest.cli import main as difftest
 
-# None of them compiles anything before its first case, and two cores can keep them all busy.
+# None of them compiles anything before its first case.
 FEW = ("onnx-to-onnxruntime", "onnx-reference", "tvm-direct", "returnn-subnet")
-NEXT = """
-What to do next{activation}
-  difftest replay ID      runs one finding again
-  difftest export ID      writes its issue, with a script that needs nothing of difftest
-  difftest run            fuzzes every installed backend, and leaves out the bugs in difftest-baseline.toml
-  ./dev fuzz -b NAME      fuzzes one that `difftest backends` lists, or your own: see docs/guide.md"""
+CASES = 40  # a time limit would give the quickest backend most of the cases, and cut reductions short
+_NEXT = """
+What to do next, after `. {activate}`:
+  difftest replay ID     runs one finding again
+  difftest export ID     writes its issue, with a script that needs nothing of difftest
+  difftest run           fuzzes every installed backend for bugs that difftest-baseline.toml does not list
+  ./dev fuzz -b NAME     fuzzes one that `difftest backends` lists, or your own: see docs/backends.md"""
+
+
+def with_defaults(arguments: list[str]) -> list[str]:
+    def has(*flags: str) -> bool:
+        return any(word.startswith(flags) for word in arguments)
+
+    if has("-b", "--backend", "--like"):
+        return arguments
+    limit = [] if has("--max-cases", "--max-time") else [f"--max-cases={CASES}"]
+    return [*(f"--backend={name}" for name in FEW), *limit, *arguments]
 
 
 def main(arguments: list[str]) -> None:
-    is_chosen = any(word.startswith(("-b", "--backend")) for word in arguments)
-    backends = [] if is_chosen else [f"--backend={name}" for name in FEW]
     try:
-        difftest(["run", "--baseline", os.devnull, *backends, *arguments], prog_name="difftest")
+        difftest(["run", "--baseline", os.devnull, *with_defaults(arguments)], prog_name="difftest")
     except SystemExit as end:
         if end.code in (CLEAN, FOUND):
-            activation = os.path.relpath(Path(sys.prefix, "bin", "activate"))
-            print(NEXT.format(activation=f", after `. {activation}`:"))
+            print(_NEXT.format(activate=os.path.relpath(Path(sys.prefix, "bin", "activate"))))
         raise
 
 

@@ -69,7 +69,7 @@ class Lane:
             self.runner.start()
             claim_name(self)
             self._emit(Ready(self.runner.target, self.name, self.runner.versions, self.runner.declaration))
-            self._after_first_case = deadlines if deadlines.grace else None
+            self._after_first_case = deadlines if deadlines.lenient else None
             self._keep_to(deadlines.while_nothing_is_judged())
             self._test()
         except Stopped:

@@ -13,7 +13,7 @@ _FOR_REDUCTION = (0.15, 180.0)
 # Under a limit that the user did not set:
 _FIRST_CASE_SECONDS = 120.0
 _LEAST_EXPLORING_SECONDS = 10.0
-_LEAST_GRACE_SECONDS = 30.0  # for reductions, which otherwise get as long again as the backend had
+_REDUCTION_GRACE_SECONDS = 30.0
 _CROSS_CHECK_GRACE_SECONDS = 30.0
 
 
@@ -29,7 +29,7 @@ class Deadlines:
     new_cases: float = math.inf  # none is begun later
     cases: float = math.inf  # one that is still running is given up
     reduction: float = math.inf
-    grace: float | None = None  # after the last new case, under a limit that the user did not set
+    lenient: bool = False
 
     def while_nothing_is_judged(self) -> Deadlines:
         return self._lasting_at_least(_FIRST_CASE_SECONDS)
@@ -38,11 +38,11 @@ class Deadlines:
         return self._lasting_at_least(_LEAST_EXPLORING_SECONDS)
 
     def _lasting_at_least(self, seconds: float) -> Deadlines:
-        if self.grace is None:
+        if not self.lenient:
             return self
         new_cases = max(self.new_cases, time.monotonic() + seconds)
         return dataclasses.replace(
-            self, new_cases=new_cases, cases=new_cases + 3, reduction=new_cases + self.grace
+            self, new_cases=new_cases, cases=new_cases + 3, reduction=new_cases + _REDUCTION_GRACE_SECONDS
         )
 
 
@@ -63,8 +63,9 @@ class Timetable:
         share = max(0.0, self._lanes_end - now) / turns_left
         reserve = _kept_back(_FOR_REDUCTION, share)
         end = now + share
-        grace = max(share, _LEAST_GRACE_SECONDS) if self._lenient else None
-        return Deadlines(math.inf if self._lenient else end, end - reserve, end - reserve / 2, end, grace)
+        return Deadlines(
+            math.inf if self._lenient else end, end - reserve, end - reserve / 2, end, self._lenient
+        )
 
     def for_cross_checks(self) -> float:
         return max(self._end, time.monotonic() + _CROSS_CHECK_GRACE_SECONDS) if self._lenient else self._end
