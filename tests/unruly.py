@@ -198,3 +198,16 @@ def declines_the_neighbour(model):
     if not case.bias and case.layers == 1:
         raise difftest.Unsupported("no bias")
     return Port(model) if case.bias else _off(Port(model))
+
+
+def _refuse():
+    raise ValueError("no stacks")
+
+
+declares_stacks = when_stacked("declares-stacks", _refuse, declines={"layers >= 2": "it has one layer"})
+learnt_stacks = when_stacked("learnt-stacks", lambda: None, declines={"layers >= 2": "it has one layer"})
+
+
+@difftest.backend(declines={"layers >= 2": None}, forkable=True)
+def stopped_refusing(model):
+    return _off(Port(model)) if model.case.layers >= 3 else Port(model)

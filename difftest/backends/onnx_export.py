@@ -21,6 +21,7 @@ EXPORT_REFUSALS: Declines = {
     "form = fused and masking != mask and projection": "the exporter refuses an LSTM with projections",
     f"{_SCRIPTED_BACKWARD} and form = loop": _PREPENDING,
     f"{_SCRIPTED_BACKWARD} and form = fused and masking = mask": _PREPENDING,
+    "options.scripted != false and form = fused and masking = lengths": None,  # it lacks an operator
 }
 
 

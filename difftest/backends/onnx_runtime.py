@@ -17,9 +17,19 @@ from difftest.backends.torch_routes import (
     unrolled_dynamic_steps,
 )
 
-_CONVOLUTION = {"dtype = float64 and front = convolution": "ONNX Runtime refuses a convolution in float64"}
+# The exporter drops a convolution that no output depends on, so the runtime is asked.
+_CONVOLUTION = {"dtype = float64 and front = convolution": None}
 _FUSED_FLOAT64 = "dtype = float64 and form = fused and masking != mask"
 _NO_FLOAT64 = "ONNX Runtime refuses float64 in its recurrent operators"
+
+
+def start_or_decline(model: Model, graph: Any) -> Run:
+    try:
+        return start_session(graph)
+    except Exception as error:
+        if model.case.dtype == "float64" and "Could not find an implementation for Conv" in str(error):
+            raise difftest.Unsupported("ONNX Runtime refuses a convolution in float64") from error
+        raise
 
 
 @difftest.backend(
@@ -31,7 +41,7 @@ _NO_FLOAT64 = "ONNX Runtime refuses float64 in its recurrent operators"
     standalone=True,
 )
 def convert(model: Model) -> Run:
-    return start_session(export_onnx(model))
+    return start_or_decline(model, export_onnx(model))
 
 
 @difftest.stage("torch.onnx.export(dynamo=True)")
@@ -77,4 +87,4 @@ def warm_up_dynamo() -> None:
     standalone=True,
 )
 def convert_dynamo(model: Model) -> Run:
-    return start_session(translation(export_with_dynamo(model)))
+    return start_or_decline(model, translation(export_with_dynamo(model)))

@@ -15,6 +15,7 @@ from difftest.judging.coverage import Coverage
 from difftest.triage.failures import Triage
 
 _MOST_LOOKS = 8  # candidates per choice
+_MOST_LOOKS_PAST_REFUSALS = 32
 _MOST_PASSED_OVER = 400
 _UNSTEERED_EVERY = 8  # some cases still go inside known triggers, where a new symptom may wait
 _MOST_ESCAPES = 4
@@ -35,7 +36,7 @@ def planned(
 
     def within(focus: Focus) -> Iterator[Case]:
         narrowed = space.narrowed(focus)
-        small = steer(draw(narrowed), narrowed, triage, coverage, avoidance.avoids)
+        small = steer(draw(narrowed), narrowed, triage, coverage, avoidance.avoids, draw)
         cases = with_large_cases(small, narrowed, triage.expects_failure, is_affordable)
         return avoidance.with_probes(cases, narrowed, draw)
 
@@ -58,9 +59,10 @@ def steer(
     triage: Triage,
     coverage: Coverage,
     is_declined: Callable[[Case], bool] = lambda case: False,
+    draw: Callable[[Space], Iterator[Case]] = lambda space: iter(()),
 ) -> Iterator[Case]:
     """Each choice depends on `candidates` and on the triage as it is at that moment, and on nothing else."""
-    unseen = UnseenPairs(coverage, space)
+    unseen = UnseenPairs(coverage, space, is_declined, draw)
     passed_over: list[Case] = []
 
     def flaws(case: Case) -> tuple[bool, ...]:
@@ -75,8 +77,10 @@ def steer(
             continue
         avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
         ranked: dict[Case, tuple[bool, ...]] = {}
-        for case in itertools.islice(candidates, _MOST_LOOKS):
+        for look, case in enumerate(itertools.islice(candidates, _MOST_LOOKS_PAST_REFUSALS), start=1):
             if not any(ranked.setdefault(case, flaws(case))):
+                break
+            if look >= _MOST_LOOKS and not all(declined for declined, *_ in ranked.values()):
                 break
         if not ranked:
             yield from passed_over  # the space is so small that it ran out

@@ -4,19 +4,17 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cached_property
 from itertools import combinations
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import AXES
 from difftest.case.conditions import Condition
 from difftest.case.remaining import Remaining, after, remaining_in
 from difftest.case.space import Space, is_plain
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, STATUSES, UNSUPPORTED
 
 UNSEEN = "unseen"
-_any_case = cache(lambda: remaining_in(Space()))
 
 Band = tuple[str, str]  # an axis, and a value or band
 Pair = tuple[Band, Band]
@@ -55,20 +53,16 @@ class Coverage:
     def to_dict(self) -> dict[str, Any]:
         """Counts per value; and for each possible pair of supported values, the worst that was seen."""
         values: dict[str, dict[str, Any]] = {axis: {} for axis in self._axes}
-        supported: dict[Band, Any] = {}
         for name, axis in self._axes.items():
-            allowed = set(map(axis.band, self._space.values(name)))
-            for band, example in axis.bands().items():
+            for band in axis.bands():
                 counts = {status: self._values[status][name, band] for status in STATUSES}
-                values[name][band] = {"supported": band in allowed, **counts}
-                if band in allowed:
-                    supported[name, band] = example
+                values[name][band] = {"supported": (name, band) in self._examples, **counts}
         pairs: dict[str, list[str]] = {
             status: [] for status in (FAILED, PASSED, INCONCLUSIVE, UNSUPPORTED, UNSEEN)
         }
-        for pair in (pair for pair in combinations(supported, 2) if pair[0][0] != pair[1][0]):
+        for pair in (pair for pair in combinations(self._examples, 2) if pair[0][0] != pair[1][0]):
             seen = next((status for status in pairs if pair in self._pairs.get(status, ())), None)
-            if status := seen or self._status_unseen({band[0]: supported[band] for band in pair}):
+            if status := seen or self.status_unseen(pair):
                 pairs[status].append(" & ".join(f"{axis}={band}" for axis, band in pair))
         return {
             "values": values,
@@ -76,11 +70,30 @@ class Coverage:
             "pairs": pairs,
         }
 
-    def _status_unseen(self, chosen: Mapping[str, Any]) -> str | None:
-        """None if no valid case has these values."""
-        remaining: Remaining | None = _any_case()
-        for name in filter(AXES.__contains__, chosen):
-            remaining = remaining and after(remaining, name, chosen[name])
+    @cached_property
+    def _any_case(self) -> Remaining:
+        return remaining_in(self._space)
+
+    @cached_property
+    def _examples(self) -> dict[Band, Any]:
+        """A value in each supported band."""
+        ends = self.ends_of_bands(self._space)
+        return {
+            (name, band): example if example in self._space.values(name) else ends[name, band][0]
+            for name, axis in self._axes.items()
+            for band, example in axis.bands().items()
+            if (name, band) in ends
+        }
+
+    def values_of(self, pair: Pair) -> dict[str, Any]:
+        return {band[0]: self._examples[band] for band in pair}
+
+    def status_unseen(self, pair: Pair) -> str | None:
+        """None if the backend supports no case with this pair."""
+        chosen = self.values_of(pair)
+        remaining: Remaining | None = self._any_case
+        for name, value in chosen.items():
+            remaining = remaining and after(remaining, name, value)
         if not remaining:
             return None
         left = {**remaining.values, **{name: (value,) for name, value in chosen.items()}}

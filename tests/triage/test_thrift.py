@@ -1,0 +1,90 @@
+"""Conversions are counted, never timed."""
+
+import itertools
+
+import difftest
+from benchmarks.faults import with_faults
+from benchmarks.local import LocalSubject
+from benchmarks.port import Port
+from difftest import Case
+from difftest.campaign.steering import steer
+from difftest.case.conditions import phrase
+from difftest.case.cost import nominal_seconds
+from difftest.judging.coverage import Coverage
+from difftest.runtime.generator import Generator
+from difftest.strategies import cases
+from difftest.strategies.sampling import sample
+from difftest.triage.failures import Triage
+from difftest.triage.reduce import reduce
+from difftest.triage.screening import Screen
+from tests.triage.test_failures import LARGE, absorb, wrong_when
+
+SPACE = with_faults().declaration.space
+
+
+def screened(case, has_bug):
+    asked = set()
+
+    def shows(other):
+        asked.add(other)
+        return other and has_bug(other)
+
+    return Screen(case, shows, SPACE.admits, SPACE).run().cleared, asked
+
+
+def test_one_call_clears_many_axes():
+    cleared, asked = screened(Case(layers=2), lambda case: case.layers >= 2)
+    assert {("bias", False), ("layout", "batch_first"), ("batch", 2), ("steps", 2)} <= cleared
+    assert len(asked) < len(cleared) / 2
+
+
+def test_an_axis_that_hides_the_bug_is_not_cleared():
+    cleared, _ = screened(Case(layers=2), lambda case: case.layers >= 2 and case.bias)
+    assert ("bias", False) not in cleared and cleared
+
+
+def test_a_second_bug_in_a_group_does_not_widen_the_trigger():
+    backend = wrong_when(y=lambda case: (case.layers >= 2 and case.bias) or case.batch >= 2)
+    first, *_ = absorb(backend, Case(layers=2))
+    assert phrase(first.trigger) == "layers >= 2 and bias = true"
+
+
+def test_a_clear_cut_bug_is_finished_in_few_conversions():
+    converted = []
+
+    @difftest.backend
+    def counted(model):
+        converted.append(model.case)
+        return with_faults("UpperLayersShareWeights")(model)
+
+    (finding,) = absorb(counted, LARGE)
+    assert finding.complete and phrase(finding.trigger) == "layers >= 3"
+    assert len(converted) <= 30
+
+
+def test_a_case_of_production_size_shrinks_for_less_than_its_own_cost():
+    large = Case(layers=2, input_size=256, hidden_size=256, steps=2000, batch=16)
+    tried = set()
+
+    def fails(case):
+        tried.add(case)
+        return case.steps > 64 and case.batch > 8
+
+    assert reduce(large, fails, SPACE) == Case(steps=65, batch=9)
+    assert sum(map(nominal_seconds, tried)) < nominal_seconds(large)
+
+
+def test_steering_meets_every_pair_that_drawing_alone_would_miss():
+    backend = difftest.backend(supports={"cell": ["lstm", "gru"]})(Port)
+    space = backend.declaration.space
+    drawn = sample(cases(backend), 0, 300)
+    steered, plain = Coverage(space), Coverage(space)
+    triage = Triage(LocalSubject(backend))
+    with Generator() as generator:
+        chosen = steer(iter(drawn), space, triage, steered, draw=lambda part: generator.cases(part, 0))
+        for case in itertools.islice(chosen, 200):
+            steered.record(case, "passed")
+    for case in drawn[:200]:
+        plain.record(case, "passed")
+    assert steered.to_dict()["pairs"]["unseen"] == []
+    assert plain.to_dict()["pairs"]["unseen"]
