@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -29,8 +30,8 @@ WHOLE_RUN_CASES = 400
 _SHORT = ("steps <= 2", "layers <= 2", "calls = 2")
 
 
-def _steered(name: str, most_cases: int) -> tuple[int, int, int, list[str]]:
-    """Its cases, the declined ones, its refusals, and what is amiss with those."""
+def _steered(name: str, most_cases: int) -> tuple[int, Counter[str], int, list[str]]:
+    """Its cases, the declined ones by reason, its refusals, and what is amiss with those."""
     settings = Settings(seed=0, max_cases=most_cases, workers=1, where=_SHORT, baseline=Path(os.devnull))
     judged, amiss = [], []
     for event in Campaign(plan_of(settings, [target_of(name, settings, print)])).events():
@@ -47,15 +48,19 @@ def _steered(name: str, most_cases: int) -> tuple[int, int, int, list[str]]:
         if any(declaration.space.meets(event.case, one.conditions) for event in judged)
     }
     amiss += [f"not probed: {one.reason or one}" for one in refusals if (one.reason or one) not in probed]
-    return len(judged), sum(event.verdict.status == UNSUPPORTED for event in judged), len(refusals), amiss
+    declined = Counter(event.verdict.reason for event in judged if event.verdict.status == UNSUPPORTED)
+    return len(judged), declined, len(refusals), amiss
 
 
 def _is_seldom_declined(name: str) -> bool:
     cases, declined, refusals, amiss = _steered(name, CASES_WITHOUT_REFUSALS)
     if declined or refusals:
         cases, declined, refusals, amiss = _steered(name, CASES)
-    print(f"{name}: {declined} of {cases} declined, {declined / cases:.1%}", *amiss, sep="\n  ", flush=True)
-    return declined < MOST_SHARE * cases and not amiss
+    share = declined.total() / cases
+    if share >= MOST_SHARE / 2:
+        print(*(f"  {name}, {count} times: {reason}" for reason, count in declined.items()), sep="\n")
+    print(f"{name}: {declined.total()} of {cases} declined, {share:.1%}", *amiss, sep="\n  ", flush=True)
+    return share < MOST_SHARE and not amiss
 
 
 def _whole_run(release: Path, name: str) -> dict[str, Any]:

@@ -16,9 +16,10 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
     options=OPSETS,
     declines={
         "activations not in [default, relu, sigmoid, tanh]": None,
-        "cell = lstm and activations = relu": None,
+        "cell in [lstm, gru] and activations = relu": None,
         "cell = lstm and activations in [sigmoid, tanh] and direction = bidirectional": None,
-        "cell = gru and activations in [relu, sigmoid]": None,
+        "cell = gru and activations = sigmoid and activation_place != gates": None,
+        "cell = gru and activations = tanh and activation_place != state": None,
     },
     forkable=True,
     standalone=True,

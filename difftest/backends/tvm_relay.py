@@ -108,7 +108,10 @@ def with_state_list(model: Model) -> Run:
     declines={
         "options.scripted and form = fused and masking != mask": (
             "from_pytorch documents only traces; of scripts it takes hand-written loops"
-        )
+        ),
+        # It names the operators that it lacks.
+        "form = fused and masking = lengths and not options.scripted": None,
+        "form = loop_append and options.scripted": None,
     },
     forkable=True,
     standalone=True,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 from difftest.backends.refusals import Refusal
@@ -14,22 +15,26 @@ from difftest.judging.verdict import UNSUPPORTED, Verdict
 _FIRST_GAP = 2  # cases before each of the first probes
 _LATER_GAP = 100
 _LOOKS = 40  # for a case that meets no other refusal
+_TAKEN_TO_LIFT = 2  # one case may get through by luck, or end at another bug first
 
 
 class Avoidance:
     def __init__(self, refusals: Sequence[Refusal], space: Space) -> None:
         self._refusals, self._space = refusals, space
-        self._lifted: set[Refusal] = set()  # the adapter has not declined the latest case of each
+        self._taken: Counter[Refusal] = Counter()  # cases in a row that the adapter has not declined
+        self._doubted: list[Refusal] = []
 
     def met_by(self, case: Case) -> list[Refusal]:
         return [one for one in self._refusals if self._space.meets(case, one.conditions)]
 
     def avoids(self, case: Case) -> bool:
-        return not self._lifted.issuperset(self.met_by(case))
+        return any(self._taken[one] < _TAKEN_TO_LIFT for one in self.met_by(case))
 
     def note(self, case: Case, verdict: Verdict) -> None:
         for refusal in (one for one in self.met_by(case) if one.reason is None):
-            (self._lifted.discard if verdict.status == UNSUPPORTED else self._lifted.add)(refusal)
+            self._taken[refusal] = 0 if verdict.status == UNSUPPORTED else self._taken[refusal] + 1
+            if 0 < self._taken[refusal] < _TAKEN_TO_LIFT:
+                self._doubted.append(refusal)
 
     def with_probes(
         self, cases: Iterator[Case], space: Space, draw: Callable[[Space], Iterator[Case]]
@@ -38,18 +43,14 @@ class Avoidance:
         streams = {
             one: draw(part) for one in self._refusals if has_cases(part := space.narrowed(one.conditions))
         }
-        first = {one.reason or one: one for one in reversed(streams)}.values()
-        turns = itertools.chain(
-            ((_FIRST_GAP, one) for one in first), ((_LATER_GAP, one) for one in itertools.cycle(streams))
-        )
-        for gap, refusal in turns:
-            count = 0
-            for count, case in enumerate(itertools.islice(cases, gap), start=1):  # noqa: B007
-                yield case
-            if count < gap:
-                return
-            alone = (
-                one for one in itertools.islice(streams[refusal], _LOOKS) if self.met_by(one) == [refusal]
-            )
-            yield from itertools.islice(alone, 1)
-        yield from cases
+        due = list({one.reason or one: one for one in reversed(streams)}.values())
+        turns, gap = itertools.cycle(streams), 0
+        for case in cases:
+            yield case
+            gap += 1
+            due += [one for one in self._doubted if one in streams]
+            self._doubted = [one for one in self._doubted if one not in streams]
+            if streams and gap >= (_FIRST_GAP if due else _LATER_GAP):
+                refusal, gap = due.pop(0) if due else next(turns), 0
+                looks = itertools.islice(streams[refusal], _LOOKS)
+                yield from itertools.islice((one for one in looks if self.met_by(one) == [refusal]), 1)
