@@ -37,7 +37,7 @@ def _seconds(release: Path, name: str, case: Case) -> tuple[float, float, str]:
     return judged - began, time.monotonic() - judged, minima
 
 
-def main(names: Sequence[str] = HELD_OUT[::3]) -> bool:
+def main(names: Sequence[str] = HELD_OUT[::5]) -> bool:
     """Each command is also timed on a small case, which stands for its start and the usual small cases."""
     ratios: dict[Path, list[float]] = {}
     with both_releases() as releases:

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
+from difftest.case.cost import is_large
 from difftest.findings.finding import FLAKY, Finding, Trigger
 from difftest.findings.sameness import Failure, matching_trigger
 from difftest.judging.signs import Sign
@@ -19,6 +20,7 @@ class KnownBugs:
     def __init__(self, findings: Mapping[str, Finding], declaration: Declaration) -> None:
         self._findings = findings
         self._declaration = declaration
+        self._last_large: Failure | None = None  # its prediction costs as much as judging it
 
     def without(self, *identifiers: str) -> KnownBugs:
         others = {name: finding for name, finding in self._findings.items() if name not in identifiers}
@@ -28,7 +30,11 @@ class KnownBugs:
         return KnownBugs({**self._findings, finding.id: finding}, self._declaration)
 
     def failure(self, case: Case, verdict: Verdict) -> Failure:
-        return Failure(case, verdict, self._declaration)
+        if not is_large(case):
+            return Failure(case, verdict, self._declaration)
+        if not (self._last_large and self._last_large.verdict is verdict and self._last_large.case == case):
+            self._last_large = Failure(case, verdict, self._declaration)
+        return self._last_large
 
     def triggers_met(self, case: Case) -> list[Trigger]:
         space = self._declaration.space
