@@ -62,7 +62,8 @@ class KnownBugs:
 
     def _explained(self, failure: Failure) -> list[tuple[Finding, set[Sign]]]:
         expected = [(finding, failure.expected_of(finding)) for finding in self.firm()]
-        mixed = {sign for sign in failure.signs if sum(sign in signs for _, signs in expected) > 1}
+        touched = [signs | failure.fed_by(finding) for finding, signs in expected]
+        mixed = {sign for sign in failure.signs if sum(sign in signs for signs in touched) > 1}
         return [
             (finding, {sign for sign in signs if failure.in_manner_of(finding, sign, mixed)})
             for finding, signs in expected

@@ -71,6 +71,11 @@ class Failure:
             expected |= {sign for sign in overflows if self.numbers_follow(pattern, sign.where)}
         return expected & self.signs
 
+    def fed_by(self, finding: Finding) -> frozenset[Sign]:
+        """Signs that this bug adds to by feeding a wrong sequence upwards, wherever they begin."""
+        feeds = self.case.layers > 1 and Sign("value", "y") in finding.pattern.signs
+        return self.signs if feeds and self._meets(*finding.pattern.triggers) else frozenset()
+
     def in_manner_of(self, finding: Finding, sign: Sign, mixed: Container[Sign] = ()) -> bool:
         """The numbers of a sign in `mixed` are another bug's too, so only their size can tell."""
         pattern, output = finding.pattern, sign.where

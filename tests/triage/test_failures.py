@@ -250,3 +250,10 @@ def test_a_known_wrong_shape_is_recognised_whatever_its_numbers(other):
     own = [Case(batch=2, layout="batch_first"), Case(direction="reverse", steps=2)]
     findings = absorb(with_faults("StatesMadeBatchFirst", "ReverseFlagIgnored"), *own, other)
     assert [finding.case for finding in findings] == own
+
+
+def test_a_wrong_sequence_that_reaches_the_states_of_another_bug_is_no_third_bug():
+    backend = with_faults("DirectionsInterleaved", "BackwardStateFromLastFrame")
+    each = [Case(direction="reverse", steps=2), Case(direction="bidirectional", hidden_size=2)]
+    both = Case(direction="bidirectional", layers=2, hidden_size=2, steps=2)
+    assert [finding.case for finding in absorb(backend, *each, both)] == each
