@@ -48,7 +48,7 @@ def main(names: Sequence[str] = HELD_OUT, seeds: Sequence[int] = SEEDS) -> bool:
     shares = [sum(cases for cases, _ in side) / sum(spent for _, spent in side) for side in second]
     for label, counts, share in zip(("first release", "now"), seen, shares, strict=True):
         print(f"{label}: five bugs are seen after {', '.join(str(count or 'never') for count in counts)}")
-        print(f"  with three stored findings, {share:.0%} of conversions go to new cases")
+        print(f"  with three stored findings, {share:.1%} of conversions go to new cases")
     both = [(before, now) for before, now in zip(*seen, strict=True) if before and now]
     ratio = sum(now for _, now in both) / sum(before for before, _ in both)
     print(f"over the {len(both)} seeds in which both see all five: {ratio:.2f}x")
