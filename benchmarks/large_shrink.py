@@ -9,7 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks.faults import FAULTS
-from benchmarks.held_out import HELD_OUT, shows
+from benchmarks.held_out import HELD_OUT
 from benchmarks.large import CASE
 from benchmarks.releases import both_releases, run_counted, run_planted
 from difftest.case import Case, describe
@@ -37,22 +37,20 @@ def _seconds(release: Path, name: str, case: Case) -> tuple[float, float, str]:
     return judged - began, time.monotonic() - judged, minima
 
 
-def main(names: Sequence[str] = HELD_OUT[::5]) -> bool:
+def _ratio(release: Path, name: str) -> float:
     """Each command is also timed on a small case, which stands for its start and the usual small cases."""
-    ratios: dict[Path, list[float]] = {}
-    with both_releases() as releases:
-        for name in (name for name in names if FAULTS[name].minima):
-            small, large = (_resized(FAULTS[name].minima[0], sizes) for sizes in (_SMALL_SIZES, _SIZES))
-            for label, release in zip(("first release", "now"), releases, strict=True):
-                if shows(name, small):
-                    usual, own = (_seconds(release, name, case) for case in (small, large))
-                    judging, shrinking = own[0] - usual[0], own[1] - usual[1]
-                    ratios.setdefault(release, []).append(shrinking / judging)
-                    print(
-                        f"{name}, {label}: {shrinking:.0f} s to {judging:.0f} s, "
-                        f"{shrinking / judging:.1f}x: {own[2]}",
-                        flush=True,
-                    )
-    before, now = map(max, ratios.values())
-    print(f"at most {now:.1f}x; in the first release {before:.1f}x")
-    return now <= MOST_RATIO
+    usual, own = (
+        _seconds(release, name, _resized(FAULTS[name].minima[0], sizes)) for sizes in (_SMALL_SIZES, _SIZES)
+    )
+    judging, shrinking = own[0] - usual[0], own[1] - usual[1]
+    print(f"  {name}: {shrinking:.0f} s to {judging:.0f} s, {shrinking / judging:.1f}x: {own[2]}", flush=True)
+    return shrinking / judging
+
+
+def main(names: Sequence[str] = HELD_OUT[::5]) -> bool:
+    with both_releases() as (first, now):
+        print("first release, on one fault, since others take it minutes:")
+        _ratio(first, names[0])
+        print("now:")
+        ratios = [_ratio(now, name) for name in names]
+    return max(ratios) <= MOST_RATIO
