@@ -29,6 +29,7 @@ BUILT_IN = {
     "torch": _ours("pytorch:eager", "PyTorch eager mode (the control)", "torch"),
     "torchscript": _ours("pytorch:torchscript", "TorchScript", "torch", requirement="torch<2.16"),
     "torch-export": _ours("pytorch:export", "torch.export", "torch"),
+    "torch-compile": _ours("torch_compile:on_inductor", "torch.compile with Inductor", "torch"),
     "onnxruntime": _ours(
         "onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", "onnxruntime onnx torch"
     ),
@@ -50,6 +51,7 @@ BUILT_IN = {
         environment="legacy",
     ),
     "returnn": _ours("returnn_native:convert", "RETURNN rec layer with nativelstm2", "returnn tensorflow"),
+    "returnn-gru": _ours("returnn_gru:on_gru", "RETURNN rec layer with its GRU unit", "returnn tensorflow"),
     "returnn-subnet": _ours("returnn_subnet:convert", "RETURNN rec subnetwork", "returnn tensorflow"),
     "returnn-frontend": _ours(
         "returnn_frontend:convert", "RETURNN frontend rf.LSTM", "returnn tensorflow torch"
@@ -62,6 +64,19 @@ BUILT_IN = {
     "tflite": _ours("tf_lite:convert", "TFLite from_keras_model", "keras tensorflow"),
     "openvino": _ours("open_vino:from_torch", "OpenVINO convert_model from PyTorch", "openvino torch"),
     "openvino-onnx": _ours("open_vino:from_onnx", "OpenVINO convert_model from ONNX", "openvino onnx torch"),
+    "pytorch-to-ncnn": _ours("torch_to_ncnn:on_ncnn", "pnnx into ncnn", "ncnn pnnx torch"),
+    "pytorch-to-executorch": _ours(
+        "torch_to_executorch:on_executorch",
+        "torch.export into ExecuTorch",
+        "executorch.exir torch",
+        environment="executorch",
+    ),
+    "pytorch-to-litert": _ours(
+        "torch_to_litert:on_litert",
+        "LiteRT Torch into LiteRT",
+        "litert_torch ai_edge_litert torch",
+        environment="litert-torch",
+    ),
     "onnx-to-onnxruntime": _ours(
         "onnx_to_onnxruntime:on_onnxruntime", "ONNX into ONNX Runtime", "onnxruntime onnx"
     ),
@@ -72,6 +87,12 @@ BUILT_IN = {
         "onnx_to_opencv:on_opencv", "ONNX into OpenCV's DNN module", "cv2 onnx", "opencv"
     ),
     "onnx-to-mnn": _ours("onnx_to_mnn:on_mnn", "ONNX through mnnconvert into MNN", "MNN onnx", "mnn"),
+    "onnx-to-litert": _ours(
+        "onnx_to_litert:on_litert",
+        "ONNX through onnx2tf into LiteRT",
+        "onnx2tf ai_edge_litert onnx",
+        environment="onnx2tf",
+    ),
     "keras-jax": _ours("keras_jax:on_jax", "Keras recurrent layers on JAX", "keras jax", "keras-jax"),
     "keras-torch": _ours(
         "keras_torch:on_torch", "Keras recurrent layers on PyTorch", "keras torch", "keras-torch"

@@ -1,4 +1,4 @@
-"""The first step of the ONNX routes: PyTorch's TorchScript-based exporter."""
+"""The first step of the ONNX routes: PyTorch's exporters, the TorchScript-based one and the current one."""
 
 import io
 from typing import Any
@@ -8,25 +8,74 @@ import torch
 import difftest
 from difftest.backends.adapter import Model
 from difftest.backends.refusals import Declines
-from difftest.backends.torch_routes import HAS_TORCHSCRIPT, unrolled_dynamic_steps
+from difftest.backends.torch_routes import (
+    HAS_TORCHSCRIPT,
+    PACKED_INPUT,
+    UNROLLED_STEPS,
+    declining_packed_input,
+    dynamic_shapes,
+    only_if,
+)
 
 EXPORT_OPTIONS: dict[str, Any] = {
     "scripted": [False, True] if HAS_TORCHSCRIPT else [False],
     "opset": [20, 17, 14],
+    "dynamo": [False, True],
 }
 _PREPENDING = "the exporter refuses to prepend to a list in a scripted loop"
 _SCRIPTED_BACKWARD = "options.scripted != false and direction != forward"
-EXPORT_REFUSALS: Declines = {
-    **unrolled_dynamic_steps("not options.scripted"),
+_TORCHSCRIPT_REFUSALS: Declines = {
+    **only_if("not options.scripted", UNROLLED_STEPS),
     "form = fused and masking != mask and projection": "the exporter refuses an LSTM with projections",
     f"{_SCRIPTED_BACKWARD} and form = loop": _PREPENDING,
     f"{_SCRIPTED_BACKWARD} and form = fused and masking = mask": _PREPENDING,
     "options.scripted != false and form = fused and masking = lengths": None,  # it lacks an operator
 }
+DYNAMO_REFUSALS: Declines = {
+    **UNROLLED_STEPS,
+    "dynamic_steps and cell in [rnn_tanh, rnn_relu]": (
+        "the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps"
+    ),
+    **PACKED_INPUT,
+}
+EXPORT_REFUSALS: Declines = {
+    **only_if("not options.dynamo", _TORCHSCRIPT_REFUSALS),
+    **only_if("options.dynamo", DYNAMO_REFUSALS),
+    "options.dynamo and options.scripted != false": "torch.export refuses a scripted module",
+}
+FIXED_BATCH_OF_ONE: Declines = {
+    "options.dynamo and from_batch_one": "torch.export takes a size of 1 as fixed, as documented"
+}
+
+
+def export_onnx(model: Model) -> bytes:
+    if model.options["dynamo"]:
+        return translation(export_with_dynamo(model, opset_version=model.options["opset"]))
+    return export_with_torchscript(model)
+
+
+@difftest.stage("torch.onnx.export(dynamo=True)")
+@declining_packed_input
+def export_with_dynamo(model: Model, **how: Any) -> Any:
+    return torch.onnx.export(
+        torch.jit.script(model.module) if model.options.get("scripted") else model.module,
+        model.example_args,
+        dynamo=True,
+        input_names=list(model.case.input_names),
+        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
+        verbose=False,
+        **how,
+    )
+
+
+@difftest.stage("ONNX Script")
+def translation(program: Any) -> bytes:
+    """The exporter has ONNX Script write this graph from the program that PyTorch captured."""
+    return bytes(program.model_proto.SerializeToString())
 
 
 @difftest.stage("torch.onnx.export")
-def export_onnx(model: Model) -> bytes:
+def export_with_torchscript(model: Model) -> bytes:
     exported = io.BytesIO()
     try:
         torch.onnx.export(

@@ -1,4 +1,4 @@
-"""PyTorch's TorchScript-based ONNX exporter, run by ONNX's own reference implementation."""
+"""PyTorch's ONNX exporters, run by ONNX's own reference implementation."""
 
 from onnx.reference import ReferenceEvaluator
 

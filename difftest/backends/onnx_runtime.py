@@ -6,16 +6,18 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
+from difftest.backends.onnx_export import (
+    DYNAMO_REFUSALS,
+    EXPORT_OPTIONS,
+    EXPORT_REFUSALS,
+    FIXED_BATCH_OF_ONE,
+    export_onnx,
+    export_with_dynamo,
+    translation,
+)
 from difftest.backends.onnx_to_onnxruntime import start_session
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH, WITH_BRANCHES
-from difftest.backends.torch_routes import (
-    EVERYTHING,
-    PACKED_INPUT,
-    declining_packed_input,
-    dynamic_shapes,
-    unrolled_dynamic_steps,
-)
+from difftest.backends.torch_routes import EVERYTHING
 
 # The exporter drops a convolution that no output depends on, so the runtime is asked.
 _CONVOLUTION = {"dtype = float64 and front = convolution": None}
@@ -36,32 +38,19 @@ def start_or_decline(model: Model, graph: Any) -> Run:
     name="onnxruntime",
     supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options=EXPORT_OPTIONS,
-    declines={**_CONVOLUTION, _FUSED_FLOAT64: _NO_FLOAT64, **EXPORT_REFUSALS},
+    declines={
+        **_CONVOLUTION,
+        f"{_FUSED_FLOAT64} and not options.dynamo": _NO_FLOAT64,
+        f"{_FUSED_FLOAT64} and options.dynamo and cell in [lstm, gru]": _NO_FLOAT64,
+        **EXPORT_REFUSALS,
+        **FIXED_BATCH_OF_ONE,
+        "options.dynamo and wiring = branch": "torch.export refuses a branch that depends on the data",
+    },
     forkable=True,
     standalone=True,
 )
 def convert(model: Model) -> Run:
     return start_or_decline(model, export_onnx(model))
-
-
-@difftest.stage("torch.onnx.export(dynamo=True)")
-@declining_packed_input
-def export_with_dynamo(model: Model) -> Any:
-    return torch.onnx.export(
-        model.module,
-        model.example_args,
-        dynamo=True,
-        input_names=list(model.case.input_names),
-        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
-        optimize=model.options["optimize"],
-        verbose=False,
-    )
-
-
-@difftest.stage("ONNX Script")
-def translation(program: Any) -> Any:
-    """The exporter has ONNX Script write this graph from the program that PyTorch captured."""
-    return program.model_proto.SerializeToString()
 
 
 def warm_up_dynamo() -> None:
@@ -73,18 +62,11 @@ def warm_up_dynamo() -> None:
     name="onnxruntime-dynamo",
     supports={**EVERYTHING, **IN_A_GRAPH},
     options={"optimize": [True, False]},
-    declines={
-        **unrolled_dynamic_steps(),
-        **_CONVOLUTION,
-        "dynamic_steps and cell in [rnn_tanh, rnn_relu]": (
-            "the exporter unrolls torch.nn.RNN, and refuses a dynamic number of steps"
-        ),
-        f"{_FUSED_FLOAT64} and cell in [lstm, gru]": _NO_FLOAT64,
-        **PACKED_INPUT,
-    },
+    declines={**DYNAMO_REFUSALS, **_CONVOLUTION, f"{_FUSED_FLOAT64} and cell in [lstm, gru]": _NO_FLOAT64},
     warm_up=warm_up_dynamo,
     forkable=True,
     standalone=True,
 )
 def convert_dynamo(model: Model) -> Run:
-    return start_or_decline(model, translation(export_with_dynamo(model)))
+    program = export_with_dynamo(model, optimize=model.options["optimize"])
+    return start_or_decline(model, translation(program))

@@ -6,15 +6,16 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
+from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, FIXED_BATCH_OF_ONE, export_onnx
 from difftest.backends.onnx_to_openvino import compile_openvino, run_by_name
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH
 from difftest.backends.torch_routes import (
     EVERYTHING,
     HAS_TORCHSCRIPT,
     PACKED_INPUT,
+    UNROLLED_STEPS,
     export_program,
-    unrolled_dynamic_steps,
+    only_if,
     warm_up_export,
 )
 
@@ -32,8 +33,8 @@ OPENVINO_FEATURES = {**EVERYTHING, **IN_A_GRAPH, "dtype": ["float32"]}
         "options.source = scripted and form != loop_append": (
             "OpenVINO refuses a scripted torch.nn.LSTM, and adding lists"
         ),
-        **unrolled_dynamic_steps("options.source = module"),
-        **{f"options.source = exported and {packed}": None for packed in PACKED_INPUT},
+        **only_if("options.source = module", UNROLLED_STEPS),
+        **only_if("options.source = exported", PACKED_INPUT),
     },
     warm_up=warm_up_export,
     forkable=True,
@@ -53,7 +54,7 @@ def from_torch(model: Model) -> Run:
     name="openvino-onnx",
     supports={**OPENVINO_FEATURES, **FROM_BATCH_ONE},
     options=EXPORT_OPTIONS,
-    declines=EXPORT_REFUSALS,
+    declines={**EXPORT_REFUSALS, **FIXED_BATCH_OF_ONE},
     forkable=True,
     standalone=True,
 )

@@ -28,6 +28,10 @@ TF2ONNX = Project("tf2onnx", _GITHUB("onnx/tensorflow-onnx"), ("tf2onnx",))
 TRACT = Project("tract", _GITHUB("sonos/tract"), ("tract",))
 OPENCV = Project("OpenCV", _GITHUB("opencv/opencv"), ("opencv-python-headless",))
 MNN = Project("MNN", _GITHUB("alibaba/MNN"), ("mnn",))
+NCNN = Project("ncnn", _GITHUB("Tencent/ncnn"), ("ncnn", "pnnx"))
+EXECUTORCH = Project("ExecuTorch", _GITHUB("pytorch/executorch"), ("executorch",))
+LITERT_TORCH = Project("LiteRT Torch", _GITHUB("google-ai-edge/litert-torch"), ("litert-torch",))
+ONNX2TF = Project("onnx2tf", _GITHUB("PINTO0309/onnx2tf"), ("onnx2tf",))
 RETURNN = Project("RETURNN", _GITHUB("rwth-i6/returnn"), ("returnn",))
 TO_RETURNN = Project("pytorch-to-returnn", _GITHUB("rwth-i6/pytorch-to-returnn"), ("pytorch-to-returnn",))
 
@@ -40,6 +44,7 @@ _OWNERS = {
     "torchscript": _TORCHSCRIPT,
     "TorchScript": _TORCHSCRIPT,
     "torch.export": Owner(PYTORCH, "torch.export"),
+    "torch.compile": Owner(PYTORCH, "torch.compile"),
     "torch.onnx.export": Owner(
         PYTORCH,
         "torch.onnx.export(dynamo=False)",
@@ -58,6 +63,12 @@ _OWNERS = {
     "tract": Owner(TRACT, "tract"),
     "OpenCV": Owner(OPENCV, "cv2.dnn"),
     "MNN": Owner(MNN, "MNN"),
+    "pnnx": Owner(NCNN, "pnnx"),
+    "ncnn": Owner(NCNN, "ncnn"),
+    "ExecuTorch lowering": Owner(EXECUTORCH, "to_edge_transform_and_lower"),
+    "ExecuTorch": Owner(EXECUTORCH, "ExecuTorch"),
+    "LiteRT Torch": Owner(LITERT_TORCH, "litert_torch.convert"),
+    "onnx2tf": Owner(ONNX2TF, "onnx2tf"),
     "Keras": Owner(KERAS, "Keras on TensorFlow"),
     "keras-jax": Owner(KERAS, "Keras on JAX"),
     "keras-torch": Owner(KERAS, "Keras on PyTorch"),

@@ -13,9 +13,10 @@ from difftest.backends.torch_routes import (
     EXPORTABLE,
     HAS_TORCHSCRIPT,
     PACKED_INPUT,
+    UNROLLED_STEPS,
     export_program,
+    only_if,
     to_torchscript,
-    unrolled_dynamic_steps,
     warm_up_export,
 )
 
@@ -40,7 +41,7 @@ def require_torchscript() -> None:
     name="torchscript",
     supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options={"scripted": [False, True]},
-    declines=unrolled_dynamic_steps("not options.scripted"),
+    declines=only_if("not options.scripted", UNROLLED_STEPS),
     warm_up=require_torchscript,
     forkable=True,
     standalone=True,

@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import importlib
 import os
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -80,12 +81,16 @@ def reorder_gates(array: Any, order: str) -> Any:
 
 def summed_bias(model: Model, suffix: str) -> Any:
     if not model.case.bias:
-        return np.zeros(4 * model.case.hidden_size, "float32")
+        return np.zeros(len(model.weights["weight_ih" + suffix]), "float32")
     return model.weights["bias_ih" + suffix] + model.weights["bias_hh" + suffix]
 
 
+def state_keys(model: Model) -> str:
+    return "hc" if model.case.cell == "lstm" else "h"
+
+
 def extern_data_options(model: Model) -> dict[str, Any]:
-    """`x`, and for each layer and direction its initial states `h0_<index>` and `c0_<index>`."""
+    """`x`, and for each layer and direction its initial states, such as `h0_<index>`."""
     case = model.case
     if case.layout == "batch_first":
         options: dict[str, Any] = {"x": {"dim": case.input_size}}
@@ -93,8 +98,7 @@ def extern_data_options(model: Model) -> dict[str, Any]:
         options = {"x": {"dim": case.input_size, "time_dim_axis": 0, "batch_dim_axis": 1}}
     if case.initial_state != "none":
         for index in range(sum(map(len, model.layers))):
-            options[f"h0_{index}"] = {"shape": (case.hidden_size,)}
-            options[f"c0_{index}"] = {"shape": (case.hidden_size,)}
+            options |= {f"{key}0_{index}": {"shape": (case.hidden_size,)} for key in state_keys(model)}
     return options
 
 
@@ -112,10 +116,36 @@ def feed_dict(model: Model, extern_data: Any, arrays: dict[str, Any]) -> dict[An
         extern_data.data["x"].get_sequence_lengths(): lengths,
     }
     if case.initial_state != "none":
-        for name in ("h0", "c0"):
-            for index, state in enumerate(arrays[name]):
-                feed[extern_data.data[f"{name}_{index}"].placeholder] = state
+        for key in state_keys(model):
+            for index, state in enumerate(arrays[f"{key}0"]):
+                feed[extern_data.data[f"{key}0_{index}"].placeholder] = state
     return feed
+
+
+def rec_layers(
+    model: Model, unit: str, params_of: Callable[[Model, str], dict[str, Any]]
+) -> tuple[dict[str, Any], dict[str, Any], list[str]]:
+    """The arguments of `run_net_dict`, for one `rec` layer per layer and direction."""
+    case = model.case
+    net_dict: dict[str, Any] = {}
+    params: dict[str, Any] = {}
+    sources = ["data:x"]
+    for directions in model.layers:
+        for suffix, backward in directions.items():
+            rec = {
+                "class": "rec",
+                "unit": unit,
+                "n_out": case.hidden_size,
+                "direction": -1 if backward else 1,
+            }
+            if case.initial_state != "none":
+                states = {key: f"data:{key}0_{len(params)}" for key in state_keys(model)}
+                rec["initial_state"] = states if "c" in states else states["h"]
+            net_dict[case.cell + suffix] = {**rec, "from": sources}
+            params[case.cell + suffix] = params_of(model, suffix)
+        sources = [case.cell + suffix for suffix in directions]
+    net_dict["output"] = {"class": "copy", "from": sources}
+    return net_dict, params, list(params)
 
 
 def run_net_dict(model: Model, net_dict: dict[str, Any], params: dict[str, Any], cells: list[str]) -> Run:
@@ -134,7 +164,7 @@ def run_net_dict(model: Model, net_dict: dict[str, Any], params: dict[str, Any],
             else:
                 fetches.append(network.get_layer("output").output.get_placeholder_as_time_major())
         if case.returns != "sequence":
-            for key in ("h", "c"):
+            for key in ("h", "c") if case.cell == "lstm" else (None,):
                 fetches.append(
                     tf.stack([network.get_layer(name).get_last_hidden_state(key) for name in cells])
                 )

@@ -145,6 +145,8 @@ def final_state(model: Model, rec: Any, state: str, suffix: str) -> Any:
         "form": ["fused", "loop", "decoder"],
         "direction": ["forward", "reverse", "bidirectional"],
         "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
+        "dynamic_steps": [False, True],
+        "dynamic_batch": [False, True],
     },
     options={"optimize_move_layers_out": [True, False]},
     padding="unspecified",

@@ -28,13 +28,14 @@ EXPORTABLE: dict[str, Any] = {**EVERYTHING, "dynamic_steps": [False]}
 HAS_TORCHSCRIPT = hasattr(torch.jit, "script")  # PyTorch 2.16 removed it
 # Without an initial state the refusal is not clean, so the adapter tells the two apart.
 PACKED_INPUT: Declines = {"form = fused and masking = lengths and initial_state != none": None}
+UNROLLED_STEPS: Declines = dict.fromkeys(
+    ["dynamic_steps and form != fused", "dynamic_steps and masking = mask"],
+    "tracing a Python loop fixes the number of steps, as documented",
+)
 
 
-def unrolled_dynamic_steps(traced: str = "") -> Declines:
-    """`traced` is a further condition, for a route that only sometimes traces."""
-    reason = "tracing a Python loop fixes the number of steps, as documented"
-    loops = ("form != fused", "masking = mask")
-    return {" and ".join(filter(None, ("dynamic_steps", loop, traced))): reason for loop in loops}
+def only_if(condition: str, declines: Declines) -> Declines:
+    return {f"{where} and {condition}": reason for where, reason in declines.items()}
 
 
 @difftest.stage("TorchScript")
@@ -44,18 +45,21 @@ def to_torchscript(model: Model) -> Any:
     return torch.jit.trace(model.module, model.example_args)
 
 
-def dynamic_shapes(model: Model) -> list[Any]:
-    axes_by_input = [list(model.dynamic_axes.get(name, ())) for name in model.case.input_names]
-    return [dict.fromkeys(axes, torch.export.Dim.DYNAMIC) for axes in axes_by_input]
+def dynamic_shapes(model: Model, bounded: bool = False) -> list[Any]:
+    """If `bounded`, each dynamic axis has a largest size, which no call exceeds."""
+    case, size = model.case, torch.export.Dim.DYNAMIC
+    if bounded:
+        size = size(max=2 * max(case.steps, case.batch, *(case.traced_at or {}).values()))
+    return [dict.fromkeys(model.dynamic_axes.get(name, ()), size) for name in case.input_names]
 
 
-def declining_packed_input(export: Callable[[Model], Any]) -> Callable[[Model], Any]:
+def declining_packed_input(export: Callable[..., Any]) -> Callable[..., Any]:
     """Only the documented refusal declines a case. Any other error on packed input is a finding."""
 
     @functools.wraps(export)
-    def declining(model: Model) -> Any:
+    def declining(model: Model, **how: Any) -> Any:
         try:
-            return export(model)
+            return export(model, **how)
         except RuntimeError as error:
             refusal = torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
             packed = model.case.form == "fused" and model.case.masking == "lengths"
@@ -70,10 +74,9 @@ def declining_packed_input(export: Callable[[Model], Any]) -> Callable[[Model], 
 
 @difftest.stage("torch.export")
 @declining_packed_input
-def export_program(model: Model) -> Any:
-    if model.dynamic_axes:
-        return torch.export.export(model.module, model.example_args, dynamic_shapes=dynamic_shapes(model))
-    return torch.export.export(model.module, model.example_args)
+def export_program(model: Model, bounded: bool = False) -> Any:
+    shapes = dynamic_shapes(model, bounded) if model.dynamic_axes else None
+    return torch.export.export(model.module, model.example_args, dynamic_shapes=shapes)
 
 
 def warm_up_export() -> None:

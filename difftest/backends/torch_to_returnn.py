@@ -5,7 +5,6 @@ from typing import Any
 
 os.environ.setdefault("DISABLE_CUDA", "1")
 
-import numpy as np
 import tensorflow as tf
 from pytorch_to_returnn import torch as drop_in
 from pytorch_to_returnn.naming import Naming
@@ -13,7 +12,7 @@ from returnn.tf.util.data import Data
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.returnn_session import compile_native_lstm, use_cpp14_in_old_releases
+from difftest.backends.returnn_session import compile_native_lstm, lengths_in, use_cpp14_in_old_releases
 
 
 def extern_data(model: Model) -> dict[str, Any]:
@@ -34,7 +33,11 @@ def extern_data(model: Model) -> dict[str, Any]:
 
 @difftest.backend(
     name="pytorch-to-returnn",
-    supports={"short_rows": [False]},  # RETURNN defines the size of a time axis as its longest sequence
+    supports={
+        "short_rows": [False],  # RETURNN defines the size of a time axis as its longest sequence
+        "dynamic_steps": [False, True],
+        "dynamic_batch": [False, True],
+    },
     padding="unspecified",
     warm_up=compile_native_lstm,
     forkable=True,
@@ -77,8 +80,7 @@ def convert(model: Model) -> Run:
 
     def run(**inputs: Any) -> Any:
         feed = {data.placeholder: inputs[name] for name, data in registered.items()}
-        lengths = inputs["lengths"] if case.lengths else np.full(case.batch, case.steps)
-        feed[registered["x"].get_sequence_lengths()] = lengths
+        feed[registered["x"].get_sequence_lengths()] = lengths_in(model, inputs)
         return session.run(results, feed)
 
     return run

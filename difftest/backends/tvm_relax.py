@@ -16,14 +16,18 @@ def import_relax(program: Any, **how: Any) -> Any:
     return from_exported_program(program, **how)
 
 
-def compile_relax(relax_module: Any) -> Run:
-    machine = tvm.relax.VirtualMachine(tvm.compile(relax_module, target="llvm"), tvm.cpu())
+def compile_relax(model: Model, relax_module: Any) -> Run:
+    target = tvm.target.Target("llvm")
+    # Only the target's own pipeline folds constants and fuses operators.
+    pipeline = tvm.relax.get_default_pipeline(target) if model.options["fuse_ops"] else "default"
+    machine = tvm.relax.VirtualMachine(tvm.compile(relax_module, target, relax_pipeline=pipeline), tvm.cpu())
     return lambda **inputs: [y.numpy() for y in machine["main"](*map(tvm.runtime.tensor, inputs.values()))]
 
 
 @difftest.backend(
     name="tvm",
     supports={**EXPORTABLE, **IN_A_GRAPH},
+    options={"fuse_ops": [False, True]},
     declines=PACKED_INPUT,
     warm_up=warm_up_export,
     forkable=True,
@@ -31,7 +35,7 @@ def compile_relax(relax_module: Any) -> Run:
 )
 @difftest.stage("TVM Relax")
 def decomposed(model: Model) -> Run:
-    return compile_relax(import_relax(export_program(model)))
+    return compile_relax(model, import_relax(export_program(model)))
 
 
 # The importer refuses stacked layers, and the operators of a ReLU RNN and of a stepped cell.
@@ -44,10 +48,11 @@ def decomposed(model: Model) -> Run:
         "layers": [1],
         "masking": ["none"],
     },
+    options={"fuse_ops": [False, True]},
     warm_up=warm_up_export,
     forkable=True,
     standalone=True,
 )
 @difftest.stage("TVM Relax")
 def direct(model: Model) -> Run:
-    return compile_relax(import_relax(export_program(model), run_ep_decomposition=False))
+    return compile_relax(model, import_relax(export_program(model), run_ep_decomposition=False))

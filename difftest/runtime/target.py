@@ -50,6 +50,8 @@ def worker_variables(environment: Environment) -> dict[str, str]:
     }
     variables = {**defaults, **os.environ, **_NO_TELEMETRY, "PYTHONUNBUFFERED": "1"}
     if environment.name is not None:
+        # As if it were activated, since a converter may run the commands of its dependencies.
+        variables["PATH"] = os.pathsep.join([os.path.dirname(environment.python), *os.get_exec_path()])
         variables.pop("PYTHONHOME", None)
         paths = variables.pop("PYTHONPATH", "").split(os.pathsep)
         if kept := [path for path in paths if path and path not in site.getsitepackages()]:

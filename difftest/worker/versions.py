@@ -5,6 +5,7 @@ from __future__ import annotations
 import ast
 import contextlib
 import inspect
+import itertools
 import platform
 import subprocess
 import sys
@@ -25,17 +26,23 @@ class VersionRecorder:
             if listing
             else (*_imports_of(backend), "torch", backend.declaration.source)
         )
-        packages = dict.fromkeys(name.partition(".")[0] for name in (*named, *overlaid, "numpy"))
-        self._waiting = [
-            name for name in packages if name not in sys.stdlib_module_names and name != "difftest"
-        ]
+        foreign = {*sys.stdlib_module_names, "difftest"}
+        self._names = [name for name in (*named, *overlaid, "numpy") if name.partition(".")[0] not in foreign]
+        self._identified: set[str] = set()
         self._versions: dict[str, str] = {}
 
     def __call__(self) -> dict[str, str]:
-        for name in [name for name in self._waiting if sys.modules.get(name)]:
-            self._waiting.remove(name)
-            self._versions.update(_identify(sys.modules[name]))
+        for name in self._names:
+            if (module := _outermost(name)) and module.__name__ not in self._identified:
+                self._identified.add(module.__name__)
+                self._versions.update(_identify(module))
         return {**self._versions, "python": platform.python_version()}
+
+
+def _outermost(name: str) -> ModuleType | None:
+    """The first imported package on the way to `name` that has a file, as a namespace package has not."""
+    parents = map(sys.modules.get, itertools.accumulate(name.split("."), "{}.{}".format))
+    return next((module for module in parents if getattr(module, "__file__", None)), None)
 
 
 def _imports_of(backend: Backend) -> list[str]:
@@ -54,17 +61,15 @@ def _imports_of(backend: Backend) -> list[str]:
 
 def _identify(module: ModuleType) -> dict[str, str]:
     """Go by where the module was loaded from: metadata found by name may be a shadowed copy's."""
-    if not getattr(module, "__file__", None):
-        return {}
     file = Path(str(module.__file__))
-    root = file.parent.parent if file.stem == "__init__" else file.parent
+    root = file.parents[module.__name__.count(".") + (file.stem == "__init__")]
     commit = _commit(file)
     distribution = None if commit else _distribution(root, file.relative_to(root).as_posix(), module.__name__)
     if distribution:
         return {distribution.metadata["Name"]: distribution.version}
     version = getattr(module, "__version__", "")
     parts = [version if isinstance(version, str) else "", commit]
-    return {module.__name__: " ".join(filter(None, parts))} if any(parts) else {}
+    return {module.__name__.partition(".")[0]: " ".join(filter(None, parts))} if any(parts) else {}
 
 
 def _distribution(root: Path, relative_file: str, name: str) -> metadata.Distribution | None:

@@ -59,7 +59,31 @@ RELAY = Recipe(
     noted_module="tvm",
 )
 
-RECIPES = {recipe.name: recipe for recipe in (LEGACY, RELAY)}
+EXECUTORCH = Recipe(
+    name="executorch",
+    summary="ExecuTorch 1.6, and the PyTorch that it is built for",
+    size="6 GB",
+    python="3.11",
+    packages=("executorch==1.6.0", "torch==2.15.0"),
+)
+
+LITERT_TORCH = Recipe(
+    name="litert-torch",
+    summary="LiteRT Torch 0.10, and the older LiteRT that it asks for",
+    size="3 GB",
+    python="3.11",
+    packages=("litert-torch==0.10.0", "torch==2.13.0"),
+)
+
+ONNX2TF = Recipe(
+    name="onnx2tf",
+    summary="onnx2tf 2.6 on Python 3.12, with its own pins of ONNX and LiteRT",
+    size="1 GB",
+    python="3.12",
+    packages=("onnx2tf==2.6.9",),
+)
+
+RECIPES = {recipe.name: recipe for recipe in (LEGACY, RELAY, EXECUTORCH, LITERT_TORCH, ONNX2TF)}
 
 
 def find_recipe(name: str) -> Recipe:

@@ -46,8 +46,16 @@ def create(recipe: Recipe, notify: Notify) -> None:
         else:
             install(str(python_in(draft)), recipe.packages)
             install(str(python_in(draft)), recipe.bare_packages, bare=True)
+            _point_commands_at(folder, draft)
 
     build_once(folder, fill, notify)
+
+
+def _point_commands_at(folder: Path, draft: Path) -> None:
+    """An installed command names its interpreter by the path that it had at the time."""
+    for command in python_in(draft).parent.iterdir():
+        if command.is_file() and not command.is_symlink() and (text := command.read_bytes())[:2] == b"#!":
+            command.write_bytes(text.replace(bytes(draft), bytes(folder)))
 
 
 def remove(recipe: Recipe, notify: Notify) -> bool:
