@@ -15,7 +15,9 @@ from click.testing import CliRunner
 from difftest.case.kinds import Choice
 from difftest.case.space import expressible
 from difftest.cli import main
+from difftest.runtime.environments import side
 from difftest.runtime.environments.choose import choose_environment
+from difftest.runtime.environments.recipes import RECIPES
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits, Target
@@ -39,6 +41,12 @@ def started(backend, env=None, overlays=(), limits=None):
     environment = choose_environment(backend, env, list(overlays), {}, print)
     with Pool(1, limits or Limits()) as pool:
         yield Runner(pool, Target(backend, environment)).start()
+
+
+def needs(environment):
+    """A mark for a test in a side environment that `./dev slow` does not create, since it is gigabytes."""
+    missing = side.existing(RECIPES[environment]) is None
+    return pytest.mark.skipif(missing, reason=f"Run `difftest env create {environment}`.")
 
 
 def verdicts(backend, cases, **how):

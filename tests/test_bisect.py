@@ -23,6 +23,7 @@ from tests.environments.toy import (
     write_wheel,
 )
 from tests.support import difftest, difftest_command, difftest_json
+from tools import regressions
 
 RELEASES = [Version(f"1.{minor}") for minor in range(64)]
 PASS = Verdict(PASSED)
@@ -109,6 +110,20 @@ def test_the_command_names_a_fix_and_says_what_it_skipped(project, monkeypatch):
     unpublished = difftest(*command, "--good", "2.0", "--bad", "1.7", cwd=project)
     assert unpublished.returncode == 2
     assert "1.13" in unpublished.stderr
+
+
+@pytest.mark.slow
+def test_the_nightly_job_bisects_a_new_finding_from_the_pinned_release(project, monkeypatch):
+    index = use_local_index(project, monkeypatch)
+    for version, source in {"1.0": CORRECT, "1.1": CORRECT, "1.2": WRONG, "1.3": WRONG}.items():
+        write_wheel(index, version, source)
+    run = difftest("run", "-b", "toy.py:convert", "--with", "toyconv==1.3", "--max-cases", 2, cwd=project)
+    assert run.returncode == 1
+    (project / "pins.txt").write_text("toyconv==1.0\n")
+    monkeypatch.setattr(regressions, "CONSTRAINTS", project / "pins.txt")
+    monkeypatch.chdir(project)
+    regressions.main(".difftest", "bisected.md")
+    assert "Broken by toyconv 1.2; 1.1 passes." in (project / "bisected.md").read_text()
 
 
 @pytest.mark.slow

@@ -7,7 +7,7 @@ from pathlib import Path
 from difftest.campaign.result import CLEAN, FOUND
 from difftest.cli import main as difftest
 
-# None of them compiles anything before its first case.
+# None of them compiles anything before its first case. `dev` names the extras that they need.
 FEW = ("onnx-to-onnxruntime", "onnx-reference", "tvm-direct", "returnn-subnet")
 CASES = 40  # a time limit would give the quickest backend most of the cases, and cut reductions short
 _NEXT = """
@@ -15,7 +15,7 @@ What to do next, after `. {activate}`:
   difftest replay ID     runs one finding again
   difftest export ID     writes its issue, with a script that needs nothing of difftest
   difftest run           fuzzes every installed backend for bugs that difftest-baseline.toml does not list
-  ./dev fuzz -b NAME     fuzzes one that `difftest backends` lists, or your own: see docs/backends.md"""
+  ./dev fuzz -b NAME     installs the others, and fuzzes one of `difftest backends` or your own"""
 
 
 def with_defaults(arguments: list[str]) -> list[str]:

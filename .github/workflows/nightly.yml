@@ -58,6 +58,38 @@ jobs:
             build/nightly
             .difftest
 
+  # The pins above cannot see a regression.
+  newest:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    strategy:
+      fail-fast: false
+      matrix:
+        environment: [newest, newest-executorch, newest-litert, newest-onnx2tf]
+    env:
+      TOXENV: ${{ matrix.environment }}
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      # With tox-uv, this variable chooses PyTorch's CPU build.
+      - run: python -m pip install --quiet tox tox-uv
+      - name: Fuzz the newest releases, and bisect what is not in the baseline
+        env:
+          UV_TORCH_BACKEND: cpu
+        run: tox run
+      - name: Show the summary
+        if: always()
+        run: find "build/$TOXENV" -maxdepth 1 -name '*.md' | sort | xargs -r cat >> "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v7
+        if: always()
+        with:
+          name: ${{ matrix.environment }}-${{ github.run_attempt }}
+          path: build/${{ matrix.environment }}
+
   episodes:
     runs-on: ubuntu-24.04
     timeout-minutes: 180

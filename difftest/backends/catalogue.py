@@ -64,7 +64,9 @@ BUILT_IN = {
     "tflite": _ours("tf_lite:convert", "TFLite from_keras_model", "keras tensorflow"),
     "openvino": _ours("open_vino:from_torch", "OpenVINO convert_model from PyTorch", "openvino torch"),
     "openvino-onnx": _ours("open_vino:from_onnx", "OpenVINO convert_model from ONNX", "openvino onnx torch"),
-    "pytorch-to-ncnn": _ours("torch_to_ncnn:on_ncnn", "pnnx into ncnn", "ncnn pnnx torch"),
+    "pytorch-to-ncnn": _ours(
+        "torch_to_ncnn:on_ncnn", "pnnx into ncnn", "ncnn pnnx torch", requirement="torch<2.16"
+    ),
     "pytorch-to-executorch": _ours(
         "torch_to_executorch:on_executorch",
         "torch.export into ExecuTorch",

@@ -219,6 +219,10 @@ OPTION_CLAUSES: dict[str, dict[Any, str]] = {
         False: "the states are passed as tensors",
     },
     "engine": {"torch": "the backend is PyTorch", "tf_layers": "the backend is TF layers"},
+    "dynamo": {True: "it is exported with dynamo=True", False: "it is exported with dynamo=False"},
+    "fuse_ops": {True: "operators are fused", False: "operators are not fused"},
+    "xnnpack": {True: "it is delegated to XNNPACK", False: "it runs on the portable kernels"},
+    "allow_rnn": {True: "allow_rnn is set", False: "allow_rnn is not set"},
     "graph": {True: "it runs in tf.function", False: "it runs eagerly"},
     "predict": {True: "it runs in model.predict", False: "the model is called directly"},
 }
@@ -227,5 +231,6 @@ ROUTE_CLAUSES = {
     ("tvm-direct", "TVM"): "run_ep_decomposition is False",
     ("keras-unrolled", "Keras"): "unroll is True",
     ("returnn", "RETURNN"): "the unit is nativelstm2",
+    ("returnn-gru", "RETURNN"): "the unit is gru",
     ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
 }

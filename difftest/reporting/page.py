@@ -17,11 +17,12 @@ from difftest.export.machine import without_folders
 from difftest.export.scripts.candidates import surest
 from difftest.export.scripts.importing import importing_script
 from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
-from difftest.findings.finding import BACK_AGAIN, NEW, Finding
+from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, Finding, converter_versions
 from difftest.judging.verdict import STATUSES
 from difftest.judging.wording import evidence
 from difftest.reporting.charts import HeatMap, feature_grid, heat_map, trend
 from difftest.reporting.digest import FIXED_EARLIER, GROUPS, TREND_STATUSES, Digest, Entry, readable_time
+from difftest.reporting.standings import MEANINGS, Standing, standings, tables, tallies_of
 from difftest.runtime.target import Limits
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -52,6 +53,9 @@ def page(digest: Digest, declarations: Mapping[str, Declaration], limits: Limits
         lstrip_blocks=True,
     )
     environment.filters.update(time=readable_time, versions=versions_line)
+    environment.filters["converter_versions"] = lambda versions: versions_line(
+        dict(converter_versions(versions))
+    )
     cards = [
         _card(entry, declarations, limits, position < _MOST_UNFOLDED and entry.group in (NEW, BACK_AGAIN))
         for position, entry in enumerate(digest.entries)
@@ -61,6 +65,8 @@ def page(digest: Digest, declarations: Mapping[str, Declaration], limits: Limits
         digest=digest,
         last=digest.nights[-1] if digest.nights else None,
         groups={name: [card for card in cards if card.entry.group == name] for name in GROUPS},
+        standings=tables(_standings(digest, declarations)),
+        meanings=MEANINGS,
         grid=feature_grid(digest.backends),
         bars=trend(digest.nights[-_MOST_NIGHTS:]),
         statuses=STATUSES,
@@ -71,6 +77,19 @@ def page(digest: Digest, declarations: Mapping[str, Declaration], limits: Limits
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
     return printable(text)
+
+
+def _standings(digest: Digest, declarations: Mapping[str, Declaration]) -> dict[str, dict[str, Standing]]:
+    still_there = [entry.finding for entry in digest.entries if entry.finding.status != FIXED]
+    return {
+        name: standings(
+            tallies_of(backend.coverage),
+            (finding for finding in still_there if finding.backend == name),
+            declarations[name].source,
+        )
+        for name, backend in digest.backends.items()
+        if name in declarations
+    }
 
 
 def _card(entry: Entry, declarations: Mapping[str, Declaration], limits: Limits, unfolded: bool) -> _Card:

@@ -25,6 +25,12 @@ def test_native_lstm():
 
 
 @pytest.mark.slow
+def test_gru():
+    cases = (changed(case, cell="gru", gru_reset="before") for case in (*ANY_ROUTE, REVERSED))
+    assert_outcomes("returnn-gru", dict.fromkeys(cases, "passed"))
+
+
+@pytest.mark.slow
 def test_frontend():
     tf_layers = {"engine": "tf_layers"}
     assert_outcomes(

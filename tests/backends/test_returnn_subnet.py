@@ -19,6 +19,7 @@ def test_every_form_matches_with_layers_in_and_out_of_the_loop():
     ]
     # In one step both directions agree, which checks the wiring apart from what `direction` does.
     cases.append(Case(direction="bidirectional", initial_state="random", **{**SIZES, "steps": 1}))
+    cases.append(Case(**SIZES, traced_at={"steps": 2, "batch": 5}, later_calls="varied"))
     results = built_in_verdicts("returnn-subnet", cases)
     assert [(case, verdict) for case, verdict in zip(cases, results, strict=True) if not verdict.passed] == []
 

@@ -34,7 +34,7 @@ def test_direct():
         "tvm-direct",
         {
             changed(STACKED, layers=1, returns="sequence"): "passed",
-            changed(PLAIN, cell="rnn_tanh"): "passed",
+            changed(PLAIN, cell="rnn_tanh", options={"fuse_ops": True}): "passed",
             Case(layers=2): "unsupported",
             # Converter bug: the sequence comes back in place of both states.
             Case(): "value in c_n",

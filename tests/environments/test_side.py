@@ -8,6 +8,7 @@ from difftest.errors import DifftestError
 from difftest.runtime.environments import side
 from difftest.runtime.environments.pythons import find_python
 from difftest.runtime.environments.recipes import Recipe
+from difftest.runtime.target import worker_variables
 from tests.environments.toy import write_wheel
 
 THIS_PYTHON = f"{sys.version_info.major}.{sys.version_info.minor}"
@@ -44,6 +45,13 @@ def test_a_recipe_over_another_is_created_once_and_removed(index):
     assert side.remove(BASE, print)
     assert side.existing(TOP) is None
     assert not side.remove(BASE, print)
+
+
+@pytest.mark.slow
+def test_a_converter_can_run_the_commands_of_its_environment(index):
+    write_wheel(index, "1.0", "def main():\n    print('it ran')\n", command="toyconv:main")
+    side.create(recipe := dataclasses.replace(BASE, bare_packages=()), print)
+    assert subprocess.check_output(["toyconv"], env=worker_variables(side.existing(recipe))) == b"it ran\n"
 
 
 @pytest.mark.slow

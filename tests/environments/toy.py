@@ -24,7 +24,7 @@ def convert(model):
 """
 
 
-def write_wheel(index, version, source=CORRECT, name="toyconv", requires=()):
+def write_wheel(index, version, source=CORRECT, name="toyconv", requires=(), command=None):
     info = f"{name}-{version}.dist-info"
     files = {
         f"{name}/__init__.py": source,
@@ -32,6 +32,8 @@ def write_wheel(index, version, source=CORRECT, name="toyconv", requires=()):
         + "".join(f"Requires-Dist: {requirement}\n" for requirement in requires),
         f"{info}/WHEEL": "Wheel-Version: 1.0\nGenerator: test\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
     }
+    if command:
+        files[f"{info}/entry_points.txt"] = f"[console_scripts]\n{name} = {command}\n"
     files[f"{info}/RECORD"] = "".join(f"{path},,\n" for path in [*files, f"{info}/RECORD"])
     path = index / f"{name}-{version}-py3-none-any.whl"
     with zipfile.ZipFile(path, "w") as wheel:

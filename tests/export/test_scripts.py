@@ -25,7 +25,7 @@ from difftest.runtime.target import Limits
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.worker.outcome import Fault
-from tests.support import ROOT, everything_in, started
+from tests.support import ROOT, everything_in, needs, started
 
 
 def declared(name, keyword, default):
@@ -155,8 +155,9 @@ DYNAMIC = {"traced_at": {"steps": 4, "batch": 3}}
 PLAIN = Case(steps=3, batch=2, hidden_size=2)
 
 
-def slow(*values):
-    return pytest.param(*values, marks=pytest.mark.slow)
+def slow(name, *values):
+    side = BUILT_IN[name].environment
+    return pytest.param(name, *values, marks=[pytest.mark.slow, *([needs(side)] if side else [])])
 
 
 @pytest.mark.converter
@@ -177,6 +178,24 @@ def slow(*values):
             dataclasses.replace(RICH, form="loop", hidden_size=9, options={"scripted": True}),
         ),
         slow("torch-export", None, PLAIN),
+        slow("torch-compile", None, dataclasses.replace(PLAIN, options={"allow_rnn": True})),
+        slow("onnx-reference", None, dataclasses.replace(PLAIN, options={"dynamo": True})),
+        slow("tvm", None, dataclasses.replace(PLAIN, options={"fuse_ops": True})),
+        slow("pytorch-to-ncnn", None, dataclasses.replace(RICH, returns="sequence")),
+        slow(
+            "pytorch-to-ncnn",
+            partial(copied, "pytorch-to-ncnn"),
+            dataclasses.replace(PLAIN, returns="sequence"),
+        ),
+        slow("pytorch-to-executorch", None, dataclasses.replace(RICH, options={"xnnpack": True})),
+        slow("pytorch-to-litert", None, RICH),
+        slow("pytorch-to-litert", None, dataclasses.replace(PLAIN, returns="sequence", front="embedding")),
+        slow("onnx-to-litert", None, dataclasses.replace(PLAIN, cell="gru")),
+        slow(
+            "returnn-gru",
+            partial(copied, "returnn-gru"),
+            dataclasses.replace(PACKED, cell="gru", gru_reset="before"),
+        ),
         slow("tvm", None, dataclasses.replace(PLAIN, form="decoder", layers=2)),
         slow("openvino", None, RICH),
         slow("openvino-onnx", None, PACKED),

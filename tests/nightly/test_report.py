@@ -102,6 +102,17 @@ def test_the_page_puts_what_is_new_first(page, reported):
     assert trend == [["25", "1", "", "1", "1"], ["25", "", "", "2", ""]]
 
 
+def test_a_bug_stands_under_the_feature_that_it_needs(page):
+    def cell(feature):
+        return select(page, f'.standings td[title="toy, {feature}"]')[0]
+
+    assert cell("batch first").text == "untested"
+    (link,) = select(cell("stacked"), "a")
+    assert cell("stacked").text.startswith("wrong") and select(page, link.get_attribute("hash"))
+    assert cell("no bias").text.startswith("error")
+    assert cell("LSTM").text.startswith("right")
+
+
 def test_the_grid_tells_features_apart(page):
     def state(feature):
         (cell,) = select(page, f'.grid td[title^="toy, {feature}:"]')

@@ -12,9 +12,10 @@ from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
 from difftest.case.hashed import Arrays
-from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn
+from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn, on_device
 from difftest.export.scripts.copied import copied
 from difftest.export.scripts.program import Brief, Writer
+from difftest.export.scripts.torch_module import as_one_step
 from difftest.export.scripts.wrapping import Script, checks, wrapped
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits
@@ -24,6 +25,7 @@ ROUTES: dict[str, Writer] = {
     "torch": from_pytorch.eager,
     "torchscript": from_pytorch.torchscript,
     "torch-export": from_pytorch.export,
+    "torch-compile": from_pytorch.compiled,
     "onnxruntime": from_pytorch.onnxruntime,
     "onnxruntime-dynamo": from_pytorch.dynamo,
     "onnx-reference": from_pytorch.onnx_reference,
@@ -31,6 +33,9 @@ ROUTES: dict[str, Writer] = {
     "tvm-direct": from_pytorch.relax_direct,
     "tvm-relay": from_pytorch.relay,
     "pytorch-to-returnn": from_pytorch.to_returnn,
+    "pytorch-to-ncnn": on_device.ncnn,
+    "pytorch-to-executorch": on_device.executorch,
+    "pytorch-to-litert": on_device.litert,
     "returnn": from_returnn.native,
     "returnn-subnet": from_returnn.subnetwork,
     "returnn-frontend": from_returnn.frontend,
@@ -63,7 +68,8 @@ _RUNTIMES: dict[str, from_onnx.Runtime] = {
 }
 # By the writer's source.
 _BRIEFER: dict[str, Callable[[Case], Case | None]] = {
-    from_pytorch.__name__: from_pytorch.as_one_step,
+    from_pytorch.__name__: as_one_step,
+    on_device.__name__: as_one_step,
     from_onnx.__name__: lambda case: dataclasses.replace(case, bias=False),
     from_returnn.__name__: lambda case: dataclasses.replace(case, layout="batch_first"),
 }

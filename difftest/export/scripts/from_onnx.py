@@ -81,6 +81,18 @@ def on_mnn(model: str, brief: Brief) -> Loading:
     return Loading({"MNN": lines}, "[one.read().copy() for one in net.forward(given)]", (given,))
 
 
+def on_litert(model: str, brief: Brief) -> Loading:
+    lines = _from_a_file(
+        model,
+        "kept = [port.name for port in model.graph.input]",
+        "onnx2tf.convert(path, output_folder_path=folder, keep_shape_absolutely_input_names=kept)",
+        'interpreter = Interpreter(model_content=Path(folder, "model_float32.tflite").read_bytes())',
+    )
+    lines.append("runner = interpreter.get_signature_runner()")
+    outputs = "[results[port.name] for port in model.graph.output]"
+    return Loading({"onnx2tf": lines}, outputs, ("results = runner(**feeds)",))
+
+
 RUNTIMES: dict[str, Runtime] = {  # by backend
     "onnx-to-onnxruntime": on_onnxruntime,
     "onnx-to-openvino": on_openvino,
@@ -88,6 +100,7 @@ RUNTIMES: dict[str, Runtime] = {  # by backend
     "onnx-to-tract": on_tract,
     "onnx-to-opencv": on_opencv,
     "onnx-to-mnn": on_mnn,
+    "onnx-to-litert": on_litert,
 }
 
 

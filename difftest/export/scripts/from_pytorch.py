@@ -1,112 +1,31 @@
-"""Scripts that start from a `torch.nn.Module`, and take eager PyTorch's word for the right answer."""
+"""Scripts for the routes that start from a `torch.nn.Module`."""
 
 from __future__ import annotations
 
 import dataclasses
-from functools import partial
 
-import numpy as np
-
-from difftest.case import Case, is_in_a_graph
-from difftest.case.calls import EXAMPLE
-from difftest.case.hashed import Array
-from difftest.case.sources import PYTORCH
-from difftest.export.scripts.program import MOST_LITERAL_NUMBERS, Brief, Program, by_position, literal
-from difftest.network import data
+from difftest.case import Case
+from difftest.export.scripts.program import Brief, Program, literal
+from difftest.export.scripts.torch_module import (
+    ARRAYS,
+    around_module,
+    dynamic_shapes,
+    example_name,
+    exported,
+    is_bare,
+)
 from difftest.network.description import Network
-from difftest.network.pytorch import module_source
 from difftest.network.pytorch.fused import constructor
 from difftest.network.pytorch.state_list import carrying_source, unpacking_source
-from difftest.network.pytorch.stepped import cell_source
 from difftest.network.text import enclosed, indented
 
-_ARRAYS = "[tensor.numpy() for tensor in inputs]"
 _COMPILE_OPENVINO = 'compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})'
-
-
-def _is_bare(brief: Brief) -> bool:
-    """Whether the layer needs no module around it."""
-    case = brief.case
-    plain = (case.form, case.masking, case.initial_state, case.returns) == ("fused", "none", "none", "all")
-    scripted = brief.options.get("scripted") or brief.options.get("source") == "scripted"
-    return plain and case.direction != "reverse" and not (brief.exact or scripted or is_in_a_graph(case))
-
-
-def as_one_step(case: Case) -> Case | None:
-    """A loop over one step, with the inputs that its cell alone would take."""
-    single = (case.layers, case.steps, case.batch, case.masking, case.returns) == (1, 1, 1, "none", "all")
-    if is_in_a_graph(case) or case.later_calls != "alike":
-        return None
-    if not (
-        single and case.form.startswith("loop") and case.direction == "forward" and "c_n" in case.output_names
-    ):
-        return None
-    return dataclasses.replace(case, layout="unbatched", initial_state="random")
-
-
-def _is_one_step(brief: Brief) -> bool:
-    return not brief.exact and as_one_step(brief.case) == brief.case
-
-
-def _example(brief: Brief) -> str:
-    """The name of the inputs to convert with. One set does for both, if shapes and lengths are the same."""
-    example = data.inputs(brief.case, EXAMPLE)
-    alike = all(
-        array.shape == example[name].shape
-        and (array.dtype.kind == "f" or np.array_equal(array, example[name]))
-        for name, array in brief.given(brief.calls[0]).items()
-    )
-    return "inputs" if alike and not brief.exact else "example"
-
-
-def _tensor(brief: Brief, array: Array) -> str:
-    if array.dtype.kind != "f" and array.size <= MOST_LITERAL_NUMBERS:
-        return f"torch.tensor({array.tolist()})"
-    if brief.exact or array.dtype.kind != "f":
-        return f"torch.tensor({brief.array(array)})"
-    dtype = ", dtype=torch.float64" if brief.case.dtype == "float64" else ""
-    return f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
-
-
-def _bound_tuple(name: str, items: list[str]) -> list[str]:
-    return enclosed(f"{name} = (", items, ")" if items[1:] else ",)")
-
-
-def _program(brief: Brief, stages: dict[str, list[str]], call: list[str]) -> Program:
-    """`call` binds `actual` to the outputs."""
-    case, frozen = brief.case, ".eval().requires_grad_(False)"
-    targets = ", ".join(case.output_names) if case.output_names[1:] else f"({case.output_names[0]},)"
-    outputs = by_position(case)
-    if brief.exact:
-        setup = [*module_source(case).splitlines(), "", *brief.arrays("weights", brief.weights)]
-        setup.append(f"model = Net(weights){frozen}")
-    else:
-        seed = [] if brief.verdict.fault else ["torch.manual_seed(0)"]
-        if _is_bare(brief):
-            setup = [*seed, f"model = {constructor(case)}{frozen}"]
-            targets = targets.replace("h_n, c_n", "(h_n, c_n)")
-        elif _is_one_step(brief):
-            setup = [*cell_source(case).splitlines(), "", *seed, f"model = Cell({case.input_size}){frozen}"]
-            targets, outputs = "h_n, c_n", {"h_n": "actual[0]", "c_n": "actual[1]"}
-        else:
-            setup = [*module_source(case, drawn=True).splitlines(), "", *seed, f"model = Net(){frozen}"]
-    if _example(brief) == "example":
-        setup += _bound_tuple("example", [_tensor(brief, one) for one in data.inputs(case, EXAMPLE).values()])
-    later: list[list[str]] = []
-    if _example(brief) == "inputs" or not (stages and brief.ends_in_conversion):
-        carried = [f"torch.tensor(np.asarray({one}))" for one in outputs.values()]
-        feeds = brief.feeds(PYTORCH, carried, partial(_tensor, brief))
-        first, *later = (_bound_tuple("inputs", [*one.values()]) for one in feeds)
-        setup += first
-    names = {name: name for name in case.output_names}
-    truth = [f"{targets} = model(*inputs)"]
-    return Program("pytorch", setup, stages, call, outputs, names, truth, "eager PyTorch", later, "inputs")
 
 
 def _in_torch(brief: Brief, stages: dict[str, list[str]], module: str) -> Program:
     call = [f"actual = {module}(*inputs)"]
-    program = _program(brief, stages, call)
-    if _is_bare(brief) and "c_n" in program.actual:
+    program = around_module(brief, stages, call)
+    if is_bare(brief) and "c_n" in program.actual:
         program.actual = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"}
     return program
 
@@ -122,7 +41,7 @@ def _scripted(brief: Brief) -> str:
     return (
         "torch.jit.script(model)"
         if brief.options.get("scripted")
-        else f"torch.jit.trace(model, {_example(brief)})"
+        else f"torch.jit.trace(model, {example_name(brief)})"
     )
 
 
@@ -134,31 +53,34 @@ def torchscript(brief: Brief) -> Program:
     )
 
 
-def _dynamic_shapes(brief: Brief) -> list[str]:
-    """As an argument, if there are any."""
-    axes = brief.model.dynamic_axes
-    shapes = (
-        "{" + ", ".join(f"{axis}: torch.export.Dim.DYNAMIC" for axis in axes.get(name, ())) + "}"
-        for name in brief.case.input_names
-    )
-    return [f"dynamic_shapes=[{', '.join(shapes)}]"] if axes else []
-
-
-def _exported(brief: Brief) -> dict[str, list[str]]:
-    arguments = ["model", _example(brief), *_dynamic_shapes(brief)]
-    return {"torch.export": enclosed("program = torch.export.export(", arguments, ")")}
-
-
 def export(brief: Brief) -> Program:
-    return _in_torch(brief, _exported(brief), "program.module()")
+    return _in_torch(brief, exported(brief), "program.module()")
+
+
+def compiled(brief: Brief) -> Program:
+    dynamic = ", dynamic=True" * bool(brief.model.dynamic_axes)
+    lines = ["torch._dynamo.config.allow_rnn = True"] * brief.options["allow_rnn"]
+    lines += [f"compiled = torch.compile(model{dynamic})", f"compiled(*{example_name(brief)})"]
+    return _in_torch(brief, {"torch.compile": lines}, "compiled")
+
+
+def _with_dynamo(brief: Brief, more: list[str]) -> dict[str, list[str]]:
+    arguments = ["model", example_name(brief), "dynamo=True", *dynamic_shapes(brief), *more]
+    arguments += [f"opset_version={opset}"] if (opset := brief.options.get("opset")) else []
+    arguments += [] if brief.options.get("optimize", True) else ["optimize=False"]
+    return {"torch.onnx.export(dynamo=True)": enclosed("program = torch.onnx.export(", arguments, ")")}
 
 
 def _to_onnx(brief: Brief) -> dict[str, list[str]]:
     """Binds `graph` to a file in memory."""
+    if brief.options.get("dynamo"):
+        named = [f"input_names={literal(list(brief.case.input_names))}"] * (not brief.ends_in_conversion)
+        writing = ["graph = io.BytesIO(program.model_proto.SerializeToString())"]
+        return _with_dynamo(brief, named) | {"ONNX Script": writing}
     source = "torch.jit.script(model)" if brief.options.get("scripted") else "model"
     arguments = [
         source,
-        _example(brief),
+        example_name(brief),
         "graph",
         "dynamo=False",
         f"opset_version={brief.options.get('opset', 20)}",
@@ -177,36 +99,36 @@ def _feeds(case: Case) -> str:
 
 def onnxruntime(brief: Brief) -> Program:
     session = {"ONNX Runtime": ["session = onnxruntime.InferenceSession(graph.getvalue())"]}
-    return _program(brief, _to_onnx(brief) | session, [f"actual = session.run(None, {_feeds(brief.case)})"])
+    return around_module(
+        brief, _to_onnx(brief) | session, [f"actual = session.run(None, {_feeds(brief.case)})"]
+    )
 
 
 def onnx_reference(brief: Brief) -> Program:
     evaluator = {"onnx.reference": ["evaluator = ReferenceEvaluator(graph.getvalue())"]}
-    return _program(
+    return around_module(
         brief, _to_onnx(brief) | evaluator, [f"actual = evaluator.run(None, {_feeds(brief.case)})"]
     )
 
 
 def dynamo(brief: Brief) -> Program:
-    arguments = ["model", _example(brief), "dynamo=True", *_dynamic_shapes(brief)]
-    arguments += [] if brief.options.get("optimize", True) else ["optimize=False"]
     stages = {
-        "torch.onnx.export(dynamo=True)": enclosed("program = torch.onnx.export(", arguments, ")"),
+        **_with_dynamo(brief, []),
         "ONNX Runtime": ["program.initialize_inference_session()"] * brief.ends_in_conversion,
     }
-    return _program(brief, stages, ["actual = program(*inputs)  # on ONNX Runtime"])
+    return around_module(brief, stages, ["actual = program(*inputs)  # on ONNX Runtime"])
 
 
 def _in_openvino(brief: Brief, stages: dict[str, list[str]], source: str) -> Program:
     stages = {**stages, "openvino.convert_model": [f"converted = ov.convert_model({source})"]}
-    return _program(brief, stages | {"OpenVINO": [_COMPILE_OPENVINO]}, [f"actual = compiled({_ARRAYS})"])
+    return around_module(brief, stages | {"OpenVINO": [_COMPILE_OPENVINO]}, [f"actual = compiled({ARRAYS})"])
 
 
 def openvino(brief: Brief) -> Program:
     if brief.options["source"] == "exported":
-        return _in_openvino(brief, _exported(brief), "program")
+        return _in_openvino(brief, exported(brief), "program")
     source = "torch.jit.script(model)" if brief.options["source"] == "scripted" else "model"
-    return _in_openvino(brief, {}, f"{source}, example_input={_example(brief)}")
+    return _in_openvino(brief, {}, f"{source}, example_input={example_name(brief)}")
 
 
 def openvino_onnx(brief: Brief) -> Program:
@@ -214,13 +136,19 @@ def openvino_onnx(brief: Brief) -> Program:
 
 
 def relax(brief: Brief, more: str = "") -> Program:
+    building = ['vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())']
+    if brief.options["fuse_ops"]:
+        building = [
+            'pipeline = tvm.relax.get_default_pipeline(tvm.target.Target("llvm"))',
+            'vm = tvm.relax.VirtualMachine(tvm.compile(mod, "llvm", relax_pipeline=pipeline), tvm.cpu())',
+        ]
     stages = {
-        **_exported(brief),
+        **exported(brief),
         "TVM Relax importer": [f"mod = from_exported_program(program{more})"],
-        "TVM Relax": ['vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())'],
+        "TVM Relax": building,
     }
     call = 'actual = [out.numpy() for out in vm["main"](*(tvm.runtime.tensor(x.numpy()) for x in inputs))]'
-    return _program(brief, stages, [call])
+    return around_module(brief, stages, [call])
 
 
 def relax_direct(brief: Brief) -> Program:
@@ -244,8 +172,8 @@ def relay(brief: Brief) -> Program | None:
     ]
     target = """TARGET = f"llvm -mtriple={sysconfig.get_config_var('HOST_GNU_TYPE')}\""""
     stages = {"TorchScript": script, "TVM Relay importer": importing, "TVM Relay": [target, *building]}
-    program = _program(brief, stages, [f"actual = run(*{_ARRAYS})"])
-    nested = _is_bare(brief) and "c_n" in case.output_names and kind == "vm"
+    program = around_module(brief, stages, [f"actual = run(*{ARRAYS})"])
+    nested = is_bare(brief) and "c_n" in case.output_names and kind == "vm"
     outputs = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"} if nested else program.actual
     program.actual = {name: f"{output}.numpy()" for name, output in outputs.items()}
     return program
@@ -283,9 +211,9 @@ def to_returnn(brief: Brief) -> Program | None:
     items = {name: f"[{case.input_names.index(name)}].numpy()" for name in described}
     feed = [f"{name}_data.placeholder: inputs{item}" for name, item in items.items()]
     feed.append(f"x_data.get_sequence_lengths(): {list(case.lengths or [case.steps] * case.batch)}")
-    original = "model" if _is_bare(brief) else "model.rnn"
+    original = "model" if is_bare(brief) else "model.rnn"
     convert = [
-        *(f"{name} = drop_in.from_numpy({_example(brief)}{item})" for name, item in items.items()),
+        *(f"{name} = drop_in.from_numpy({example_name(brief)}{item})" for name, item in items.items()),
         *(f"{name}_data = naming.register_input({name}, {text})" for name, text in described.items()),
         f"lstm = {constructor(case).replace('torch.', 'drop_in.')}",
         *["# Nothing is packed here, since RETURNN's input carries its lengths."] * bool(case.lengths),
@@ -304,6 +232,6 @@ def to_returnn(brief: Brief) -> Program | None:
         "with session.graph.as_default(), session.as_default(), instance as naming:",
         *indented(convert),
     ]
-    return _program(
+    return around_module(
         brief, {"pytorch-to-returnn": lines}, enclosed("actual = session.run(fetches, {", feed, "})")
     )

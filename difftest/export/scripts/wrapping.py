@@ -23,8 +23,8 @@ from difftest.triage.flakiness import passes_needed
 from difftest.worker.outcome import OVERWRITTEN
 
 _MODULES = (
-    "MNN _tools contextlib cv2 difftest faulthandler io keras onnxruntime os resource subprocess sys "
-    "sysconfig tempfile threading time torch traceback tract tvm"
+    "MNN _tools contextlib cv2 difftest faulthandler io keras litert_torch ncnn onnx2tf onnxruntime os pnnx "
+    "re resource subprocess sys sysconfig tempfile threading time torch traceback tract tvm"
 )
 _MEMBERS = {
     "pathlib": "Path",
@@ -34,6 +34,9 @@ _MEMBERS = {
     "onnx": "TensorProto helper numpy_helper",
     "onnx.reference": "ReferenceEvaluator",
     "ai_edge_litert.interpreter": "Interpreter",
+    "executorch.backends.xnnpack.partition.xnnpack_partitioner": "XnnpackPartitioner",
+    "executorch.exir": "to_edge_transform_and_lower",
+    "executorch.runtime": "Runtime",
     "tvm": "relay",
     "tvm.relax.frontend.torch": "from_exported_program",
     "returnn.config": "Config global_config_ctx",
@@ -55,10 +58,11 @@ _IMPORTS = {
     "tf": "import tensorflow as tf",
     "drop_in": "from pytorch_to_returnn import torch as drop_in",
 }
-# By what a script uses: no telemetry, and no compiling for a GPU.
+# By what a script uses: no telemetry, no progress bars, and no compiling for a GPU.
 _QUIET = {
     "nativelstm2|drop_in": 'os.environ.setdefault("DISABLE_CUDA", "1")',
     r"\bov\.": 'sys.modules["openvino_telemetry"] = None',
+    "onnx2tf": 'os.environ["TQDM_DISABLE"] = "1"',
     r"\bMNN\.": 'sys.modules["MNN.tools.utils.log"] = None',
     r"\bonnxruntime\.|dynamo=True": 'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
 }

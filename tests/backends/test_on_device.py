@@ -1,0 +1,63 @@
+"""The routes to the runtimes of phones and small devices. Each failure here is a bug of that converter."""
+
+import pytest
+
+from difftest import Case
+from tests.backends.expectations import (
+    DYNAMIC_SHAPE,
+    LAYERNORM,
+    MASKED,
+    PLAIN,
+    PROJECTED,
+    STACKED,
+    assert_outcomes,
+    changed,
+)
+from tests.support import needs, verdicts
+
+pytestmark = pytest.mark.converter
+
+
+def test_ncnn():
+    assert_outcomes(
+        "pytorch-to-ncnn",
+        {
+            **{changed(case, returns="sequence"): "passed" for case in (STACKED, PROJECTED, DYNAMIC_SHAPE)},
+            MASKED: "unsupported",
+            Case(cell="rnn_relu"): "unsupported",
+            PLAIN: "shape in h_n, c_n",
+        },
+    )
+
+
+@pytest.mark.slow
+@needs("executorch")
+def test_executorch():
+    cases = [STACKED, MASKED, changed(LAYERNORM, options={"xnnpack": True})]
+    assert_outcomes("pytorch-to-executorch", dict.fromkeys(cases, "passed"))
+
+
+@pytest.mark.slow
+@needs("executorch")
+def test_the_version_of_a_namespace_package_is_recorded():
+    assert "executorch" in verdicts("pytorch-to-executorch", [Case()])[0].versions
+
+
+@pytest.mark.slow
+@needs("litert-torch")
+def test_litert_torch():
+    cases = [STACKED, MASKED, changed(LAYERNORM, lengths=[3, 1])]
+    assert_outcomes("pytorch-to-litert", dict.fromkeys(cases, "passed"))
+
+
+@pytest.mark.slow
+@needs("onnx2tf")
+def test_onnx2tf():
+    assert_outcomes(
+        "onnx-to-litert",
+        {
+            changed(PLAIN, cell="gru", layers=2, initial_state="random"): "passed",
+            Case(peepholes=True): "unsupported",
+            Case(): "state_leak in y, h_n, c_n",
+        },
+    )

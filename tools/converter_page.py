@@ -1,0 +1,163 @@
+"""Write docs/converters.md and the README's summary of it, from the baseline and the counts of the hunt.
+
+State folders that are named as arguments are first added to those counts.
+"""
+
+from __future__ import annotations
+
+import json
+import re
+import sys
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any
+
+from difftest.backends.catalogue import BUILT_IN, starting_from
+from difftest.case.sources import SOURCES
+from difftest.export.folder import read_findings
+from difftest.findings.baseline import read_baseline
+from difftest.findings.facts import versions_line
+from difftest.findings.finding import FIXED, Finding, converter_versions
+from difftest.findings.store import Store
+from difftest.judging.verdict import FAILED, PASSED
+from difftest.reporting.standings import (
+    ERROR,
+    HIDDEN,
+    MEANINGS,
+    REFUSED,
+    RIGHT,
+    UNTESTED,
+    WRONG,
+    Standing,
+    standings,
+    tables,
+    tallies_of,
+)
+
+ROOT = Path(__file__).parent.parent
+PAGE, README, COUNTS = ROOT / "docs/converters.md", ROOT / "README.md", ROOT / "docs/converters.json"
+BASELINE = ROOT / "difftest-baseline.toml"
+_SUMMARY = re.compile(r"(?<=<!-- Written by `./dev pages`. -->\n\n)(\|.*\n)*")
+_INTRODUCTION = """\
+# Who gets what right
+
+<!-- Written by `./dev pages` from docs/converters.json, the reports and difftest-baseline.toml. -->
+
+Each row is one route through a converter, and each column a feature of a recurrent network. The counts are of
+generated [cases](cases.md), judged against a float64 reference on the CPU.
+
+{meanings}
+
+- *Right* is no proof. It is as strong as its count, and "9 of 12" means that three failed through a bug
+  in another column.
+- A bug stands under each feature that it needs, and may need several at once: its link says when it happens.
+  One that needs none of these stands under the kinds of layer that it affects. The count beside a bug is
+  of the cases that failed, for any reason.
+- A cell is empty where the model's format has no such feature.
+- [Backends by feature](features.md) has what each route claims, and why it declines a case."""
+Rows = Mapping[str, Mapping[str, Standing]]
+
+
+def add_runs(counts: dict[str, Any], state: Path) -> None:
+    """Each run counts once. One with other versions than a backend's counts replaces them."""
+    with Store(state, create=False) as store:
+        history = store.history()
+    accepted = {entry.id for entry in read_baseline(BASELINE)} | {*history.aliases}
+    findings = (record.finding for record in history.records.values())
+    unexplained = {one.backend for one in findings if one.status != FIXED and one.id not in accepted}
+    for name in sorted(unexplained):
+        print(f"Left out {name}: it has findings that are not in the baseline. Add them, and run this again.")
+    for run in history.runs.values():
+        for name, result in run.backends.items():
+            if name in unexplained or name not in BUILT_IN or not (run.fuzzed and result["coverage"]):
+                continue
+            versions = dict(converter_versions(result["versions"]))
+            if counts.get(name, {}).get("versions") != versions:
+                counts[name] = {"versions": versions, "runs": [], "judged": 0, "features": {}}
+            if run.id[:8] not in (own := counts[name])["runs"]:
+                own["runs"].append(run.id[:8])
+                own["judged"] += result[PASSED] + result[FAILED]
+                for feature, cases in tallies_of(result["coverage"]).items():
+                    own["features"][feature] = dict(cases + Counter(own["features"].get(feature, {})))
+
+
+def rows_of(counts: Mapping[str, Any]) -> Rows:
+    known = [entry.as_finding() for entry in read_baseline(BASELINE)]
+    return {
+        name: standings(counts[name]["features"], (one for one in known if one.backend == name), source)
+        if name in counts
+        else standings({}, (), source)
+        for source in SOURCES
+        for name in starting_from(source)
+    }
+
+
+def page(counts: Mapping[str, Any]) -> str:
+    folders = {
+        one.id: path.parent.name
+        for path in ROOT.glob("reports/*/finding.json")
+        for one in read_findings(path)
+    }
+    rows = rows_of(counts)
+    parts = [_INTRODUCTION.format(meanings=_table(["a cell says", "when"], map(list, MEANINGS.items())))]
+    for title, features, cells in tables(rows):
+        lines = (
+            [f"`{name}`", *(_cell(one, folders) if one else "" for one in row)] for name, row in cells.items()
+        )
+        parts += [f"## {title}", _table(["backend", *features], lines)]
+    versions = (
+        [
+            f"`{name}`",
+            BUILT_IN[name].route,
+            versions_line(own.get("versions", {})),
+            f"{own.get('judged', 0):,}",
+        ]
+        for name in rows
+        for own in [counts.get(name, {})]
+    )
+    parts += ["## Versions", _table(["backend", "route", "versions", "cases judged"], versions)]
+    return "\n\n".join(parts) + "\n"
+
+
+def readme(counts: Mapping[str, Any]) -> str:
+    def line(name: str, row: Mapping[str, Standing]) -> list[str]:
+        states = Counter(standing.state for standing in row.values())
+        wrong = ", ".join(feature for feature, standing in row.items() if standing.state == WRONG)
+        others = (states[RIGHT], states[ERROR], states[REFUSED], states[UNTESTED] + states[HIDDEN])
+        return [f"`{name}`", wrong, *(str(count or "") for count in others)]
+
+    headings = ["route", "silently wrong with", "features right", "errors", "refused", "untested"]
+    table = _table(headings, (line(name, row) for name, row in rows_of(counts).items()))
+    return _SUMMARY.sub(lambda _: table + "\n", README.read_text(), count=1)
+
+
+def _cell(standing: Standing, folders: Mapping[str, str]) -> str:
+    def link(finding: Finding) -> str:
+        return (
+            f"../reports/{folders[finding.id]}/report.md" if finding.id in folders else f"../{BASELINE.name}"
+        )
+
+    links = {link(finding): finding.id[:4] for finding in standing.findings}
+    state = f"**{standing.state}**" if standing.findings else standing.state
+    return " ".join(
+        filter(None, [state, standing.count_text, *(f"[{text}]({to})" for to, text in links.items())])
+    )
+
+
+def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
+
+
+def main(states: list[str]) -> None:
+    counts = json.loads(COUNTS.read_text())
+    for state in states:
+        add_runs(counts, Path(state))
+    lines = (f"{json.dumps(name)}: {json.dumps(counts[name])}" for name in sorted(counts))
+    COUNTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    PAGE.write_text(page(counts))
+    README.write_text(readme(counts))
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
