@@ -6,8 +6,10 @@ import difftest
 from benchmarks.faults import with_faults
 from benchmarks.port import Port
 from difftest import Case, DifftestError
-from difftest.case.calls import SECOND_CALL
+from difftest.case.calls import FIRST_CALL, SECOND_CALL
 from difftest.judging.assertion import judge_here
+from difftest.judging.compare import CannotJudge, compare
+from difftest.judging.tolerance import Expectation
 from difftest.network import data
 from difftest.strategies import cases
 from tests.support import quick
@@ -79,6 +81,14 @@ def test_a_fault_that_needs_the_second_calls_numbers_is_no_leak():
 def test_a_reused_output_buffer_is_no_fault():
     buffer = np.zeros((3, 2, 4), "float32")
     assert verdict_of(lambda y, h, c: (np.copyto(buffer, y) or buffer, h, c)).passed
+
+
+def test_nothing_is_judged_after_an_overflow_that_a_threshold_hides():
+    case = Case(steps=14, seed=340, activations="thresholded_relu", activation_place="all")
+    expectation = Expectation(case, data.weights(case), FIRST_CALL)
+    assert expectation.outputs["h_n"] == 0
+    with pytest.raises(CannotJudge):
+        compare(expectation, "h_n", np.full((1, 1, 1), np.inf, "float32"))
 
 
 def test_float64_is_held_to_its_own_precision():

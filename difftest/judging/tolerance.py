@@ -64,6 +64,20 @@ class _Noisy(Reference):
         return np.asarray(super().function(name, values, parameters) + self._gate_bias * (name == "sigmoid"))
 
 
+class _InFloat32(Reference):
+    """A threshold turns NaN into 0, so the outputs alone do not show that something overflowed."""
+
+    overflowed = False
+
+    def rounded(self, values: Array) -> Array:
+        self.overflowed |= not np.isfinite(values).all()
+        return values
+
+    def __call__(self, inputs: Arrays) -> Arrays:
+        outputs = super().__call__(inputs)
+        return {name: array * np.nan for name, array in outputs.items()} if self.overflowed else outputs
+
+
 class InFormat(Reference):
     """With the weights, the inputs and the result of every operation rounded to a format."""
 
@@ -136,7 +150,7 @@ class Expectation:
         variants = (
             InFormat(case, weights, reading, self._half)
             if self._half
-            else Reference(case, weights, "float32", reading),
+            else _InFloat32(case, weights, "float32", reading),
             *(_Noisy(case, weights, reading, seed) for seed in (1, 2)),
         )
         with np.errstate(all="ignore"):

@@ -3,9 +3,16 @@
 import pytest
 
 from difftest import Case
+from difftest.case.axes import AXES
+from difftest.case.grammar import read_conditions
 from difftest.findings.facts import facts, timing_rows
+from difftest.findings.finding import Finding, Pattern
+from difftest.findings.ways_in import two_ways_in
+from difftest.judging.signs import signs_of
+from difftest.judging.verdict import Verdict
 from difftest.runtime.target import Limits
 from difftest.triage.failures import Triage
+from difftest.worker.outcome import Fault
 from tests.support import own_backend, started
 
 
@@ -69,3 +76,15 @@ def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it(test_clock
 def test_a_crash_is_reduced_like_any_failure(name):
     (finding,) = findings(name, [Case(layers=3, steps=4, bias=False)])
     assert (finding.verdict.kind, finding.case, finding.reproduces) == ("crash", Case(layers=2), "always")
+
+
+@pytest.mark.parametrize(
+    ("other", "same"), [("not bias and layout = batch_first", True), ("layout = batch_first", False)]
+)
+def test_a_crash_that_needs_one_more_feature_is_the_same_damage(other, same):
+    def crash(trigger):
+        verdict = Verdict("failed", "crash", "run", fault=Fault("crash", "run", "", "SIGSEGV"))
+        pattern = Pattern(signs_of(verdict), (tuple(read_conditions(trigger, AXES)),))
+        return Finding("0", "toy", Case(), verdict, pattern, reproduces="always")
+
+    assert two_ways_in(crash("not bias and steps = 1"), crash(other)) == same

@@ -70,7 +70,7 @@ EXECUTORCH = Recipe(
 LITERT_TORCH = Recipe(
     name="litert-torch",
     summary="LiteRT Torch 0.10, and the older LiteRT that it asks for",
-    size="3 GB",
+    size="2.2 GB, or 7 GB with PyTorch's CUDA build",
     python="3.11",
     packages=("litert-torch==0.10.0", "torch==2.13.0"),
 )
@@ -78,7 +78,7 @@ LITERT_TORCH = Recipe(
 ONNX2TF = Recipe(
     name="onnx2tf",
     summary="onnx2tf 2.6 on Python 3.12, with its own pins of ONNX and LiteRT",
-    size="1 GB",
+    size="0.7 GB",
     python="3.12",
     packages=("onnx2tf==2.6.9",),
 )
