@@ -47,7 +47,7 @@ def test_a_bare_install_tests_pytorch_and_says_how_to_get_the_rest(tmp_path, pac
     command = tmp_path / "venv/bin/difftest"
     output = run(command, "run", "--max-cases", "4", "--seed", "0", "--json", "result.json", cwd=work)
     backends = json.loads((work / "result.json").read_text())["backends"]
-    assert list(backends) == ["torch", "torchscript", "torch-export"]
+    assert list(backends) == ["torch", "torchscript", "torch-export", "torch-compile"]
     assert all(backend["passed"] for backend in backends.values())
     assert "Not installed: onnxruntime" in output and "`difftest backends` says how" in output
     listing = run(command, "backends", cwd=work)

@@ -1,5 +1,7 @@
 """What is known of a backend before it is imported: its name, its route, and how to install it."""
 
+import os
+import sys
 from functools import cache
 from importlib.machinery import ModuleSpec, PathFinder
 from importlib.metadata import entry_points
@@ -16,6 +18,7 @@ class Listing(NamedTuple):
     install: str  # the command that installs them
     environment: str | None = None  # the side environment that has them, where no command can
     requirement: str | None = None  # the releases that have this route, where newer ones do not
+    program: str | None = None  # a command that it needs on the PATH
 
 
 def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) -> Listing:
@@ -25,11 +28,14 @@ def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) 
     return Listing(f"difftest.backends.{adapter}", route, tuple(modules.split()), install, **more)
 
 
+_INDUCTOR_COMPILER = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")
 BUILT_IN = {
     "torch": _ours("pytorch:eager", "PyTorch eager mode (the control)", "torch"),
     "torchscript": _ours("pytorch:torchscript", "TorchScript", "torch", requirement="torch<2.16"),
     "torch-export": _ours("pytorch:export", "torch.export", "torch"),
-    "torch-compile": _ours("torch_compile:on_inductor", "torch.compile with Inductor", "torch"),
+    "torch-compile": _ours(
+        "torch_compile:on_inductor", "torch.compile with Inductor", "torch", program=_INDUCTOR_COMPILER
+    ),
     "onnxruntime": _ours(
         "onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", "onnxruntime onnx torch"
     ),

@@ -38,6 +38,7 @@ def decline_what_mnn_refuses(case: Any) -> None:
     supports=ONNX_FEATURES,
     options=OPSETS,
     declines={
+        "cell != gru and masking = lengths": "mnnconvert warns that it does not support sequence_lens here",
         "peepholes": None,
         "cell = lstm and activations not in [default, relu, sigmoid, tanh]": None,
         "cell = gru and weights_as = inputs": None,

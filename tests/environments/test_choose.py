@@ -84,3 +84,11 @@ def test_a_route_that_a_newer_release_has_removed_is_not_available(monkeypatch, 
     monkeypatch.setattr("importlib.metadata.version", lambda name: version)
     expected = (True, "this environment") if available else (False, 'pip install "torch<2.16"')
     assert availability(BUILT_IN["torchscript"], {}) == expected and availability(BUILT_IN["torch"], {})[0]
+
+
+def test_a_backend_whose_program_is_missing_is_not_available(tmp_path, monkeypatch):
+    listing = BUILT_IN["torch-compile"]._replace(modules=("numpy",), program="g++")
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert availability(listing, {}) == (False, "install g++")
+    (tmp_path / "g++").touch(0o755)
+    assert availability(listing, {})[0]

@@ -231,7 +231,7 @@ def slow(name, *values):
         slow("onnx-to-reference", None, dataclasses.replace(PLAIN, peepholes=True, returns="sequence")),
         slow("onnx-to-tract", None, RICH),
         slow("onnx-to-opencv", None, RICH),
-        slow("onnx-to-mnn", None, dataclasses.replace(RICH, lengths=[3, 3])),
+        slow("onnx-to-mnn", None, dataclasses.replace(RICH, cell="gru", lengths=[3, 3])),
         slow("returnn", None, PACKED),
         slow("returnn", partial(copied, "returnn"), PACKED),
         slow("returnn-subnet", None, dataclasses.replace(PACKED, direction="forward")),

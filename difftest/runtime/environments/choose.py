@@ -41,6 +41,8 @@ def availability(listing: Listing, interpreters: Mapping[str, str]) -> tuple[boo
     """Whether a backend can run, and either where or the command that would install it."""
     if listing.requirement and _rules_out_installed(Requirement(listing.requirement)):
         return False, f'pip install "{listing.requirement}"'
+    if listing.program and not shutil.which(listing.program):
+        return False, f"install {listing.program}"
     if all(map(find_module, listing.modules)):
         return True, "this environment"
     name = listing.environment
