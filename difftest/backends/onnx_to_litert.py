@@ -7,6 +7,7 @@ from typing import Any
 os.environ.setdefault("TQDM_DISABLE", "1")  # its progress bars would fill every log
 
 import onnx2tf
+import onnx2tf.onnx2tf  # which it would load on first use, in every fresh process
 from ai_edge_litert.interpreter import Interpreter
 
 import difftest
@@ -18,7 +19,8 @@ from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, o
     name="onnx-to-litert",
     source="onnx",
     supports={**ONNX_FEATURES, **DYNAMIC_AXES},
-    options=OPSETS,
+    # onnx2tf runs onnxsim by default. That takes most of its time, so reduction does without if it can.
+    options={**OPSETS, "onnxsim": [False, True]},
     declines=dict.fromkeys(
         [
             "masking = lengths",
@@ -39,18 +41,25 @@ from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, o
 def on_litert(model: Model) -> Run:
     with onnx_file(model) as path:
         folder = Path(path).parent
-        # By default it takes any input of rank 3 as channels first, and transposes it.
-        kept = list(model.example_inputs)
         onnx2tf.convert(
-            path, output_folder_path=str(folder), keep_shape_absolutely_input_names=kept, verbosity="warn"
+            path,
+            output_folder_path=str(folder),
+            keep_shape_absolutely_input_names=list(model.example_inputs),  # or else it transposes them
+            not_use_onnxsim=not model.options["onnxsim"],
+            verbosity="warn",
         )
         interpreter = Interpreter(model_content=(folder / "model_float32.tflite").read_bytes())
-    if any(one["op_name"].startswith("ONNX_") for one in interpreter._get_ops_details()):
-        raise difftest.Unsupported("onnx2tf leaves what it cannot lower as a custom operator")
     runner = interpreter.get_signature_runner()
 
     def run(**inputs: Any) -> list[Any]:
-        outputs = runner(**inputs)
+        try:
+            outputs = runner(**inputs)
+        except RuntimeError as error:
+            if "unresolved custom op: ONNX_" in str(error):
+                raise difftest.Unsupported(
+                    "onnx2tf leaves what it cannot lower as a custom operator"
+                ) from error
+            raise
         return [outputs[port.name] for port in model.onnx.graph.output]
 
     return run

@@ -24,7 +24,7 @@ def trace(model: Model) -> Any:
 
 @difftest.stage("pnnx")
 def run_pnnx(model: Model, traced: Any, folder: str) -> None:
-    """`pnnx.export` runs this same command, but drops its exit status."""
+    """`pnnx.export` runs this program too, but drops its exit status and takes no example of a mask."""
     traced.save(f"{folder}/model.pt")
     for name, array in model.example_inputs.items():
         np.save(f"{folder}/{name}.npy", array)

@@ -222,6 +222,7 @@ OPTION_CLAUSES: dict[str, dict[Any, str]] = {
     "dynamo": {True: "it is exported with dynamo=True", False: "it is exported with dynamo=False"},
     "fuse_ops": {True: "operators are fused", False: "operators are not fused"},
     "xnnpack": {True: "it is delegated to XNNPACK", False: "it runs on the portable kernels"},
+    "onnxsim": {True: "onnxsim simplifies it first", False: "not_use_onnxsim is set"},
     "allow_rnn": {True: "allow_rnn is set", False: "allow_rnn is not set"},
     "graph": {True: "it runs in tf.function", False: "it runs eagerly"},
     "predict": {True: "it runs in model.predict", False: "the model is called directly"},

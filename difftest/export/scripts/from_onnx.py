@@ -82,10 +82,13 @@ def on_mnn(model: str, brief: Brief) -> Loading:
 
 
 def on_litert(model: str, brief: Brief) -> Loading:
+    arguments = ["path", "output_folder_path=folder", "keep_shape_absolutely_input_names=kept"]
     lines = _from_a_file(
         model,
         "kept = [port.name for port in model.graph.input]",
-        "onnx2tf.convert(path, output_folder_path=folder, keep_shape_absolutely_input_names=kept)",
+        *enclosed(
+            "onnx2tf.convert(", [*arguments, *["not_use_onnxsim=True"] * (not brief.options["onnxsim"])], ")"
+        ),
         'interpreter = Interpreter(model_content=Path(folder, "model_float32.tflite").read_bytes())',
     )
     lines.append("runner = interpreter.get_signature_runner()")
