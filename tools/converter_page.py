@@ -16,6 +16,7 @@ from typing import Any
 from difftest.backends.catalogue import BUILT_IN, starting_from
 from difftest.case.sources import SOURCES
 from difftest.export.folder import read_findings
+from difftest.export.markdown import escaped
 from difftest.findings.baseline import read_baseline
 from difftest.findings.facts import versions_line
 from difftest.findings.finding import FIXED, Finding, converter_versions
@@ -38,6 +39,7 @@ from difftest.reporting.standings import (
 ROOT = Path(__file__).parent.parent
 PAGE, README, COUNTS = ROOT / "docs/converters.md", ROOT / "README.md", ROOT / "docs/converters.json"
 BASELINE = ROOT / "difftest-baseline.toml"
+REPORTS = sorted(ROOT.glob("reports/*/finding.json"))
 _SUMMARY = re.compile(r"(?<=<!-- Written by `./dev pages`. -->\n\n)(\|.*\n)*")
 _INTRODUCTION = """\
 # Who gets what right
@@ -51,9 +53,9 @@ generated [cases](cases.md), judged against a float64 reference on the CPU.
 
 - *Right* is no proof. It is as strong as its count, and "9 of 12" means that three failed through a bug
   in another column.
-- A bug stands under each feature that it needs, and may need several at once: its link says when it happens.
-  One that needs none of these stands under the kinds of layer that it affects. The count beside a bug is
-  of the cases that failed, for any reason.
+- A bug stands under each feature that it needs, and its link says when it happens. One that needs none of
+  these stands under the kinds of layer that it affects. The count beside a bug is of the cases that failed,
+  for any reason. Runs steer around known bugs, so it is no measure of how often one strikes.
 - A cell is empty where the model's format has no such feature.
 - [Backends by feature](features.md) has what each route claims, and why it declines a case."""
 Rows = Mapping[str, Mapping[str, Standing]]
@@ -83,24 +85,32 @@ def add_runs(counts: dict[str, Any], state: Path) -> None:
 
 
 def rows_of(counts: Mapping[str, Any]) -> Rows:
-    known = [entry.as_finding() for entry in read_baseline(BASELINE)]
+    tested = {(lead := read_findings(path)[0]).id: lead for path in REPORTS}  # export has tested its trigger
+    known = [tested.get(entry.id) or entry.as_finding() for entry in read_baseline(BASELINE)]
     return {
-        name: standings(counts[name]["features"], (one for one in known if one.backend == name), source)
-        if name in counts
-        else standings({}, (), source)
+        name: standings(
+            counts.get(name, {}).get("features", {}), (one for one in known if one.backend == name), source
+        )
         for source in SOURCES
         for name in starting_from(source)
     }
 
 
 def page(counts: Mapping[str, Any]) -> str:
+    folders = {one.id: path.parent.name for path in REPORTS for one in read_findings(path)}
     folders = {
-        one.id: path.parent.name
-        for path in ROOT.glob("reports/*/finding.json")
-        for one in read_findings(path)
+        entry.id: folder
+        for entry in read_baseline(BASELINE)
+        if (folder := folders.get(entry.id) or folders.get(entry.same_as))
     }
     rows = rows_of(counts)
-    parts = [_INTRODUCTION.format(meanings=_table(["a cell says", "when"], map(list, MEANINGS.items())))]
+    parts = [
+        _INTRODUCTION.format(
+            meanings=_table(
+                ["a cell says", "when"], ([escaped(word), text] for word, text in MEANINGS.items())
+            )
+        )
+    ]
     for title, features, cells in tables(rows):
         lines = (
             [f"`{name}`", *(_cell(one, folders) if one else "" for one in row)] for name, row in cells.items()
@@ -122,12 +132,20 @@ def page(counts: Mapping[str, Any]) -> str:
 
 def readme(counts: Mapping[str, Any]) -> str:
     def line(name: str, row: Mapping[str, Standing]) -> list[str]:
-        states = Counter(standing.state for standing in row.values())
-        wrong = ", ".join(feature for feature, standing in row.items() if standing.state == WRONG)
-        others = (states[RIGHT], states[ERROR], states[REFUSED], states[UNTESTED] + states[HIDDEN])
-        return [f"`{name}`", wrong, *(str(count or "") for count in others)]
+        words = Counter(standing.word for standing in row.values())
+        wrong = ", ".join(feature for feature, standing in row.items() if standing.word == WRONG)
+        others = ([RIGHT], [f"{WRONG}*"], [ERROR, f"{ERROR}*"], [REFUSED], [UNTESTED, HIDDEN])
+        return [f"`{name}`", wrong, *(str(sum(words[one] for one in group) or "") for group in others)]
 
-    headings = ["route", "silently wrong with", "features right", "errors", "refused", "untested"]
+    headings = [
+        "route",
+        "silently wrong",
+        "right",
+        "wrong in some combinations",
+        "errors",
+        "refused",
+        "untested",
+    ]
     table = _table(headings, (line(name, row) for name, row in rows_of(counts).items()))
     return _SUMMARY.sub(lambda _: table + "\n", README.read_text(), count=1)
 
@@ -139,7 +157,7 @@ def _cell(standing: Standing, folders: Mapping[str, str]) -> str:
         )
 
     links = {link(finding): finding.id[:4] for finding in standing.findings}
-    state = f"**{standing.state}**" if standing.findings else standing.state
+    state = escaped(standing.word) if standing.combined or not standing.findings else f"**{standing.word}**"
     return " ".join(
         filter(None, [state, standing.count_text, *(f"[{text}]({to})" for to, text in links.items())])
     )

@@ -59,8 +59,11 @@ def _project(report: Report) -> str:
 
 def _item(number: int, report: Report, entries: dict[str, KnownBug]) -> str:
     own = [entries[finding.id] for finding in report.findings]
+    own += [
+        entry for entry in entries.values() if entry not in own and entry.same_as in {one.id for one in own}
+    ]
     links = [f"See <{link}>." for link in dict.fromkeys(entry.link for entry in own) if link]
-    seen = listed([f"{finding.id} (`{finding.backend}`)" for finding in report.findings])
+    seen = listed([f"{entry.id} (`{entry.backend}`)" for entry in own])
     heading = f"{number}. **{_project(report)}: [{escaped(report.title)}]({report.folder}/report.md).**"
     return " ".join([heading, own[0].reason, *links, f"Found as {seen}."])
 
@@ -69,6 +72,10 @@ def index() -> str:
     reports = [_read(path) for path in sorted(INDEX.parent.iterdir()) if path.is_dir()]
     entries = {entry.id: entry for entry in read_baseline(ROOT / "difftest-baseline.toml") if entry.reason}
     findings = [finding.id for report in reports for finding in report.findings]
+    # A report need not be written again for each further route that meets its bug.
+    findings += [
+        name for name, entry in entries.items() if name not in findings and entry.same_as in findings
+    ]
     if sorted(findings) != sorted(entries):
         unpaired = {
             name for name in (*findings, *entries) if (findings.count(name), name in entries) != (1, True)

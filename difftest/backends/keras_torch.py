@@ -3,6 +3,7 @@
 import os
 
 os.environ["KERAS_BACKEND"] = "torch"
+os.environ["KERAS_X64_MODE"] = "explicit_x64"  # by default Keras caps every result at 32 bits
 
 
 import difftest

@@ -15,6 +15,18 @@ from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, onnx_file
 
 
+def through_onnx2tf(model: Model) -> bytes:
+    with onnx_file(model) as path:
+        onnx2tf.convert(
+            path,
+            output_folder_path=os.path.dirname(path),
+            keep_shape_absolutely_input_names=list(model.example_inputs),  # or else it transposes them
+            not_use_onnxsim=not model.options["onnxsim"],
+            verbosity="warn",
+        )
+        return Path(path).with_name("model_float32.tflite").read_bytes()
+
+
 @difftest.backend(
     name="onnx-to-litert",
     source="onnx",
@@ -30,7 +42,7 @@ from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, o
             "coupled_gates",
             "given_states != both",
             "cell != lstm and clip != 0",
-            "cell = gru and activations != default",
+            "cell = gru and activations not in [default, tanh, sigmoid]",
             "cell = rnn_tanh and activations not in [default, relu, sigmoid, tanh]",
         ]
     ),
@@ -39,16 +51,12 @@ from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, o
 )
 @difftest.stage("onnx2tf")
 def on_litert(model: Model) -> Run:
-    with onnx_file(model) as path:
-        folder = Path(path).parent
-        onnx2tf.convert(
-            path,
-            output_folder_path=str(folder),
-            keep_shape_absolutely_input_names=list(model.example_inputs),  # or else it transposes them
-            not_use_onnxsim=not model.options["onnxsim"],
-            verbosity="warn",
-        )
-        interpreter = Interpreter(model_content=(folder / "model_float32.tflite").read_bytes())
+    try:
+        interpreter = Interpreter(model_content=through_onnx2tf(model))
+    except NotImplementedError as error:
+        if "reason_code=unsupported_attribute_value" in str(error):
+            raise difftest.Unsupported("onnx2tf refuses this clip or activation") from error
+        raise
     runner = interpreter.get_signature_runner()
 
     def run(**inputs: Any) -> list[Any]:

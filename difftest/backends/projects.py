@@ -55,7 +55,7 @@ _OWNERS = {
     "onnx.reference": Owner(ONNX, "ReferenceEvaluator"),
     "ONNX Runtime": Owner(ONNX_RUNTIME, "the CPU execution provider"),
     "openvino.convert_model": Owner(OPENVINO, "convert_model"),
-    "OpenVINO": Owner(OPENVINO, "the CPU plugin"),
+    "OpenVINO": Owner(OPENVINO, "OpenVINO on the CPU"),
     "TVM Relax importer": Owner(TVM, "from_exported_program"),
     "TVM Relax": Owner(TVM, "the Relax PyTorch frontend"),
     "TVM Relay importer": Owner(TVM, "relay.frontend.from_pytorch", _RELAY),

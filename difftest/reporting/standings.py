@@ -6,11 +6,15 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from difftest.case import Case
 from difftest.case.axes import AXES
-from difftest.case.conditions import Condition, one_of
+from difftest.case.conditions import OPTION_PREFIX, Condition, one_of
 from difftest.case.grammar import read_conditions
-from difftest.case.space import expressible, is_plain
-from difftest.findings.finding import Finding
+from difftest.case.kinds import Choice
+from difftest.case.remaining import has_cases
+from difftest.case.rows import TRAITS
+from difftest.case.space import Space, expressible, is_plain
+from difftest.findings.finding import Finding, Trigger
 from difftest.judging.signs import WRONG_NUMBERS
 from difftest.judging.verdict import FAILED, PASSED, UNSUPPORTED
 
@@ -19,6 +23,7 @@ MEANINGS = {
     RIGHT: "no known bug needs the feature, and this many cases with it passed",
     WRONG: "a bug that needs the feature gives wrong results, with no error",
     ERROR: "a bug that needs the feature raises, crashes or hangs",
+    "*": "the bug needs something else too, which its report names",
     REFUSED: "every case with it was declined",
     HIDDEN: "every judged case with it failed, through a bug that needs something else",
     UNTESTED: "no case with it was judged; the backend may not claim it",
@@ -59,6 +64,7 @@ _TABLES = {
 FEATURES = {
     name: next(read_conditions(text, AXES)) for table in _TABLES.values() for name, text in table.items()
 }
+_FEATURE_AXES = {feature.axis for feature in FEATURES.values()}
 Tallies = Mapping[str, Mapping[str, int]]  # by feature, its cases by status
 
 
@@ -66,6 +72,11 @@ class Standing(NamedTuple):
     state: str
     cases: Mapping[str, int]
     findings: tuple[Finding, ...] = ()
+    combined: bool = False  # its worst bug needs more than the feature
+
+    @property
+    def word(self) -> str:
+        return self.state + "*" * self.combined
 
     @property
     def count_text(self) -> str:
@@ -97,11 +108,17 @@ def tallies_of(coverage: Mapping[str, Any]) -> dict[str, Counter[str]]:
 
 def standings(tallies: Tallies, findings: Iterable[Finding], source: str) -> dict[str, Standing]:
     """Of one backend, for the features that it claims or that its source can express."""
-    needs = [(finding, _needed(finding, tallies)) for finding in findings]
-    return {
-        name: _standing(tallies.get(name, {}), tuple(finding for finding, needed in needs if name in needed))
+    names = [
+        name
         for name, feature in FEATURES.items()
         if name in tallies or any(map(feature.accepts, expressible(source).values(feature.axis)))
+    ]
+    needs = [(finding, _needed(finding, tallies or names)) for finding in findings]
+    return {
+        name: _standing(
+            tallies.get(name, {}), [(one, needed[name]) for one, needed in needs if name in needed]
+        )
+        for name in names
     }
 
 
@@ -117,9 +134,10 @@ def is_silent(finding: Finding) -> bool:
     return any(sign.kind in (*WRONG_NUMBERS, "shape", "overwrite") for sign in finding.pattern.signs)
 
 
-def _standing(cases: Mapping[str, int], findings: tuple[Finding, ...]) -> Standing:
-    if findings:
-        return Standing(WRONG if any(map(is_silent, findings)) else ERROR, cases, findings)
+def _standing(cases: Mapping[str, int], bugs: Sequence[tuple[Finding, bool]]) -> Standing:
+    if bugs:
+        combined, loud = min((combined, not is_silent(finding)) for finding, combined in bugs)
+        return Standing(ERROR if loud else WRONG, cases, tuple(finding for finding, _ in bugs), combined)
     states = ((PASSED, RIGHT), (FAILED, HIDDEN), (UNSUPPORTED, REFUSED))
     return Standing(next((state for status, state in states if cases.get(status)), UNTESTED), cases)
 
@@ -128,20 +146,40 @@ def _bands(feature: Condition) -> list[str]:
     return [band for band, value in AXES[feature.axis].bands().items() if feature.accepts(value)]
 
 
-def _needed(finding: Finding, claimed: Tallies) -> set[str]:
-    """The features that its triggers ask for. One that asks for none counts against the cells it can meet."""
-    own = [one_of(axis, [getattr(finding.case, axis)]) for axis in {one.axis for one in FEATURES.values()}]
-    needed: set[str] = set()
-    for trigger in finding.pattern.triggers or [own]:
-        met = {name: FEATURES[name].axis for name in claimed if _can_meet(FEATURES[name], trigger)}
-        asked = {name for name, axis in met.items() if not _allows(trigger, axis, AXES[axis].default)}
-        needed |= asked or {name for name, axis in met.items() if axis == "cell"}
+def _needed(finding: Finding, claimed: Iterable[str]) -> dict[str, bool]:
+    """The features that its triggers ask for, each with whether they ask for more.
+
+    A trigger that asks for none counts against the cells that can meet it.
+    """
+    own = tuple(one_of(axis, [getattr(finding.case, axis)]) for axis in _FEATURE_AXES)
+    asking = {trigger: _unusual_axes(trigger, finding) for trigger in finding.pattern.triggers or [own]}
+    if not all(asking.values()):  # the plainest model has the bug, so no feature is to blame
+        asking = {trigger: axes for trigger, axes in asking.items() if axes <= {"cell"}}
+    needed: dict[str, bool] = {}
+    for trigger, axes in asking.items():
+        for name in _met(trigger, claimed, axes) or _met(trigger, claimed, {"cell"}):
+            needed[name] = needed.get(name, True) and bool(axes - {FEATURES[name].axis})
     return needed
 
 
-def _can_meet(feature: Condition, trigger: Sequence[Condition]) -> bool:
-    return any(_allows([feature, *trigger], feature.axis, value) for value in AXES[feature.axis].values)
+def _unusual_axes(trigger: Trigger, finding: Finding) -> set[str]:
+    """Sizes do not count, since any real model has several steps, rows and units."""
+    axes = {
+        "masking" if one.axis in TRAITS else one.axis
+        for one in trigger
+        if not one.holds(Case(), finding.options)
+    }
+    return {
+        axis
+        for axis in axes
+        if axis in _FEATURE_AXES or axis.startswith(OPTION_PREFIX) or isinstance(AXES.get(axis), Choice)
+    }
 
 
-def _allows(trigger: Sequence[Condition], axis: str, value: Any) -> bool:
-    return all(one.accepts(value) for one in trigger if one.axis == axis and is_plain(one))
+def _met(trigger: Trigger, claimed: Iterable[str], axes: set[str]) -> list[str]:
+    space = Space().narrowed(one for one in trigger if one.axis in AXES and is_plain(one))
+    return [
+        name
+        for name in claimed
+        if FEATURES[name].axis in axes and has_cases(space.narrowed([FEATURES[name]]))
+    ]

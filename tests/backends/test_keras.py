@@ -53,3 +53,8 @@ def test_tflite():
             DYNAMIC_BATCH: "unsupported",
         },
     )
+
+
+@pytest.mark.slow
+def test_float64_on_pytorch():
+    assert_outcomes("keras-torch", {changed(STACKED, dtype="float64"): "passed"})

@@ -58,6 +58,7 @@ def test_onnx2tf():
         {
             changed(PLAIN, cell="gru", layers=2, initial_state="random"): "passed",
             Case(peepholes=True): "unsupported",
+            Case(cell="gru", clip=0.5): "unsupported",
             Case(): "state_leak in y, h_n, c_n",
         },
     )

@@ -28,7 +28,7 @@ def states(counted, *findings):
     for case, status in counted:
         coverage.record(case, status)
     row = standings(tallies_of(coverage.to_dict()), findings, "pytorch")
-    return {name: f"{one.state} {one.count_text}".strip() for name, one in row.items()}
+    return {name: f"{one.word} {one.count_text}".strip() for name, one in row.items()}
 
 
 def test_only_a_passing_case_makes_a_feature_right():
@@ -47,9 +47,11 @@ def test_only_a_passing_case_makes_a_feature_right():
 @pytest.mark.parametrize(
     ("finding", "marked"),
     [
-        (bug("layers >= 3 and not bias"), {"stacked": "wrong", "no bias": "wrong"}),
+        (bug("layers >= 3 and not bias"), {"stacked": "wrong*", "no bias": "wrong*"}),
+        (bug("final_states = c"), {"LSTM": "wrong*"}),
         (bug("cell = gru and steps >= 2", "exception"), {"GRU": "error"}),
         (bug("masking in [lengths, mask]"), {"lengths": "wrong"}),  # it claims no mask
+        (bug("direction = bidirectional and padded"), {"bidirectional": "wrong*", "lengths": "wrong*"}),
         (bug("hidden_size >= 9"), {"LSTM": "wrong", "GRU": "wrong"}),
         (bug("cell = lstm and layers = 1"), {"LSTM": "wrong"}),
         (bug(""), {"LSTM": "wrong", "GRU": "wrong"}),

@@ -39,6 +39,8 @@ def _program(brief: Brief, call: str, stages: dict[str, list[str]] | None = None
     setup = [] if brief.ends_in_conversion and not stages else first
     program = Program("keras", setup, {}, [calling("actual", call)], later_inputs=later, given="inputs")
     program.before_imports = [f'os.environ["KERAS_BACKEND"] = "{engine}"']
+    if (engine, brief.case.dtype) == ("torch", "float64"):
+        program.before_imports.append('os.environ["KERAS_X64_MODE"] = "explicit_x64"')
     if brief.exact or (not brief.verdict.fault and (case.stateful or (call == _DIRECT and not unroll))):
         program.stages = {"Keras": model_lines(brief), **(stages or {})}
         return brief.expecting(program, KERAS, names)
