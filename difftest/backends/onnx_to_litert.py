@@ -1,6 +1,7 @@
 """An ONNX graph through onnx2tf, on LiteRT."""
 
 import os
+import re
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from ai_edge_litert.interpreter import Interpreter
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, onnx_file
+
+REFUSAL_CODES = "reason_code=(unsupported_attribute_value|unsupported_input|requires_constant_input) "
 
 
 def through_onnx2tf(model: Model) -> bytes:
@@ -54,8 +57,8 @@ def on_litert(model: Model) -> Run:
     try:
         interpreter = Interpreter(model_content=through_onnx2tf(model))
     except NotImplementedError as error:
-        if "reason_code=unsupported_attribute_value" in str(error):
-            raise difftest.Unsupported("onnx2tf refuses this clip or activation") from error
+        if re.search(REFUSAL_CODES, str(error)):
+            raise difftest.Unsupported("onnx2tf refuses this attribute or input") from error
         raise
     runner = interpreter.get_signature_runner()
 

@@ -39,7 +39,7 @@ def run_pnnx(model: Model, traced: Any, folder: str) -> None:
     print(done.stderr)
     if done.returncode:
         what = re.search(r"what\(\): +(.*)", done.stderr)
-        raise RuntimeError(f"pnnx ended with status {done.returncode}{': ' + what[1] if what else ''}")
+        raise ChildProcessError(what[1] if what else f"pnnx ended with status {done.returncode}")
     if refusal := re.search(r".*(not supported|unsupported).*", done.stderr):
         raise difftest.Unsupported(f"pnnx says: {refusal[0]}")
 

@@ -37,6 +37,7 @@ _ROUNDS = 10
 _MOST_CELLS = 8  # steps * layers * directions, or twice the finding's own: converters that unroll are slow
 _DRAWS_PER_CASE = 8  # before a side is given up, whose cases are declined
 _SWEPT_SIZES = 20
+_FATAL = ("exception", "crash")
 _SHOWS, _FREE = "shows", "free"
 
 
@@ -80,6 +81,13 @@ class TriggerTester:
         space, own = self._subject.space, self._first.case
         unneeded = (axis for axis in AXES.values() if is_beside_the_point(axis, own))
         self._space = space.narrowed(one_of(axis.name, [axis.default]) for axis in unneeded)
+        # Where the converter declines or fails first, a conversion would tell nothing.
+        refused = [refusal.conditions for refusal in runner.declaration.refusals]
+        faulty = (one for one in others.firm() if any(sign.kind in _FATAL for sign in one.pattern.signs))
+        regions = [*refused, *(trigger for one in faulty for trigger in one.pattern.triggers)]
+        self._blind_spots = [
+            one for one in regions if not any(space.meets(found.case, one) for found in findings)
+        ]
         self._generator, self._seeds = generator, itertools.count(seed)
         self._outcomes: dict[Case, str | None] = {}  # None if it cannot tell
         self._by_luck: set[Case] = set()
@@ -183,7 +191,7 @@ class TriggerTester:
                 if (
                     unrolled_cells(case) > most_cells
                     or case in self._outcomes
-                    or self._inside(case, excluded)
+                    or self._inside(case, [*excluded, *self._blind_spots])
                 ):
                     credit -= 1 / _DRAWS_PER_CASE
                 elif self._outcome(case):

@@ -34,6 +34,8 @@ def title(words: Words, label: str = "") -> str:
         start = f"{api} does not support {with_article(layer)}"
     elif fault and finding.blame and finding.blame.wrong_model:
         start = f"{api} makes a broken model of {with_article(layer)}"
+    elif fault and fault.exception == "ChildProcessError":  # the converter is a program of its own
+        start = f"{api} crashes on {with_article(layer)}"
     elif fault:
         verb = {
             "exception": f"raises {fault.exception.lstrip('_')} for",

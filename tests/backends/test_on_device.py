@@ -59,6 +59,8 @@ def test_onnx2tf():
             changed(PLAIN, cell="gru", layers=2, initial_state="random"): "passed",
             Case(peepholes=True): "unsupported",
             Case(cell="gru", clip=0.5): "unsupported",
+            Case(cell="gru", lengths=[1]): "unsupported",
+            Case(cell="rnn_tanh", weights_as="inputs"): "unsupported",
             Case(): "state_leak in y, h_n, c_n",
         },
     )

@@ -6,6 +6,8 @@ from difftest.export.scripts.program import Brief, Program
 from difftest.export.scripts.torch_module import around_module, dynamic_shapes, example_name, exported
 from difftest.network.text import enclosed
 
+_IN_SCRATCH = "os.chdir((scratch := tempfile.TemporaryDirectory()).name)"
+
 
 def _arrays_of_32_bits(brief: Brief) -> str:
     has_indices = any(array.dtype == "int64" for array in brief.inputs.values())
@@ -33,13 +35,31 @@ def litert(brief: Brief) -> Program:
     return program
 
 
+def _pnnx_alone(brief: Brief) -> Program:
+    """By its command, since `pnnx.export` does not tell of a crash."""
+    examples = brief.model.example_inputs.values()
+    shapes = ",".join(f"{list(one.shape)}{one.dtype.kind}{8 * one.itemsize}" for one in examples).replace(
+        " ", ""
+    )
+    lines = [
+        _IN_SCRATCH,
+        f'torch.jit.trace(model, {example_name(brief)}).save("model.pt")',
+        f'command = [pnnx.EXEC_PATH, "model.pt", "inputshape={shapes}"]',
+        "done = subprocess.run(command, stderr=subprocess.PIPE, text=True)",
+        "if done.returncode:",
+        '    raise ChildProcessError(f"pnnx ended with status {done.returncode}\\n{done.stderr}")',
+    ]
+    return around_module(brief, {"pnnx": lines}, [])
+
+
 def ncnn(brief: Brief) -> Program | None:
-    """`pnnx.export` takes no example of a mask, and does not tell of a crash."""
-    if brief.model.dynamic_axes or brief.case.masking == "mask" or brief.verdict.failed_in == "pnnx":
-        return None
+    if brief.model.dynamic_axes or brief.case.masking == "mask":
+        return None  # `pnnx.export` takes no example of a mask
+    if brief.verdict.failed_in == "pnnx":
+        return _pnnx_alone(brief)
     stages = {
         "pnnx": [
-            "os.chdir((scratch := tempfile.TemporaryDirectory()).name)",
+            _IN_SCRATCH,
             f'pnnx.export(model, "model.pt", {example_name(brief)}, fp16=False)',
         ],
         "ncnn": [
