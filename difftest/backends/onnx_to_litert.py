@@ -71,6 +71,7 @@ def on_litert(model: Model) -> Run:
                     "onnx2tf leaves what it cannot lower as a custom operator"
                 ) from error
             raise
+        interpreter.reset_all_variables()  # LiteRT's fused LSTM keeps its state until it is told not to
         return [outputs[port.name] for port in model.onnx.graph.output]
 
     return run

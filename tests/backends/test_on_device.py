@@ -61,6 +61,7 @@ def test_onnx2tf():
             Case(cell="gru", clip=0.5): "unsupported",
             Case(cell="gru", lengths=[1]): "unsupported",
             Case(cell="rnn_tanh", weights_as="inputs"): "unsupported",
-            Case(): "state_leak in y, h_n, c_n",
+            PLAIN: "passed",
+            Case(activations="relu"): "value in y, h_n, c_n",
         },
     )

@@ -93,7 +93,9 @@ def on_litert(model: str, brief: Brief) -> Loading:
     )
     lines.append("runner = interpreter.get_signature_runner()")
     outputs = "[results[port.name] for port in model.graph.output]"
-    return Loading({"onnx2tf": lines}, outputs, ("results = runner(**feeds)",))
+    return Loading(
+        {"onnx2tf": lines}, outputs, ("results = runner(**feeds)", "interpreter.reset_all_variables()")
+    )
 
 
 RUNTIMES: dict[str, Runtime] = {  # by backend
