@@ -18,8 +18,11 @@ require_engine("torch")
     source="keras",
     supports=KERAS_FEATURES,
     options={"predict": [False, True]},
+    declines={"dtype = float64 and activations = softplus": None},
     forkable=True,
     standalone=True,
 )
 def on_torch(model: Model) -> Run:
+    if (model.case.dtype, model.case.activations) == ("float64", "softplus"):
+        raise difftest.Unsupported("PyTorch documents that its softplus is linear above 20")
     return called(model, model.keras)
