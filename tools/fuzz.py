@@ -7,8 +7,8 @@ from pathlib import Path
 from difftest.campaign.result import CLEAN, FOUND
 from difftest.cli import main as difftest
 
-# None of them compiles anything before its first case. `dev` names the extras that they need.
-FEW = ("onnx-to-onnxruntime", "onnx-reference", "tvm-direct", "returnn-subnet")
+# None of them compiles anything before its first case. `dev` installs only what they need.
+FEW = ("onnx-to-onnxruntime", "onnx-to-reference", "tvm-direct", "returnn-subnet")
 CASES = 40  # a time limit would give the quickest backend most of the cases, and cut reductions short
 _NEXT = """
 What to do next, after `. {activate}`:

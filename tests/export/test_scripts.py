@@ -156,7 +156,7 @@ PLAIN = Case(steps=3, batch=2, hidden_size=2)
 
 
 def slow(name, *values):
-    side = BUILT_IN[name].environment
+    side = name in BUILT_IN and BUILT_IN[name].environment
     return pytest.param(name, *values, marks=[pytest.mark.slow, *([needs(side)] if side else [])])
 
 
