@@ -77,10 +77,10 @@ def test_findings_of_two_projects_are_never_joined_unasked():
 def test_a_published_traceback_and_error_belong_to_the_script_as_shown(path):
     text = path.read_text()
     script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1].splitlines()
-    for number, line in re.findall(r'File "repro.py", line (\d+).*\n(.*)', text):
+    for number, line in re.findall(r'File "repro.py", line (\d+), in .*\n(.*)', text):
         assert script[int(number) - 1].strip() == line.strip()
     log = (path.parent / "log.txt").read_text()
     for message in re.findall(r"```text\n(?!Traceback)\w+: (.+)", text):
-        assert all(piece in log for piece in message.split(" [...] "))
+        assert all(piece in log for piece in re.split(r" \[\.\.\.\] |\(\.\.\.\)", message))
     for file, number in re.findall(r"^  at (\S+):(\d+), in ", text, re.MULTILINE):
         assert f'{file}", line {number},' in log
