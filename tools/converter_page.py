@@ -9,14 +9,14 @@ import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from difftest.backends.catalogue import BUILT_IN, starting_from
 from difftest.case.sources import SOURCES
 from difftest.export.folder import read_findings
-from difftest.export.markdown import escaped
+from difftest.export.markdown import escaped, table_of_markup
 from difftest.findings.baseline import read_baseline
 from difftest.findings.facts import versions_line
 from difftest.findings.finding import FIXED, Finding, converter_versions
@@ -97,17 +97,16 @@ def rows_of(counts: Mapping[str, Any]) -> Rows:
     }
 
 
-def page(counts: Mapping[str, Any]) -> str:
+def page(rows: Rows, counts: Mapping[str, Any]) -> str:
     folders = {one.id: path.parent.name for path in REPORTS for one in read_findings(path)}
     folders = {
         entry.id: folder
         for entry in read_baseline(BASELINE)
         if (folder := folders.get(entry.id) or folders.get(entry.same_as))
     }
-    rows = rows_of(counts)
     parts = [
         _INTRODUCTION.format(
-            meanings=_table(
+            meanings=table_of_markup(
                 ["a cell says", "when"], ([escaped(word), text] for word, text in MEANINGS.items())
             )
         )
@@ -116,7 +115,7 @@ def page(counts: Mapping[str, Any]) -> str:
         lines = (
             [f"`{name}`", *(_cell(one, folders) if one else "" for one in row)] for name, row in cells.items()
         )
-        parts += [f"## {title}", _table(["backend", *features], lines)]
+        parts += [f"## {title}", table_of_markup(["backend", *features], lines)]
     versions = (
         [
             f"`{name}`",
@@ -127,11 +126,11 @@ def page(counts: Mapping[str, Any]) -> str:
         for name in rows
         for own in [counts.get(name, {})]
     )
-    parts += ["## Versions", _table(["backend", "route", "versions", "cases judged"], versions)]
+    parts += ["## Versions", table_of_markup(["backend", "route", "versions", "cases judged"], versions)]
     return "\n\n".join(parts) + "\n"
 
 
-def readme(counts: Mapping[str, Any]) -> str:
+def readme(rows: Rows) -> str:
     def line(name: str, row: Mapping[str, Standing]) -> list[str]:
         words = Counter(standing.word for standing in row.values())
         wrong = ", ".join(feature for feature, standing in row.items() if standing.word == WRONG)
@@ -147,7 +146,7 @@ def readme(counts: Mapping[str, Any]) -> str:
         "refused",
         "untested",
     ]
-    table = _table(headings, (line(name, row) for name, row in rows_of(counts).items()))
+    table = table_of_markup(headings, (line(name, row) for name, row in rows.items()))
     return _SUMMARY.sub(lambda _: table + "\n", README.read_text(), count=1)
 
 
@@ -164,18 +163,15 @@ def _cell(standing: Standing, folders: Mapping[str, str]) -> str:
     )
 
 
-def _table(headings: list[str], rows: Iterable[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in (headings, ["---"] * len(headings), *rows))
-
-
 def main(states: list[str]) -> None:
     counts = json.loads(COUNTS.read_text())
     for state in states:
         add_runs(counts, Path(state))
     lines = (f"{json.dumps(name)}: {json.dumps(counts[name])}" for name in sorted(counts))
     COUNTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    PAGE.write_text(page(counts))
-    README.write_text(readme(counts))
+    rows = rows_of(counts)
+    PAGE.write_text(page(rows, counts))
+    README.write_text(readme(rows))
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ def only_if(condition: str, declines: Declines) -> Declines:
 
 @difftest.stage("TorchScript")
 def to_torchscript(model: Model) -> Any:
-    if model.options["scripted"]:
+    if model.options.get("scripted"):
         return torch.jit.script(model.module)
     return torch.jit.trace(model.module, model.example_args)
 

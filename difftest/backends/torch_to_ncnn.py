@@ -9,17 +9,11 @@ from typing import Any
 import ncnn
 import numpy as np
 import pnnx
-import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.surroundings import IN_A_GRAPH
-from difftest.backends.torch_routes import EVERYTHING, UNROLLED_STEPS
-
-
-@difftest.stage("TorchScript")
-def trace(model: Model) -> Any:
-    return torch.jit.trace(model.module, model.example_args)
+from difftest.backends.torch_routes import EVERYTHING, UNROLLED_STEPS, to_torchscript
 
 
 @difftest.stage("pnnx")
@@ -62,7 +56,7 @@ def on_ncnn(model: Model) -> Run:
     net.opt.num_threads = 1
     net.opt.use_fp16_packed = net.opt.use_fp16_storage = net.opt.use_fp16_arithmetic = False
     with tempfile.TemporaryDirectory() as folder:
-        run_pnnx(model, trace(model), folder)
+        run_pnnx(model, to_torchscript(model), folder)
         if net.load_param(f"{folder}/model.ncnn.param") or net.load_model(f"{folder}/model.ncnn.bin"):
             left = re.search(r"^\w+(\.|::)\S+", Path(folder, "model.ncnn.param").read_text(), re.MULTILINE)
             if left:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable, Sequence
 
 from difftest.findings.facts import printable
 
@@ -30,5 +31,9 @@ def fenced(text: str, language: str = "text") -> str:
 
 
 def table(headings: tuple[str, ...], rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
-    lines = [headings, tuple("---" for _ in headings), *(tuple(map(escaped, row)) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    return table_of_markup(headings, (map(escaped, row) for row in rows))
+
+
+def table_of_markup(headings: Sequence[str], rows: Iterable[Iterable[str]]) -> str:
+    """Its cells are Markdown already."""
+    return "\n".join(f"| {' | '.join(line)} |" for line in (headings, ["---"] * len(headings), *rows))

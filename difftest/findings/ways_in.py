@@ -36,9 +36,10 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         few, many = sorted(({one.axis for one in found.trigger or ()} for found in (first, second)), key=len)
         return few <= many or first.case.frames != second.case.frames  # which only let the damage show
     # Whether damaged memory ends a process depends on much that has no part in the damage.
-    fewer, more = sorted((_switched_on(first), _switched_on(second)), key=len)
-    if first.verdict.kind == "crash" and fewer and fewer <= more:
-        return True
+    if first.verdict.kind == "crash":
+        fewer, more = sorted((_switched_on(first), _switched_on(second)), key=len)
+        if fewer and fewer <= more:
+            return True
     if first.verdict.kind == second.verdict.kind == "shape" and _layout_either_way(first, second):
         return True
     if first.verdict.outputs != second.verdict.outputs:

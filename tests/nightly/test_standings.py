@@ -64,5 +64,6 @@ def test_every_bug_stands_under_what_it_needs(finding, marked):
 
 def test_the_published_pages_are_current():
     counts = json.loads(converter_page.COUNTS.read_text())
-    assert converter_page.PAGE.read_text() == converter_page.page(counts), "Run ./dev pages."
-    assert converter_page.README.read_text() == converter_page.readme(counts), "Run ./dev pages."
+    rows = converter_page.rows_of(counts)
+    assert converter_page.PAGE.read_text() == converter_page.page(rows, counts), "Run ./dev pages."
+    assert converter_page.README.read_text() == converter_page.readme(rows), "Run ./dev pages."
