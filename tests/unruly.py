@@ -5,6 +5,8 @@ import ctypes
 import itertools
 import os
 import random
+import signal
+import subprocess
 import sys
 import time
 
@@ -55,6 +57,11 @@ def _spin_in_stages():
             pass
 
 
+def _crash_with_a_child():
+    print(subprocess.Popen(["sleep", "3600"]).pid, flush=True)
+    os.abort()
+
+
 def _fail_deep():
     try:
         {}["weight"]
@@ -65,6 +72,11 @@ def _fail_deep():
 correct = when_stacked("correct", lambda: None)
 never_forked = when_stacked("never-forked", lambda: None, forkable=False)
 segfaults = when_stacked("segfaults", lambda: ctypes.string_at(0), stage="run")
+crashes_with_a_child = when_stacked("crashes-with-a-child", _crash_with_a_child)
+damages_memory = when_stacked(
+    "damages-memory",
+    lambda: os.kill(os.getpid(), (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS)[os.getpid() % 3]),
+)
 exits = when_stacked("exits", lambda: os._exit(0))
 sleeps = when_stacked("sleeps", lambda: spend(3600))
 spins = when_stacked("spins", _spin, stage="run")

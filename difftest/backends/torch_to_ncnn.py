@@ -45,7 +45,7 @@ def run_pnnx(model: Model, traced: Any, folder: str) -> None:
         **UNROLLED_STEPS,
         "cell = rnn_relu and form = fused": None,
         "masking = mask": None,
-        "masking = lengths and form != fused": None,
+        "form != fused": None,
     },
     forkable=True,
     standalone=True,

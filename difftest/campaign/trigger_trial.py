@@ -37,6 +37,7 @@ _ROUNDS = 10
 _MOST_CELLS = 8  # steps * layers * directions, or twice the finding's own: converters that unroll are slow
 _DRAWS_PER_CASE = 8  # before a side is given up, whose cases are declined
 _SWEPT_SIZES = 20
+_CASES_FOR_A_PACE = 15
 _FATAL = ("exception", "crash")
 _SHOWS, _FREE = "shows", "free"
 
@@ -73,7 +74,13 @@ class _OutOfTime(Exception):
 
 class TriggerTester:
     def __init__(
-        self, findings: Sequence[Finding], others: KnownBugs, runner: Runner, generator: Generator, seed: int
+        self,
+        findings: Sequence[Finding],
+        others: KnownBugs,
+        runner: Runner,
+        generator: Generator,
+        seed: int,
+        seconds: float = MOST_SECONDS,
     ) -> None:
         """`findings` are the ways in which one cause shows on this backend, and `others` its other bugs."""
         self._findings, self._first, self._others = findings, findings[0], others
@@ -92,7 +99,8 @@ class TriggerTester:
         self._outcomes: dict[Case, str | None] = {}  # None if it cannot tell
         self._by_luck: set[Case] = set()
         self._drawn: set[Case] = set()
-        self._deadline = time.monotonic() + MOST_SECONDS
+        self._began, self._seconds = time.monotonic(), seconds
+        self._cases_to_go = 2 * CASES  # at least, before a trigger can hold
 
     def corrected(self) -> TriggerTrial | None:
         """Triggers that held on cases which had no part in fitting them; None if none did."""
@@ -157,13 +165,15 @@ class TriggerTester:
         sides = {_FREE: self._fresh_cases(triggers, ()), _SHOWS: self._fresh_cases(beside, triggers)}
         judged: Counter[str] = Counter()
         misses: dict[str, list[Case]] = {miss: [] for miss in sides}  # by the outcome that should not occur
-        for miss in [*sides] * CASES:
+        for turn, miss in enumerate([*sides] * CASES):
+            self._cases_to_go = 2 * CASES - turn
             if case := next(sides[miss], None):
                 judged[miss] += 1
                 self._drawn.add(case)
                 misses[miss] += [case] * (self._outcome(case) == miss)
                 if len(misses[miss]) > most_misses:
                     break
+        self._cases_to_go = 2 * CASES
         counts = (judged[_FREE], judged[_FREE] - len(misses[_FREE]), judged[_SHOWS], len(misses[_SHOWS]))
         seen = {case.cell for case in self._examples()[0]}
         cells = tuple(cell for cell in AXES["cell"].values if cell in seen)
@@ -240,7 +250,7 @@ class TriggerTester:
         if case is None or not self._subject.admits(case):
             return None
         if case not in self._outcomes:
-            if time.monotonic() > self._deadline:
+            if self._is_too_late():
                 raise _OutOfTime
             earlier, subject = self._first.sequence, self._subject
             verdict = subject.fresh_verdict([*earlier, case]) if earlier else subject.verdict(case)
@@ -249,6 +259,12 @@ class TriggerTester:
                 verdict = subject.fresh_verdict([case])
             self._outcomes[case] = self._outcome_of(case, verdict)
         return self._outcomes[case]
+
+    def _is_too_late(self) -> bool:
+        """Whether the time is up, or will be before a round can end."""
+        spent, done = time.monotonic() - self._began, len(self._outcomes)
+        still_needed = spent / done * self._cases_to_go if done >= _CASES_FOR_A_PACE else 0
+        return spent + still_needed > self._seconds
 
     def _outcome_of(self, case: Case, verdict: Verdict) -> str | None:
         failure, variant = (

@@ -34,16 +34,23 @@ if TYPE_CHECKING:
     is_flag=True,
     help="Attach the numbers of your own model that a finding needs. They are left out otherwise.",
 )
+@click.option("--max-time", metavar="TIME", help="The limit for testing each trigger.  [default: 15m]")
 @baseline_option
 @backend_options
 @json_option
 def export(
-    identifiers: tuple[str, ...], newest: bool, include_numbers: bool, json_path: Path | None, **flags: Any
+    identifiers: tuple[str, ...],
+    newest: bool,
+    include_numbers: bool,
+    max_time: str | None,
+    json_path: Path | None,
+    **flags: Any,
 ) -> None:
     """Write one bug report and script per cause, for the project at fault.
 
     With no argument, exports every open finding. Each script and trigger is tested first. Nothing is filed.
     """
+    from difftest.campaign.settings import Settings
     from difftest.campaign.setup import limits_of
     from difftest.cli.shared import complain, named_findings, notify, save_json, session_from
     from difftest.export import exporter
@@ -56,6 +63,7 @@ def export(
 
     session, terminal = session_from(flags), Terminal()
     settings = session.settings
+    trigger_seconds = Settings().with_flags({"max_time": max_time}).max_time  # the project's is for runs
     baseline = read_baseline(settings.baseline)
     named = {found.id: (found, stored) for found, stored in named_findings(identifiers, settings)}
     for found in _reported_with(named, settings.out) if identifiers else ():
@@ -90,7 +98,13 @@ def export(
             try:
                 runner = backends.of(cause.lead, named[cause.lead.id][1])
                 folder, report = exporter.export(
-                    cause, settings.out, runner, limits_of(settings), known, notify if newest else None
+                    cause,
+                    settings.out,
+                    runner,
+                    limits_of(settings),
+                    known,
+                    notify if newest else None,
+                    trigger_seconds,
                 )
             except DifftestError as error:
                 complain(f"{cause.lead.id} was not exported. {error}")

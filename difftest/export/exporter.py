@@ -10,7 +10,7 @@ from pathlib import Path
 import difftest
 from difftest.campaign.blame import blame_of
 from difftest.campaign.recheck import recheck
-from difftest.campaign.trigger_trial import TriggerTester, TriggerTrial, can_be_tried
+from difftest.campaign.trigger_trial import MOST_SECONDS, TriggerTester, TriggerTrial, can_be_tried
 from difftest.export.causes import Cause
 from difftest.export.folder import folder_of, write_report, write_script
 from difftest.export.issue import Report
@@ -46,6 +46,7 @@ def export(
     limits: Limits,
     others: Iterable[Finding],
     newest: Notify | None = None,
+    trigger_seconds: float | None = None,
 ) -> tuple[Path, Report]:
     """Without a started `runner`, which only a user's own backend may lack, nothing is tried.
 
@@ -57,7 +58,7 @@ def export(
         write_report(report, folder)
         return folder, report
     script, trial = _tried_script(lead, folder, runner, limits)
-    tested = _tested_triggers(cause, runner, others) if trial.same_failure else None
+    tested = _tested_triggers(cause, runner, others, trigger_seconds) if trial.same_failure else None
     if tested:
         lead = dataclasses.replace(lead, pattern=dataclasses.replace(lead.pattern, triggers=tested.triggers))
         cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
@@ -70,13 +71,16 @@ def export(
     return folder, report
 
 
-def _tested_triggers(cause: Cause, runner: Runner, known: Iterable[Finding]) -> TriggerTrial | None:
+def _tested_triggers(
+    cause: Cause, runner: Runner, known: Iterable[Finding], seconds: float | None
+) -> TriggerTrial | None:
     if not can_be_tried(cause.lead):
         return None
     own = [one for one in cause.findings if one.backend == runner.name and one.complete]
     others = KnownBugs({one.id: one for one in known if one.backend == runner.name}, runner.declaration)
+    others = others.without(*(one.id for one in own))
     with Generator() as generator:
-        return TriggerTester(own, others.without(*(one.id for one in own)), runner, generator, 0).corrected()
+        return TriggerTester(own, others, runner, generator, 0, seconds or MOST_SECONDS).corrected()
 
 
 def _tried_script(finding: Finding, folder: Path, runner: Runner, limits: Limits) -> tuple[Script, TrialRun]:

@@ -177,6 +177,14 @@ def _actual(report: Report) -> str:
         place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location and not elsewhere)
         message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
         lines = [": ".join(filter(None, (fault.exception, message))), *place]
+    elif (
+        fault
+        and fault.kind == "crash"
+        and trial
+        and trial.same_failure
+        and not report.script.imports_difftest
+    ):
+        lines = [fault.message]  # its frame is the adapter's, and the traceback has the script's
     elif not fault and trial and trial.same_failure and not report.script.imports_difftest:
         found = _ASSERTION.search(trial.output)
         lines = found[0].splitlines()[:_TRACEBACK_LINES] if found else lines

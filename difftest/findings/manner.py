@@ -16,6 +16,7 @@ JUMP = 10  # between two cases one step apart; an error that only grows does so 
 SLIGHT_ERROR = 0.01  # the largest relative error that a lower precision gives on a minimal case
 _GIST_LENGTH = 120
 _UNLIKE = 0.5
+_SHAPES = re.compile(r"has shape (.*) instead of (.*)")  # a stored verdict has them only as text
 _PARTICULARS = re.compile(r"""\S*[/\\]\S*|'[^']*'|"[^"]*"|0x[0-9a-f]+|\d+([, ]+\d+)*""")
 
 
@@ -40,6 +41,20 @@ def gist(line: str) -> str:
 
 def are_unlike(first: str, second: str) -> bool:
     return bool(first and second) and SequenceMatcher(None, first, second, autojunk=False).ratio() < _UNLIKE
+
+
+def are_misshapen_apart(first: Verdict, second: Verdict, output: str) -> bool:
+    """Whether they differ both in the number of axes, and in whether that is too few, right or too many."""
+    ours, theirs = _axes(first, output), _axes(second, output)
+    return bool(ours and theirs and ours[0] != theirs[0] and ours[1] != theirs[1])
+
+
+def _axes(verdict: Verdict, output: str) -> tuple[int, int] | None:
+    details = (mismatch.detail for mismatch in verdict.mismatches if mismatch.output == output)
+    if not (shapes := _SHAPES.fullmatch(next(details, ""))):
+        return None
+    actual, expected = (len(re.findall(r"\d+", shape)) for shape in shapes.groups())
+    return actual, (actual > expected) - (actual < expected)
 
 
 def in_another_manner(known: Pattern, other: Pattern) -> bool:

@@ -154,6 +154,8 @@ class Register:
             return second
         if not second.complete:
             return first
+        if first.case == second.case and first.verdict.kind == "crash" and second.firm and not first.firm:
+            first, second = second, first
         inside = matching_trigger(first.pattern, second.case, self._declaration(first).space) is not None
         more = second.pattern.triggers[inside or first.case == second.case :]
         triggers = tuple(dict.fromkeys((*first.pattern.triggers, *more)))[:_MOST_TRIGGERS]

@@ -5,7 +5,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
+from collections.abc import Container, Iterable
 from functools import cached_property
 
 from difftest.backends.adapter import Declaration
@@ -16,6 +16,7 @@ from difftest.case.space import Space
 from difftest.findings.finding import ALWAYS, FIXED, FLAKY, SEQUENCE, Finding, Pattern, Trigger
 from difftest.findings.manner import (
     GROSSER,
+    are_misshapen_apart,
     are_unlike,
     gist,
     gist_of,
@@ -25,7 +26,7 @@ from difftest.findings.manner import (
 )
 from difftest.findings.ways_in import raise_the_same, two_ways_in
 from difftest.judging.prediction import Prediction
-from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
+from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, is_of_damaged_memory, signs_of, unsteady_kin
 from difftest.judging.variants import variants
 from difftest.judging.verdict import Verdict
 
@@ -86,6 +87,8 @@ class Failure:
             shape = self.prediction.shape_of(variants()[str(pattern.variant)], output)
             if shape == self.verdict.actual[output].shape:
                 return True
+        if sign.kind == "shape" and sign not in mixed and self.is_misshapen_apart(finding, [output]):
+            return False
         formed = (pattern.exact or pattern.distortion) and bool(self.verdict.actual) and sign not in mixed
         grosser = is_grosser(self.verdict.error_in([output]), pattern.error)
         if (formed or grosser) and self.numbers_follow(pattern, output):
@@ -144,10 +147,16 @@ class Failure:
                 is_grosser(pattern.error, self.verdict.error_in(named)) and self.verdict.kind == "value"
             )
             wrong = {sign.where for sign in self.signs}
+            wrong -= {name for name in named if self.is_misshapen_apart(finding, [name])}
             return (
                 bool(named) and not self.verdict.fault and "" not in wrong and (slighter or not named & wrong)
             )
         return not self.verdict.fault
+
+    def is_misshapen_apart(self, finding: Finding, outputs: Iterable[str]) -> bool:
+        """Whether each of `outputs` has a wrong shape of another kind than the finding gives it."""
+        apart = [are_misshapen_apart(self.verdict, finding.verdict, name) for name in outputs]
+        return bool(apart) and all(apart) and self.case.head == finding.case.head  # a head changes the axes
 
     def _is_another_error(self, finding: Finding) -> bool:
         own, other = self.verdict.fault, finding.verdict.fault
@@ -190,7 +199,7 @@ def _raises_as(verdict: Verdict, known: frozenset[Sign], message: str) -> bool:
     """A release may rename the function or reword the message. If both differ, it is another error."""
     own = signs_of(verdict)
     places = ({(kind, *where.split()[:2]) for kind, where in signs} for signs in (own, known))
-    return bool(own & known) or (
+    return bool(own & akin(known)) or (
         bool(set.intersection(*places)) and not are_unlike(message, gist_of(verdict))
     )
 
@@ -215,6 +224,9 @@ def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
     if (known.status == FIXED) != (other.status == FIXED):
         return False
     if _lies_within(other, known, declaration):
+        failure = Failure(other.case, other.verdict, declaration)
+        if other.complete and failure.is_misshapen_apart(known, first.outputs & second.outputs):
+            return False
         return not (grosser or (other.complete and _lacks_the_manner(first, other, declaration)))
     if not (known.complete and other.complete):
         return raise_the_same(known, other) or _lies_within(known, other, declaration)
@@ -246,6 +258,8 @@ def _share_symptoms(first: Finding, second: Finding) -> bool:
 
 def _is_steadier(finding: Finding, than: Finding) -> bool:
     """A failure that comes nearly always may be taken for a steady one, but a rare one cannot."""
+    if any(map(is_of_damaged_memory, than.pattern.signs)):  # what lies nearby decides whether it shows
+        return False
     rare = than.reproduces == FLAKY and than.rate is not None and 2 * than.rate[0] <= than.rate[1]
     return (rare or than.reproduces == SEQUENCE) and finding.reproduces == ALWAYS
 

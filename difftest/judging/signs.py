@@ -5,6 +5,7 @@ from typing import NamedTuple
 from difftest.judging.verdict import Verdict
 
 WRONG_NUMBERS = ("value", "nonfinite", "state_leak")
+_OF_DAMAGED_MEMORY = ("SIGSEGV", "SIGBUS", "SIGABRT")
 
 
 class Sign(NamedTuple):
@@ -25,9 +26,20 @@ def signs_of(verdict: Verdict) -> frozenset[Sign]:
 
 
 def akin(signs: frozenset[Sign]) -> frozenset[Sign]:
-    """`signs`, with `shape` and `value` standing for each other: at size 1 a wrong shape can look right."""
+    """`signs`, and those that may stand for them.
+
+    At size 1 a wrong shape can look right. Chance decides by which signal damaged memory ends a process.
+    """
     other = {"shape": "value", "value": "shape"}
-    return signs | {Sign(other[sign.kind], sign.where) for sign in signs if sign.kind in other}
+    stages = [sign.where.split()[0] for sign in signs if is_of_damaged_memory(sign)]
+    return signs.union(
+        (Sign(other[sign.kind], sign.where) for sign in signs if sign.kind in other),
+        (Sign("crash", f"{stage} {signal}") for stage in stages for signal in _OF_DAMAGED_MEMORY),
+    )
+
+
+def is_of_damaged_memory(sign: Sign) -> bool:
+    return sign.kind == "crash" and sign.where.endswith(_OF_DAMAGED_MEMORY)
 
 
 def unsteady_kin(signs: frozenset[Sign]) -> frozenset[Sign]:

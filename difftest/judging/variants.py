@@ -292,6 +292,7 @@ _COMPUTES: dict[str, Compute] = {
     "not-flipped": _subclass(wrong.NotFlippedBack),
     "state-first-step": _subclass(wrong.StateAfter),
     "state-early": _subclass(wrong.StateBeforeLast),
+    "state-unchanged": _subclass(wrong.StateUnchanged),
     "h-wrong-end": _subclass(wrong.HiddenFromLastPosition),
     "h-from-padding": _subclass(wrong.HiddenFromPadding),
     "swapped-final": _with_outputs(_swap_final_states),

@@ -63,6 +63,11 @@ class StateBeforeLast(StateAfter):
     first = False
 
 
+class StateUnchanged(Reference):
+    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
+        return super().scan(x, live, state, suffix, backward)[0], state
+
+
 class HiddenFromLastPosition(Reference):
     """h_n of the backward direction, or else of the forward one, is read from the end of the sequence."""
 

@@ -77,6 +77,7 @@ class Worker:
         target, limits = self._target, self._limits
         self.may_overrun: Callable[[float], bool] = lambda seconds: False  # for a case that has run so long
         self.history: list[Case] = []
+        self.crashed = False  # a fork did, and the warm process can make another
         try:
             ready = self._next_message(
                 Meter(self._child.process.pid), limits.warm_up_timeout, 2 * limits.memory
@@ -99,7 +100,7 @@ class Worker:
 
     def renew(self) -> bool:
         """Become a process that has run no case, if that can be done without starting again."""
-        if self.dead or not self._renewable:
+        if self._child.closed or not self._renewable:
             return False
         try:
             self._send({"type": "renew"})
@@ -110,7 +111,7 @@ class Worker:
 
     @property
     def dead(self) -> bool:
-        return self._child.closed or self._child.process.poll() is not None
+        return self.crashed or self._child.closed or self._child.process.poll() is not None
 
     @property
     def usable(self) -> bool:
@@ -154,7 +155,8 @@ class Worker:
             raise CutShort from None
         except _Ended as ended:
             outcome.log = self._child.take_output()
-            self.close()
+            if not self.crashed:
+                self.close()
             outcome.fault = self._fault(ended, limit, "run" if begun else "convert", outcome.log)
             outcome.calls_made = max(1, begun)
         else:
@@ -188,8 +190,8 @@ class Worker:
         except OSError:
             raise self._death() from None
 
-    def _death(self) -> _Ended:
-        how = self._child.cause_of_death()
+    def _death(self, how: str = "") -> _Ended:
+        how = how or self._child.cause_of_death()
         return _Ended("crash", f"The process ended with {how}.", how)
 
     def _next_message(self, meter: Meter, seconds: float, memory: int) -> Message:
@@ -213,6 +215,9 @@ class Worker:
         if message["type"] == "error":
             self.close()
             raise BackendError(message["message"])
+        if message["type"] == "crash":
+            self.crashed = True
+            raise self._death(message["how"])
         return message
 
     def _enforce_limits(self, meter: Meter, seconds: float, memory: int) -> None:

@@ -321,6 +321,8 @@ class _Neighbours:
         if own.kind == "shape" and verdict.kind != "shape":
             return True
         failure, outputs = self._known.failure(case, verdict), set(own.outputs) & set(verdict.outputs)
+        if failure.is_misshapen_apart(self._finding, outputs):
+            return True
         if verdict.kind == "value" and is_grosser(own.error_in(outputs), verdict.error_in(outputs), JUMP):
             return True
         drowned = is_grosser(verdict.error_in(outputs), own.error_in(outputs), JUMP)

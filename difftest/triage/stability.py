@@ -10,7 +10,7 @@ import numpy as np
 
 from difftest.case import Case
 from difftest.findings.finding import ALWAYS, SEQUENCE
-from difftest.judging.signs import Sign, signs_of
+from difftest.judging.signs import Sign, akin, signs_of
 from difftest.judging.verdict import Verdict
 from difftest.triage.subject import Subject
 
@@ -40,7 +40,7 @@ def steady_signs(first: Verdict, second: Verdict) -> frozenset[Sign]:
         slack = error / 10 if error else 1e-3
         return one.shape == other.shape and np.allclose(one, other, rtol=1e-4, atol=slack, equal_nan=True)
 
-    return frozenset(sign for sign in signs_of(first) & signs_of(second) if same_numbers(sign.where))
+    return frozenset(sign for sign in signs_of(first) & akin(signs_of(second)) if same_numbers(sign.where))
 
 
 def classify(

@@ -1,6 +1,6 @@
 """Get back to the state just after warm-up by forking, in milliseconds where a new process takes seconds.
 
-Reducing a failure that depends on what a process did before needs dozens of fresh ones.
+Reducing a crash, or a failure that depends on what a process did before, needs dozens of fresh ones.
 """
 
 from __future__ import annotations
@@ -10,8 +10,11 @@ import faulthandler
 import mmap
 import os
 import signal
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NoReturn
+
+_BETWEEN_CASES, _IN_A_CASE, _FINISHED = range(3)
+_CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
 
 
 def can_fork() -> bool:
@@ -22,17 +25,39 @@ def can_fork() -> bool:
         return False
 
 
-def serve_in_copies(serve: Callable[[], None]) -> NoReturn:
-    """Call `serve` in a fork, and in another whenever it returns. If a fork dies, die in the same way."""
-    wants_another = mmap.mmap(-1, 1)  # shared; any exit status might be a converter's own
-    while (copy := os.fork()) != 0:
-        status = os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])
-        if not wants_another[0]:
-            _die(status)
-        wants_another[0] = 0
-    serve()
-    wants_another[0] = 1
-    os._exit(0)
+class Copies:
+    """The forks of a warm worker, one at a time."""
+
+    def __init__(self) -> None:
+        self._state = mmap.mmap(-1, 1)  # shared; any exit status might be a converter's own
+
+    @contextlib.contextmanager
+    def in_a_case(self) -> Iterator[None]:
+        """A fork that crashes here leaves no message half sent or half read."""
+        self._state[0] = _IN_A_CASE
+        try:
+            yield
+        finally:
+            self._state[0] = _BETWEEN_CASES
+
+    def serve(self, serve: Callable[[], None], on_crash: Callable[[signal.Signals], None]) -> NoReturn:
+        """Call `serve` in a fork, and in another whenever it returns, or `on_crash` does.
+
+        If a fork dies in any other way, die as it did.
+        """
+        while (copy := os.fork()) != 0:
+            status = os.waitstatus_to_exitcode(os.waitpid(copy, 0)[1])
+            if self._state[0] == _IN_A_CASE and -status in _CRASHES:
+                with contextlib.suppress(ProcessLookupError):
+                    os.killpg(copy, signal.SIGKILL)  # what it has started
+                on_crash(signal.Signals(-status))
+            elif self._state[0] != _FINISHED:
+                _die(status)
+            self._state[0] = _BETWEEN_CASES
+        os.setpgid(0, 0)
+        serve()
+        self._state[0] = _FINISHED
+        os._exit(0)
 
 
 def _die(status: int) -> NoReturn:

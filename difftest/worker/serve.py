@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import importlib
 import os
+import signal
 import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -25,7 +26,7 @@ from difftest.worker.keeping import keeper
 from difftest.worker.loader import load_backend
 from difftest.worker.outcome import Outcome
 from difftest.worker.protocol import Message, receive, send
-from difftest.worker.renewal import can_fork, serve_in_copies
+from difftest.worker.renewal import Copies, can_fork
 from difftest.worker.second_opinion import second_opinion
 from difftest.worker.versions import VersionRecorder
 
@@ -43,8 +44,12 @@ def serve(
             KEEPER.set(keeper(Path(keep)))
         versions = VersionRecorder(listing, backend, overlaid)
         if backend.forkable and can_fork():
-            serve_in_copies(lambda: _serve_cases(connection, backend, versions, renewable=True))
-        _serve_cases(connection, backend, versions, renewable=False)
+            copies = Copies()
+            copies.serve(
+                lambda: _serve_cases(connection, backend, versions, copies),
+                lambda how: _tell_crash(connection, how),
+            )
+        _serve_cases(connection, backend, versions, None)
     except BackendError as error:
         send(connection, {"type": "error", "message": str(error)})
     except EOFError:
@@ -63,7 +68,7 @@ def _warm_up(backend: Backend) -> None:
 
 
 def _serve_cases(
-    connection: Connection, backend: Backend, versions: VersionRecorder, renewable: bool
+    connection: Connection, backend: Backend, versions: VersionRecorder, copies: Copies | None
 ) -> None:
     """Returns once the coordinator asks for a fresh process."""
     ready = {
@@ -72,11 +77,19 @@ def _serve_cases(
         "place": place_of(backend),
         "versions": versions(),
         "pid": os.getpid(),
-        "renewable": renewable,
+        "renewable": copies is not None,
     }
     send(connection, ready)
     while (request := receive(connection))["type"] != "renew":
-        _serve(request, connection, backend, versions)
+        with copies.in_a_case() if copies else contextlib.nullcontext():
+            outcome = _outcome_or_mistake(request, connection, backend)
+        _reply(outcome, connection, versions)
+
+
+def _tell_crash(connection: Connection, how: signal.Signals) -> None:
+    """Returns once the coordinator asks for a fresh process."""
+    send(connection, {"type": "crash", "how": how.name})
+    receive(connection)
 
 
 def _outcome(request: Message, connection: Connection, backend: Backend) -> Outcome:
@@ -101,11 +114,14 @@ def _outcome(request: Message, connection: Connection, backend: Backend) -> Outc
     )
 
 
-def _serve(request: Message, connection: Connection, backend: Backend, versions: VersionRecorder) -> None:
+def _outcome_or_mistake(request: Message, connection: Connection, backend: Backend) -> Outcome:
     try:
-        outcome = _outcome(request, connection, backend)
+        return _outcome(request, connection, backend)
     except BackendError as error:
-        outcome = Outcome(mistake=str(error))
+        return Outcome(mistake=str(error))
+
+
+def _reply(outcome: Outcome, connection: Connection, versions: VersionRecorder) -> None:
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(Exception):  # the converter may have closed or replaced it
             stream.flush()

@@ -2,11 +2,13 @@
 
 import dataclasses
 import json
+from types import SimpleNamespace
 
 import pytest
 from packaging.version import Version
 
 import difftest
+from difftest.campaign import trigger_trial
 from difftest.case.axes import AXES
 from difftest.case.conditions import Condition, phrase
 from difftest.case.kinds import Choice
@@ -110,6 +112,16 @@ def test_no_trigger_is_published_if_none_holds(toy):
     report = exported(toy)[name]
     assert report["trigger_test"] is None and "No rule for when it happens could be" in report["text"]
     assert report["title"] == "toy raises ValueError for an LSTM"
+
+
+def test_a_trigger_is_given_up_as_soon_as_no_round_can_end_in_time(toy, monkeypatch):
+    conversions = []
+    toy.adapter = raising(ValueError("stacked"), lambda case: conversions.append(case) or case.layers > 1)
+    (name,) = shrunk(toy, layers=2)
+    monkeypatch.setattr(trigger_trial, "time", SimpleNamespace(monotonic=lambda: len(conversions)))
+    conversions.clear()
+    assert exported(toy, "--max-time", "90s")[name]["trigger_test"] is None and len(conversions) < 30
+    assert exported(toy, "--max-time", "5m")[name]["triggers"] == {"layers >= 2"}
 
 
 @pytest.mark.parametrize(

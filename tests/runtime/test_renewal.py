@@ -1,5 +1,6 @@
 """Fresh processes by forking."""
 
+import contextlib
 import os
 import signal
 import sys
@@ -37,6 +38,24 @@ def test_a_forkable_backend_is_forked_and_each_death_is_told_as_it_was(backend):
                 os.kill(worker.pid, number)
                 fault = worker.run(Case(), call_names(Case()), 30).fault
             assert (fault.kind, fault.exception) == ("crash", number.name)
+
+
+def test_a_crash_costs_only_the_fork():
+    with started(own_backend("segfaults")) as runner:
+        _, parent = fresh_process(runner)
+        for _ in range(2):
+            fault = runner.verdict(Case(layers=2)).fault
+            assert (fault.kind, fault.stage, fault.exception) == ("crash", "run", "SIGSEGV")
+            assert fault.function == "string_at"
+        assert runner.verdict(Case()).passed and fresh_process(runner)[1] == parent
+
+
+def test_what_a_crashed_fork_has_started_ends_with_it():
+    with started(own_backend("crashes_with_a_child")) as runner:
+        child = int(runner.verdict(Case(layers=2)).log.split()[0])
+        with contextlib.suppress(psutil.NoSuchProcess):
+            psutil.wait_procs([process := psutil.Process(child)], timeout=0.5)
+            assert process.status() == psutil.STATUS_ZOMBIE
 
 
 def test_an_adapter_is_not_forked_unless_it_says_so():

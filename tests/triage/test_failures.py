@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
@@ -257,3 +259,45 @@ def test_a_wrong_sequence_that_reaches_the_states_of_another_bug_is_no_third_bug
     each = [Case(direction="reverse", steps=2), Case(direction="bidirectional", hidden_size=2)]
     both = Case(direction="bidirectional", layers=2, hidden_size=2, steps=2)
     assert [finding.case for finding in absorb(backend, *each, both)] == each
+
+
+def with_final_h(change):
+    @difftest.backend
+    def changed(model):
+        def run(**inputs):
+            y, h_n, c_n = Port(model)(**inputs)
+            return y, change(model.case, h_n, y), c_n
+
+        return run
+
+    return changed
+
+
+def test_an_initial_state_that_is_returned_is_not_taken_for_one_step_too_early():
+    @difftest.backend
+    def backend(model):
+        def run(**inputs):
+            y, h_n, c_n = Port(model)(**inputs)
+            return y, inputs.get("h0", 0 * h_n), inputs.get("c0", 0 * c_n)
+
+        return run
+
+    (finding,) = absorb(backend, Case(initial_state="random"), LARGE)
+    assert finding.pattern.variant == "state-unchanged"
+
+
+def test_a_lost_axis_does_not_excuse_another_wrong_shape():
+    backend = with_final_h(lambda case, h_n, y: y if case.layers > 1 else h_n[:, 0])
+    lost, other = absorb(backend, Case())[0], Case(layers=2, steps=3)
+    subject = LocalSubject(backend)
+    wide = replace(lost, pattern=replace(lost.pattern, triggers=((),)))
+    triage = Triage(subject)
+    triage.register.confirm(wide)
+    triage.absorb(other, subject.verdict(other))
+    assert [one.case for one in triage.register.open.values()] == [Case(), Case(layers=2)]
+    assert phrase([*triage.register.open.values()][1].trigger) == "layers >= 2"
+
+
+def test_a_squeeze_is_one_bug_however_many_axes_it_drops():
+    backend = with_final_h(lambda case, h_n, y: h_n.squeeze())
+    assert len(absorb(backend, Case(), Case(hidden_size=3), Case(hidden_size=3, batch=2))) == 1

@@ -33,6 +33,11 @@ def test_a_failure_that_needs_an_earlier_case_is_reported_with_it():
     assert dict(facts(finding))["reproduces"] == "only after the process has run bias=false"
 
 
+def test_damaged_memory_is_one_bug_by_whichever_signal_it_ends_the_process():
+    (finding,) = findings("damages_memory", [Case(layers=2, steps=steps) for steps in range(1, 9)])
+    assert (finding.case, finding.reproduces, finding.failures) == (Case(layers=2), "always", 8)
+
+
 def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
     cases = [Case(layers=3, batch=2), Case(layers=2, steps=2), Case(layers=4), Case(layers=5)]
     first, second = findings("first_only", cases)

@@ -182,16 +182,31 @@ def _branches(graph: Graph, dtype: str) -> list[str]:
     return lines
 
 
+def _ports(brief: Brief, graph: Graph) -> tuple[list[str], str]:
+    """Lines that describe the inputs and outputs, and the two arguments that then give them."""
+
+    def described(name: str, dtype: str, shape: str) -> str:
+        return f"helper.make_tensor_value_info({name}, TensorProto.{_TYPES[dtype]}, {shape})"
+
+    shapes = {port.name: literal(port.shape(brief.case)) for port in (*graph.inputs, *graph.outputs)}
+
+    def one_by_one(name: str, ports: list[Port]) -> list[str]:
+        items = [described(f'"{port.name}"', port.array.dtype.name, shapes[port.name]) for port in ports]
+        return enclosed(f"{name} = [", items, "]")
+
+    apart = [*one_by_one("inputs", graph.inputs), *one_by_one("outputs", graph.outputs)]
+    together = [
+        *bound_dict("shapes", shapes),
+        f"ports = [{described('name', brief.case.dtype, 'shapes[name]')} for name in shapes]",
+    ]
+    if len(together) < len(apart) and all(port.array.dtype == brief.case.dtype for port in graph.inputs):
+        return together, f"ports[:{len(graph.inputs)}], ports[{len(graph.inputs)}:]"
+    return apart, "inputs, outputs"
+
+
 def model_lines(brief: Brief, graph: Graph) -> list[str]:
     """They define `model`."""
-
-    def described(name: str, ports: list[Port]) -> list[str]:
-        arguments = (
-            f'"{port.name}", TensorProto.{_TYPES[port.array.dtype.name]}, {literal(port.shape(brief.case))}'
-            for port in ports
-        )
-        return enclosed(f"{name} = [", [f"helper.make_tensor_value_info({one})" for one in arguments], "]")
-
+    ports, given = _ports(brief, graph)
     opset = f'helper.make_opsetid("", {_opset(brief)})'
     nodes, listed = _node("node = ", graph.nodes[0]), "[node]"
     if graph.nodes[1:]:
@@ -199,10 +214,9 @@ def model_lines(brief: Brief, graph: Graph) -> list[str]:
     return [
         *nodes,
         *brief.arrays("weights", graph.constants),
-        *described("inputs", graph.inputs),
-        *described("outputs", graph.outputs),
+        *ports,
         "constants = [numpy_helper.from_array(array, name) for name, array in weights.items()]",
-        f'graph = helper.make_graph({listed}, "graph", inputs, outputs, constants)',
+        f'graph = helper.make_graph({listed}, "graph", {given}, constants)',
         f"model = helper.make_model_gen_version(graph, opset_imports=[{opset}])",
     ]
 
