@@ -223,3 +223,16 @@ learnt_stacks = when_stacked("learnt-stacks", lambda: None, declines={"layers >=
 @difftest.backend(declines={"layers >= 2": None}, forkable=True)
 def stopped_refusing(model):
     return _off(Port(model)) if model.case.layers >= 3 else Port(model)
+
+
+@difftest.backend(forkable=True, supports={"steps": range(1, 5), "layers": [1, 2], "batch": [1, 2]})
+def dies_later(model):
+    """Stacked layers damage memory. That ends the process at once, or on a later case."""
+    damaged = bool(_seen)
+    if model.case.layers > 1 and model.case.seed < 10:
+        os.abort()
+    if model.case.layers > 1:
+        _seen.append(model.case)
+    elif damaged:
+        os.abort()
+    return Port(model)

@@ -156,6 +156,7 @@ class Lane:
         recall, now = Recall(runner, triage, self._emit, in_focus), time.monotonic()
         self.recalled = True
         runner.on_mistake, runner.waits_for = self._note_mistake, self._waits_for
+        runner.damages_memory = triage.known.may_damage_memory
         try:
             recall.begin(
                 plan.baseline,

@@ -9,7 +9,7 @@ from difftest.case import Case
 from difftest.case.cost import is_large
 from difftest.findings.finding import FLAKY, Finding, Trigger
 from difftest.findings.sameness import Failure, matching_trigger
-from difftest.judging.signs import Sign
+from difftest.judging.signs import Sign, is_of_damaged_memory
 from difftest.judging.variants import Variant, variants
 from difftest.judging.verdict import Verdict
 
@@ -41,6 +41,13 @@ class KnownBugs:
         triggers = (matching_trigger(finding.pattern, case, space) for finding in self.firm())
         return [trigger for trigger in triggers if trigger is not None]
 
+    def may_damage_memory(self, case: Case) -> bool:
+        """A process that survives a known crash may end on a later case, which would get the blame."""
+        crashes = (one.pattern for one in self.firm() if any(map(is_of_damaged_memory, one.pattern.signs)))
+        return any(
+            matching_trigger(pattern, case, self._declaration.space) is not None for pattern in crashes
+        )
+
     def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
         return [finding for finding, signs in self._explained(self.failure(case, verdict)) if signs]
 
@@ -70,4 +77,4 @@ class KnownBugs:
         ]
 
     def firm(self) -> list[Finding]:
-        return [finding for finding in self._findings.values() if finding.firm]
+        return [finding for finding in list(self._findings.values()) if finding.firm]  # other threads ask too

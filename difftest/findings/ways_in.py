@@ -11,11 +11,14 @@ from difftest.case.conditions import Condition
 from difftest.case.kinds import Scale
 from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Trigger
+from difftest.findings.manner import are_misshapen_apart
 
 _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
+_PARTICULARS = re.compile(r"\btmp\w{8}\b|0x[0-9a-f]+|\d+([, ]+\d+)*")  # with the names of `tempfile`
 _SECOND_STEP = Condition("steps", ">=", 2)
 _GIVEN_STATE = Condition("initial_state", "==", "random")
 _BATCH_FIRST = Condition("layout", "==", "batch_first")
+_STATES_ALONE = Condition("returns", "==", "state")
 # Both leave a converter without a static shape.
 _EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynamic_batch", "==", True)}
 
@@ -44,7 +47,9 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         return True
     if first.verdict.outputs != second.verdict.outputs:
         return False
-    if first.verdict.kind == "shape" and _stacked_either_way(first, second):
+    if first.verdict.kind == "shape" and (
+        _stacked_either_way(first, second) or _mistaken_alike(first, second)
+    ):
         return True
     is_specific = first.pattern.variant or first.case.later_calls == second.case.later_calls == "varied"
     if is_specific and set(first.trigger) ^ set(second.trigger) >= _EITHER_DYNAMIC_AXIS:
@@ -61,9 +66,7 @@ def raise_the_same(one: Finding, other: Finding) -> bool:
     first, second = one.verdict.fault, other.verdict.fault
     if not (first and second and first.kind == second.kind == "exception"):
         return False
-    ours, theirs = (
-        re.sub(r"0x[0-9a-f]+|\d+([, ]+\d+)*", "#", fault.message).split("\n") for fault in (first, second)
-    )
+    ours, theirs = (_PARTICULARS.sub("#", fault.message).split("\n") for fault in (first, second))
     # The first line alone may be the same for all of a converter's errors.
     likeness = SequenceMatcher(None, ours[-1], theirs[-1], autojunk=False).ratio()
     # Where the last line is the one that says what is wrong, the first only names the node.
@@ -112,7 +115,7 @@ def _layout_either_way(first: Finding, second: Finding) -> bool:
         {one for one in _switched_on(finding) if one.axis not in ("direction", "initial_state")}
         for finding in (first, second)
     )
-    return ours == theirs == {_BATCH_FIRST}
+    return _BATCH_FIRST in ours and ours == theirs
 
 
 def _stacked_either_way(first: Finding, second: Finding) -> bool:
@@ -120,3 +123,12 @@ def _stacked_either_way(first: Finding, second: Finding) -> bool:
     details = [[mismatch.detail for mismatch in finding.verdict.mismatches] for finding in (first, second)]
     differing = {condition.axis for condition in set(first.trigger or ()) ^ set(second.trigger or ())}
     return details[0] == details[1] and differing == {"layers", "direction"}
+
+
+def _mistaken_alike(first: Finding, second: Finding) -> bool:
+    """Without the sequence, outputs that are taken by position are mistaken in each kind of layer."""
+    apart = any(are_misshapen_apart(first.verdict, second.verdict, name) for name in first.verdict.outputs)
+    both = all(
+        _STATES_ALONE in (one.trigger or ()) and one.verdict.kind == "shape" for one in (first, second)
+    )
+    return both and not apart

@@ -103,7 +103,7 @@ class Pool:
                 account.leases.remove(began)
                 account.spent += account.released - began
                 account.spent_on_cases += account.released - (ready or account.released)
-                if worker and (worker.usable or worker.crashed) and not self.stopped:
+                if worker and (worker.usable or worker.renewable) and not self.stopped:
                     account.idle.append(worker)
                 elif worker:
                     worker.close()

@@ -43,6 +43,7 @@ class Runner:
         # Without these, an adapter's mistake raises, and a case ends when the account's time does.
         self.on_mistake: Callable[[Case, str], None] | None = None
         self.waits_for: Callable[[Case], bool] = lambda overdue: False
+        self.damages_memory: Callable[[Case], bool] = lambda case: False  # no case follows such a one
         self._pace = Pace()
         self._opinion: str | None = None
         self._required: tuple[Condition, ...] = ()
@@ -127,6 +128,7 @@ class Runner:
                     if worker.dead:
                         return Outcome(declined="an earlier case of the sequence ended the process")
                 outcome = self._run(worker, called, calls)
+                worker.tainted = any(map(self.damages_memory, (*earlier, called)))
             self.versions = outcome.versions
             if outcome.mistake:
                 raise _Mistake(outcome.mistake)

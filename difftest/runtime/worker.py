@@ -77,7 +77,8 @@ class Worker:
         target, limits = self._target, self._limits
         self.may_overrun: Callable[[float], bool] = lambda seconds: False  # for a case that has run so long
         self.history: list[Case] = []
-        self.crashed = False  # a fork did, and the warm process can make another
+        self._crashed = False  # a fork did, and the warm process can make another
+        self.tainted = False  # a case may have damaged its memory
         try:
             ready = self._next_message(
                 Meter(self._child.process.pid), limits.warm_up_timeout, 2 * limits.memory
@@ -100,7 +101,7 @@ class Worker:
 
     def renew(self) -> bool:
         """Become a process that has run no case, if that can be done without starting again."""
-        if self._child.closed or not self._renewable:
+        if not self.renewable:
             return False
         try:
             self._send({"type": "renew"})
@@ -110,13 +111,17 @@ class Worker:
         return True
 
     @property
+    def renewable(self) -> bool:
+        return self._renewable and not self._child.closed
+
+    @property
     def dead(self) -> bool:
-        return self.crashed or self._child.closed or self._child.process.poll() is not None
+        return self._crashed or self._child.closed or self._child.process.poll() is not None
 
     @property
     def usable(self) -> bool:
         worn = len(self.history) >= _RECYCLE_CASES or self._memory - self._warm_memory > _RECYCLE_GROWTH_BYTES
-        return not (self.dead or worn)
+        return not (self.dead or worn or self.tainted)
 
     def close(self) -> None:
         self._child.close()
@@ -155,7 +160,7 @@ class Worker:
             raise CutShort from None
         except _Ended as ended:
             outcome.log = self._child.take_output()
-            if not self.crashed:
+            if not self._crashed:
                 self.close()
             outcome.fault = self._fault(ended, limit, "run" if begun else "convert", outcome.log)
             outcome.calls_made = max(1, begun)
@@ -216,7 +221,7 @@ class Worker:
             self.close()
             raise BackendError(message["message"])
         if message["type"] == "crash":
-            self.crashed = True
+            self._crashed = True
             raise self._death(message["how"])
         return message
 

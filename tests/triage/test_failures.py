@@ -1,3 +1,4 @@
+import tempfile
 from dataclasses import replace
 
 import numpy as np
@@ -10,6 +11,7 @@ from benchmarks.port import Port
 from difftest import Case
 from difftest.case.conditions import Condition, phrase
 from difftest.findings.facts import facts
+from difftest.network.reference import Reference
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.triage.failures import Triage
@@ -301,3 +303,30 @@ def test_a_lost_axis_does_not_excuse_another_wrong_shape():
 def test_a_squeeze_is_one_bug_however_many_axes_it_drops():
     backend = with_final_h(lambda case, h_n, y: h_n.squeeze())
     assert len(absorb(backend, Case(), Case(hidden_size=3), Case(hidden_size=3, batch=2))) == 1
+
+
+def test_a_temporary_file_in_a_message_does_not_make_two_bugs():
+    @difftest.backend
+    def backend(model):
+        if model.case.layers > 1 or not model.case.bias:
+            with tempfile.TemporaryDirectory() as folder:
+                raise OSError(f"cannot load {folder}")
+        return Port(model)
+
+    assert len(absorb(backend, Case(layers=2), Case(bias=False))) == 1
+
+
+def test_an_output_mistaken_for_another_is_one_bug_in_each_kind_of_layer():
+    @difftest.backend(supports={"cell": ["lstm", "gru"], "returns": ["all", "state"]})
+    def backend(model):
+        case = model.case
+
+        def run(**inputs):
+            h_n, *others = Reference(case, model.weights)(inputs).values()
+            mistaken = case.returns == "state" and (case.cell == "gru" or not case.bias)
+            return [array.astype("float32") for array in (h_n[None] if mistaken else h_n, *others)]
+
+        return run
+
+    (finding,) = absorb(backend, Case(cell="gru", returns="state"), Case(bias=False, returns="state"))
+    assert len(finding.pattern.triggers) == 2

@@ -38,6 +38,16 @@ def test_damaged_memory_is_one_bug_by_whichever_signal_it_ends_the_process():
     assert (finding.case, finding.reproduces, finding.failures) == (Case(layers=2), "always", 8)
 
 
+def test_what_a_known_crash_leaves_behind_is_not_blamed_on_the_next_case():
+    with started(own_backend("dies_later")) as runner:
+        triage = Triage(runner)
+        triage.absorb(Case(layers=2), runner.verdict(Case(layers=2)))
+        survived, innocent = Case(layers=2, seed=10), Case()
+        assert runner.verdict(survived).passed and runner.verdict(innocent).failed
+        runner.damages_memory = triage.known.may_damage_memory
+        assert runner.verdict(survived).passed and runner.verdict(innocent).passed
+
+
 def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
     cases = [Case(layers=3, batch=2), Case(layers=2, steps=2), Case(layers=4), Case(layers=5)]
     first, second = findings("first_only", cases)
