@@ -26,6 +26,8 @@ _EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynam
 def two_ways_in(first: Finding, second: Finding) -> bool:
     """For two complete findings that share a symptom."""
     assert first.trigger is not None and second.trigger is not None
+    if _crash_by_chance(first) and _crash_by_chance(second) and _switched_on(first) & _switched_on(second):
+        return True
     if first.reproduces != second.reproduces or first.pattern.variant != second.pattern.variant:
         return False
     if first.pattern.data_dependent and second.pattern.data_dependent:
@@ -75,6 +77,13 @@ def raise_the_same(one: Finding, other: Finding) -> bool:
     )
     same_start = ours[0] == theirs[0] or (ends_in_cause and bool(ours[1:]) and ours[-1] == theirs[-1])
     return first.location == second.location and same_start and likeness >= _LEAST_LIKENESS
+
+
+def _crash_by_chance(finding: Finding) -> bool:
+    """Its signal varies with what lies near the damage. So does the rest of what it seems to need."""
+    return finding.verdict.kind == "crash" and (
+        len(finding.pattern.signs) > 1 or finding.reproduces != ALWAYS
+    )
 
 
 def _features(trigger: Trigger) -> set[Condition]:

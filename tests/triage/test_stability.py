@@ -8,7 +8,7 @@ from difftest.case.grammar import read_conditions
 from difftest.findings.facts import facts, timing_rows
 from difftest.findings.finding import Finding, Pattern
 from difftest.findings.ways_in import two_ways_in
-from difftest.judging.signs import signs_of
+from difftest.judging.signs import Sign
 from difftest.judging.verdict import Verdict
 from difftest.runtime.target import Limits
 from difftest.triage.failures import Triage
@@ -93,13 +93,22 @@ def test_a_crash_is_reduced_like_any_failure(name):
     assert (finding.verdict.kind, finding.case, finding.reproduces) == ("crash", Case(layers=2), "always")
 
 
+def crash(trigger, signals=("SIGSEGV",)):
+    verdict = Verdict("failed", "crash", "run", fault=Fault("crash", "run", "", signals[0]))
+    signs = frozenset(Sign("crash", f"run {name}") for name in signals)
+    pattern = Pattern(signs, (tuple(read_conditions(trigger, AXES)),))
+    return Finding("0", "toy", Case(), verdict, pattern, reproduces="always")
+
+
+@pytest.mark.parametrize(("signals", "same"), [(["SIGSEGV"], False), (["SIGSEGV", "SIGABRT"], True)])
+def test_one_shared_feature_joins_crashes_only_if_their_signals_vary(signals, same):
+    first = crash("not bias and cell = gru", signals)
+    assert two_ways_in(first, crash("not bias and layout = batch_first", signals)) == same
+    assert not two_ways_in(first, crash("layout = batch_first", signals))
+
+
 @pytest.mark.parametrize(
     ("other", "same"), [("not bias and layout = batch_first", True), ("layout = batch_first", False)]
 )
 def test_a_crash_that_needs_one_more_feature_is_the_same_damage(other, same):
-    def crash(trigger):
-        verdict = Verdict("failed", "crash", "run", fault=Fault("crash", "run", "", "SIGSEGV"))
-        pattern = Pattern(signs_of(verdict), (tuple(read_conditions(trigger, AXES)),))
-        return Finding("0", "toy", Case(), verdict, pattern, reproduces="always")
-
     assert two_ways_in(crash("not bias and steps = 1"), crash(other)) == same
