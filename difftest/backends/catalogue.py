@@ -19,6 +19,7 @@ class Listing(NamedTuple):
     environment: str | None = None  # the side environment that has them, where no command can
     requirement: str | None = None  # the releases that have this route, where newer ones do not
     program: str | None = None  # a command that it needs on the PATH
+    seconds_per_cell: float = 1.0  # of the default time limit, for each step of each layer and direction
 
 
 def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) -> Listing:
@@ -34,7 +35,11 @@ BUILT_IN = {
     "torchscript": _ours("pytorch:torchscript", "TorchScript", "torch", requirement="torch<2.16"),
     "torch-export": _ours("pytorch:export", "torch.export", "torch"),
     "torch-compile": _ours(
-        "torch_compile:on_inductor", "torch.compile with Inductor", "torch", program=_INDUCTOR_COMPILER
+        "torch_compile:on_inductor",
+        "torch.compile with Inductor",
+        "torch",
+        program=_INDUCTOR_COMPILER,
+        seconds_per_cell=10,
     ),
     "onnxruntime": _ours(
         "onnx_runtime:convert", "torch.onnx.export into ONNX Runtime", "onnxruntime onnx torch"

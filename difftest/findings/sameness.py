@@ -67,7 +67,10 @@ class Failure:
         if self._meets(*pattern.triggers):
             expected = (pattern.signs if finding.firm else symptoms_of(finding)) | self._spread(pattern)
         if self._in_scope(pattern):
-            expected |= self.prediction.predicted_signs(variants()[str(pattern.variant)])
+            predicted = self.prediction.predicted_signs(variants()[str(pattern.variant)])
+            # The mistake is not at work where an output that it would spoil is right.
+            spared = ({sign.where for sign in predicted} & pattern.outputs) - {*self.verdict.outputs}
+            expected |= {sign for sign in predicted if not spared or self.numbers_follow(pattern, sign.where)}
             overflows = (sign for sign in self.signs if sign.kind == "nonfinite")
             expected |= {sign for sign in overflows if self.numbers_follow(pattern, sign.where)}
         return expected & self.signs

@@ -6,6 +6,7 @@ import copy
 import dataclasses
 from collections.abc import Callable, Sequence
 
+from difftest.backends.catalogue import listing_of
 from difftest.case import Case
 from difftest.case.calls import call_names
 from difftest.case.conditions import Condition, phrase
@@ -39,6 +40,8 @@ class Runner:
         self.pool = pool
         self.target = target
         self.limits = pool.limits
+        if listing := listing_of(target.spec):
+            self.limits = dataclasses.replace(self.limits, seconds_per_cell=listing.seconds_per_cell)
         self.account = pool.open_account(target)
         # Without these, an adapter's mistake raises, and a case ends when the account's time does.
         self.on_mistake: Callable[[Case, str], None] | None = None

@@ -13,7 +13,6 @@ from difftest.runtime.environments.environment import Environment
 
 # Converters that unroll take time in proportion to the cell steps, and that is no bug.
 BASE_TIMEOUT = 30.0
-TIMEOUT_PER_CELL = 1.0
 _WEIGHTS_PER_SECOND = 200_000
 
 _NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
@@ -24,10 +23,11 @@ class Limits:
     timeout: float | None = None  # seconds per case; by default it grows with the case
     warm_up_timeout: float = 600.0
     memory: int = 4 * 2**30  # bytes that one case may add to its worker
+    seconds_per_cell: float = 1.0
 
     def seconds_for(self, case: Case) -> float:
         for_weights = weight_count(case) // _WEIGHTS_PER_SECOND
-        return self.timeout or BASE_TIMEOUT + TIMEOUT_PER_CELL * unrolled_cells(case) + for_weights
+        return self.timeout or BASE_TIMEOUT + self.seconds_per_cell * unrolled_cells(case) + for_weights
 
 
 @dataclass(frozen=True)

@@ -11,6 +11,7 @@ from benchmarks.port import Port
 from difftest import Case
 from difftest.case.conditions import Condition, phrase
 from difftest.findings.facts import facts
+from difftest.findings.known import KnownBugs
 from difftest.network.reference import Reference
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
@@ -330,3 +331,25 @@ def test_an_output_mistaken_for_another_is_one_bug_in_each_kind_of_layer():
 
     (finding,) = absorb(backend, Case(cell="gru", returns="state"), Case(bias=False, returns="state"))
     assert len(finding.pattern.triggers) == 2
+
+
+def test_a_diagnosis_does_not_excuse_a_case_in_which_an_output_that_it_would_spoil_is_right():
+    @difftest.backend
+    def backend(model):
+        case, port = model.case, Port(model)
+
+        def run(**inputs):
+            if case.layers == 1:
+                return port(inputs["x"], inputs.get("lengths"))
+            y, h_n, c_n = port(**inputs)
+            return y, h_n + np.float32(0.3 * (case.initial_state == "random")), c_n
+
+        return run
+
+    (dropped,) = absorb(backend, Case(initial_state="random"))
+    assert dropped.pattern.variant == "no-initial-state"
+    flat = ((Condition("layers", "==", 1),),)
+    loose = replace(dropped, pattern=replace(dropped.pattern, triggers=flat, scope=(), exact=False))
+    subject, other = LocalSubject(backend), Case(layers=2, initial_state="random")
+    known = KnownBugs({loose.id: loose}, subject.declaration)
+    assert known.unexplained(other, subject.verdict(other)) == {("value", "h_n")}
