@@ -12,6 +12,7 @@ from difftest.export.markdown import escaped
 from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBug, read_baseline
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
+from difftest.reporting.standings import is_silent
 
 ROOT = Path(__file__).parent.parent
 INDEX = ROOT / "reports/README.md"
@@ -31,7 +32,7 @@ _INTRODUCTION = """\
 **{current} distinct bugs in current releases, {silent} of which give wrong results without an error.**
 Not counted are {missing} missing features, {deprecated} faults in deprecated routes, and {fixed} that the
 newest release has fixed. These {reports} reports cover {findings} findings, since one cause can reach several
-backends or fail in several ways.
+backends or fail in several ways. A bug is silent if any of these ways is, though its title may name an error.
 
 Each folder is as `difftest export --newest` wrote it, with the exact versions and a `repro.py` that exits 1
 while the bug is there. `difftest replay reports` tries them all. This project has filed none of them; a link
@@ -46,9 +47,11 @@ class Report(NamedTuple):
     findings: list[Finding]
 
 
-def _read(folder: Path) -> Report:
+def _read(folder: Path, entries: dict[str, KnownBug]) -> Report:
     findings, summary = read_findings(folder), json.loads((folder / "finding.json").read_text())["report"]
-    silent = summary["label"] == BUG and not all(finding.verdict.fault for finding in findings)
+    names = {finding.id for finding in findings}
+    later = (entry.as_finding() for entry in entries.values() if entry.same_as in names)
+    silent = summary["label"] == BUG and any(map(is_silent, (*findings, *later)))
     return Report(folder.name, summary["title"], _SILENT if silent else summary["label"], findings)
 
 
@@ -69,8 +72,8 @@ def _item(number: int, report: Report, entries: dict[str, KnownBug]) -> str:
 
 
 def index() -> str:
-    reports = [_read(path) for path in sorted(INDEX.parent.iterdir()) if path.is_dir()]
     entries = {entry.id: entry for entry in read_baseline(ROOT / "difftest-baseline.toml") if entry.reason}
+    reports = [_read(path, entries) for path in sorted(INDEX.parent.iterdir()) if path.is_dir()]
     findings = [finding.id for report in reports for finding in report.findings]
     # A report need not be written again for each further route that meets its bug.
     findings += [

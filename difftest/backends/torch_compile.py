@@ -1,6 +1,9 @@
 """torch.compile, with Inductor on the CPU."""
 
 import os
+import tempfile
+from typing import Any
+from unittest import mock
 
 os.environ.setdefault("TORCHINDUCTOR_COMPILE_THREADS", "1")  # workers already fill the cores
 
@@ -31,5 +34,12 @@ def on_inductor(model: Model) -> Run:
     torch.compiler.reset()  # after a few variants of one function, it would fall back on eager mode
     torch._dynamo.config.allow_rnn = model.options["allow_rnn"]
     compiled = torch.compile(model.module, dynamic=True if model.dynamic_axes else None)
-    compiled(*model.example_args)
-    return lambda **inputs: compiled(*map(torch.from_numpy, inputs.values()))
+    cache = tempfile.TemporaryDirectory()
+
+    def call(*arguments: Any) -> Any:
+        # In a shared cache, a worker that is stopped leaves half a library, which fails a later case.
+        with mock.patch.dict(os.environ, TORCHINDUCTOR_CACHE_DIR=cache.name):
+            return compiled(*arguments)
+
+    call(*model.example_args)
+    return lambda **inputs: call(*map(torch.from_numpy, inputs.values()))
