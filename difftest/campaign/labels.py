@@ -20,9 +20,8 @@ def labelled(finding: Finding, runner: Runner, require: tuple[str, ...]) -> Find
         flags += ["--max-memory", f"{limits.memory / 2**20:g}MB"]
     declared = runner.declaration.space
     forced = not declared.admits(finding.case) or (fault is not None and fault.exception == "Unsupported")
-    return dataclasses.replace(
+    finding = dataclasses.replace(
         finding,
-        blame=evident_blame(finding),
         adapter=runner.target.spec,
         flags=tuple(flags),
         import_paths=project_paths(runner.target),
@@ -31,3 +30,4 @@ def labelled(finding: Finding, runner: Runner, require: tuple[str, ...]) -> Find
         note=runner.target.environment.note,
         padding=runner.declaration.padding,
     )
+    return dataclasses.replace(finding, blame=evident_blame(finding))  # which goes by the adapter

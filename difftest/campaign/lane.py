@@ -69,9 +69,9 @@ class Lane:
             self.runner.start()
             claim_name(self)
             self._emit(Ready(self.runner.target, self.name, self.runner.versions, self.runner.declaration))
-            self._after_first_case = deadlines if deadlines.lenient else None
+            self._after_first_case = deadlines
             self._keep_to(deadlines.while_nothing_is_judged())
-            self._test()
+            self._test((self._deadlines if deadlines.lenient else deadlines).new_cases)
         except Stopped:
             pass
         except DifftestError as error:
@@ -124,7 +124,7 @@ class Lane:
         self._deadlines, account = deadlines, self.runner.account
         account.exploring_deadline, account.deadline = deadlines.cases, deadlines.reduction
 
-    def _test(self) -> None:
+    def _test(self, share_ends: float) -> None:
         plan, runner, self._started = self._plan, self.runner, True
         earlier = (finding for finding in plan.earlier if finding.backend == self.name)
         self.register = Register(earlier, {self.name: runner.declaration}, plan.aliases, self._announce)
@@ -161,7 +161,7 @@ class Lane:
             recall.begin(
                 plan.baseline,
                 plan.given_cases is None,
-                now + _RECALL_SHARE * (self._deadlines.new_cases - now),
+                now + _RECALL_SHARE * (share_ends - now),
             )
             self._explore(cases, triage, coverage)
         finally:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
+import math
 import time
 from collections.abc import Callable, Iterable
 
@@ -72,7 +73,9 @@ class Recall:
             self._take(result, in_baseline=any(entry.id == finding.id for entry in entries))
         for result in tried.values():
             self._follow_up(result)
+        self._triage.retracing_until = until  # or it may leave a slow backend no time for a new case
         self._check_triggers()
+        self._triage.retracing_until = math.inf
 
     def conclude(self) -> None:
         self._give_way_to_wider_findings()
@@ -204,6 +207,8 @@ class Recall:
             for case in itertools.islice(
                 filter(self._in_focus, witnesses(finding, self._runner)), _SPOT_CHECKS
             ):
+                if self._seconds_left() < 0:
+                    return
                 verdict = self._runner.verdict(case)
                 triage.hold_against_triggers(case, verdict)
                 if verdict.failed:

@@ -30,6 +30,7 @@ class Deadlines:
     cases: float = math.inf  # one that is still running is given up
     reduction: float = math.inf
     lenient: bool = False
+    latest: float = -math.inf  # a backend that has judged nothing may take others' time until then
 
     def while_nothing_is_judged(self) -> Deadlines:
         return self._lasting_at_least(_FIRST_CASE_SECONDS)
@@ -38,9 +39,14 @@ class Deadlines:
         return self._lasting_at_least(_LEAST_EXPLORING_SECONDS)
 
     def _lasting_at_least(self, seconds: float) -> Deadlines:
-        if not self.lenient:
-            return self
         new_cases = max(self.new_cases, time.monotonic() + seconds)
+        if not self.lenient:
+            if (new_cases := min(new_cases, self.latest)) <= self.new_cases:
+                return self
+            end = min(new_cases + self.reduction - self.new_cases, self.latest)
+            return dataclasses.replace(
+                self, new_cases=new_cases, cases=end, reduction=max(end, self.reduction)
+            )
         return dataclasses.replace(
             self, new_cases=new_cases, cases=new_cases + 3, reduction=new_cases + _REDUCTION_GRACE_SECONDS
         )
@@ -63,8 +69,9 @@ class Timetable:
         share = max(0.0, self._lanes_end - now) / turns_left
         reserve = _kept_back(_FOR_REDUCTION, share)
         end = now + share
+        latest = end - reserve + share * (turns_left - 1) / turns_left
         return Deadlines(
-            math.inf if self._lenient else end, end - reserve, end - reserve / 2, end, self._lenient
+            math.inf if self._lenient else end, end - reserve, end - reserve / 2, end, self._lenient, latest
         )
 
     def for_cross_checks(self) -> float:

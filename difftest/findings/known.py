@@ -42,10 +42,17 @@ class KnownBugs:
         return [trigger for trigger in triggers if trigger is not None]
 
     def may_damage_memory(self, case: Case) -> bool:
-        """A process that survives a known crash may end on a later case, which would get the blame."""
-        crashes = (one.pattern for one in self.firm() if any(map(is_of_damaged_memory, one.pattern.signs)))
+        """A process that survives a known crash may end on a later case, which would get the blame.
+
+        Where a converter damages memory, so may a bug that spoils a later call.
+        """
+        found = list(self._findings.values())
+        if not any(is_of_damaged_memory(sign) for one in found for sign in one.pattern.signs):
+            return False
         return any(
-            matching_trigger(pattern, case, self._declaration.space) is not None for pattern in crashes
+            any(is_of_damaged_memory(sign) or sign.kind == "state_leak" for sign in one.pattern.signs)
+            and matching_trigger(one.pattern, case, self._declaration.space) is not None
+            for one in self.firm()
         )
 
     def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:

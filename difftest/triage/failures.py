@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import dataclasses
+import math
+import time
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -32,6 +34,10 @@ _CALM_WEIGHT_SCALE = 0.25
 _LOOKS_BEHIND = {4**power for power in range(10)}
 
 
+class _TooLate(Exception):
+    pass
+
+
 class Triage:
     def __init__(
         self,
@@ -45,6 +51,7 @@ class Triage:
         self.draft: Finding | None = None
         self.waiting: dict[Case, Verdict] = {}  # failures that nothing accounts for yet
         self.excusable: set[str] = set()  # the flaky bugs of the baseline, which may show only later
+        self.retracing_until = math.inf  # on the monotonic clock; later, a trigger stays as it is
         self._subject = subject
         self._space = subject.space
         self._on_draft = on_draft
@@ -155,14 +162,25 @@ class Triage:
 
     def retrace(self, identifier: str) -> None:
         """Work out a remembered trigger again, and look at what it no longer excuses."""
-        excused, finding = self._on_trust.pop(identifier), self.register.open[identifier]
-        probe = Probe(self._subject, self._subject.verdict)
+        finding = self.register.open[identifier]
+
+        def in_time(case: Case) -> Verdict:
+            if time.monotonic() > self.retracing_until:
+                raise _TooLate
+            return self._subject.verdict(case)
+
+        probe = Probe(self._subject, in_time)
         probe.verdicts[finding.case] = finding.verdict
-        finding = self.register.confirm(retraced(finding, probe, self.known.without(identifier)))
+        try:
+            finding = self.register.confirm(retraced(finding, probe, self.known.without(identifier)))
+        except _TooLate:
+            return
+        excused = self._on_trust.pop(identifier)
         outside = [case for case in excused if matching_trigger(finding.pattern, case, self._space) is None]
         for case in (*outside, *probe.verdicts):
-            if probe(case).failed:
-                self.account_for(case, probe(case))
+            verdict = probe.verdicts.get(case) or self._subject.verdict(case)
+            if verdict.failed:
+                self.account_for(case, verdict)
 
     def wind_up(self) -> None:
         """With no time left, keep the reduction under way, and each other failure that may be a new bug."""

@@ -84,3 +84,8 @@ def test_a_published_traceback_and_error_belong_to_the_script_as_shown(path):
         assert all(piece in log for piece in re.split(r" \[\.\.\.\] |\(\.\.\.\)", message))
     for file, number in re.findall(r"^  at (\S+):(\d+), in ", text, re.MULTILINE):
         assert f'{file}", line {number},' in log
+
+
+@pytest.mark.converter
+def test_a_crash_in_a_listed_route_is_blamed_on_its_project_when_it_is_found(tmp_path):
+    assert found(tmp_path, "onnx-to-mnn", initial_state="zeros", given_states="c").blame.project == "MNN"

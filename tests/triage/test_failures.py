@@ -353,3 +353,17 @@ def test_a_diagnosis_does_not_excuse_a_case_in_which_an_output_that_it_would_spo
     subject, other = LocalSubject(backend), Case(layers=2, initial_state="random")
     known = KnownBugs({loose.id: loose}, subject.declaration)
     assert known.unexplained(other, subject.verdict(other)) == {("value", "h_n")}
+
+
+def test_a_trigger_is_not_worked_out_again_past_its_time():
+    backend = wrong_when(y=lambda case: case.layers > 1 and not case.bias)
+    (finding,) = absorb(backend, Case(layers=2, bias=False))
+    wide = ((Condition("layers", ">=", 2),),)
+    triage = Triage(LocalSubject(backend))
+    triage.remember(replace(finding, pattern=replace(finding.pattern, triggers=wide)))
+    triage.retracing_until = 0
+    triage.retrace(finding.id)
+    assert [one.pattern.triggers for one in triage.on_trust()] == [wide]
+    triage.retracing_until = float("inf")
+    triage.retrace(finding.id)
+    assert set(triage.register.open[finding.id].trigger) == set(finding.trigger)
