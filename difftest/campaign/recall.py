@@ -50,7 +50,9 @@ class Recall:
         entries = [
             bug.as_finding(self._stored.get(bug.id)) for bug in baseline if bug.backend == self._runner.name
         ]
-        self._triage.excusable = {entry.id for entry in entries if entry.reproduces == FLAKY}
+        self._triage.excusable = {
+            entry.id for entry in entries if entry.reproduces == FLAKY or entry.damages_memory
+        }
         stored = [dataclasses.replace(one, known=False) for one in self._stored.values() if with_store]
         # The unfinished come last: they may take the whole night, and the others may explain them.
         stored.sort(key=lambda finding: (not finding.complete, finding.status == FIXED))

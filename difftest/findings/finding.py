@@ -17,7 +17,7 @@ from difftest.case.sources import SOURCES
 from difftest.files import check_format
 from difftest.findings.documents import document_of, read_document
 from difftest.judging.distortion import Distortion
-from difftest.judging.signs import Sign, signs_of
+from difftest.judging.signs import Sign, is_of_damaged_memory, signs_of
 from difftest.judging.verdict import Verdict
 
 FORMAT = 1
@@ -117,6 +117,11 @@ class Finding:
     def has_rough_trigger(self) -> bool:
         """Whether a case may meet its trigger, and still pass for want of the right numbers or calls."""
         return self.pattern.data_dependent or self.case.later_calls == "varied"
+
+    @property
+    def damages_memory(self) -> bool:
+        """What lies near the damage then decides whether a case fails, so one pass says little."""
+        return any(map(is_of_damaged_memory, self.pattern.signs))
 
     @property
     def sure_conditions(self) -> Trigger:

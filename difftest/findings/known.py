@@ -9,7 +9,7 @@ from difftest.case import Case
 from difftest.case.cost import is_large
 from difftest.findings.finding import FLAKY, Finding, Trigger
 from difftest.findings.sameness import Failure, matching_trigger
-from difftest.judging.signs import Sign, is_of_damaged_memory
+from difftest.judging.signs import Sign
 from difftest.judging.variants import Variant, variants
 from difftest.judging.verdict import Verdict
 
@@ -46,11 +46,10 @@ class KnownBugs:
 
         Where a converter damages memory, so may a bug that spoils a later call.
         """
-        found = list(self._findings.values())
-        if not any(is_of_damaged_memory(sign) for one in found for sign in one.pattern.signs):
+        if not any(one.damages_memory for one in list(self._findings.values())):
             return False
         return any(
-            any(is_of_damaged_memory(sign) or sign.kind == "state_leak" for sign in one.pattern.signs)
+            (one.damages_memory or any(sign.kind == "state_leak" for sign in one.pattern.signs))
             and matching_trigger(one.pattern, case, self._declaration.space) is not None
             for one in self.firm()
         )

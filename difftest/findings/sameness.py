@@ -26,7 +26,7 @@ from difftest.findings.manner import (
 )
 from difftest.findings.ways_in import raise_the_same, two_ways_in
 from difftest.judging.prediction import Prediction
-from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, is_of_damaged_memory, signs_of, unsteady_kin
+from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
 from difftest.judging.variants import variants
 from difftest.judging.verdict import Verdict
 
@@ -261,7 +261,7 @@ def _share_symptoms(first: Finding, second: Finding) -> bool:
 
 def _is_steadier(finding: Finding, than: Finding) -> bool:
     """A failure that comes nearly always may be taken for a steady one, but a rare one cannot."""
-    if any(map(is_of_damaged_memory, than.pattern.signs)):  # what lies nearby decides whether it shows
+    if than.damages_memory:
         return False
     rare = than.reproduces == FLAKY and than.rate is not None and 2 * than.rate[0] <= than.rate[1]
     return (rare or than.reproduces == SEQUENCE) and finding.reproduces == ALWAYS

@@ -7,7 +7,7 @@ from difflib import SequenceMatcher
 
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS
-from difftest.case.conditions import Condition
+from difftest.case.conditions import Condition, is_erratic
 from difftest.case.kinds import Scale
 from difftest.case.rules import axes_in
 from difftest.findings.finding import ALWAYS, Finding, Trigger
@@ -26,7 +26,7 @@ _EITHER_DYNAMIC_AXIS = {Condition("dynamic_steps", "==", True), Condition("dynam
 def two_ways_in(first: Finding, second: Finding) -> bool:
     """For two complete findings that share a symptom."""
     assert first.trigger is not None and second.trigger is not None
-    if _crash_by_chance(first) and _crash_by_chance(second) and _switched_on(first) & _switched_on(second):
+    if (_crash_by_chance(first) or _crash_by_chance(second)) and _share_a_feature(first, second):
         return True
     if first.reproduces != second.reproduces or first.pattern.variant != second.pattern.variant:
         return False
@@ -46,6 +46,8 @@ def two_ways_in(first: Finding, second: Finding) -> bool:
         if fewer and fewer <= more:
             return True
     if first.verdict.kind == second.verdict.kind == "shape" and _layout_either_way(first, second):
+        return True
+    if first.verdict.kind == second.verdict.kind == "state_leak" and _without_the_sequence(first, second):
         return True
     if first.verdict.outputs != second.verdict.outputs:
         return False
@@ -81,9 +83,16 @@ def raise_the_same(one: Finding, other: Finding) -> bool:
 
 def _crash_by_chance(finding: Finding) -> bool:
     """Its signal varies with what lies near the damage. So does the rest of what it seems to need."""
-    return finding.verdict.kind == "crash" and (
-        len(finding.pattern.signs) > 1 or finding.reproduces != ALWAYS
-    )
+    signs, erratic = finding.pattern.signs, any(map(is_erratic, finding.trigger or ()))
+    return finding.damages_memory and (len(signs) > 1 or erratic or finding.reproduces != ALWAYS)
+
+
+def _share_a_feature(first: Finding, second: Finding) -> bool:
+    """One for which no condition was found has those of its case."""
+    plain, other = sorted((first, second), key=lambda finding: len(_switched_on(finding)))
+    if _switched_on(plain):
+        return bool(_switched_on(plain) & _switched_on(other))
+    return any(one.holds(plain.case, plain.options) for one in _switched_on(other))
 
 
 def _features(trigger: Trigger) -> set[Condition]:
@@ -137,7 +146,9 @@ def _stacked_either_way(first: Finding, second: Finding) -> bool:
 def _mistaken_alike(first: Finding, second: Finding) -> bool:
     """Without the sequence, outputs that are taken by position are mistaken in each kind of layer."""
     apart = any(are_misshapen_apart(first.verdict, second.verdict, name) for name in first.verdict.outputs)
-    both = all(
-        _STATES_ALONE in (one.trigger or ()) and one.verdict.kind == "shape" for one in (first, second)
-    )
-    return both and not apart
+    return second.verdict.kind == "shape" and _without_the_sequence(first, second) and not apart
+
+
+def _without_the_sequence(*findings: Finding) -> bool:
+    """What a runtime does with an omitted output may show with whatever else is omitted."""
+    return all(_STATES_ALONE in (finding.trigger or ()) for finding in findings)

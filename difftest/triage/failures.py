@@ -50,7 +50,7 @@ class Triage:
         self.known = KnownBugs(self.register.open, subject.declaration)
         self.draft: Finding | None = None
         self.waiting: dict[Case, Verdict] = {}  # failures that nothing accounts for yet
-        self.excusable: set[str] = set()  # the flaky bugs of the baseline, which may show only later
+        self.excusable: set[str] = set()  # the baseline's flaky bugs and crashes, which may show only later
         self.retracing_until = math.inf  # on the monotonic clock; later, a trigger stays as it is
         self._subject = subject
         self._space = subject.space
@@ -272,7 +272,8 @@ class Triage:
         return found
 
     def _enter(self, finding: Finding) -> Finding:
-        known = self.register.identify(finding) in self.excusable and finding.reproduces != ALWAYS
+        unsteady = finding.reproduces != ALWAYS or finding.damages_memory
+        known = self.register.identify(finding) in self.excusable and unsteady
         return self.register.enter(dataclasses.replace(finding, known=known))
 
     def _note_draft(self, draft: Finding | None) -> None:

@@ -1,5 +1,7 @@
 """Failures that depend on the process, and so need real workers."""
 
+from dataclasses import replace
+
 import pytest
 
 from difftest import Case
@@ -7,6 +9,7 @@ from difftest.case.axes import AXES
 from difftest.case.grammar import read_conditions
 from difftest.findings.facts import facts, timing_rows
 from difftest.findings.finding import Finding, Pattern
+from difftest.findings.register import Register
 from difftest.findings.ways_in import two_ways_in
 from difftest.judging.signs import Sign
 from difftest.judging.verdict import Verdict
@@ -36,6 +39,16 @@ def test_a_failure_that_needs_an_earlier_case_is_reported_with_it():
 def test_damaged_memory_is_one_bug_by_whichever_signal_it_ends_the_process():
     (finding,) = findings("damages_memory", [Case(layers=2, steps=steps) for steps in range(1, 9)])
     assert (finding.case, finding.reproduces, finding.failures) == (Case(layers=2), "always", 8)
+
+
+def test_a_known_crash_whose_own_case_gets_by_is_still_known():
+    (entry,) = findings("damages_memory", [Case(layers=2)])
+    lucky = replace(entry, case=Case(layers=2, seed=1), known=True)
+    with started(own_backend("damages_memory")) as runner:
+        triage = Triage(runner, Register([lucky], {runner.name: runner.declaration}))
+        triage.excusable = {entry.id}
+        triage.absorb(Case(layers=3), runner.verdict(Case(layers=3)))
+    assert [(one.id, one.known) for one in triage.register.open.values()] == [(entry.id, True)]
 
 
 def test_what_a_known_crash_leaves_behind_is_not_blamed_on_the_next_case():
