@@ -17,6 +17,7 @@ from difftest.network.text import enclosed, indented
 GRAPH_FILE = "model.onnx"
 _SERIALIZED = "model.SerializeToString()"
 _TYPES = {"float32": "FLOAT", "float64": "DOUBLE", "int32": "INT32", "int64": "INT64"}
+_IN_A_FOLDER = "with tempfile.TemporaryDirectory() as folder:"
 _OUTPUT_NAMES = "[port.name for port in model.graph.output]"
 
 
@@ -55,7 +56,7 @@ def on_openvino(model: str, brief: Brief) -> Loading:
 
 def _from_a_file(model: str, *lines: str) -> list[str]:
     saving = f'Path(path := folder + "/{GRAPH_FILE}").write_bytes({model})'
-    return ["with tempfile.TemporaryDirectory() as folder:", *indented([saving, *lines])]
+    return [_IN_A_FOLDER, *indented([saving, *lines])]
 
 
 def on_tract(model: str, brief: Brief) -> Loading:
@@ -82,20 +83,18 @@ def on_mnn(model: str, brief: Brief) -> Loading:
 
 
 def on_litert(model: str, brief: Brief) -> Loading:
-    arguments = ["path", "output_folder_path=folder", "keep_shape_absolutely_input_names=kept"]
-    lines = _from_a_file(
-        model,
-        "kept = [port.name for port in model.graph.input]",
-        *enclosed(
-            "onnx2tf.convert(", [*arguments, *["not_use_onnxsim=True"] * (not brief.options["onnxsim"])], ")"
-        ),
-        'interpreter = Interpreter(model_content=Path(folder, "model_float32.tflite").read_bytes())',
-    )
-    lines.append("runner = interpreter.get_signature_runner()")
-    outputs = "[results[port.name] for port in model.graph.output]"
-    return Loading(
-        {"onnx2tf": lines}, outputs, ("results = runner(**feeds)", "interpreter.reset_all_variables()")
-    )
+    names = "[port.name for port in model.graph.input]" if brief.ends_in_conversion else "list(feeds)"
+    options = {"keep_shape_absolutely_input_names": names}
+    loading = 'interpreter = Interpreter(model_path=folder + "/model_float32.tflite")'
+    if brief.options["onnxsim"]:  # which reads a file
+        lines = _from_a_file(model, "onnx2tf.convert(path, output_folder_path=folder, **options)", loading)
+    else:
+        options["not_use_onnxsim"] = "True"
+        converting = "onnx2tf.convert(onnx_graph=model, output_folder_path=folder, **options)"
+        lines = [_IN_A_FOLDER, *indented([converting, loading])]
+    lines = [*bound_dict("options", options), *lines, "runner = interpreter.get_signature_runner()"]
+    feeding = ("results = runner(**feeds)", *["interpreter.reset_all_variables()"] * (len(brief.calls) > 1))
+    return Loading({"onnx2tf": lines}, "[results[port.name] for port in model.graph.output]", feeding)
 
 
 RUNTIMES: dict[str, Runtime] = {  # by backend
