@@ -40,8 +40,9 @@ class _Noisy(Reference):
         self._has_large_terms = (
             is_own or bool(half) or case.frames == "loud" or case.weight_spread == "trained"
         )
-        # Training holds forget gates open. An approximate sigmoid then errs the same way in every step.
-        self._gate_bias = is_own * FLOAT32_EPSILON * (-1) ** seed
+        # Training holds forget gates open, and so does a growing cell state through a peephole.
+        # An approximate sigmoid then errs the same way in every step.
+        self._gate_bias = (is_own or case.peepholes) * FLOAT32_EPSILON * (-1) ** seed
 
     def rounded(self, values: Array) -> Array:
         return self._moved(values, np.maximum(1, np.abs(values)))

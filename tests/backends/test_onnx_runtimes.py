@@ -1,5 +1,7 @@
 """The backends that start from ONNX."""
 
+import dataclasses
+
 import pytest
 
 from difftest import Case
@@ -34,3 +36,8 @@ OUTCOMES = {
 @pytest.mark.parametrize("backend", OUTCOMES)
 def test_a_runtime(backend):
     assert_outcomes(backend, {**EVERYWHERE, **OUTCOMES[backend]})
+
+
+def test_a_sigmoid_that_stops_just_short_of_one_is_no_finding_where_a_peephole_holds_the_gate_open():
+    case = Case(hidden_size=2, steps=53, seed=1, peepholes=True, frames="one_hot")
+    assert_outcomes("onnx-to-tract", {case: "passed", dataclasses.replace(case, steps=513): "passed"})
