@@ -86,10 +86,10 @@ def on_litert(model: str, brief: Brief) -> Loading:
     names = "[port.name for port in model.graph.input]" if brief.ends_in_conversion else "list(feeds)"
     options = {"keep_shape_absolutely_input_names": names}
     loading = 'interpreter = Interpreter(model_path=folder + "/model_float32.tflite")'
-    if brief.options["onnxsim"]:  # which reads a file
+    options |= {} if brief.options["onnxsim"] else {"not_use_onnxsim": "True"}
+    if brief.options["onnxsim"] or brief.ends_in_conversion:  # it prepares a file in more ways than a graph
         lines = _from_a_file(model, "onnx2tf.convert(path, output_folder_path=folder, **options)", loading)
     else:
-        options["not_use_onnxsim"] = "True"
         converting = "onnx2tf.convert(onnx_graph=model, output_folder_path=folder, **options)"
         lines = [_IN_A_FOLDER, *indented([converting, loading])]
     lines = [*bound_dict("options", options), *lines, "runner = interpreter.get_signature_runner()"]
