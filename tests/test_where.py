@@ -2,6 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import difftest
 from difftest import DifftestError
 from difftest.case.conditions import phrase
 from difftest.case.space import Space
@@ -74,3 +75,12 @@ def test_any_text_gives_usable_conditions_or_a_clear_error(words):
         assert "In the condition" in str(error)
     else:
         assert all(isinstance(space.values(name), list) for name in space.axes)
+
+
+def test_an_option_that_has_only_one_truth_value_is_still_a_flag():
+    @difftest.backend(options={"scripted": [False]}, declines={"not options.scripted and layers > 1": None})
+    def convert(model):
+        raise NotImplementedError
+
+    (refusal,) = convert.declaration.refusals
+    assert ("options.scripted", "==", False) in map(tuple, refusal.conditions)

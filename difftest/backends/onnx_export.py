@@ -25,7 +25,7 @@ EXPORT_OPTIONS: dict[str, Any] = {
 _PREPENDING = "the exporter refuses to prepend to a list in a scripted loop"
 _SCRIPTED_BACKWARD = "options.scripted != false and direction != forward"
 _TORCHSCRIPT_REFUSALS: Declines = {
-    **only_if("options.scripted = false", UNROLLED_STEPS),
+    **only_if("not options.scripted", UNROLLED_STEPS),
     "form = fused and masking != mask and projection": "the exporter refuses an LSTM with projections",
     f"{_SCRIPTED_BACKWARD} and form = loop": _PREPENDING,
     f"{_SCRIPTED_BACKWARD} and form = fused and masking = mask": _PREPENDING,

@@ -41,7 +41,7 @@ def require_torchscript() -> None:
     name="torchscript",
     supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options={"scripted": [False, True]},
-    declines=only_if("options.scripted = false", UNROLLED_STEPS),
+    declines=only_if("not options.scripted", UNROLLED_STEPS),
     warm_up=require_torchscript,
     forkable=True,
     standalone=True,

@@ -110,7 +110,7 @@ def with_state_list(model: Model) -> Run:
             "from_pytorch documents only traces; of scripts it takes hand-written loops"
         ),
         # It names the operators that it lacks.
-        "form = fused and masking = lengths and options.scripted = false": None,
+        "form = fused and masking = lengths and not options.scripted": None,
         "form = loop_append and options.scripted": None,
     },
     forkable=True,

@@ -103,7 +103,7 @@ def _read(text: str, axes: Axes) -> Condition:
         raise InvalidInput("`or` is not available. Write `axis in [a, b]`, or make two runs.")
     if flag := _FLAG.fullmatch(text):
         axis = _term(flag[2], axes)
-        if isinstance(axis, Choice) and set(axis.values) in ({False, True}, set()):
+        if isinstance(axis, Choice) and all(isinstance(value, bool) for value in axis.values):
             return Condition(axis.name, "==", not flag[1])
     if not (match := _COMPARISON.fullmatch(text)):
         raise InvalidInput("Write an axis, a comparison and a value, such as 'layers>=2' or 'cell=gru'.")

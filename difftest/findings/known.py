@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
 from difftest.case.cost import is_large
-from difftest.findings.finding import FLAKY, Finding, Trigger
+from difftest.findings.finding import FLAKY, SEQUENCE, Finding, Trigger
 from difftest.findings.sameness import Failure, matching_trigger
 from difftest.judging.signs import Sign
 from difftest.judging.variants import Variant, variants
@@ -46,12 +46,13 @@ class KnownBugs:
 
         Where a converter damages memory, so may a bug that spoils a later call.
         """
-        if not any(one.damages_memory for one in list(self._findings.values())):
+        found = [one for one in list(self._findings.values()) if one.complete and one.reproduces != SEQUENCE]
+        if not any(one.damages_memory for one in found):
             return False
         return any(
             (one.damages_memory or any(sign.kind == "state_leak" for sign in one.pattern.signs))
             and matching_trigger(one.pattern, case, self._declaration.space) is not None
-            for one in self.firm()
+            for one in found
         )
 
     def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
