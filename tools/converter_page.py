@@ -56,7 +56,7 @@ generated [cases](cases.md), judged against a float64 reference on the CPU.
 - A bug stands under each feature that it needs, and its link says when it happens. One that needs none of
   these stands under the kinds of layer that it affects. The count beside a bug is of the cases that failed,
   for any reason. Runs steer around known bugs, so it is no measure of how often one strikes.
-- Only bugs of the baseline are shown. [Two more](benchmarks.md#real-converters) are known, of TVM and MNN.
+- Only bugs of the baseline are shown, and [the search](benchmarks.md#real-converters) still finds more.
 - A cell is empty where the model's format has no such feature.
 - [Backends by feature](features.md) has what each route claims, and why it declines a case."""
 Rows = Mapping[str, Mapping[str, Standing]]
