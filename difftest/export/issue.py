@@ -170,6 +170,7 @@ def _actual(report: Report) -> str:
     """The numbers are the script's, which may have other weights than the finding."""
     finding, trial = report.cause.lead, report.trial
     fault, lines = finding.verdict.fault, evidence(finding.verdict)
+    shown_alone = trial and trial.same_failure and not report.script.imports_difftest
     if fault and fault.kind == "exception":
         # The script may reach the same error by another call.
         file, _, number = fault.location.rpartition(":")
@@ -177,15 +178,9 @@ def _actual(report: Report) -> str:
         place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location and not elsewhere)
         message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
         lines = [": ".join(filter(None, (fault.exception, message))), *place]
-    elif (
-        fault
-        and fault.kind == "crash"
-        and trial
-        and trial.same_failure
-        and not report.script.imports_difftest
-    ):
+    elif fault and fault.kind == "crash" and shown_alone:
         lines = [fault.message]  # its frame is the adapter's, and the traceback has the script's
-    elif not fault and trial and trial.same_failure and not report.script.imports_difftest:
+    elif not fault and trial and shown_alone:
         found = _ASSERTION.search(trial.output)
         lines = found[0].splitlines()[:_TRACEBACK_LINES] if found else lines
     timings = [table(("size", "time"), timing_rows(finding))] * bool(finding.timings)

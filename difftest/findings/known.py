@@ -46,7 +46,8 @@ class KnownBugs:
 
         Where a converter damages memory, so may a bug that spoils a later call.
         """
-        found = [one for one in list(self._findings.values()) if one.complete and one.reproduces != SEQUENCE]
+        every = list(self._findings.values())  # at once, since the workers' threads ask this
+        found = [one for one in every if one.complete and one.reproduces != SEQUENCE]
         if not any(one.damages_memory for one in found):
             return False
         return any(
@@ -84,4 +85,4 @@ class KnownBugs:
         ]
 
     def firm(self) -> list[Finding]:
-        return [finding for finding in list(self._findings.values()) if finding.firm]  # other threads ask too
+        return [finding for finding in self._findings.values() if finding.firm]

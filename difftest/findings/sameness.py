@@ -230,7 +230,7 @@ def same_bug(known: Finding, other: Finding, declaration: Declaration) -> bool:
         failure = Failure(other.case, other.verdict, declaration)
         if other.complete and failure.is_misshapen_apart(known, first.outputs & second.outputs):
             return False
-        return not (grosser or (other.complete and _lacks_the_manner(first, other, declaration)))
+        return not (grosser or (other.complete and _lacks_the_manner(first, other, failure)))
     if not (known.complete and other.complete):
         return raise_the_same(known, other) or _lies_within(known, other, declaration)
     # Two minimal cases may each be near the tolerance by chance, so their errors differ more.
@@ -246,9 +246,9 @@ def has_spread(narrow: Finding, wide: Finding, declaration: Declaration) -> bool
     return both and alike and same_bug(wide, narrow, declaration)
 
 
-def _lacks_the_manner(known: Pattern, other: Finding, declaration: Declaration) -> bool:
+def _lacks_the_manner(known: Pattern, other: Finding, failure: Failure) -> bool:
     """A third bug may have blurred the manner of `other`, so the numbers of its own case count too."""
-    failure, outputs = Failure(other.case, other.verdict, declaration), other.pattern.outputs
+    outputs = other.pattern.outputs
     follows = not other.verdict.fault and all(failure.numbers_follow(known, name) for name in outputs)
     return lacks_the_manner(known, other.pattern) and not follows
 

@@ -132,8 +132,7 @@ class Runner:
                         return Outcome(declined="an earlier case of the sequence ended the process")
                 outcome = self._run(worker, called, calls)
                 # What looks like the adapter's mistake may be damage that an earlier case has done.
-                doubtful = bool(outcome.mistake and outcome.history and not fresh and worker.renewable)
-                if doubtful and worker.renew():
+                if outcome.mistake and outcome.history and not fresh and worker.renew():
                     outcome = self._run(worker, called, calls)
                 worker.tainted = any(map(self.damages_memory, (*earlier, called)))
             self.versions = outcome.versions
