@@ -97,6 +97,10 @@ def test_comments_stay_with_their_entries(path, gone, newline):
         ("layers >= 2", "steps % 0 == 1", "no axis"),
         ("layers >= 2", "cell > gru", "no order"),
         ("value: c_n", "valeu: c_n", "Did you mean 'value'"),
+        ("trigger =", 'excuses = "layers >= 2"\ntrigger =', "excuses must be a list"),
+        ("trigger =", 'excuses = ["layer >= 2"]\ntrigger =', "Did you mean 'layers'"),
+        ("trigger =", 'excuses = ["cell = lstm"]\ntrigger =', "would excuse the plainest case"),
+        ("trigger =", 'excuses = [""]\ntrigger =', "condition"),
     ],
 )
 def test_a_bad_file_is_refused_by_name_and_left_alone(path, old, new, message):
@@ -161,6 +165,40 @@ def test_a_bug_from_found_to_known_to_pruned(tmp_path):
     process = difftest("baseline", "prune", cwd=clone)
     assert process.returncode == 0, process.stderr
     assert [bug.case for bug in read_baseline(clone / NAME)] == [Case(layers=2)]
+
+
+@pytest.mark.slow
+def test_an_entry_excuses_any_failure_where_it_says_so_and_only_while_its_bug_lasts(tmp_path):
+    def run(*faults):
+        plant(tmp_path, *faults)
+        arguments = ("run", "-b", "toy.py:toy", "--max-cases", 40, "--seed", 1, "--workers", 1)
+        process, result = difftest_json(*arguments, cwd=tmp_path)
+        return process, {one["outputs"][0]: one["known"] for one in result["findings"] if one["outputs"]}
+
+    (tmp_path / "toy.py").write_text(ADAPTER)
+    run("reverse")
+    difftest("baseline", "add", cwd=tmp_path)
+    assert run("reverse", "garbled")[1] == {"h_n": True, "y": False}
+    with (tmp_path / NAME).open("a") as baseline:
+        baseline.write('excuses = ["direction = bidirectional"]\n')
+    process, found = run("reverse", "garbled")
+    assert (process.returncode, found) == (0, {"h_n": True, "y": True})
+    assert "It excuses any failure when direction = bidirectional." in process.stdout
+
+    shutil.rmtree(tmp_path / ".difftest")
+    assert run("reverse", "garbled", "deep")[1] == {"h_n": True, "c_n": False}
+    process, found = run("garbled")
+    assert (process.returncode, found) == (1, {"y": False})
+
+
+def test_an_entry_that_is_brought_up_to_date_keeps_what_it_excuses(path):
+    add_to_baseline(path, [PLAIN])
+    path.write_text(path.read_text() + 'excuses = ["layers >= 2 and bias = false"]\n')
+    add_to_baseline(path, [dataclasses.replace(PLAIN, case=Case(layers=3))], renewed=[PLAIN.id])
+    (bug,) = read_baseline(path)
+    assert bug.case.layers == 3
+    assert bug.excuses == ((Condition("layers", ">=", 2), Condition("bias", "==", False)),)
+    assert Finding.from_dict(bug.as_finding().to_dict()).excuses == ()
 
 
 def test_prune_keeps_what_it_cannot_try(tmp_path):

@@ -6,10 +6,12 @@ import pytest
 from difftest import Case
 from difftest.campaign.events import Done, Judged
 from difftest.campaign.plan import Plan
+from difftest.campaign.recall import Recall
 from difftest.campaign.run import Campaign
 from difftest.findings.baseline import KnownBug
 from difftest.runtime.generator import Generator
 from difftest.runtime.target import Target
+from difftest.triage.failures import Triage
 from tests.support import own_backend, planted_backend
 
 TWO_BUGS = planted_backend("BidirectionalStateDropped", "CellStateNotMasked")
@@ -137,6 +139,16 @@ def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
     entry = dataclasses.replace(KnownBug.of(finding), id="0123abcd")
     _, result = run(planted_backend("OnlyTopState"), max_cases=10, earlier=(finding,), baseline=(entry,))
     assert [(found.id, found.known) for found in result.findings] == [("0123abcd", True)]
+
+
+def test_a_new_case_is_judged_before_a_known_trigger_is_looked_into():
+    (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
+    entry, order = KnownBug.of(finding), []
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Recall, "check_triggers", lambda recall: order.append("triggers"))
+        patch.setattr(Triage, "absorb", lambda triage, case, verdict: order.append("case") or [])
+        run(planted_backend("OnlyTopState"), given_cases=(Case(), Case(steps=2)), baseline=(entry,))
+    assert order == ["case", "triggers", "case"]
 
 
 def test_a_default_time_limit_still_lets_a_slow_backend_judge_a_case():

@@ -4,7 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from difftest import Case
 from difftest.campaign import timing
+from difftest.runtime.pool import Pool
+from difftest.runtime.runner import Runner
+from difftest.runtime.target import Limits, Target
 
 
 @pytest.fixture
@@ -27,3 +31,13 @@ def test_the_last_turn_keeps_to_the_limit(clock):
     own = timing.Timetable(100, False, 1).for_lane(1)
     clock.now = 80
     assert own.while_nothing_is_judged() == own == own.once_judging()
+
+
+def test_a_listing_raises_the_time_for_each_step_unless_a_limit_is_set():
+    def seconds(backend, limits, steps):
+        with Pool(1, limits) as pool:
+            return Runner(pool, Target(backend)).limits.seconds_for(Case(steps=steps))
+
+    for backend, each in (("torch", 1), ("torch-compile", 10)):
+        assert seconds(backend, Limits(), 6) - seconds(backend, Limits(), 1) == pytest.approx(5 * each)
+    assert seconds("torch-compile", Limits(timeout=7), 6) == 7

@@ -236,3 +236,12 @@ def dies_later(model):
     elif damaged:
         os.abort()
     return Port(model)
+
+
+@forkable
+def returns_nothing_later(model):
+    """After stacked layers it looks like an adapter that forgot its `return`."""
+    damaged = bool(_seen)
+    if model.case.layers > 1:
+        _seen.append(model.case)
+    return None if damaged else Port(model)

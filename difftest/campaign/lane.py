@@ -163,7 +163,7 @@ class Lane:
                 plan.given_cases is None,
                 now + _RECALL_SHARE * (share_ends - now),
             )
-            self._explore(cases, triage, coverage)
+            self._explore(cases, triage, coverage, recall)
         finally:
             runner.on_mistake, runner.waits_for = None, lambda overdue: False
             triage.wind_up()
@@ -192,7 +192,7 @@ class Lane:
             self.runner.is_affordable,
         )
 
-    def _explore(self, cases: Iterator[Case], triage: Triage, coverage: Coverage) -> None:
+    def _explore(self, cases: Iterator[Case], triage: Triage, coverage: Coverage, recall: Recall) -> None:
         pending: deque[tuple[Case, Future[Verdict]]] = deque()
         # Twice the workers, so that one case runs while the one before it is judged.
         threads = ThreadPoolExecutor(2 * self._plan.workers)
@@ -209,7 +209,11 @@ class Lane:
                     return
                 case, future = pending.popleft()
                 if time.monotonic() < self._deadlines.new_cases or not future.cancel():
+                    is_first = not self.result.judged
                     self._fold(case, future, triage, coverage)
+                    # What these checks turn up may take a slow backend's whole time.
+                    if is_first and self.result.judged:
+                        recall.check_triggers()
         finally:
             self.runner.account.exploring_deadline = 0
             threads.shutdown(cancel_futures=True)

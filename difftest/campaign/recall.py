@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import itertools
-import math
 import time
 from collections.abc import Callable, Iterable
 
@@ -75,9 +74,28 @@ class Recall:
             self._take(result, in_baseline=any(entry.id == finding.id for entry in entries))
         for result in tried.values():
             self._follow_up(result)
-        self._triage.retracing_until = until  # or it may leave a slow backend no time for a new case
-        self._check_triggers()
-        self._triage.retracing_until = math.inf
+
+    def check_triggers(self) -> None:
+        """Try cases inside the remembered triggers, for as long as `begin` allowed."""
+        triage = self._triage
+        now = dict(converter_versions(self._runner.versions))
+        for finding in triage.on_trust():
+            if self._seconds_left() < 0:
+                return
+            if finding.id not in {other.id for other in triage.on_trust()}:
+                continue
+            if any(now.get(name, then) != then for name, then in finding.pattern.checked_with):
+                triage.retrace(finding.id, self._until)
+                continue
+            for case in itertools.islice(
+                filter(self._in_focus, witnesses(finding, self._runner)), _SPOT_CHECKS
+            ):
+                if self._seconds_left() < 0:
+                    return
+                verdict = self._runner.verdict(case)
+                triage.hold_against_triggers(case, verdict, self._until)
+                if verdict.failed:
+                    triage.account_for(case, verdict)
 
     def conclude(self) -> None:
         self._give_way_to_wider_findings()
@@ -129,7 +147,8 @@ class Recall:
             if twin:
                 self._withdraw(finding, twin)
             else:
-                triage.remember(_afresh(finding))
+                known = finding.known or bool(triage.known.excusing(finding.case))
+                triage.remember(dataclasses.replace(_afresh(finding), known=known))
         elif verdict.failed:
             self._leave_open(finding, f"its case now fails in another way: {symptom(verdict)}")
             if not (finding.required or finding.timeout) or not finding.complete:
@@ -194,27 +213,6 @@ class Recall:
                 if finding.id in self._register.open or self._seconds_left() < 0:
                     return
         self._gone[finding.id] = result
-
-    def _check_triggers(self) -> None:
-        triage = self._triage
-        now = dict(converter_versions(self._runner.versions))
-        for finding in triage.on_trust():
-            if self._seconds_left() < 0:
-                return
-            if finding.id not in {other.id for other in triage.on_trust()}:
-                continue
-            if any(now.get(name, then) != then for name, then in finding.pattern.checked_with):
-                triage.retrace(finding.id)
-                continue
-            for case in itertools.islice(
-                filter(self._in_focus, witnesses(finding, self._runner)), _SPOT_CHECKS
-            ):
-                if self._seconds_left() < 0:
-                    return
-                verdict = self._runner.verdict(case)
-                triage.hold_against_triggers(case, verdict)
-                if verdict.failed:
-                    triage.account_for(case, verdict)
 
     def _withdraw(self, finding: Finding, same_as: str | None) -> None:
         self._register.withdraw(finding.id)

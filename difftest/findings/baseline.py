@@ -14,6 +14,7 @@ import tomlkit
 
 from difftest.case import Case, changed_fields
 from difftest.case.axes import AXES
+from difftest.case.conditions import phrase
 from difftest.case.grammar import read_conditions
 from difftest.case.kinds import known_value, positive_number, whole_number
 from difftest.errors import InvalidInput, suggest
@@ -28,6 +29,7 @@ from difftest.judging.verdict import UNSUPPORTED, Verdict
 FORMAT = 1
 BUG, MISSING_FEATURE, DEPRECATED = LABELS = ("bug", "missing feature", "deprecated route")
 _NOTES = ("reason", "link", "label", "same-as")  # what people say of an entry
+_BY_HAND = (*_NOTES, "excuses")
 _HEADER = f"""\
 # Known bugs: difftest expects these failures, and still reports any other.
 # `difftest baseline add` and `difftest baseline prune` keep this file, and keep your comments.
@@ -37,6 +39,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "backend", "title", "reason", "link", "variant", "reproduces", "message"), str),
     **dict.fromkeys(("label", "same-as"), str),
     **dict.fromkeys(("symptoms", "trigger", "other-triggers", "scope", "sequence", "require"), list),
+    "excuses": list,
     "case": (dict, str),
     **dict.fromkeys(("rate", "distortion"), list),
     "options": (dict, str),
@@ -68,6 +71,7 @@ class KnownBug:
     options: Mapping[str, Any] = field(default_factory=dict, hash=False)  # the defaults when it was found
     label: str = ""  # one of LABELS, where a report would get it wrong
     same_as: str = ""  # a finding with the same cause, whose report then covers both
+    excuses: tuple[Trigger, ...] = ()  # where the bug may show in any way at all
 
     @property
     def notes(self) -> dict[str, str]:
@@ -116,6 +120,7 @@ class KnownBug:
         return replace(
             entry,
             known=True,
+            excuses=self.excuses,
             pattern=pattern,
             reproduces=self.reproduces,
             sequence=self.sequence,
@@ -159,7 +164,7 @@ def add_to_baseline(path: Path, bugs: Iterable[KnownBug], renewed: Collection[st
             entry.update({key: note for key, note in bug.notes.items() if note})
             if bug.id in renewed:
                 (fresh,) = tomlkit.parse(_entry_text(bug))["bug"]
-                for key in set(entry) - {*fresh, *_NOTES}:
+                for key in set(entry) - {*fresh, *_BY_HAND}:
                     del entry[key]
                 entry.update({key: fresh.item(key) for key in fresh if key not in _NOTES})
         write_text(path, "\n".join([document.as_string().rstrip() + "\n", *new]))
@@ -269,7 +274,7 @@ def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
         tuple((name, str(version)) for name, version in entry.get("checked-with", {}).items()),
     )
     options = entry.get("options", {})
-    return KnownBug(
+    bug = KnownBug(
         entry["id"],
         entry["backend"],
         _read_case(entry["case"]),
@@ -283,7 +288,19 @@ def _read_entry(entry: Mapping[str, Any]) -> KnownBug:
         timeout=positive_number("timeout", entry["timeout"]) if "timeout" in entry else None,
         rate=_read_rate(entry["rate"]) if "rate" in entry else None,
         options=dict(Case(options=parse_json(options) if isinstance(options, str) else options).options),
+        excuses=tuple(_read_trigger([text]) for text in _texts(entry.get("excuses", []))),
     )
+    _check_excuses(bug)
+    return bug
+
+
+def _check_excuses(bug: KnownBug) -> None:
+    for region in bug.excuses:
+        if all(condition.holds(Case(), bug.options) for condition in region):
+            raise InvalidInput(
+                f"excuses has {phrase(region)!r}, which would excuse the plainest case. "
+                'Name the feature that the bug needs, as in excuses = ["layout = batch_first"].'
+            )
 
 
 def _texts(value: Any) -> tuple[str, ...]:

@@ -103,6 +103,7 @@ class Finding:
     changed_versions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # then, and now
     passed_with: Mapping[str, str] = field(default_factory=dict)  # once fixed: the versions of the last pass
     piece: Piece | None = None  # with one, `case` alone does not fail, and the finding explains no other
+    excuses: tuple[Trigger, ...] = ()  # where its baseline entry accounts for any failure; never stored
 
     def __post_init__(self) -> None:
         # Where two bugs meet in one case, each finding shows its own outputs.
@@ -165,6 +166,7 @@ class Finding:
     def to_dict(self) -> dict[str, Any]:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""
         document = document_of(self)
+        del document["excuses"]
         if piece := document.pop("piece"):
             document["piece"] = {key: value for key, value in piece.items() if key != "folder"}
         repeated = {key: document["verdict"][key] for key in ("kind", "stage", "outputs")}

@@ -39,15 +39,25 @@ class KnownBugs:
     def triggers_met(self, case: Case) -> list[Trigger]:
         space = self._declaration.space
         triggers = (matching_trigger(finding.pattern, case, space) for finding in self.firm())
-        return [trigger for trigger in triggers if trigger is not None]
+        return [*self.excusing(case).values(), *(trigger for trigger in triggers if trigger is not None)]
+
+    def excusing(self, case: Case) -> dict[str, Trigger]:
+        """The entries that account for any failure of `case`, each with the conditions that it meets."""
+        return {
+            finding.id: region
+            for finding in list(self._findings.values())  # at once, since the workers' threads ask this
+            for region in finding.excuses
+            if self._declaration.space.meets(case, region)
+        }
 
     def may_damage_memory(self, case: Case) -> bool:
         """A process that survives a known crash may end on a later case, which would get the blame.
 
         Where a converter damages memory, so may a bug that spoils a later call.
         """
-        every = list(self._findings.values())  # at once, since the workers' threads ask this
-        found = [one for one in every if one.complete and one.reproduces != SEQUENCE]
+        if self.excusing(case):
+            return True
+        found = [one for one in list(self._findings.values()) if one.complete and one.reproduces != SEQUENCE]
         if not any(one.damages_memory for one in found):
             return False
         return any(
@@ -57,7 +67,8 @@ class KnownBugs:
         )
 
     def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
-        return [finding for finding, signs in self._explained(self.failure(case, verdict)) if signs]
+        explained = self._explained(self.failure(case, verdict))
+        return list({finding.id: finding for finding, signs in explained if signs}.values())
 
     def unexplained(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
         failure = self.failure(case, verdict)
@@ -79,10 +90,12 @@ class KnownBugs:
         expected = [(finding, failure.expected_of(finding)) for finding in self.firm()]
         touched = [signs | failure.fed_by(finding) for finding, signs in expected]
         mixed = {sign for sign in failure.signs if sum(sign in signs for signs in touched) > 1}
-        return [
+        explained = [
             (finding, {sign for sign in signs if failure.in_manner_of(finding, sign, mixed)})
             for finding, signs in expected
         ]
+        rest = set(failure.signs.difference(*(signs for _, signs in explained)))
+        return [*explained, *((self._findings[name], rest) for name in self.excusing(failure.case))]
 
     def firm(self) -> list[Finding]:
         return [finding for finding in self._findings.values() if finding.firm]

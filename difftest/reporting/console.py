@@ -30,6 +30,7 @@ from difftest.campaign.events import (
 )
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.case import describe
+from difftest.case.conditions import phrase
 from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
 from difftest.findings.finding import FIXED, NEW, Finding
 from difftest.judging.verdict import STATUSES, Verdict
@@ -212,6 +213,8 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
         terminal.say()
     for finding in known:
         terminal.say(f"known  {finding.id}  {title(finding)}", "yellow")
+        for region in finding.excuses:
+            terminal.say(f"       It excuses any failure when {phrase(region)}.", "yellow")
     for finding in result.fixed:
         what = title(finding) if finding.verdict.failed else finding.backend
         changes = dict(facts(finding)).get("changed since")

@@ -51,7 +51,6 @@ class Triage:
         self.draft: Finding | None = None
         self.waiting: dict[Case, Verdict] = {}  # failures that nothing accounts for yet
         self.excusable: set[str] = set()  # the baseline's flaky bugs and crashes, which may show only later
-        self.retracing_until = math.inf  # on the monotonic clock; later, a trigger stays as it is
         self._subject = subject
         self._space = subject.space
         self._on_draft = on_draft
@@ -75,7 +74,9 @@ class Triage:
 
     def on_trust(self) -> list[Finding]:
         """The findings whose triggers this run has not tried one axis at a time."""
-        return [self.register.open[name] for name in self._on_trust]
+        found = (self.register.open[name] for name in self._on_trust)
+        # Where another entry accounts for every failure, no case can tell anything of this one.
+        return [one for one in found if self.known.excusing(one.case).keys() <= {one.id}]
 
     def take_lead(self, space: Space) -> Case | None:
         """A case in `space` that an investigation met on its way, and that fails as no finding does."""
@@ -136,7 +137,7 @@ class Triage:
             names.append(reached.id)
         return list(dict.fromkeys(names))
 
-    def hold_against_triggers(self, case: Case, verdict: Verdict) -> None:
+    def hold_against_triggers(self, case: Case, verdict: Verdict, until: float = math.inf) -> None:
         """Work out again each trigger on trust that `case` meets without showing its bug."""
         if not (verdict.passed or verdict.failed):
             return
@@ -158,14 +159,17 @@ class Triage:
                     )
                 )
             else:
-                self.retrace(finding.id)
+                self.retrace(finding.id, until)
 
-    def retrace(self, identifier: str) -> None:
-        """Work out a remembered trigger again, and look at what it no longer excuses."""
+    def retrace(self, identifier: str, until: float = math.inf) -> None:
+        """Work out a remembered trigger again, and look at what it no longer excuses.
+
+        If that is not done `until` then, on the monotonic clock, the trigger stays as it is.
+        """
         finding = self.register.open[identifier]
 
         def in_time(case: Case) -> Verdict:
-            if time.monotonic() > self.retracing_until:
+            if time.monotonic() > until:
                 raise _TooLate
             return self._subject.verdict(case)
 

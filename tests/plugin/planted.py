@@ -27,6 +27,8 @@ def toy(model):
         outputs = Reference(case, model.weights)(inputs)
         if "reverse" in faults and case.direction == "bidirectional":
             outputs["h_n"] = outputs["h_n"][::-1]
+        if "garbled" in faults and case.direction == "bidirectional" and not case.bias:
+            outputs["y"] = outputs["y"] + 1
         if "deep" in faults and case.layers >= 2:
             outputs["c_n"] = outputs["c_n"] + 0.5
         return tuple(array.astype(case.dtype) for array in outputs.values())

@@ -361,9 +361,7 @@ def test_a_trigger_is_not_worked_out_again_past_its_time():
     wide = ((Condition("layers", ">=", 2),),)
     triage = Triage(LocalSubject(backend))
     triage.remember(replace(finding, pattern=replace(finding.pattern, triggers=wide)))
-    triage.retracing_until = 0
-    triage.retrace(finding.id)
+    triage.retrace(finding.id, until=0)
     assert [one.pattern.triggers for one in triage.on_trust()] == [wide]
-    triage.retracing_until = float("inf")
     triage.retrace(finding.id)
     assert set(triage.register.open[finding.id].trigger) == set(finding.trigger)

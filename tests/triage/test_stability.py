@@ -12,7 +12,7 @@ from difftest.findings.finding import Finding, Pattern
 from difftest.findings.register import Register
 from difftest.findings.ways_in import two_ways_in
 from difftest.judging.signs import Sign
-from difftest.judging.verdict import Verdict
+from difftest.judging.verdict import Mismatch, Verdict
 from difftest.runtime.target import Limits
 from difftest.triage.failures import Triage
 from difftest.worker.outcome import Fault
@@ -59,6 +59,20 @@ def test_what_a_known_crash_leaves_behind_is_not_blamed_on_the_next_case():
         assert runner.verdict(survived).passed and runner.verdict(innocent).failed
         runner.damages_memory = triage.known.may_damage_memory
         assert runner.verdict(survived).passed and runner.verdict(innocent).passed
+
+
+def test_damage_that_looks_like_a_mistake_of_the_adapter_gets_a_fresh_process():
+    with started(own_backend("returns_nothing_later")) as runner:
+        assert runner.verdict(Case(layers=2)).passed and runner.verdict(Case()).passed
+
+
+def test_no_case_follows_one_that_an_entry_excuses():
+    with started(own_backend("poisoned")) as runner:
+        triage, poison = Triage(runner), Case(bias=False)
+        excuses = (tuple(read_conditions("not bias", AXES)),)
+        triage.register.confirm(replace(wrong("value", "layers >= 2"), excuses=excuses))
+        runner.damages_memory = triage.known.may_damage_memory
+        assert runner.verdict(poison).passed and runner.verdict(Case()).passed
 
 
 def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
@@ -125,3 +139,36 @@ def test_one_shared_feature_joins_crashes_only_if_their_signals_vary(signals, sa
 )
 def test_a_crash_that_needs_one_more_feature_is_the_same_damage(other, same):
     assert two_ways_in(crash("not bias and steps = 1"), crash(other)) == same
+
+
+def wrong(kind, trigger):
+    verdict = Verdict(
+        "failed", kind, "run", mismatches=(Mismatch("h_n", kind.replace("state_leak", "value"), "", "", ""),)
+    )
+    pattern = Pattern(frozenset({Sign(kind, "h_n")}), (tuple(read_conditions(trigger, AXES)),))
+    return Finding("0", "toy", Case(), verdict, pattern, reproduces="always")
+
+
+@pytest.mark.parametrize(
+    ("kind", "first", "second", "same"),
+    [
+        ("state_leak", "returns = state and not bias", "returns = state and cell = gru", True),
+        ("state_leak", "returns = state and not bias", "cell = gru", False),
+        ("value", "returns = state and not bias", "returns = state and cell = gru", False),
+        (
+            "shape",
+            "layout = batch_first and batch >= 2",
+            "layout = batch_first and direction = bidirectional",
+            True,
+        ),
+        ("shape", "layout = batch_first and batch >= 2", "layout = batch_first and not bias", False),
+        (
+            "value",
+            "layout = batch_first and batch >= 2",
+            "layout = batch_first and direction = bidirectional",
+            False,
+        ),
+    ],
+)
+def test_an_omitted_sequence_or_a_misread_layout_joins_only_its_own_symptom(kind, first, second, same):
+    assert two_ways_in(wrong(kind, first), wrong(kind, second)) == same
