@@ -9,7 +9,7 @@ os.environ.setdefault("TQDM_DISABLE", "1")  # its progress bars would fill every
 
 import onnx2tf
 import onnx2tf.onnx2tf  # which it would load on first use, in every fresh process
-from ai_edge_litert.interpreter import Interpreter
+from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import difftest
 from difftest.backends.adapter import Model, Run
@@ -35,7 +35,7 @@ def through_onnx2tf(model: Model) -> bytes:
     source="onnx",
     supports={**ONNX_FEATURES, **DYNAMIC_AXES},
     # onnx2tf runs onnxsim by default. That takes most of its time, so reduction does without if it can.
-    options={**OPSETS, "onnxsim": [False, True]},
+    options={**OPSETS, "onnxsim": [False, True], "xnnpack": [True, False]},
     declines=dict.fromkeys(
         [
             "masking = lengths",
@@ -54,8 +54,9 @@ def through_onnx2tf(model: Model) -> bytes:
 )
 @difftest.stage("onnx2tf")
 def on_litert(model: Model) -> Run:
+    kernels = OpResolverType["AUTO" if model.options["xnnpack"] else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
     try:
-        interpreter = Interpreter(model_content=through_onnx2tf(model))
+        interpreter = Interpreter(model_content=through_onnx2tf(model), experimental_op_resolver_type=kernels)
     except NotImplementedError as error:
         if re.search(REFUSAL_CODES, str(error)):
             raise difftest.Unsupported("onnx2tf refuses this attribute or input") from error

@@ -28,8 +28,8 @@ def decline_what_mnn_refuses(case: Any) -> None:
         case.peepholes or case.activations not in ("default", "relu", "sigmoid", "tanh")
     ):
         raise difftest.Unsupported("mnnconvert refuses an LSTM with peepholes or an optional activation")
-    if case.cell == "gru" and case.weights_as == "inputs":
-        raise difftest.Unsupported("mnnconvert refuses a GRU whose weights are not constant")
+    if case.cell == "gru" and case.weights_as == "inputs" and case.bias:
+        raise difftest.Unsupported("mnnconvert refuses a GRU whose bias is not constant")
 
 
 @difftest.backend(
@@ -41,7 +41,7 @@ def decline_what_mnn_refuses(case: Any) -> None:
         "cell != gru and masking = lengths": "mnnconvert warns that it does not support sequence_lens here",
         "peepholes": None,
         "cell = lstm and activations not in [default, relu, sigmoid, tanh]": None,
-        "cell = gru and weights_as = inputs": None,
+        "cell = gru and weights_as = inputs and bias": None,
     },
     forkable=True,
     standalone=True,

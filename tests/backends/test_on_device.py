@@ -63,5 +63,7 @@ def test_onnx2tf():
             Case(cell="rnn_tanh", weights_as="inputs"): "unsupported",
             PLAIN: "passed",
             Case(activations="relu"): "value in y, h_n, c_n",
+            Case(direction="bidirectional", layers=2): "value in h_n, c_n",
+            Case(direction="bidirectional", layers=2, options={"xnnpack": False}): "passed",
         },
     )

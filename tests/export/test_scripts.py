@@ -191,6 +191,7 @@ def slow(name, *values):
         slow("pytorch-to-litert", None, RICH),
         slow("pytorch-to-litert", None, dataclasses.replace(PLAIN, returns="sequence", front="embedding")),
         slow("onnx-to-litert", None, dataclasses.replace(PLAIN, cell="gru")),
+        slow("onnx-to-litert", None, Case(direction="bidirectional", layers=2, options={"xnnpack": False})),
         slow(
             "returnn-gru",
             partial(copied, "returnn-gru"),

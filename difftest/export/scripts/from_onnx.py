@@ -85,9 +85,12 @@ def on_mnn(model: str, brief: Brief) -> Loading:
 def on_litert(model: str, brief: Brief) -> Loading:
     names = "[port.name for port in model.graph.input]" if brief.ends_in_conversion else "list(feeds)"
     options = {"keep_shape_absolutely_input_names": names}
-    loading = 'interpreter = Interpreter(model_path=folder + "/model_float32.tflite")'
+    plain = ", experimental_op_resolver_type=OpResolverType.BUILTIN_WITHOUT_DEFAULT_DELEGATES"
+    kernels = "" if brief.options["xnnpack"] else plain
+    loading = f'interpreter = Interpreter(folder + "/model_float32.tflite"{kernels})'
     options |= {} if brief.options["onnxsim"] else {"not_use_onnxsim": "True"}
-    if brief.options["onnxsim"] or brief.ends_in_conversion:  # it prepares a file in more ways than a graph
+    # It prepares a file in more ways than a graph. Only in a file does it tell unnamed nodes apart.
+    if brief.options["onnxsim"] or brief.ends_in_conversion or brief.case.layers > 1:
         lines = _from_a_file(model, "onnx2tf.convert(path, output_folder_path=folder, **options)", loading)
     else:
         converting = "onnx2tf.convert(onnx_graph=model, output_folder_path=folder, **options)"

@@ -33,7 +33,7 @@ _MEMBERS = {
     "torch": "Tensor",
     "onnx": "TensorProto helper numpy_helper",
     "onnx.reference": "ReferenceEvaluator",
-    "ai_edge_litert.interpreter": "Interpreter",
+    "ai_edge_litert.interpreter": "Interpreter OpResolverType",
     "executorch.backends.xnnpack.partition.xnnpack_partitioner": "XnnpackPartitioner",
     "executorch.exir": "to_edge_transform_and_lower",
     "executorch.runtime": "Runtime",
