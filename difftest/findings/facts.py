@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 
 from difftest.backends.catalogue import listing_of
 from difftest.case import Case, describe
+from difftest.case.axes import SIZE_NAMES
 from difftest.case.conditions import Condition, is_erratic, phrase
 from difftest.case.edits import edited
 from difftest.case.kinds import show
@@ -39,7 +40,7 @@ def printable(text: str) -> str:
 def title(finding: Finding) -> str:
     conditions = (finding.trigger or ()) if finding.piece else finding.sure_conditions
     if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
-        conditions = tuple(one for one in conditions if is_erratic(one) or not one.holds(Case(), {}))
+        conditions = tuple(one for one in conditions if _is_telling(one, finding))
     when = f" when {_phrase(conditions)}" if conditions else ""
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
@@ -48,6 +49,12 @@ def title(finding: Finding) -> str:
     if piece := finding.piece:
         when += f" of {piece.graph}" * bool(piece.graph) + ", with your numbers" * bool(piece.private)
     return f"{finding.backend}: {what}{when}{how}"
+
+
+def _is_telling(condition: Condition, finding: Finding) -> bool:
+    """Two sizes are equal in the default case only because all are 1."""
+    compares_sizes = condition.axis in SIZE_NAMES and condition.value in SIZE_NAMES
+    return compares_sizes or is_erratic(condition) or not condition.holds(Case(), finding.options)
 
 
 def _phrase(conditions: Sequence[Condition]) -> str:

@@ -10,7 +10,7 @@ from benchmarks.local import LocalSubject, fuzz
 from benchmarks.port import Port
 from difftest import Case
 from difftest.case.conditions import Condition, phrase
-from difftest.findings.facts import facts
+from difftest.findings.facts import facts, title
 from difftest.findings.known import KnownBugs
 from difftest.network.reference import Reference
 from difftest.strategies import cases
@@ -365,3 +365,13 @@ def test_a_trigger_is_not_worked_out_again_past_its_time():
     assert [one.pattern.triggers for one in triage.on_trust()] == [wide]
     triage.retrace(finding.id)
     assert set(triage.register.open[finding.id].trigger) == set(finding.trigger)
+
+
+def test_a_long_trigger_keeps_its_equal_sizes_in_the_title():
+    backend = wrong_when(
+        y=lambda case: (
+            case.batch == case.hidden_size > 1 and case.layers > 1 and case.initial_state == "random"
+        )
+    )
+    (finding,) = absorb(backend, Case(hidden_size=3, batch=3, layers=2, initial_state="random"))
+    assert len(finding.trigger) > 3 and "hidden_size = batch" in title(finding)
