@@ -91,7 +91,8 @@ class TriggerTester:
         # Where the converter declines or fails first, a conversion would tell nothing.
         refused = [refusal.conditions for refusal in runner.declaration.refusals]
         faulty = (one for one in others.firm() if any(sign.kind in _FATAL for sign in one.pattern.signs))
-        regions = [*refused, *(trigger for one in faulty for trigger in one.pattern.triggers)]
+        excused = (region for one in others.firm() for region in one.excuses)
+        regions = [*refused, *excused, *(trigger for one in faulty for trigger in one.pattern.triggers)]
         self._blind_spots = [
             one for one in regions if not any(space.meets(found.case, one) for found in findings)
         ]

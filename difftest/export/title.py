@@ -12,6 +12,7 @@ from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
 from difftest.export.words import Words, joint_clause, with_article
 from difftest.findings.baseline import MISSING_FEATURE
+from difftest.findings.facts import is_unusual
 from difftest.findings.finding import FLAKY, SEQUENCE, Finding
 from difftest.findings.manner import SLIGHT_ERROR
 from difftest.judging.variants import variants
@@ -100,7 +101,7 @@ def _telling(finding: Finding) -> list[Condition]:
     ]
     if any(one.axis in TRAITS for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]
-    unusual = [one for one in conditions if not one.holds(Case(), finding.options)]
+    unusual = [one for one in conditions if is_unusual(one, finding)]
     unusual.sort(key=lambda one: one.axis in COUNTS)  # a title may have no room for all
     # Of what holds by default, only a demand for that very value tells anything.
     usual = [one for one in conditions if one not in unusual and one in (finding.trigger or ())]

@@ -40,7 +40,7 @@ def printable(text: str) -> str:
 def title(finding: Finding) -> str:
     conditions = (finding.trigger or ()) if finding.piece else finding.sure_conditions
     if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
-        conditions = tuple(one for one in conditions if _is_telling(one, finding))
+        conditions = tuple(one for one in conditions if is_erratic(one) or is_unusual(one, finding))
     when = f" when {_phrase(conditions)}" if conditions else ""
     how = {SEQUENCE: ", after earlier cases in the same process", FLAKY: ", now and then"}.get(
         finding.reproduces or "", ""
@@ -51,10 +51,10 @@ def title(finding: Finding) -> str:
     return f"{finding.backend}: {what}{when}{how}"
 
 
-def _is_telling(condition: Condition, finding: Finding) -> bool:
-    """Two sizes are equal in the default case only because all are 1."""
+def is_unusual(condition: Condition, finding: Finding) -> bool:
+    """Whether it sets a case apart from the default one, whose sizes are equal only because all are 1."""
     compares_sizes = condition.axis in SIZE_NAMES and condition.value in SIZE_NAMES
-    return compares_sizes or is_erratic(condition) or not condition.holds(Case(), finding.options)
+    return compares_sizes or not condition.holds(Case(), finding.options)
 
 
 def _phrase(conditions: Sequence[Condition]) -> str:

@@ -95,8 +95,9 @@ def on_litert(model: str, brief: Brief) -> Loading:
     else:
         converting = "onnx2tf.convert(onnx_graph=model, output_folder_path=folder, **options)"
         lines = [_IN_A_FOLDER, *indented([converting, loading])]
-    lines = [*bound_dict("options", options), *lines, "runner = interpreter.get_signature_runner()"]
-    feeding = ("results = runner(**feeds)", *["interpreter.reset_all_variables()"] * (len(brief.calls) > 1))
+    lines = [*bound_dict("options", options), *lines]
+    resetting = ["interpreter.reset_all_variables()"] * (len(brief.calls) > 1)
+    feeding = ("results = interpreter.get_signature_runner()(**feeds)", *resetting)
     return Loading({"onnx2tf": lines}, "[results[port.name] for port in model.graph.output]", feeding)
 
 
@@ -213,12 +214,13 @@ def model_lines(brief: Brief, graph: Graph) -> list[str]:
     nodes, listed = _node("node = ", graph.nodes[0]), "[node]"
     if graph.nodes[1:]:
         nodes, listed = [*_branches(graph, brief.case.dtype), *_nodes(graph.nodes)], "nodes"
+    if graph.constants:
+        constants = "constants = [numpy_helper.from_array(array, name) for name, array in weights.items()]"
+        ports, given = [*brief.arrays("weights", graph.constants), *ports, constants], f"{given}, constants"
     return [
         *nodes,
-        *brief.arrays("weights", graph.constants),
         *ports,
-        "constants = [numpy_helper.from_array(array, name) for name, array in weights.items()]",
-        f'graph = helper.make_graph({listed}, "graph", {given}, constants)',
+        f'graph = helper.make_graph({listed}, "graph", {given})',
         f"model = helper.make_model_gen_version(graph, opset_imports=[{opset}])",
     ]
 
