@@ -30,6 +30,8 @@ def decline_what_mnn_refuses(case: Any) -> None:
         raise difftest.Unsupported("mnnconvert refuses an LSTM with peepholes or an optional activation")
     if case.cell == "gru" and case.weights_as == "inputs" and case.bias:
         raise difftest.Unsupported("mnnconvert refuses a GRU whose bias is not constant")
+    if case.cell == "gru" and case.weights_as == "inputs" and case.masking == "lengths":
+        raise difftest.Unsupported("mnnconvert refuses sequence_lens on a GRU whose weights are not constant")
 
 
 @difftest.backend(
@@ -42,6 +44,7 @@ def decline_what_mnn_refuses(case: Any) -> None:
         "peepholes": None,
         "cell = lstm and activations not in [default, relu, sigmoid, tanh]": None,
         "cell = gru and weights_as = inputs and bias": None,
+        "cell = gru and weights_as = inputs and masking = lengths": None,
     },
     forkable=True,
     standalone=True,
@@ -53,6 +56,7 @@ def on_mnn(model: Model) -> Run:
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", path, "--MNNModel", path + ".mnn"])
         if not os.path.exists(path + ".mnn"):
             decline_what_mnn_refuses(model.case)
+            raise RuntimeError("mnnconvert wrote no model")  # or it would look like one that cannot be loaded
         net = MNN.nn.load_module_from_file(path + ".mnn", list(model.example_inputs), outputs)
     # What `read` returns lives only as long as its variable.
     return lambda **inputs: [

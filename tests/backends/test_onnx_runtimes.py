@@ -29,6 +29,9 @@ OUTCOMES = {
     "onnx-to-mnn": {
         Case(cell="gru", gru_reset="before", hidden_size=2, steps=2): "value in y, h_n",
         Case(peepholes=True): "unsupported",
+        Case(cell="gru", weights_as="inputs"): "unsupported",
+        Case(cell="gru", weights_as="inputs", bias=False): "passed",
+        Case(cell="gru", weights_as="inputs", bias=False, lengths=[1]): "unsupported",
     },
 }
 
