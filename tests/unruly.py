@@ -245,3 +245,8 @@ def returns_nothing_later(model):
     if model.case.layers > 1:
         _seen.append(model.case)
     return None if damaged else Port(model)
+
+
+@forkable
+def crashes_in_two_ways(model):
+    return Port(model) if model.case.direction == "forward" else lambda **inputs: os.abort()

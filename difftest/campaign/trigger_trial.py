@@ -282,7 +282,10 @@ class TriggerTester:
             return _FREE if failure.prediction.predicted_signs(variant) else None
         if not verdict.failed:
             return _FREE if verdict.passed else None
-        signs = failure.signs if verdict.fault else self._others.unexplained(case, verdict)
+        # An exception names its place. Any two crashes look alike, so another bug's is not taken for this one.
+        is_own = any(self._inside(case, found.pattern.triggers) for found in self._findings)
+        speaks_for_itself = verdict.fault and (is_own or verdict.kind != "crash")
+        signs = failure.signs if speaks_for_itself else self._others.unexplained(case, verdict)
         if any(failure.shows(finding, signs) for finding in self._findings):
             return _SHOWS
         return _FREE if all(map(failure.is_free_of, self._findings)) else None

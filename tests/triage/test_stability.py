@@ -5,14 +5,17 @@ from dataclasses import replace
 import pytest
 
 from difftest import Case
+from difftest.campaign.trigger_trial import TriggerTester
 from difftest.case.axes import AXES
 from difftest.case.grammar import read_conditions
 from difftest.findings.facts import facts, timing_rows
 from difftest.findings.finding import Finding, Pattern
+from difftest.findings.known import KnownBugs
 from difftest.findings.register import Register
 from difftest.findings.ways_in import two_ways_in
 from difftest.judging.signs import Sign
 from difftest.judging.verdict import Mismatch, Verdict
+from difftest.runtime.generator import Generator
 from difftest.runtime.target import Limits
 from difftest.triage.failures import Triage
 from difftest.worker.outcome import Fault
@@ -118,6 +121,18 @@ def test_a_blow_up_is_reduced_and_timed_along_the_axis_that_drives_it(test_clock
 def test_a_crash_is_reduced_like_any_failure(name):
     (finding,) = findings(name, [Case(layers=3, steps=4, bias=False)])
     assert (finding.verdict.kind, finding.case, finding.reproduces) == ("crash", Case(layers=2), "always")
+
+
+@pytest.mark.slow
+def test_the_trigger_of_a_crash_does_not_take_in_that_of_another():
+    reverse, both = (
+        replace(crash(f"direction = {name}", ["SIGABRT"]), id=name, case=Case(direction=name))
+        for name in ("reverse", "bidirectional")
+    )
+    with started(own_backend("crashes_in_two_ways")) as runner, Generator() as generator:
+        others = KnownBugs({both.id: both}, runner.declaration)
+        trial = TriggerTester([reverse], others, runner, generator, 0).corrected()
+    assert trial.triggers == reverse.pattern.triggers
 
 
 def crash(trigger, signals=("SIGSEGV",)):
