@@ -247,6 +247,6 @@ def returns_nothing_later(model):
     return None if damaged else Port(model)
 
 
-@forkable
+@difftest.backend(forkable=True, supports={"direction": ["forward", "reverse", "bidirectional"]})
 def crashes_in_two_ways(model):
     return Port(model) if model.case.direction == "forward" else lambda **inputs: os.abort()
