@@ -88,7 +88,14 @@ def _seconds(tested: Tested) -> float:
 
 def _explaining(tested: Tested, case: Case, verdict: Verdict) -> list[KnownBug]:
     """The known bugs in a failure; none unless they account for all of it."""
-    known, failure = known_bugs(tested.known, tested.declaration), Failure(case, verdict, tested.declaration)
+    excusing = known_bugs(tested.known, tested.declaration).excusing(case)
+    entries = (
+        bug
+        if bug.id in excusing and recheck(bug.as_finding(), tested.runner(), _seconds(tested)).shows
+        else dataclasses.replace(bug, excuses=())  # they hold only while its own case fails as recorded
+        for bug in tested.known
+    )
+    known, failure = known_bugs(entries, tested.declaration), Failure(case, verdict, tested.declaration)
     if not known.unexplained(case, verdict):
         names = {finding.id for finding in known.explaining(case, verdict)}
         return [bug for bug in tested.known if bug.id in names]

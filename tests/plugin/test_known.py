@@ -46,6 +46,21 @@ def test_an_entry_may_be_fixed_changed_renamed_or_untestable(project):
     assert project.pytest("-k", "aaaa0001", "-o", "xfail_strict=true").status == 1
 
 
+def test_what_an_entry_excuses_ends_when_its_own_case_changes(project):
+    add_to_baseline(project.path / NAME, [dataclasses.replace(PLAIN, case=Case(layers=2, bias=False))])
+    with (project.path / NAME).open("a") as baseline:
+        baseline.write('excuses = ["layers >= 2"]\n')
+    project.toy("deep", "raise", keywords="regressions='found'")
+    project.write("found/raises.json", '{"layers": 2, "layout": "batch_first"}')
+    selection = ("-k", "known or regression")
+    assert project.pytest(*selection).outcomes == {
+        "known-aaaa0001": "xfailed",
+        "regression-raises": "xfailed",
+    }
+    plant(project.path, "segfault", "raise")
+    assert project.pytest(*selection).outcomes == {"known-aaaa0001": "failed", "regression-raises": "failed"}
+
+
 def test_regression_cases_are_replayed_one_test_each(project):
     project.toy("raise", keywords="max_cases=1, export='tests/found', where='layout=batch_first'")
     run = project.pytest("-k", "batch_first")
