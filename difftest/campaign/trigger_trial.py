@@ -282,7 +282,7 @@ class TriggerTester:
             return _FREE if failure.prediction.predicted_signs(variant) else None
         if not verdict.failed:
             return _FREE if verdict.passed else None
-        # An exception names its place. Any two crashes look alike, so another bug's is not taken for this one.
+        # An exception names its place, but any crash looks like another bug's.
         is_own = any(self._inside(case, found.pattern.triggers) for found in self._findings)
         speaks_for_itself = verdict.fault and (is_own or verdict.kind != "crash")
         signs = failure.signs if speaks_for_itself else self._others.unexplained(case, verdict)
