@@ -42,6 +42,7 @@ class Recall:
         self._stored = dict(triage.register.earlier)
         self._gone: dict[str, Recheck] = {}  # fixed, unless the rest of the run finds what is left of them
         self._until = 0.0
+        self._unchecked: list[Finding] = []  # the triggers from before the first new case
 
     def begin(self, baseline: Iterable[KnownBug], with_store: bool, until: float) -> None:
         """Each finding's own case is run in any event. Further evidence is gathered only `until` then."""
@@ -74,12 +75,13 @@ class Recall:
             self._take(result, in_baseline=any(entry.id == finding.id for entry in entries))
         for result in tried.values():
             self._follow_up(result)
+        self._unchecked = self._triage.on_trust()
 
     def check_triggers(self) -> None:
         """Try cases inside the remembered triggers, for as long as `begin` allowed."""
         triage = self._triage
         now = dict(converter_versions(self._runner.versions))
-        for finding in triage.on_trust():
+        for finding in self._unchecked:
             if self._seconds_left() < 0:
                 return
             if finding.id not in {other.id for other in triage.on_trust()}:
