@@ -33,3 +33,11 @@ def test_clock(tmp_path, monkeypatch):
     monkeypatch.setenv(clock.FOLDER, str(tmp_path))
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent.parent), prepend=os.pathsep)
     clock.install(monkeypatch.setattr)
+
+
+@pytest.fixture(autouse=True)
+def private_root(tmp_path_factory, monkeypatch):
+    """So that no test writes to the real one."""
+    folder = tmp_path_factory.getbasetemp() / "private"
+    monkeypatch.setenv("DIFFTEST_PRIVATE_DIR", str(folder))
+    return folder

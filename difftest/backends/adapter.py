@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, overload
 
 from difftest.backends.catalogue import BUILT_IN
@@ -107,6 +107,7 @@ class Declaration:
     standalone: bool = False
     source: str = PYTORCH
     refusals: tuple[Refusal, ...] = ()
+    library_defaults: Mapping[str, Any] = field(default_factory=dict)
 
     def reason_to_decline(self, case: Case) -> str | None:
         met = (
@@ -165,6 +166,17 @@ def _check_expressible(space: Space, source: str) -> None:
             )
 
 
+def _read_library_defaults(given: Mapping[str, Any], space: Space) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise InvalidInput(f"library_defaults must be a dict such as {{'simplify': True}}, not {given!r}.")
+    for name in given:
+        if name not in space.options:
+            raise InvalidInput(
+                f"library_defaults names {name!r}, which is no option. {suggest(name, space.options)}"
+            )
+    return {name: known_value(name, value, space.options[name]) for name, value in given.items()}
+
+
 @overload
 def backend(convert: Convert, /) -> Backend: ...
 @overload
@@ -174,6 +186,7 @@ def backend(
     source: str = ...,
     supports: Mapping[str, Any] | None = ...,
     options: Mapping[str, Sequence[Any]] | None = ...,
+    library_defaults: Mapping[str, Any] | None = ...,
     declines: Declines | None = ...,
     padding: str = ...,
     tolerance: float | None = ...,
@@ -189,6 +202,7 @@ def backend(
     source: str = PYTORCH,
     supports: Mapping[str, Any] | None = None,
     options: Mapping[str, Sequence[Any]] | None = None,
+    library_defaults: Mapping[str, Any] | None = None,
     declines: Declines | None = None,
     padding: str = "zeros",
     tolerance: float | None = None,
@@ -202,6 +216,7 @@ def backend(
     source: the format that the converter starts from: "pytorch", "onnx" or "keras".
     supports: allowed values per axis, as a list or range. An axis left out takes the source's standard ones.
     options: the backend's own switches and their values, default first.
+    library_defaults: the options whose value differs when the library is called without them.
     declines: conditions that the converter refuses, each with the reason. Such cases are only probed.
     padding: "unspecified" if the converter promises nothing about padded positions of `y`.
     tolerance: the relative error allowed, for a converter that reduces precision on purpose.
@@ -221,6 +236,7 @@ def backend(
     if source != PYTORCH:  # any other may work from `weights` alone
         _check_expressible(space, source)
     refusals = read_refusals({} if declines is None else declines, space)
+    theirs = _read_library_defaults({} if library_defaults is None else library_defaults, space)
 
     def decorate(function: Convert) -> Backend:
         if not callable(function):
@@ -228,7 +244,7 @@ def backend(
         own_name = getattr(function, "__name__", type(function).__name__).strip("<>")
         return Backend(
             function,
-            Declaration(name or own_name, space, padding, tolerance, standalone, source, refusals),
+            Declaration(name or own_name, space, padding, tolerance, standalone, source, refusals, theirs),
             warm_up,
             forkable,
         )

@@ -1,5 +1,6 @@
 """The first step of the ONNX routes: PyTorch's exporters, the TorchScript-based one and the current one."""
 
+import inspect
 import io
 from typing import Any
 
@@ -22,6 +23,7 @@ EXPORT_OPTIONS: dict[str, Any] = {
     "opset": [20, 17, 14],
     "dynamo": [False, True],
 }
+EXPORT_DEFAULTS = {"dynamo": bool(inspect.signature(torch.onnx.export).parameters["dynamo"].default)}
 _PREPENDING = "the exporter refuses to prepend to a list in a scripted loop"
 _SCRIPTED_BACKWARD = "options.scripted != false and direction != forward"
 _TORCHSCRIPT_REFUSALS: Declines = {

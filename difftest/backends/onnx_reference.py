@@ -4,7 +4,7 @@ from onnx.reference import ReferenceEvaluator
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
+from difftest.backends.onnx_export import EXPORT_DEFAULTS, EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
 from difftest.backends.torch_routes import EVERYTHING
 
 
@@ -12,6 +12,7 @@ from difftest.backends.torch_routes import EVERYTHING
     name="onnx-reference",
     supports=EVERYTHING,
     options=EXPORT_OPTIONS,
+    library_defaults=EXPORT_DEFAULTS,
     declines=EXPORT_REFUSALS,
     forkable=True,
     standalone=True,

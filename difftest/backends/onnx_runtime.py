@@ -8,6 +8,7 @@ import difftest
 from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_export import (
     DYNAMO_REFUSALS,
+    EXPORT_DEFAULTS,
     EXPORT_OPTIONS,
     EXPORT_REFUSALS,
     FIXED_BATCH_OF_ONE,
@@ -38,6 +39,7 @@ def start_or_decline(model: Model, graph: Any) -> Run:
     name="onnxruntime",
     supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
     options=EXPORT_OPTIONS,
+    library_defaults=EXPORT_DEFAULTS,
     declines={
         **_CONVOLUTION,
         f"{_FUSED_FLOAT64} and not options.dynamo": _NO_FLOAT64,

@@ -36,6 +36,7 @@ def through_onnx2tf(model: Model) -> bytes:
     supports={**ONNX_FEATURES, **DYNAMIC_AXES},
     # onnx2tf runs onnxsim by default. That takes most of its time, so reduction does without if it can.
     options={**OPSETS, "onnxsim": [False, True], "xnnpack": [True, False]},
+    library_defaults={"onnxsim": True},
     declines=dict.fromkeys(
         [
             "masking = lengths",

@@ -6,7 +6,13 @@ import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_export import EXPORT_OPTIONS, EXPORT_REFUSALS, FIXED_BATCH_OF_ONE, export_onnx
+from difftest.backends.onnx_export import (
+    EXPORT_DEFAULTS,
+    EXPORT_OPTIONS,
+    EXPORT_REFUSALS,
+    FIXED_BATCH_OF_ONE,
+    export_onnx,
+)
 from difftest.backends.onnx_to_openvino import compile_openvino, run_by_name
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH
 from difftest.backends.torch_routes import (
@@ -54,6 +60,7 @@ def from_torch(model: Model) -> Run:
     name="openvino-onnx",
     supports={**OPENVINO_FEATURES, **FROM_BATCH_ONE},
     options=EXPORT_OPTIONS,
+    library_defaults=EXPORT_DEFAULTS,
     declines={**EXPORT_REFUSALS, **FIXED_BATCH_OF_ONE},
     forkable=True,
     standalone=True,

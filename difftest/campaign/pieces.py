@@ -5,19 +5,21 @@ from __future__ import annotations
 import hashlib
 import io
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from difftest.case.hashed import Arrays
+from difftest.case.hashed import Array, Arrays
 from difftest.case.own import OwnCase, holding
 from difftest.case.sources import KERAS, ONNX, PYTORCH
 from difftest.errors import BackendError, InvalidInput
-from difftest.files import naming, parse_json, read_text, write_bytes, write_json, write_text
+from difftest.files import check_format, naming, parse_json, read_text, write_bytes, write_json
 from difftest.findings.finding import Finding, Piece
+from difftest.findings.piece_folders import private_root
 from difftest.findings.privacy import withheld
+from difftest.judging.signs import akin, signs_of
 from difftest.judging.verdict import Verdict
-from difftest.judging.whole import Truth, judge_whole
+from difftest.judging.whole import NOISE_MARGIN, NOISE_RUNS, Results, Truth, judge_whole, largest_of
 from difftest.modelfiles.arrays import read_arrays
 from difftest.modelfiles.keras_file import check_keras
 from difftest.modelfiles.sample import Sample
@@ -25,40 +27,64 @@ from difftest.runtime.environments.cache import cache_dir
 from difftest.runtime.runner import Runner
 
 NUMBERS_FILE, CALLS_FILE = "numbers.npz", "calls.npz"
-MODEL_FILES = {ONNX: "model.onnx", KERAS: "model.keras", PYTORCH: "state.pt"}
+MODEL_FILES = {ONNX: "model.onnx", KERAS: "model.keras", PYTORCH: "state.npz"}
 NUMBERS_FLAG = "--include-numbers"
+# In format 1, each output had one tolerance, a module's state was a pickle, and a graph that was said to hold
+# nothing private might hold much.
+_FORMAT, _PICKLED_STATE = 2, "state.pt"
+FILE_NAMES = (NUMBERS_FILE, CALLS_FILE, *MODEL_FILES.values(), _PICKLED_STATE)
 
 
 def files_of(piece: Piece) -> list[str]:
-    return [MODEL_FILES[piece.source], CALLS_FILE] if piece.graph else [NUMBERS_FILE]
+    if not piece.graph:
+        return [NUMBERS_FILE]
+    is_pickled = piece.source == PYTORCH and not Path(piece.folder, MODEL_FILES[PYTORCH]).exists()
+    return [_PICKLED_STATE if is_pickled else MODEL_FILES[piece.source], CALLS_FILE]
+
+
+def is_screened(piece: Piece) -> bool:
+    """Whether what it says of itself can be trusted: it is here, and was built from what is allowed."""
+    if not (piece.graph and is_here(piece)):
+        return not piece.graph
+    with naming(path := Path(piece.folder, CALLS_FILE)):
+        return "format" in read_arrays(path)
+
+
+def is_public(piece: Piece) -> bool:
+    return not piece.private and is_screened(piece)
 
 
 def _write_arrays(path: Path, arrays: dict[str, Any]) -> None:
-    write_text(path.with_name(".gitignore"), "*\n")  # the state folder may be one that is committed
     np.savez_compressed(packed := io.BytesIO(), **arrays)
     write_bytes(path, packed.getvalue())
 
 
-def save_numbers(folder: Path, case: OwnCase) -> None:
-    _write_arrays(folder / NUMBERS_FILE, case.numbers)
+def _folder_for(finding: Finding) -> Path:
+    assert finding.piece is not None
+    return Path(finding.piece.folder)
 
 
-def save_graph(folder: Path, sample: Sample, truth: Truth) -> None:
-    arrays: dict[str, Any] = {"noise": truth.noise(), "relative": truth.relative}
-    for call, (inputs, outputs) in enumerate(zip(sample.calls, truth.results, strict=True)):
+def save_numbers(finding: Finding, case: OwnCase) -> None:
+    _write_arrays(_folder_for(finding) / NUMBERS_FILE, case.numbers)
+
+
+def save_graph(finding: Finding, sample: Sample, truth: Truth) -> None:
+    folder, noise = _folder_for(finding), truth.noise(NOISE_RUNS)
+    arrays: dict[str, Any] = {"format": _FORMAT, "relative": truth.relative, "doubt": truth.doubt}
+    for call, inputs in enumerate(sample.calls):
         arrays |= {f"inputs/{call}/{name}": array for name, array in inputs.items()}
-        arrays |= {f"expected/{call}/{name}": one for name, one in zip(truth.names, outputs, strict=True)}
+        for kind, outputs in (("expected", truth.results[call]), ("noise", noise[call])):
+            arrays |= {f"{kind}/{call}/{name}": one for name, one in zip(truth.names, outputs, strict=True)}
     _write_arrays(folder / CALLS_FILE, arrays | {f"carry/{name}": one for name, one in sample.carry.items()})
     write_bytes(folder / MODEL_FILES[sample.source], Path(sample.path).read_bytes())
     if sample.source == PYTORCH:
-        write_json(
-            _recipe(folder), {name: getattr(sample, name) for name in ("function", "part", "arguments")}
-        )
+        recipe = {name: getattr(sample, name) for name in ("function", "part", "arguments")}
+        write_json(_recipe(folder, private_root()), recipe)
 
 
-def _recipe(folder: Path) -> Path:
-    """It names code to run, so it is kept in the user's own cache."""
-    return cache_dir() / "parts" / f"{hashlib.sha256((folder / CALLS_FILE).read_bytes()).hexdigest()}.json"
+def _recipe(folder: Path, root: Path) -> Path:
+    """It names code to run, so it is never read from a folder that may have come from elsewhere."""
+    return root / "parts" / f"{hashlib.sha256((folder / CALLS_FILE).read_bytes()).hexdigest()}.json"
 
 
 def is_here(piece: Piece) -> bool:
@@ -81,32 +107,61 @@ def own_case(finding: Finding, piece: Piece) -> OwnCase:
 
 def read_graph(finding: Finding, piece: Piece) -> tuple[Sample, Truth]:
     folder, recipe = _folder(piece), {}
-    model = folder / MODEL_FILES[piece.source]
+    model = folder / files_of(piece)[0]
     if piece.source == KERAS:
         with naming(model):
             check_keras(model)
     elif piece.source == PYTORCH:
-        if not _recipe(folder).exists():
+        paths = (_recipe(folder, root) for root in (private_root(), cache_dir()))  # the latter in format 1
+        if not (path := next(filter(Path.exists, paths), None)):
             raise InvalidInput("it needs its author's own module. Run `difftest shrink` on that model again")
-        recipe = parse_json(read_text(_recipe(folder)))
+        recipe = parse_json(read_text(path))
     with naming(folder / CALLS_FILE):
         arrays = read_arrays(folder / CALLS_FILE)
-        if not {"noise", "relative"} <= arrays.keys():
+        if "relative" not in arrays or not arrays.keys() & {"format", "noise"}:
             raise InvalidInput("This is not as difftest writes it. Export it again")
+        check_format({"format": int(arrays.get("format", 1))}, _FORMAT, "A piece")
 
     def under(prefix: str) -> Arrays:
         return {name.removeprefix(prefix): one for name, one in arrays.items() if name.startswith(prefix)}
 
-    calls, names = range(len(arrays["noise"])), tuple(under("expected/0/"))
+    calls = range(len({name.partition("/")[0] for name in under("expected/")}))
+    names, relative = tuple(under("expected/0/")), float(arrays["relative"])
     inputs = tuple(under(f"inputs/{call}/") for call in calls)
     carry = {name: str(output) for name, output in under("carry/").items()}
     sample = Sample(piece.source, str(model.absolute()), names, inputs, carry, finding.case, **recipe)
-    results = [list(under(f"expected/{call}/").values()) for call in calls]
-    return sample, Truth(names, results, float(arrays["relative"]), lambda: arrays["noise"])
+    results, noise = (
+        [list(under(f"{kind}/{call}/").values()) for call in calls] for kind in ("expected", "noise")
+    )
+    if "format" not in arrays:
+        noise = _noise_of_format_1(arrays["noise"], results, relative)
+    return sample, Truth(names, results, relative, lambda runs: noise, str(arrays.get("doubt", "")))
 
 
-def piece_verdict(finding: Finding, piece: Piece, runner: Runner) -> Verdict:
-    """From a new process, and fit to be stored."""
+def _noise_of_format_1(by_output: Array, results: Results, relative: float) -> list[list[Array]]:
+    """That which gives each number the tolerance that its whole output had."""
+
+    def noise(call: int, place: int, expected: Array) -> Array:
+        scale = max(0.1, largest_of(expected)) if expected.dtype.kind == "f" else 1
+        return np.full(
+            expected.shape, max(relative * scale / NOISE_MARGIN, by_output[: call + 1, place].max())
+        )
+
+    return [[noise(call, *output) for output in enumerate(outputs)] for call, outputs in enumerate(results)]
+
+
+class PieceVerdict(NamedTuple):
+    whole: Verdict  # only for a report to which the user attaches the piece
+    public: Verdict
+
+    def shows(self, finding: Finding) -> bool:
+        signs = signs_of(self.whole) | signs_of(self.public)
+        return self.whole.failed and bool(akin(finding.pattern.signs) & signs)
+
+
+def piece_verdict(finding: Finding, piece: Piece, runner: Runner) -> PieceVerdict:
+    """From a new process."""
+    sample = None
     if not piece.graph:
         verdict = runner.fresh_verdict([own_case(finding, piece)])
     elif runner.declaration.source != piece.source:
@@ -114,6 +169,7 @@ def piece_verdict(finding: Finding, piece: Piece, runner: Runner) -> Verdict:
     else:
         sample, truth = read_graph(finding, piece)
         if (outcome := runner.outcome_of(sample, fresh=True)).mistake:
-            raise BackendError(outcome.mistake)
+            untold = f"{runner.name} cannot be given the piece of {finding.id}. `difftest compare` says why."
+            raise BackendError(outcome.mistake if is_public(piece) else untold)
         verdict = judge_whole(truth, outcome)
-    return withheld(verdict) if piece.private else verdict
+    return PieceVerdict(verdict, verdict if is_public(piece) else withheld(verdict, sample))

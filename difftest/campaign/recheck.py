@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from difftest.backends.adapter import Declaration
 from difftest.campaign.launches import missing_paths
-from difftest.campaign.pieces import piece_verdict
+from difftest.campaign.pieces import PieceVerdict, piece_verdict
 from difftest.case import Case
 from difftest.errors import InvalidInput
 from difftest.findings.baseline import KnownBug
@@ -19,7 +19,7 @@ from difftest.findings.known import KnownBugs
 from difftest.findings.manner import SLIGHT_ERROR, gist_of, is_grosser, largest_like
 from difftest.findings.sameness import Failure
 from difftest.judging.distortion import fitted
-from difftest.judging.signs import akin, signs_of
+from difftest.judging.signs import signs_of
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.runtime.runner import Runner
 from difftest.triage.explain import reseeded
@@ -63,8 +63,9 @@ def recheck(finding: Finding, runner: Runner, seconds: float = MOST_SECONDS) -> 
         return Recheck(finding, Verdict(UNSUPPORTED, reason=str(error).rstrip("."), versions=runner.versions))
 
 
-def _of_a_piece(finding: Finding, verdict: Verdict) -> Recheck:
-    if verdict.failed and akin(finding.pattern.signs) & signs_of(verdict):
+def _of_a_piece(finding: Finding, verdicts: PieceVerdict) -> Recheck:
+    verdict = verdicts.public
+    if verdicts.shows(finding):
         return Recheck(dataclasses.replace(finding, verdict=verdict), verdict, shows=True)
     if verdict.passed and finding.reproduces == FLAKY:
         verdict = dataclasses.replace(verdict, status=INCONCLUSIVE, reason="it passed once, but is flaky")

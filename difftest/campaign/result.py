@@ -30,7 +30,10 @@ class BackendResult:
     @classmethod
     def of(cls, backend: str, verdict: Verdict) -> BackendResult:
         """Of a user's model, as its one case."""
-        error = None if verdict.passed or verdict.failed else f"{backend} was not judged on this model."
+        unjudged = (
+            f"{backend} was not judged on this model: it is {verdict.status}. `difftest compare` says why."
+        )
+        error = None if verdict.passed or verdict.failed else unjudged
         return cls(Counter([verdict.status]), dict(verdict.versions), error=error)
 
     @property

@@ -22,6 +22,7 @@ from difftest.campaign.setup import limits_of, plan_of, target_of
 from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.findings.finding import Finding
+from difftest.findings.piece_folders import move_private_files_out
 from difftest.findings.register import Register
 from difftest.findings.store import Store
 from difftest.runtime.pool import Pool
@@ -51,6 +52,11 @@ class Session:
             runner.require(runner.space.read_where(self.settings.require))
             yield runner
 
+    def store(self) -> Store:
+        """To be written to."""
+        move_private_files_out(self.settings.state, self.notify)
+        return Store(self.settings.state)
+
     def run(
         self,
         backends: Sequence[str | Target],
@@ -64,7 +70,7 @@ class Session:
         plan = plan_of(settings, map(self.target, backends), **plan_fields)
         check_where([*settings.where, *settings.require])
         with contextlib.ExitStack() as stack:
-            store = stack.enter_context(Store(settings.state))
+            store = stack.enter_context(self.store())
             campaign = self._campaign(
                 dataclasses.replace(plan, earlier=tuple(store.findings()), aliases=store.aliases())
             )
@@ -78,7 +84,7 @@ class Session:
 
     def record(self, result: RunResult, runner: Runner) -> RunResult:
         """Store what was found without a campaign, as one would."""
-        with Store(self.settings.state) as store:
+        with self.store() as store:
             register = Register(store.findings(), aliases=store.aliases())
             result.findings = list(map(register.confirm, result.findings))
             ready = Ready(runner.target, runner.name, runner.versions, runner.declaration)

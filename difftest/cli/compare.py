@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,13 +16,13 @@ from difftest.cli.options import (
     json_option,
     named_backends,
 )
-from difftest.errors import DifftestError
+from difftest.errors import BackendError, DifftestError
 
 if TYPE_CHECKING:
     from difftest.campaign.result import RunResult
     from difftest.campaign.session import Session
     from difftest.inquiry.original import Original
-    from difftest.modelfiles.sample import Sample
+    from difftest.inquiry.workloads import Workload
     from difftest.reporting.console import Terminal
     from difftest.runtime.target import Target
 
@@ -36,6 +37,7 @@ def compare(
     inputs: Path | None,
     carry: tuple[str, ...],
     chunks: int | None,
+    option: tuple[str, ...],
     against: str | None,
     json_path: Path | None,
     **flags: Any,
@@ -45,54 +47,55 @@ def compare(
     MODEL is as for `inspect`. Exits 0 if it passes, 1 if it fails, and 2 if it could not be judged.
     """
     from difftest.cli.shared import complain, save_json, session_from
-    from difftest.inquiry.comparison import compared
-    from difftest.inquiry.opening import opened, with_calls
-    from difftest.inquiry.trial import Trial
+    from difftest.inquiry.opening import opened
+    from difftest.inquiry.survey import surveyed
+    from difftest.inquiry.workloads import workloads_of
     from difftest.reporting.console import Terminal
-    from difftest.reporting.models import calls_in_words, comparison_document, show_comparison
+    from difftest.reporting.models import calls_in_words, show_survey, survey_document
 
     session, terminal = session_from(flags), Terminal()
-    targets = [session.target(spec) for spec in named_backends(session.settings)]
-    status, documents = 0, []
+    specs, status, documents = named_backends(session.settings), 0, []
     with opened(model, session, against) as original:
-        whole = with_calls(original, inputs, carry, chunks)
-        terminal.say(f"{model} against {original.trusted.name}, {calls_in_words(whole, bool(inputs))}", "dim")
-        for target in targets:
+        workloads = list(workloads_of(original, inputs, carry, chunks))
+        terminal.say(
+            f"{model} against {original.trusted.name}, {calls_in_words(workloads, bool(inputs))}", "dim"
+        )
+        for spec in specs:
             try:
-                with session.started(target) as runner:
-                    found = compared(Trial(original, runner), whole)
+                with session.started(spec) as runner:
+                    survey = surveyed(original, runner, workloads, option)
             except DifftestError as error:
                 complain(str(error))
                 status = 2
                 continue
-            show_comparison(terminal, runner.name, found)
-            documents.append(comparison_document(runner.name, found))
-            status = max(status, found.verdict.exit_status)
+            show_survey(terminal, runner.name, survey)
+            documents.append(survey_document(runner.name, survey))
+            status = max(status, survey.found.verdict.exit_status)
     if any(one["cause"] == "bug" for one in documents):
         terminal.say("`difftest shrink`, with the same arguments, reduces a failure to a finding.")
-    only = documents[0] if len(targets) == len(documents) == 1 else {}
+    only = documents[0] if len(specs) == len(documents) == 1 else {}
     save_json(json_path, {"model": model, "against": original.trusted.name, **only, "verdicts": documents})
     sys.exit(status)
 
 
 def shrink_model(
-    model: str, session: Session, terminal: Terminal, against: str | None, **calls: Any
+    model: str, session: Session, terminal: Terminal, against: str | None, option: Sequence[str], **calls: Any
 ) -> RunResult:
+    """What it prints and returns may end in a log or an issue, so that holds nothing of the model's."""
     from difftest.campaign.result import BackendResult, RunResult
-    from difftest.findings.store import Store
-    from difftest.inquiry.opening import opened, with_calls
+    from difftest.inquiry.opening import opened
+    from difftest.inquiry.workloads import workloads_of
 
-    result, began = RunResult(0), time.monotonic()
-    targets = [session.target(spec) for spec in named_backends(session.settings)]
+    result, began, specs = RunResult(0), time.monotonic(), named_backends(session.settings)
     with opened(model, session, against) as original:
-        whole = with_calls(original, **calls)
-        with Store(session.settings.state):  # one that cannot be used is refused before the work
+        workloads = list(workloads_of(original, **calls))
+        with session.store():  # one that cannot be used is refused before the work
             pass
-        for target in targets:
+        for spec in specs:
             try:
-                own = _shrunk(original, whole, target, session, terminal)
+                own = _shrunk(original, workloads, option, session.target(spec), session, terminal)
             except DifftestError as error:
-                own = RunResult(0, {target.spec: BackendResult(error=str(error))})
+                own = RunResult(0, {spec: BackendResult(error=str(error))})
             result.backends |= own.backends
             result.findings += own.findings
             result.error, result.interrupted = result.error or own.error, own.interrupted
@@ -103,27 +106,36 @@ def shrink_model(
 
 
 def _shrunk(
-    original: Original, whole: Sample, target: Target, session: Session, terminal: Terminal
+    original: Original,
+    workloads: Sequence[Workload],
+    options: Sequence[str],
+    target: Target,
+    session: Session,
+    terminal: Terminal,
 ) -> RunResult:
     from difftest.campaign.result import BackendResult, RunResult
     from difftest.case import Case
     from difftest.cli.shared import run_campaign
     from difftest.inquiry import shrinking
-    from difftest.inquiry.comparison import compared
-    from difftest.inquiry.trial import Trial
-    from difftest.reporting.models import show_comparison
+    from difftest.inquiry.survey import surveyed
+    from difftest.inquiry.trusted import Refused
 
     settings = session.settings
     with session.started(target) as runner:
-        found = compared(trial := Trial(original, runner, settings.max_time), whole)
-        show_comparison(terminal, runner.name, found)
-        reached = shrinking.reduced(trial, found, settings.state) if found.verdict.failed else None
+        try:
+            found = surveyed(original, runner, workloads, options, settings.max_time).found
+            reached = shrinking.reduced(found, settings.state) if found.verdict.failed else None
+        except (BackendError, Refused):  # its message may quote the model
+            raise BackendError(
+                f"{runner.name} could not be given this model. `difftest compare` says why."
+            ) from None
+    original.progress.stage("")
     if not isinstance(reached, Case):
         backends = {runner.name: BackendResult.of(runner.name, found.verdict)}
         return session.record(RunResult(0, backends, [reached] if reached else []), runner)
     terminal.say("It fails with generated numbers too, so none of yours go any further.", "dim")
     required = (*settings.require, *map(str, found.lifted.required if found.lifted else ()))
-    left = settings.max_time and max(1.0, trial.deadline - time.monotonic())
+    left = settings.max_time and max(1.0, found.trial.deadline - time.monotonic())
     result = run_campaign(
         session.changed(require=required, max_time=left), [target], terminal, given_cases=(reached,)
     )

@@ -93,11 +93,11 @@ def inspect(
 def _layers(original: Original, inputs: Path | None) -> list[Layer]:
     """An ONNX graph that cannot be run still declares its layers."""
     from difftest.case.sources import ONNX
-    from difftest.inquiry.opening import with_calls
     from difftest.inquiry.trusted import Refused
+    from difftest.inquiry.workloads import workloads_of
 
     try:
-        return original.layers(with_calls(original, inputs))
+        return original.layers(next(workloads_of(original, inputs)).sample)
     except Refused:
         if inputs or original.whole.source != ONNX:
             raise

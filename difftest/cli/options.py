@@ -92,6 +92,12 @@ call_options = combined(
         type=click.IntRange(1, 100_000),
         help="How many calls to make.  [default: 2, or 100 with --carry]",
     ),
+    click.option(
+        "--option",
+        metavar="NAME=VALUE",
+        multiple=True,
+        help="Set an option of the backend.  [default: its own default, and also its library's]",
+    ),
     against_option,
 )
 case_argument = click.argument("case_path", metavar="CASE.json", type=click.Path(path_type=Path))

@@ -95,7 +95,7 @@ def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     from difftest.inquiry.opening import names_a_model
     from difftest.reporting.console import Terminal
 
-    of_a_model = {name: flags.pop(name) for name in ("inputs", "carry", "chunks", "against")}
+    of_a_model = {name: flags.pop(name) for name in ("inputs", "carry", "chunks", "option", "against")}
     case, terminal = None if names_a_model(case_path) else read_case(case_path), Terminal()
     if case and (given := [name for name, value in of_a_model.items() if value]):
         raise click.UsageError(f"--{given[0]} is for a model, and {case_path} is a case. Leave it out.")

@@ -5,7 +5,6 @@ from __future__ import annotations
 import dataclasses
 import os
 import shlex
-import tempfile
 from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
@@ -13,8 +12,19 @@ from pathlib import Path
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
 from difftest.campaign.blame import blame_of, owner_at_fault
-from difftest.campaign.pieces import CALLS_FILE, NUMBERS_FLAG, files_of, is_here, own_case, read_graph
-from difftest.campaign.recheck import recheck
+from difftest.campaign.pieces import (
+    CALLS_FILE,
+    FILE_NAMES,
+    NUMBERS_FLAG,
+    files_of,
+    is_here,
+    is_public,
+    is_screened,
+    own_case,
+    piece_verdict,
+    read_graph,
+)
+from difftest.campaign.recheck import as_found, recheck
 from difftest.case.conditions import phrase
 from difftest.case.sources import ONNX, PYTORCH
 from difftest.export import machine
@@ -30,8 +40,13 @@ from difftest.files import write_bytes, write_json, write_text
 from difftest.findings.baseline import BUG
 from difftest.findings.facts import replay_command, title, versions_line
 from difftest.findings.finding import Finding, Piece
+from difftest.findings.privacy import withheld
+from difftest.judging.signs import signs_of
+from difftest.judging.whole import largest_of
 from difftest.judging.wording import evidence, listed
+from difftest.modelfiles.sample import Sample
 from difftest.runtime.runner import Runner
+from difftest.runtime.scratch import private_scratch
 from difftest.runtime.target import Limits
 
 _MOST_SHOWN_BYTES = 1000  # of a graph that the report also spells out
@@ -59,20 +74,41 @@ def export_piece(
     folder, own = folder_of(finding, out), Path(piece.folder)
     finding = dataclasses.replace(finding, blame=blame_of(finding, None))
     # Exporting a report again must not delete what may be the only copy.
-    includes = is_here(piece) and (include_numbers or not piece.private or own.resolve() == folder.resolve())
+    includes = is_here(piece) and (include_numbers or is_public(piece) or own.resolve() == folder.resolve())
     files = {name: (own / name).read_bytes() for name in files_of(piece)} if includes else {}
     verified = bool(includes and runner and recheck(finding, runner).shows)
+    if not is_screened(piece):
+        finding = _unscreened(finding, piece, includes)
+        piece = finding.piece or piece
+    elif verified and runner and include_numbers and piece.private:
+        # The message may quote only what is attached anyway.
+        verdict = piece_verdict(finding, piece, as_found(finding, runner)).whole
+        finding = dataclasses.replace(finding, verdict=verdict) if verdict.failed else finding
     alone = _standing_alone(finding, piece, runner, limits, files) if verified and runner else iter(())
     script = next(alone, None) or _replaying(finding, folder)
     report = PieceReport(finding, folder, not includes, verified)
     write_text(folder / "repro.py", script.source)
-    for name in {DATA_FILE, *files_of(piece)}:
+    for name in {DATA_FILE, *FILE_NAMES}:
         (folder / name).unlink(missing_ok=True)
     for name, content in {**files, **script.files}.items():
         write_bytes(folder / name, content)
     write_json(folder / "finding.json", {**finding.to_dict(), "report": report.summary})
     write_text(folder / "report.md", _text(report, piece, script, [*files, *script.files]))
     return report
+
+
+def _unscreened(finding: Finding, piece: Piece, includes: bool) -> Finding:
+    """An earlier release may have left the user's names in its words, and their weights in its files."""
+    piece = dataclasses.replace(piece, private=piece.private or "whatever is left of your model")
+    if includes:
+        return dataclasses.replace(finding, piece=piece)
+    verdict = withheld(finding.verdict, Sample(piece.source, "", finding.verdict.outputs))
+    return dataclasses.replace(
+        finding,
+        verdict=verdict,
+        pattern=dataclasses.replace(finding.pattern, signs=signs_of(verdict), message=""),
+        piece=dataclasses.replace(piece, graph="a part of a model"),
+    )
 
 
 def _standing_alone(
@@ -86,10 +122,12 @@ def _standing_alone(
             finding, runner.target.spec, runner.declaration, limits, own_case(finding, piece)
         )
     for script in scripts:
-        with tempfile.TemporaryDirectory() as scratch:
+        with private_scratch() as scratch:
             for name, content in {**files, **script.files, "repro.py": script.source.encode()}.items():
                 Path(scratch, name).write_bytes(content)
-            if run_script(Path(scratch, "repro.py"), finding, runner.target, limits, []).same_failure:
+            if run_script(
+                Path(scratch, "repro.py"), finding, runner.target, limits, [], scratch
+            ).same_failure:
                 yield script
 
 
@@ -109,11 +147,13 @@ def _on_a_runtime(finding: Finding, piece: Piece, runner: Runner, limits: Limits
         {name: f"data[{literal(f'inputs/{call}/{name}')}]" for name in sample.calls[0]}
         for call in range(last + 1)
     )
+    expected = {name: f"data[{literal(f'expected/{last}/{name}')}]" for name in verdict.outputs}
+    tolerances = {one.output: one.tolerance for one in verdict.mismatches}
     assertions = [
-        f"np.testing.assert_allclose(actual[{place}], data[{literal(f'expected/{last}/{name}')}], "
-        f"atol={truth.tolerance(last, place):.1e})"
+        f"np.testing.assert_allclose(actual[{place}], {expected[name]}, rtol={truth.relative:g}, "
+        f"atol={tolerances[name] or largest_of(truth.tolerance(last, place)):.1e})"
         for place, name in enumerate(truth.names)
-        if name in verdict.outputs
+        if name in expected
     ]
     program = from_onnx.from_files(runtime, brief, [f'data = np.load("{CALLS_FILE}")'], feeds)
     texts = signature(verdict) if verdict.fault else ["Not equal to tolerance"]

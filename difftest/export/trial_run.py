@@ -39,9 +39,15 @@ class TrialRun:
 
 
 def run_script(
-    script: Path, finding: Finding, target: Target, limits: Limits, import_paths: list[str]
+    script: Path,
+    finding: Finding,
+    target: Target,
+    limits: Limits,
+    import_paths: list[str],
+    scratch: Path | None = None,
 ) -> TrialRun:
-    variables = worker_variables(target.environment)
+    """With `scratch`, its temporary files go there."""
+    variables = worker_variables(target.environment) | ({"TMPDIR": str(scratch)} if scratch else {})
     paths = [*target.environment.overlays, *import_paths, variables.get("PYTHONPATH", "")]
     variables.update(PYTHONPATH=os.pathsep.join(filter(None, paths)), PYTHONDONTWRITEBYTECODE="1")
     variables[mark := new_mark()] = "1"

@@ -100,7 +100,7 @@ def _what_fails(finding: Finding) -> dict[str, str]:
             "trigger": _trigger(finding),
         }
     if piece and piece.private:
-        rows["needs"] = f"{piece.private}. They stay in the state folder, unless you export them"
+        rows["needs"] = f"{piece.private}. They stay on this machine, unless you export them"
     return rows
 
 

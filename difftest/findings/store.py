@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import json
-import re
 import sqlite3
 import uuid
 from collections.abc import Iterator, Mapping
@@ -16,6 +15,7 @@ from difftest.backends.adapter import Declaration
 from difftest.errors import DifftestError, InvalidInput, suggest
 from difftest.findings.finding import UNREPORTED, Finding
 from difftest.findings.history import History, Record, Sighting, StoredRun, now
+from difftest.findings.piece_folders import piece_folder
 
 FORMAT = 1
 FILE_NAME = "store.sqlite"
@@ -31,11 +31,6 @@ _TABLES = {
     "aliases": "id TEXT PRIMARY KEY, finding TEXT NOT NULL",
     "backends": "name TEXT PRIMARY KEY, declaration TEXT NOT NULL",
 }
-
-
-def piece_folder(state: Path, identifier: str) -> Path:
-    """For what a finding needs of a user's model. It stays out of the database, and so out of a merge."""
-    return state / "private" / re.sub(r"\W", "_", identifier)
 
 
 class StoreError(DifftestError):
@@ -229,7 +224,8 @@ class Store:
         document, log, first_run, last_run = row
         with self._parsing():
             finding = Finding.from_dict(json.loads(document))
-        finding = finding.with_files_in(piece_folder(self.path.parent, finding.id))
+        if finding.piece:
+            finding = finding.with_files_in(piece_folder(self.path.parent, finding.id))
         verdict = dataclasses.replace(finding.verdict, log=log)
         return Record(dataclasses.replace(finding, verdict=verdict), first_run, last_run)
 

@@ -14,14 +14,15 @@ from difftest.case.conditions import phrase
 from difftest.case.own import holding
 from difftest.case.sources import SOURCES
 from difftest.inquiry.original import Part, Probes, first_case
-from difftest.inquiry.precision import FLOAT32, rounding_behind
+from difftest.inquiry.precision import FLOAT32, UNKNOWN, rounding_behind
 from difftest.inquiry.trial import Lifted, Trial
 from difftest.judging.formats import Format
 from difftest.judging.signs import signs_of
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import INCONCLUSIVE, PASSED, UNSUPPORTED, Verdict
-from difftest.judging.whole import distances, scale_of
+from difftest.judging.whole import differences, distances
 from difftest.judging.wording import is_refusal, refusal_in
+from difftest.modelfiles.lifting import with_free_axes
 from difftest.modelfiles.sample import Layer, Sample
 from difftest.network import data
 from difftest.network.readings import readings_of
@@ -29,10 +30,13 @@ from difftest.network.readings import readings_of
 
 @dataclass
 class Comparison:
+    trial: Trial
     verdict: Verdict
     sample: Sample  # as few of the calls as show the failure
     difference: float | None = None  # the largest, over all calls and outputs
-    among: float = 1.0  # the largest value of that output
+    difference_in: str = ""  # the output that has it
+    at_value: float = 0.0  # the trusted number there
+    was_pinned: bool = False  # the model's free axes were given fixed sizes
     precision: Format | None = None  # the format whose rounding accounts for the failure
     part: Part | None = None
     lifted: Lifted | None = None
@@ -49,44 +53,88 @@ class Comparison:
         self.part = self.lifted = None
 
 
-def compared(trial: Trial, whole: Sample) -> Comparison:
-    original, runner = trial.original, trial.runner
-    layers = original.layers(_open_loop(trial, whole, len(whole.calls)))
+def compared(trial: Trial, whole: Sample, pin: bool = False, with_layers: bool = True) -> Comparison:
+    """With `pin`, free axes get fixed sizes at once. Without `with_layers`, a pass is taken as it is."""
+    runner = trial.runner
+    trial.progress.stage(f"running the whole model on {runner.name}")
+    found, layers = _with_fixed_sizes(trial, whole) if pin else _as_it_is(trial, whole)
+    assert found is not None
+    verdict, is_same_format = found.verdict, runner.declaration.source == whole.source
+    may_mind_free_axes = verdict.status == UNSUPPORTED or (
+        verdict.fault and _disclaims_free_axes(trial, layers)
+    )
+    if may_mind_free_axes and is_same_format and not pin:
+        again, their_layers = _with_fixed_sizes(trial.afresh(), whole)
+        if again and (again.verdict.status, signs_of(again.verdict)) != (verdict.status, signs_of(verdict)):
+            found, layers = again, their_layers
+    if found.verdict.failed:
+        trial.progress.stage("looking for the first part that goes wrong")
+        _locate(found.trial, found)
+    elif with_layers:
+        _try_layers(found.trial, found, layers)
+    return found
+
+
+def _as_it_is(trial: Trial, whole: Sample) -> tuple[Comparison, list[Layer]]:
+    runner = trial.runner
+    layers = trial.original.layers(_open_loop(trial, whole, len(whole.calls)))
     whole = dataclasses.replace(whole, case=first_case(layers))
     if runner.declaration.source != whole.source:
         reason = f"it starts from {SOURCES[runner.declaration.source].title}"
-        found = Comparison(Verdict(UNSUPPORTED, reason=reason, versions=runner.versions), whole)
-    else:
-        found = _run_whole(trial, whole)
-    is_static = all(runner.space.values(name) == [False] for name in DYNAMIC)
-    if found.verdict.fault and is_static and (fixed := original.pinned(whole)):
-        again = _run_whole(trial, fixed[1])
-        if signs_of(again.verdict) != signs_of(found.verdict):
-            trial.original, found = fixed[0], again
-            found.remarks.append("It declares no free axes and fails on them, so their sizes were fixed.")
-            layers = trial.original.layers(_open_loop(trial, found.sample, len(whole.calls)))
+        return Comparison(trial, Verdict(UNSUPPORTED, reason=reason, versions=runner.versions), whole), layers
+    found = _run_whole(trial, whole)
     if found.verdict.fault:
         _excuse_refusals(trial, found, layers)
-    if found.verdict.failed:
-        _locate(trial, found)
-    else:
-        _try_layers(trial, found, layers)
-    return found
+    return found, layers
+
+
+def _with_fixed_sizes(trial: Trial, whole: Sample) -> tuple[Comparison | None, list[Layer]]:
+    """None if the model has no free axes."""
+    if not (fixed := trial.original.pinned(whole)):
+        return None, []
+    trial.original, sample = fixed
+    found, layers = _as_it_is(trial, sample)
+    found.was_pinned = True
+    found.remarks.append(
+        "It does not take the model's free axes, so it got a copy with fixed sizes each time."
+    )
+    return found, layers
+
+
+def _disclaims_free_axes(trial: Trial, layers: list[Layer]) -> bool:
+    space, declaration = trial.runner.space, trial.runner.declaration
+    cases = [with_free_axes(trial.as_run(layer.case), layer.free) for layer in layers if layer.case]
+    if all(space.values(name) == [False] for name in DYNAMIC) or any(
+        map(declaration.reason_to_decline, cases)
+    ):
+        return True
+    return any(limit.axis in DYNAMIC for case in cases for limit in space.violations(case))
 
 
 def _run_whole(trial: Trial, whole: Sample) -> Comparison:
     verdict, outcome = trial.whole_verdict(whole)
-    found = Comparison(verdict, whole)
+    found = Comparison(trial, verdict, whole)
     expected = trial.truth(whole).results
     if np.isfinite(errors := distances(outcome.results, expected)).all():
         call, place = divmod(int(errors.argmax()), errors.shape[1])
-        found.difference, found.among = float(errors.max()), scale_of(expected[call][place])
+        found.difference, found.difference_in = float(errors.max()), whole.outputs[place]
+        if found.difference:
+            right = expected[call][place]
+            found.at_value = float(
+                right.flat[np.abs(differences(outcome.results[call][place], right)).argmax()]
+            )
         if found.verdict.kind == "value":
             found.precision = rounding_behind(trial, whole, outcome.results)
     if found.precision is FLOAT32:  # as in a Winograd convolution
         found.precision = None
         found.withdraw(PASSED, "")
         found.remarks.append("It rounds more than the trusted backend, but far less than half precision.")
+    elif found.precision is UNKNOWN:
+        found.precision = None
+        wrong = verdict.mismatches[0]
+        found.withdraw(
+            INCONCLUSIVE, f"{wrong.output} {wrong.detail}, which may be a less exact algorithm's rounding"
+        )
     return found
 
 
@@ -104,7 +152,7 @@ def _excuse_refusals(trial: Trial, found: Comparison, layers: list[Layer]) -> No
     """An error is no bug where the backend does not claim to take this model."""
     fault, space = found.verdict.fault, trial.runner.space
     assert fault is not None
-    cases = (nearest_supported(layer.case, space) for layer in layers if layer.case)
+    cases = (nearest_supported(trial.as_run(layer.case), space) for layer in layers if layer.case)
     message = fault.key_line or fault.message
     printed = found.verdict.log.partition("Traceback (")[0]  # some converters only print their reason
     if fault.kind != "exception":
@@ -143,14 +191,15 @@ def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
 
 def _locate(trial: Trial, found: Comparison) -> None:
     original, verdict, whole = trial.original, found.verdict, found.sample
+    failure = trial.own_failure(verdict)
 
-    def fails(sample: Sample) -> bool:
-        return trial.shows(sample, verdict)
+    def fails(sample: Sample) -> bool | None:
+        return trial.shows(sample, failure)
 
     earlier = _open_loop(trial, whole, count := len(verdict.calls))
     last = dataclasses.replace(earlier, calls=earlier.calls[-1:])
     alone = count == 1 or fails(last)
-    like = dataclasses.replace(verdict, calls=verdict.calls[:1]) if alone else verdict
+    like = trial.own_failure(dataclasses.replace(verdict, calls=verdict.calls[:1])) if alone else failure
     lifted: dict[tuple[str, ...], Lifted | None] = {}
 
     def wrong_layer(*layers: Layer) -> Lifted | None:

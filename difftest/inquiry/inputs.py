@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -15,12 +16,13 @@ from difftest.modelfiles.arrays import read_arrays
 from difftest.modelfiles.sample import Input
 
 CHUNKS = 100
-_ROWS = 3
+ROWS = 3
 _LONG_SIZES = (20, 64, 256, 512, 1024, 4096, 16000)  # a strided front needs a long input
 _BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
 _MOST_NUMBERS = 5_000_000  # of one generated call
 
 Calls = tuple[Arrays, ...]
+Shapes = dict[str, tuple[int, ...]]
 
 
 def read_carry(texts: Sequence[str], inputs: Sequence[Input], outputs: Sequence[str]) -> dict[str, str]:
@@ -38,7 +40,7 @@ def read_carry(texts: Sequence[str], inputs: Sequence[Input], outputs: Sequence[
     return carry
 
 
-def _call_count(carry: Mapping[str, str], chunks: int | None) -> int:
+def call_count(carry: Mapping[str, str], chunks: int | None) -> int:
     return chunks or (CHUNKS if carry else 2)
 
 
@@ -54,7 +56,7 @@ def given_calls(path: Path, inputs: Sequence[Input], carry: Mapping[str, str], c
     stacked = {name: array for name, array in arrays.items() if _is_stack(array, by_name[name], streams)}
     if len(counts := {len(array) for array in stacked.values()}) > 1:
         raise InvalidInput(f"Its arrays hold {min(counts)} and {max(counts)} chunks. Give each as many.")
-    count = min(*counts, chunks or max(counts)) if counts else _call_count(carry, chunks)
+    count = min(*counts, chunks or max(counts)) if counts else call_count(carry, chunks)
     calls = [arrays | {name: array[call, ...] for name, array in stacked.items()} for call in range(count)]
     sizes = {size: one for name, array in calls[0].items() for size, one in _free(by_name[name], array.shape)}
     rows = next(iter(sizes.values()), 1)
@@ -97,25 +99,34 @@ def _is_stack(array: Array, wanted: Input, streams: bool) -> bool:
 
 
 def generated_calls(
-    inputs: Sequence[Input], examples: Arrays | None, carry: Mapping[str, str], chunks: int | None
+    inputs: Sequence[Input], examples: Arrays | None, carry: Mapping[str, str], count: int
 ) -> Iterator[Calls]:
     """Guesses, of which the first that the model takes is used."""
-    count = _call_count(carry, chunks)
     if examples:
         # An example is often all zeros, and a converter may take its values for constants.
         yield examples, *(_redrawn(examples, call) for call in range(1, count))
         yield (examples,) * count
         return
     for positive, shapes in itertools.product((False, True), _shapes(inputs)):
-        yield tuple(
-            {
-                one.name: _values(one, shapes, call, positive)
-                if one.name not in carry
-                else np.zeros(shapes[one.name], one.dtype)
-                for one in inputs
-            }
-            for call in range(count)
-        )
+        yield calls_at(inputs, shapes, carry, count, positive)
+
+
+def calls_at(
+    inputs: Sequence[Input], shapes: Shapes, carry: Mapping[str, str], count: int, positive: bool
+) -> Calls:
+    return tuple(
+        {
+            one.name: _values(one, shapes, call, positive)
+            if one.name not in carry
+            else np.zeros(shapes[one.name], one.dtype)
+            for one in inputs
+        }
+        for call in range(count)
+    )
+
+
+def is_affordable(shapes: Shapes) -> bool:
+    return sum(map(math.prod, shapes.values())) <= _MOST_NUMBERS
 
 
 def _redrawn(examples: Arrays, call: int) -> Arrays:
@@ -127,7 +138,7 @@ def _redrawn(examples: Arrays, call: int) -> Arrays:
     return {name: like(name, array) for name, array in examples.items()}
 
 
-def _shapes(inputs: Sequence[Input]) -> list[dict[str, tuple[int, ...]]]:
+def _shapes(inputs: Sequence[Input]) -> list[Shapes]:
     """A free axis counts a few rows or many steps. Where its name does not say which, each is tried."""
 
     def shape(
@@ -143,10 +154,10 @@ def _shapes(inputs: Sequence[Input]) -> list[dict[str, tuple[int, ...]]]:
         return tuple(sizes.get(axis) or int(size) for axis, size in enumerate(own))
 
     guesses = []
-    for guess in itertools.product((_ROWS, 1), _LONG_SIZES, (True, False)):
+    for guess in itertools.product((ROWS, 1), _LONG_SIZES, (True, False)):
         named: dict[str, int] = {}
         shapes = {one.name: shape(one, *guess, named) for one in inputs}
-        if shapes not in guesses and sum(map(np.prod, shapes.values())) <= _MOST_NUMBERS:
+        if shapes not in guesses and is_affordable(shapes):
             guesses.append(shapes)
     return guesses
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,67 +16,88 @@ from difftest.case.hashed import Arrays
 from difftest.case.sources import ONNX
 from difftest.inquiry.halving import boundary, fewest
 from difftest.inquiry.original import Fails, Original, Part, Probes, first_case
-from difftest.inquiry.subgraph import minimized, operators_of
+from difftest.inquiry.progress import Progress
+from difftest.inquiry.subgraph import minimized
 from difftest.inquiry.trusted import Refused, Trusted
 from difftest.modelfiles import onnx_cuts as cuts
-from difftest.modelfiles.onnx_file import inputs_of, nodes_in, read_onnx, tensors_in
-from difftest.modelfiles.onnx_layers import is_recurrent, layers_of
-from difftest.modelfiles.sample import Layer, Sample
+from difftest.modelfiles.onnx_file import all_nodes, inputs_of, nodes_in, read_onnx
+from difftest.modelfiles.onnx_jitter import random_operator
+from difftest.modelfiles.onnx_layers import counted_inputs, is_recurrent, layers_of, reach_of
+from difftest.modelfiles.onnx_public import operators_of
+from difftest.modelfiles.sample import Layer, Reach, Sample
 
 _MOST_CUTS = 60  # in which single nodes are left out
 
 
 class OnnxOriginal(Original):
-    def __init__(self, model: Any, trusted: Trusted, scratch: Path) -> None:
-        super().__init__(Sample(ONNX, ""), trusted, scratch)
+    def __init__(self, model: Any, trusted: Trusted, scratch: Path, progress: Progress) -> None:
+        super().__init__(Sample(ONNX, ""), trusted, scratch, progress)
         self.inputs, self.whole = inputs_of(model), self._sample(model, ())
         self._model, self._plain = model, cuts.without_functions(model)
-        self.half = "float16" * any(one.data_type == onnx.TensorProto.FLOAT16 for one in tensors_in(model))
+        choices = (node for node in nodes_in(self._plain.graph) if node.op_type == "If")
+        self.branches = [cuts.branch_name(node, taken) for node in choices for taken in (True, False)]
+
+    @property
+    def names(self) -> list[str]:
+        nodes = (*all_nodes(self._model), *all_nodes(self._plain))
+        sizes = (size for one in self.inputs for size in one.shape or () if isinstance(size, str))
+        functions = (name for one in self._model.functions for name in (one.name, one.domain))
+        inner = (name for node in nodes for name in (node.name, *node.input, *node.output))
+        return [*super().names, self._model.graph.name, *sizes, *functions, *inner]
 
     def _sample(self, model: Any, calls: Sequence[Arrays], case: Case | None = None) -> Sample:
         Path(path := f"{self._new_path()}.onnx").write_bytes(model.SerializeToString())
         outputs = tuple(value.name for value in model.graph.output)
         return Sample(ONNX, path, outputs, tuple(calls), case=case or Case())
 
-    def _fails(self, model: Any, calls: Sequence[Arrays], case: Case, fails: Fails) -> bool:
+    def _fails(self, model: Any, calls: Sequence[Arrays], case: Case, fails: Fails) -> bool | None:
         sample = self._sample(model, calls, case)
         try:
-            return bool(sample.outputs) and fails(sample)
+            return fails(sample) if sample.outputs and calls[0] else None
         finally:
             Path(sample.path).unlink()  # there may be hundreds, each as large as the model
 
     def _values(self, model: Any, calls: Sequence[Arrays], names: Iterable[str]) -> list[Arrays]:
         """For each call, its inputs and the trusted values of `names`."""
-        sample = self._sample(
-            cuts.showing(model, (name for name in names if name and name not in calls[0])), calls
-        )
+        if not (inner := [name for name in names if name and name not in calls[0]]):
+            return list(calls)
+        sample = self._sample(cuts.showing(model, inner), calls)
         results = self.trusted.results(sample) if sample.outputs else [()] * len(calls)
         Path(sample.path).unlink()
         pairs = zip(calls, results, strict=True)
         return [inputs | dict(zip(sample.outputs, outputs, strict=True)) for inputs, outputs in pairs]
 
-    def _flattened(self, inputs: Arrays) -> Any:
-        """With the branches that these inputs take, as far as they can be taken out."""
-        model = self._plain
+    def _flattened(self, inputs: Arrays) -> tuple[Any, list[str]]:
+        """With the branches that these inputs take, as far as they can be taken out; and their names."""
+        model, taken = self._plain, list[str]()
         with contextlib.suppress(Refused):
-            while conditions := [node.input[0] for node in model.graph.node if node.op_type == "If"]:
-                flat = cuts.with_branches_taken(model, self._values(model, [inputs], conditions)[0])
+            while choices := [node for node in model.graph.node if node.op_type == "If"]:
+                (values,) = self._values(model, [inputs], (node.input[0] for node in choices))
+                taken += [cuts.branch_name(node, bool(values[node.input[0]].all())) for node in choices]
+                flat = cuts.with_branches_taken(model, values)
                 self._values(flat, [inputs], self.whole.outputs)  # two branches may use one name
                 model = flat
-        return model
+        return model, taken
+
+    def reach(self, sample: Sample) -> Reach:
+        flat, taken = self._flattened(sample.calls[-1])
+        names = (name for node in flat.graph.node for name in counted_inputs(node))
+        (values,) = self._values(flat, sample.calls[-1:], names)
+        return reach_of(flat.graph.node, values, taken)._replace(random=random_operator(self._plain))
 
     def layers(self, sample: Sample) -> list[Layer]:
         values: Arrays = {}
         if sample.calls and any(map(is_recurrent, nodes_in(self._plain.graph))):
-            flat = self._flattened(sample.calls[-1])
+            flat, _ = self._flattened(sample.calls[-1])
             names = (name for node in flat.graph.node if is_recurrent(node) for name in node.input)
             (values,) = self._values(flat, sample.calls[-1:], names)
         return layers_of(self._plain, values)
 
     def culprit(self, sample: Sample, probes: Probes) -> Part | None:
         layers = self.layers(sample)
-        flat = self._flattened(sample.calls[-1])
-        for model in [flat] if flat is self._plain else [flat, self._plain]:
+        flat, _ = self._flattened(sample.calls[-1])
+        # The failure may need the branches, or the functions.
+        for model in {id(one): one for one in (flat, self._plain, self._model)}.values():
             with contextlib.suppress(Refused):
                 names = (name for node in model.graph.node for name in node.output)
                 dissection = cuts.Dissection(model, self._values(model, sample.calls, names))
@@ -91,7 +112,7 @@ class OnnxOriginal(Original):
 
         def cut_fails(places: Sequence[int], folded: bool = False) -> bool:
             model, calls = dissection.cut(places, folded)
-            return self._fails(model, calls, first_case(layers_in(model)), probes.fails)
+            return bool(self._fails(model, calls, first_case(layers_in(model)), probes.fails))
 
         def sample_of(places: Sequence[int]) -> Sample:
             model, calls = dissection.cut(places)
@@ -126,18 +147,15 @@ class OnnxOriginal(Original):
     def reduced(self, part: Part, fails: Fails) -> Part:
         if not (sample := part.sample) or sample.carry:
             return part
-        model, calls, private = minimized(
+        model, calls, private, kind = minimized(
             read_onnx(Path(sample.path)), sample.calls, partial(self._fails, case=sample.case, fails=fails)
         )
-        own = self._sample(model, calls, sample.case)
-        return dataclasses.replace(part, kind=operators_of(model), sample=own, private=private)
+        return dataclasses.replace(
+            part, kind=kind, sample=self._sample(model, calls, sample.case), private=private
+        )
 
-    def pinned(self, sample: Sample) -> tuple[Original, Sample] | None:
-        shapes: Mapping[str, object] = {one.name: one.shape for one in self.inputs}
-        if all(array.shape == shapes[name] for name, array in sample.calls[0].items()):
-            return None
-        fixed = OnnxOriginal(cuts.pinned(self._model, sample.calls[0]), self.trusted, self._scratch)
-        return fixed, dataclasses.replace(sample, path=fixed.whole.path)
+    def _with_shapes(self, inputs: Arrays) -> Original:
+        return OnnxOriginal(cuts.pinned(self._model, inputs), self.trusted, self._scratch, self.progress)
 
     def flaw(self) -> str | None:
         try:

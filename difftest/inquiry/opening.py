@@ -3,25 +3,21 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
-import shutil
-import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
-
-import numpy as np
 
 from difftest.backends.catalogue import BUILT_IN, find_module
 from difftest.campaign.session import Session
 from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
 from difftest.errors import DifftestError, InvalidInput
 from difftest.files import naming
-from difftest.inquiry.inputs import generated_calls, given_calls, read_carry
 from difftest.inquiry.original import Hosted, Original
-from difftest.inquiry.trusted import Refused, Trusted
-from difftest.modelfiles.keras_file import check_keras
+from difftest.inquiry.progress import Progress
+from difftest.inquiry.trusted import Trusted
+from difftest.modelfiles.keras_file import copy_keras
 from difftest.modelfiles.sample import MAX_MODEL_BYTES, Sample
+from difftest.runtime.scratch import private_scratch
 
 # The first of each that is installed.
 _TRUSTED = {ONNX: ("onnx-to-onnxruntime",), KERAS: ("keras", "keras-torch"), PYTORCH: ("torch",)}
@@ -58,7 +54,7 @@ def _source_of(spec: str) -> str:
     return _SUFFIXES.get(suffix, PYTORCH)
 
 
-def _checked(spec: str, source: str, scratch: Path) -> Callable[[Trusted], Original]:
+def _checked(spec: str, source: str, scratch: Path, progress: Progress) -> Callable[[Trusted], Original]:
     """Whatever can be refused without a worker is refused here. Only a copy of the file is ever used."""
     if source == ONNX:
         if not find_spec("onnx"):
@@ -67,14 +63,14 @@ def _checked(spec: str, source: str, scratch: Path) -> Callable[[Trusted], Origi
         from difftest.modelfiles.onnx_file import read_onnx
 
         model = read_onnx(Path(spec))
-        return lambda trusted: OnnxOriginal(model, trusted, scratch)
+        return lambda trusted: OnnxOriginal(model, trusted, scratch, progress)
     if source == KERAS:
-        check_keras(copy := Path(shutil.copyfile(spec, scratch / "model.keras")))
+        copy_keras(Path(spec), copy := scratch / "model.keras")
         whole = Sample(KERAS, str(copy))
     else:
         file, _, function = spec.rpartition(":")
-        whole = Sample(PYTORCH, str(scratch / "state.pt"), function=f"{Path(file).resolve()}:{function}")
-    return lambda trusted: Hosted(whole, trusted, scratch)
+        whole = Sample(PYTORCH, str(scratch / "state.npz"), function=f"{Path(file).resolve()}:{function}")
+    return lambda trusted: Hosted(whole, trusted, scratch, progress)
 
 
 def _install(source: str) -> str:
@@ -84,12 +80,16 @@ def _install(source: str) -> str:
 @contextlib.contextmanager
 def opened(spec: str, session: Session, against: str | None = None) -> Iterator[Original]:
     with contextlib.ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="difftest-")))
+        scratch, progress = (
+            stack.enter_context(private_scratch()),
+            stack.enter_context(Progress(session.notify)),
+        )
         with naming(spec):
             try:
-                make = _checked(spec, source := _source_of(spec), scratch)
+                make = _checked(spec, source := _source_of(spec), scratch, progress)
             except OSError as error:
                 raise InvalidInput(f"{error.strerror}. Check the file.") from None
+        progress.stage("loading the model")
         installed = (name for name in _TRUSTED[source] if all(map(find_module, BUILT_IN[name].modules)))
         name = against or next(installed, _TRUSTED[source][0])
         # --env and --with are meant for the backend under test.
@@ -103,35 +103,3 @@ def opened(spec: str, session: Session, against: str | None = None) -> Iterator[
         with naming(spec):
             original = make(Trusted(runner, {} if against else _TRUSTED_OPTIONS.get(name, {})))
         yield original
-
-
-def with_calls(
-    original: Original, inputs: Path | None = None, carry: Sequence[str] = (), chunks: int | None = None
-) -> Sample:
-    """The whole model, with calls that the trusted backend can make."""
-    carried = read_carry(carry, original.inputs, original.whole.outputs)
-    if inputs:
-        with naming(inputs):
-            guesses = iter([given_calls(inputs, original.inputs, carried, chunks)])
-    else:
-        guesses = generated_calls(original.inputs, original.examples, carried, chunks)
-    problem, fallback = "", None
-    for calls in guesses:
-        sample = dataclasses.replace(original.whole, calls=calls, carry=carried)
-        try:
-            results = original.trusted.results(sample)
-        except Refused as refusal:
-            problem = str(refusal) if not problem or str(refusal).startswith("--carry") else problem
-            continue
-        if not any(np.isnan(array).any() for outputs in results for array in outputs):
-            return sample
-        fallback = fallback or sample
-    if fallback:
-        return fallback
-    if problem.startswith("--carry"):
-        raise Refused(f"{problem}. Carry each state to the input that takes it.")
-    remedy = f"Check the shapes and values in {inputs}" if inputs else "Give it inputs with --inputs"
-    raise Refused(
-        f"{problem.rstrip('.')}. {remedy}, or name another backend to trust with --against. "
-        f"The model takes {', '.join(map(str, original.inputs))}."
-    )

@@ -12,10 +12,12 @@ from typing import NamedTuple
 
 from difftest.case import Case, state_names
 from difftest.case.hashed import Arrays
+from difftest.inquiry.progress import Progress
 from difftest.inquiry.trusted import Refused, Trusted
-from difftest.modelfiles.sample import Input, Layer, Sample
+from difftest.modelfiles.keras_file import copy_keras
+from difftest.modelfiles.sample import Input, Layer, Reach, Sample
 
-Fails = Callable[[Sample], bool]
+Fails = Callable[[Sample], bool | None]  # None where that cannot be told
 EVERYTHING = "its weights and inputs"
 
 
@@ -41,11 +43,20 @@ class Part:
 class Original:
     inputs: list[Input]
     examples: Arrays | None = None
-    half: str = ""  # the format of half precision that it is written in, if any
+    branches: Sequence[str] = ()
 
-    def __init__(self, whole: Sample, trusted: Trusted, scratch: Path) -> None:
-        self.whole, self.trusted = whole, trusted
+    def __init__(self, whole: Sample, trusted: Trusted, scratch: Path, progress: Progress) -> None:
+        self.whole, self.trusted, self.progress = whole, trusted, progress
         self._scratch = scratch
+
+    @property
+    def names(self) -> list[str]:
+        """Those that a converter's message may quote."""
+        return [*(one.name for one in self.inputs), *self.whole.outputs]
+
+    def reach(self, sample: Sample) -> Reach:
+        """That of the last call."""
+        raise NotImplementedError
 
     def layers(self, sample: Sample) -> list[Layer]:
         """As the last call runs them."""
@@ -59,8 +70,16 @@ class Original:
         return part
 
     def pinned(self, sample: Sample) -> tuple[Original, Sample] | None:
-        """With fixed sizes in place of its free axes, if it has any."""
-        return None
+        """With the first call's sizes in place of its free axes, if it has any; and the calls that fit."""
+        shapes = {name: array.shape for name, array in sample.calls[0].items()}
+        if self.examples or all(one.shape == shapes[one.name] for one in self.inputs):
+            return None
+        fixed = self._with_shapes(sample.calls[0])
+        calls = (call for call in sample.calls if all(call[name].shape == shapes[name] for name in call))
+        return fixed, dataclasses.replace(sample, path=fixed.whole.path, calls=tuple(calls))
+
+    def _with_shapes(self, inputs: Arrays) -> Original:
+        raise NotImplementedError
 
     def flaw(self) -> str | None:
         """Why the file itself is not valid."""
@@ -75,11 +94,27 @@ def first_case(layers: Sequence[Layer]) -> Case:
 
 
 class Hosted(Original):
-    def __init__(self, whole: Sample, trusted: Trusted, scratch: Path) -> None:
+    def __init__(self, whole: Sample, trusted: Trusted, scratch: Path, progress: Progress) -> None:
         ports = trusted.answer(whole, "ports")
-        super().__init__(dataclasses.replace(whole, outputs=tuple(ports["outputs"])), trusted, scratch)
+        whole = dataclasses.replace(whole, outputs=tuple(ports["outputs"]))
+        super().__init__(whole, trusted, scratch, progress)
         self.inputs = [Input(*fields)._replace(shape=tuple(fields[2])) for fields in ports["inputs"]]
-        self.examples, self.half = ports["examples"], ports["half"]
+        self.examples, self._inner_names = ports["examples"], list[str](ports["names"])
+
+    @property
+    def names(self) -> list[str]:
+        return [*super().names, *self._inner_names]
+
+    def reach(self, sample: Sample) -> Reach:
+        return Reach(*self.trusted.answer(sample, "reach"))
+
+    def _with_shapes(self, inputs: Arrays) -> Original:
+        """Only a Keras file has free axes."""
+        fixed = Path(f"{self._new_path()}.keras")
+        copy_keras(Path(self.whole.path), fixed, [array.shape for array in inputs.values()])
+        return Hosted(
+            dataclasses.replace(self.whole, path=str(fixed)), self.trusted, self._scratch, self.progress
+        )
 
     def layers(self, sample: Sample) -> list[Layer]:
         return list(map(Layer.from_dict, self.trusted.answer(sample, "layers")))

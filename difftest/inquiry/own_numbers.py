@@ -8,7 +8,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from difftest.case import Case
+from difftest.case import Case, weight_count
+from difftest.case.edits import edited
 from difftest.case.hashed import Array, Arrays
 from difftest.case.own import OwnCase, generated, holding, placed
 from difftest.case.space import Space
@@ -19,6 +20,7 @@ from difftest.triage.reduce import reduce
 
 _MOST_CALLS, _MOST_ZEROINGS = 60, 20  # for one pass over the tensors or their numbers
 _ROUNDS = 3
+_MOST_CHEAP_WEIGHTS = 50_000
 
 
 def counted(count: int) -> str:
@@ -64,6 +66,14 @@ def reduced(case: OwnCase, fails: Callable[[OwnCase], bool], space: Space) -> Ow
         return reduce(plain, functools.cache(lambda one: fails(holding(one, numbers))), space)
 
     numbers = only(fewest(len(names), lambda places: fails_with(only(places)), _MOST_CALLS))
+    while weight_count(plain) > _MOST_CHEAP_WEIGHTS:
+        before, numbers = plain, _halved(numbers, fails_with)
+        for name in ("hidden_size", "input_size", "steps", "batch"):
+            half = edited(plain, space, **{name: (getattr(plain, name) + 1) // 2})
+            if half and half != plain and fails(holding(half, numbers)):
+                plain, numbers = half, _in_place(holding(half, numbers))
+        if weight_count(plain) == weight_count(before):
+            break
     for _ in range(_ROUNDS):
         before, numbers = plain, thinned(numbers, fails_with)
         # In the first layer and direction, they need no others.
@@ -74,6 +84,19 @@ def reduced(case: OwnCase, fails: Callable[[OwnCase], bool], space: Space) -> Ow
         if plain == before:
             break
     return holding(plain, thinned(numbers, fails_with, zeroing=True))
+
+
+def _halved(numbers: Arrays, fails: Callable[[Arrays], bool]) -> Arrays:
+    """With one half of each axis where that will do, so that the layer can be half as large."""
+    for name, axis in [(name, axis) for name, array in numbers.items() for axis in range(array.ndim)]:
+        array = np.moveaxis(numbers[name], axis, 0)
+        held = np.flatnonzero(~np.isnan(array).all(axis=tuple(range(1, array.ndim))))
+        for dropped in np.array_split(held, 2)[::-1] if len(held) > 1 else ():
+            (half := array.copy())[dropped] = np.nan
+            if fails(fewer := numbers | {name: np.moveaxis(half, 0, axis)}):
+                numbers = fewer
+                break
+    return numbers
 
 
 def _in_place(case: OwnCase) -> Arrays:

@@ -13,8 +13,8 @@ from difftest.campaign.pieces import piece_verdict, save_graph, save_numbers
 from difftest.case import Case
 from difftest.case.own import OwnCase, generated, holding
 from difftest.findings.finding import ALWAYS, FLAKY, Finding, Pattern, Piece, Trigger
+from difftest.findings.piece_folders import new_piece_folder
 from difftest.findings.privacy import withheld
-from difftest.findings.store import piece_folder
 from difftest.inquiry import own_numbers
 from difftest.inquiry.comparison import Comparison
 from difftest.inquiry.original import Part
@@ -23,25 +23,41 @@ from difftest.judging.signs import akin, signs_of
 from difftest.judging.verdict import Verdict
 from difftest.judging.whole import judge_whole
 from difftest.judging.wording import listed
+from difftest.modelfiles.sample import Sample
 from difftest.triage.explain import reseeded
 from difftest.triage.trigger import find_trigger
 
 
-def reduced(trial: Trial, found: Comparison, state: Path) -> Finding | Case:
+def reduced(found: Comparison, state: Path) -> Finding | Case:
     """A case needs nothing of the user's, and is left to the usual reduction."""
-    if not found.lifted:
+    trial, lifted = found.trial, found.lifted
+    trial.progress.stage("making that part small, and swapping your numbers for generated ones")
+    if not lifted:
         return _with_a_graph(trial, found, state)
-    return _with_generated_numbers(trial, found.lifted) or _with_own_numbers(trial, found.lifted, state)
+    rounded = holding(_with_a_round_clip(lifted.case), lifted.case.numbers)
+    if rounded.clip != lifted.case.clip and _shows(
+        trial, trial.case_verdict(rounded, lifted.required), lifted
+    ):
+        lifted = lifted._replace(case=rounded)
+    return _with_generated_numbers(trial, lifted) or _with_own_numbers(trial, lifted, state)
 
 
-def _shows(verdict: Verdict, lifted: Lifted) -> bool:
+def _shows(trial: Trial, verdict: Verdict, lifted: Lifted) -> bool:
+    if verdict.fault or lifted.verdict.fault:
+        return trial.own_failure(lifted.verdict).is_in_a_case(verdict)
     return verdict.failed and bool(signs_of(verdict) & akin(signs_of(lifted.verdict)))
+
+
+def _with_a_round_clip(case: Case) -> Case:
+    """It is the one setting of a layer that is no size and no choice."""
+    return dataclasses.replace(generated(case), clip=float(f"{case.clip:.0e}"))
 
 
 def _with_generated_numbers(trial: Trial, lifted: Lifted) -> Case | None:
     """The layer's case, if it fails without any of the user's."""
     cases = (plain := generated(lifted.case), *reseeded(plain, 2))
-    return next((case for case in cases if _shows(trial.case_verdict(case, lifted.required), lifted)), None)
+    verdicts = ((case, trial.case_verdict(case, lifted.required)) for case in cases)
+    return next((case for case, verdict in verdicts if _shows(trial, verdict, lifted)), None)
 
 
 def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Case:
@@ -52,7 +68,9 @@ def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Ca
         if trial.is_over:
             return None
         verdict = trial.case_verdict(case, lifted.required)
-        return True if _shows(verdict, lifted) else False if verdict.passed or verdict.mismatches else None
+        if _shows(trial, verdict, lifted):
+            return True
+        return False if verdict.passed or verdict.mismatches else None
 
     own = own_numbers.reduced(lifted.case, lambda case: bool(shows(case)), space)
     if not own.numbers:
@@ -63,31 +81,51 @@ def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Ca
     def shows_with_them(case: Case | None) -> bool | None:
         return None if case is None else case == plain or shows(holding(case, own.numbers))
 
+    trial.progress.stage("working out when it happens")
     trigger = find_trigger(plain, shows_with_them, space)
     count, names = own_numbers.count_of(own.numbers), listed(list(own.numbers))
     piece = Piece(
         trial.runner.declaration.source, private=f"{own_numbers.counted(count)}, in {names}" * bool(count)
     )
-    verdict = trial.case_verdict(own, lifted.required)
-    verdict = verdict if _shows(verdict, lifted) else withheld(lifted.verdict)
-    finding = _finding(
-        trial, plain, verdict, piece, trigger, state, minimal, tuple(map(str, lifted.required))
-    )
-    save_numbers(piece_folder(state, finding.id), own)
+    verdict = trial.runner.as_found(lifted.required, None).fresh_verdict([own])
+    if not _shows(trial, verdict, lifted):
+        verdict = withheld(lifted.verdict)
+    elif piece.private:
+        verdict = withheld(verdict)
+    required = tuple(map(str, lifted.required))
+    finding = _finding(trial, plain, verdict, piece, trigger, state, minimal, required)
+    save_numbers(finding, own)
     return _confirmed(finding, trial, lifted)
 
 
 def _with_a_graph(trial: Trial, found: Comparison, state: Path) -> Finding:
     """For a failure that no case shows."""
-    part = found.part if found.part and found.part.sample else Part("", "the whole model", found.sample)
-    part = trial.original.reduced(part, lambda sample: trial.shows(sample, found.verdict))
+    failure = trial.own_failure(found.verdict)
+
+    def fails(sample: Sample) -> bool | None:
+        return trial.shows(sample, failure, as_it_stands=True)
+
+    part = found.part
+    if not (part and part.sample and (trial.is_over or fails(part.sample))):
+        part = Part("", "the whole model", found.sample)
     assert part.sample is not None
-    truth = trial.truth(part.sample)
-    verdict = judge_whole(truth, trial.outcome(part.sample))
-    piece = Piece(part.sample.source, part.kind, part.private)
-    verdict = verdict if verdict.failed else withheld(found.verdict)
-    finding = _finding(trial, part.sample.case, verdict, piece, (), state, not trial.is_over)
-    save_graph(piece_folder(state, finding.id), part.sample, truth)
+    # The case of its first layer goes into the finding, though few adapters ask for it.
+    plainer = (
+        dataclasses.replace(part.sample, case=one) for one in (Case(), _with_a_round_clip(part.sample.case))
+    )
+    part = dataclasses.replace(part, sample=next(filter(fails, plainer), part.sample))
+    part = trial.original.reduced(part, fails)
+    sample = part.sample
+    assert sample is not None
+    truth, piece = trial.truth(sample), Piece(sample.source, part.kind, part.private)
+    # A process that has seen the user's model might still print something of it.
+    verdict = judge_whole(truth, trial.outcome(sample, fresh=True))
+    if not verdict.failed:
+        verdict = withheld(found.verdict, found.sample)
+    elif piece.private:
+        verdict = withheld(verdict, sample)
+    finding = _finding(trial, trial.as_run(sample.case), verdict, piece, (), state, not trial.is_over)
+    save_graph(finding, sample, truth)
     diagnosis = (
         found.precision
         and f"reduced precision: it computes with about the precision of {found.precision.name}"
@@ -105,6 +143,7 @@ def _finding(
     minimal: bool,
     required: tuple[str, ...] = (),
 ) -> Finding:
+    """`verdict` must be fit to be published."""
     name, signs = trial.runner.name, signs_of(verdict)
     # No number goes into the id, since a single one could be found again from its hash.
     identity = json.dumps([name, sorted(signs), piece.graph or [case.to_dict(), piece.private]])
@@ -113,12 +152,14 @@ def _finding(
         identifier,
         name,
         case,
-        withheld(verdict) if piece.private else verdict,
+        verdict,
         Pattern(signs, (trigger,), data_dependent=True),
         minimal=minimal,
         failures=1,
-        shrink_calls=trial.conversions,
-        piece=dataclasses.replace(piece, folder=str(piece_folder(state, identifier))),
+        shrink_calls=trial.progress.conversions,
+        piece=dataclasses.replace(
+            piece, folder=str(new_piece_folder(state, identifier, bool(piece.private)))
+        ),
     )
     return labelled(finding, trial.runner, required)
 
@@ -127,6 +168,6 @@ def _confirmed(finding: Finding, trial: Trial, lifted: Lifted | None = None) -> 
     """From its own files, as `replay` will run it."""
     assert finding.piece is not None
     subject = trial.runner.as_found(lifted.required if lifted else (), None)
-    if piece_verdict(finding, finding.piece, subject).failed:
+    if piece_verdict(finding, finding.piece, subject).public.failed:
         return dataclasses.replace(finding, reproduces=ALWAYS)
     return dataclasses.replace(finding, reproduces=FLAKY, rate=(0, 1))

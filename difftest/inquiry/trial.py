@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 import time
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from difftest.campaign.likeness import nearest_supported
 from difftest.case import Case
@@ -17,19 +16,16 @@ from difftest.case.own import OwnCase, holding
 from difftest.case.sources import PYTORCH
 from difftest.errors import BackendError
 from difftest.inquiry.original import Original
+from difftest.inquiry.own_failure import OwnFailure
 from difftest.inquiry.trusted import Refused
 from difftest.judging.formats import FORMATS
-from difftest.judging.signs import signs_of
-from difftest.judging.tolerance import BASE_TOLERANCE, HALF_ROUNDINGS
+from difftest.judging.tolerance import HALF_ROUNDINGS
 from difftest.judging.verdict import Verdict
-from difftest.judging.whole import Truth, judge_whole
+from difftest.judging.whole import RELATIVE_TOLERANCE, Truth, judge_whole
 from difftest.modelfiles.lifting import with_free_axes
 from difftest.modelfiles.sample import Layer, Sample
 from difftest.runtime.runner import Runner
 from difftest.worker.outcome import Outcome
-
-# A part accounts for the whole model's error if it is at least this share as far beyond its own tolerance.
-_SHARE, _AMPLE, _AMPLE_FOR_A_SHAPE = 1 / 30, 1000, 30
 
 
 class Lifted(NamedTuple):
@@ -39,23 +35,6 @@ class Lifted(NamedTuple):
     case: OwnCase
     verdict: Verdict
     required: tuple[Condition, ...]  # where it lies outside `supports`
-
-
-def _gravity(verdict: Verdict) -> float:
-    ratios = (
-        one.error / one.tolerance if one.error and one.tolerance else math.inf for one in verdict.mismatches
-    )
-    return max(ratios, default=math.inf)
-
-
-def accounts_for(part: Verdict, whole: Verdict) -> bool:
-    """A wrong shape may come out as wrong values or an error further on."""
-    if not part.failed:
-        return False
-    if part.fault or whole.fault:
-        return part.kind == "shape" or bool(signs_of(part) & signs_of(whole))
-    least = min(_AMPLE, _SHARE * _gravity(whole)) if whole.kind == "value" else _AMPLE_FOR_A_SHAPE
-    return _gravity(part) >= least
 
 
 def _reshaped(outcome: Outcome, truth: Truth) -> Outcome:
@@ -72,46 +51,75 @@ def _reshaped(outcome: Outcome, truth: Truth) -> Outcome:
 
 
 class Trial:
-    def __init__(self, original: Original, runner: Runner, seconds: float | None = None) -> None:
-        self.original, self.runner = original, runner
-        self.conversions = 0
+    def __init__(
+        self,
+        original: Original,
+        runner: Runner,
+        options: Mapping[str, Any],
+        deadline: float,
+        random: str | None,
+    ) -> None:
+        """`random` names an operator that draws random numbers, if the model has one."""
+        self.original, self.runner, self.options, self.deadline = original, runner, options, deadline
+        self.progress, self._random = original.progress, random
         # A runtime may give an inner value one more axis, which shows only because a cut exposes it.
         self._minds_unit_axes = False
-        self.deadline = time.monotonic() + (seconds or math.inf)
-        half = FORMATS.get(original.half or runner.space.values("precision")[0])
-        declared = runner.declaration.tolerance
-        self._relative = max(declared or 0, HALF_ROUNDINGS * half.unit if half else 0) or BASE_TOLERANCE
+        self._precision = runner.space.values("precision")[0]
+        half, declared = FORMATS.get(self._precision), runner.declaration.tolerance
+        self._relative = max(declared or 0, HALF_ROUNDINGS * half.unit if half else 0) or RELATIVE_TOLERANCE
+
+    def afresh(self) -> Trial:
+        return Trial(self.original, self.runner, self.options, self.deadline, self._random)
 
     @property
     def is_over(self) -> bool:
         return time.monotonic() > self.deadline
 
     def truth(self, sample: Sample) -> Truth:
-        return self.original.trusted.truth(sample, self._relative)
+        doubt = self._random and (
+            f"the model draws random numbers ({self._random}), and no two runtimes draw the same. "
+            "Give it those as an input"
+        )
+        return self.original.trusted.truth(sample, self._relative, doubt or "")
 
-    def outcome(self, sample: Sample) -> Outcome:
-        self.conversions += 1
-        case = edited(sample.case, self.runner.space, precision=self.runner.space.values("precision")[0])
-        outcome = self.runner.outcome_of(dataclasses.replace(sample, case=case or sample.case))
+    def as_run(self, case: Case) -> Case:
+        """With the options of this trial, and the precision that the backend declares."""
+        space = self.runner.space
+        case = space.normalized(dataclasses.replace(case, options=self.options))
+        return edited(case, space, precision=self._precision) or case
+
+    def outcome(self, sample: Sample, fresh: bool = False) -> Outcome:
+        self.progress.conversions += 1
+        outcome = self.runner.outcome_of(
+            dataclasses.replace(sample, case=self.as_run(sample.case)), fresh=fresh
+        )
         if outcome.mistake:
             raise BackendError(outcome.mistake)
         return outcome
 
     def whole_verdict(self, sample: Sample) -> tuple[Verdict, Outcome]:
         truth, outcome = self.truth(sample), self.outcome(sample)
-        self._minds_unit_axes = not judge_whole(truth, _reshaped(outcome, truth)).failed
-        return judge_whole(truth, outcome), outcome
+        verdict = judge_whole(truth, outcome)
+        self._minds_unit_axes = (
+            verdict.kind == "shape" and not judge_whole(truth, _reshaped(outcome, truth)).failed
+        )
+        return verdict, outcome
 
-    def shows(self, sample: Sample, like: Verdict) -> bool:
+    def own_failure(self, whole: Verdict) -> OwnFailure:
+        return OwnFailure(whole, self.original.names)
+
+    def shows(self, sample: Sample, failure: OwnFailure, as_it_stands: bool = False) -> bool | None:
+        """None if that cannot be told. Unless `as_it_stands`, axes of size 1 are overlooked."""
         if self.is_over:
-            return False
+            return None
         try:
             truth, outcome = self.truth(sample), self.outcome(sample)
-            return accounts_for(
-                judge_whole(truth, outcome if self._minds_unit_axes else _reshaped(outcome, truth)), like
-            )
         except (Refused, BackendError):  # an adapter may know the whole model's inputs by name
+            return None
+        if failure.whole.fault and not outcome.fault:
             return False
+        judged = outcome if as_it_stands or self._minds_unit_axes else _reshaped(outcome, truth)
+        return failure.is_in_a_cut(judge_whole(truth, judged, hasty=True))
 
     def is_harmless(self, start: Sample, rest: Sample) -> bool:
         """Whether the trusted backend ends up right when it goes on from this one's outputs of `start`."""
@@ -134,16 +142,16 @@ class Trial:
 
     def case_verdict(self, case: Case, required: Sequence[Condition] = ()) -> Verdict:
         subject = self.runner.as_found(required, None)
-        self.conversions += subject.admits(case)
+        self.progress.conversions += subject.admits(case)
         return subject.verdict(case)
 
-    def wrong_layer(self, layers: Sequence[Layer], like: Verdict | None = None) -> Lifted | None:
+    def wrong_layer(self, layers: Sequence[Layer], like: OwnFailure | None = None) -> Lifted | None:
         """The first that fails by itself. Without a failure to be `like`, only wrong outputs count."""
         for layer in layers:
-            for case, required in self._renderings(layer, len(layers), like):
+            for case, required in self._renderings(layer, len(layers), like.whole if like else None):
                 verdict = self.case_verdict(own := holding(case, layer.numbers), required)
                 unused = verdict.outputs and not {*verdict.outputs} & {*layer.used}
-                if not unused and (accounts_for(verdict, like) if like else verdict.mismatches):
+                if not unused and (like.is_in_a_case(verdict) if like else verdict.mismatches):
                     return Lifted(layer, own, verdict.limited_to(layer.used), required)
         return None
 
@@ -154,7 +162,7 @@ class Trial:
         if not layer.case:
             return
         space, calls = self.runner.space, len(like.calls) if like else 1
-        nearest = exact = nearest_supported(layer.case, space)
+        nearest = exact = nearest_supported(self.as_run(layer.case), space)
         if self.original.whole.source != PYTORCH:  # a module is converted at the shapes of its calls
             exact = with_free_axes(nearest, layer.free)
         # A layer may make outputs that nothing reads.

@@ -5,19 +5,19 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import functools
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from difftest.case.hashed import Array
 from difftest.errors import InvalidInput
-from difftest.judging.whole import Results, Truth, distances
-from difftest.modelfiles.sample import Jitter, Sample
+from difftest.judging.whole import Results, Truth, differences
+from difftest.modelfiles.jitter import Jitter
+from difftest.modelfiles.sample import Sample
 from difftest.runtime.runner import Runner
 from difftest.worker.outcome import Outcome
 
-_SEEDS = (1, 2, 3)
-_JITTER_SHARE = 0.25  # of the relative tolerance: 20 roundings in float32, so that a near tie tips over
+_JITTER_SHARE = 0.25  # of the relative tolerance: 10 roundings in float32, so that a near tie tips over
 _REMEMBERED = 8
 
 
@@ -29,14 +29,13 @@ class Trusted:
     def __init__(self, runner: Runner, options: dict[str, Any]) -> None:
         self.runner, self.name, self.options = runner, runner.name, options
         self.results = functools.lru_cache(_REMEMBERED)(self._results)
-        self.noise = functools.lru_cache(_REMEMBERED)(self._noise)
+        self._noise_of = functools.lru_cache(_REMEMBERED)(self._noise)
 
     def answer(self, sample: Sample, *question: str) -> Any:
         return self._outcome(sample, *question).answer
 
-    def truth(self, sample: Sample, relative: float) -> Truth:
-        noise = functools.partial(self.noise, sample, relative * _JITTER_SHARE)
-        return Truth(sample.outputs, self.results(sample), relative, noise)
+    def truth(self, sample: Sample, relative: float, doubt: str = "") -> Truth:
+        return Truth(sample.outputs, self.results(sample), relative, self._noise_of(sample, relative), doubt)
 
     def _outcome(self, sample: Sample, *question: str) -> Outcome:
         case = dataclasses.replace(sample.case, options=self.options)
@@ -67,12 +66,28 @@ class Trusted:
             )
         return results
 
-    def _noise(self, sample: Sample, size: float) -> Array:
-        """How far each output moves when every weight and input is moved by about `size`."""
-        expected = self.results(sample)
-        largest = np.zeros((len(expected), len(sample.outputs)))
-        for seed in _SEEDS:
-            with contextlib.suppress(Refused):  # a number that decides a shape must not move
-                moved = self._results(dataclasses.replace(sample, jitter=Jitter(size, seed, True)))
-                largest = np.maximum(largest, distances(moved, expected))
-        return largest
+    def _noise(self, sample: Sample, relative: float) -> Callable[[int], Results]:
+        expected, seeds = self.results(sample), list[int]()
+        largest = [[np.zeros(array.shape) for array in outputs] for outputs in expected]
+
+        def after(runs: int) -> Results:
+            while len(seeds) < runs:
+                seeds.append(len(seeds) + 1)
+                for call, outputs in enumerate(
+                    self._moved(sample, Jitter(relative * _JITTER_SHARE, seeds[-1]))
+                ):
+                    for moved, right, most in zip(outputs, expected[call], largest[call], strict=True):
+                        if moved.shape == right.shape:
+                            np.maximum(most, np.abs(differences(moved, right)), out=most)
+            return largest
+
+        return after
+
+    def _moved(self, sample: Sample, jitter: Jitter) -> Results:
+        """A number that decides a shape must not move, so less is moved where a run fails."""
+        for approximates in (True, False):
+            with contextlib.suppress(Refused):
+                return self._results(
+                    dataclasses.replace(sample, jitter=jitter._replace(approximates=approximates))
+                )
+        return []

@@ -3,18 +3,25 @@
 from __future__ import annotations
 
 import functools
+import tempfile
+import zipfile
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
 
+import h5py  # type: ignore[import-untyped]
 import keras
 import numpy as np
 
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
-from difftest.modelfiles import lifting
-from difftest.modelfiles.sample import Input, Layer, Sample
+from difftest.errors import InvalidInput
+from difftest.modelfiles import keras_jitter, lifting
+from difftest.modelfiles.keras_file import WEIGHTS, copy_keras
+from difftest.modelfiles.sample import Input, Layer, Reach, Sample
 from difftest.network.activations import FUNCTIONS, Activation
 
+_RECURRENT = (keras.layers.RNN, keras.layers.Bidirectional)
 _CELLS = {"LSTMCell": "lstm", "GRUCell": "gru", "SimpleRNNCell": "rnn_tanh"}
 _GATE_ORDERS = {"lstm": ("ifgo", "ifgo"), "gru": ("zrn", "rzn"), "rnn_tanh": ("g", "g")}
 
@@ -28,10 +35,55 @@ class _Call(NamedTuple):
 def built(sample: Sample) -> Any:
     """It takes a flat list, and returns one."""
     keras.config.disable_traceback_filtering()  # or all its errors have one place, and end alike
-    loaded = keras.saving.load_model(sample.path, compile=False, safe_mode=True)
+    with tempfile.TemporaryDirectory() as folder:
+        copy_keras(Path(sample.path), copy := Path(folder, "model.keras"))
+        _check_weights(copy)
+        loaded = keras.saving.load_model(copy, compile=False, safe_mode=True)
+    if not loaded.built:
+        raise InvalidInput(
+            "It was saved before it had an input. Begin it with keras.Input, and save it again."
+        )
     if sample.jitter:
-        loaded.set_weights(list(map(sample.jitter.of, loaded.get_weights())))
+        keras_jitter.jitter_in_place(_innermost(loaded), loaded.weights, sample.jitter)
     return keras.Model(list(loaded.inputs), list(loaded.outputs))
+
+
+def _check_weights(path: Path) -> None:
+    """HDF5 lets a tensor stand for any file of this machine."""
+
+    def check(group: Any) -> None:
+        for name in group:
+            item = group[name] if isinstance(group.get(name, getlink=True), h5py.HardLink) else None
+            if isinstance(item, h5py.Group):
+                check(item)
+            elif not isinstance(item, h5py.Dataset) or item.external or item.is_virtual:
+                raise InvalidInput(
+                    'Its weights lie in other files. Save it again with model.save("model.keras").'
+                )
+
+    with zipfile.ZipFile(path) as archive, h5py.File(archive.extract(WEIGHTS, path.parent)) as weights:
+        check(weights)
+
+
+def unroll(model: Any) -> None:
+    for operation in _innermost(model):
+        if isinstance(operation, keras.layers.RNN):
+            operation.unroll = True
+
+
+def _innermost(operation: Any) -> list[Any]:
+    """The layers and operations in it that hold no others. A cell counts as part of its layer."""
+    if isinstance(operation, keras.layers.Bidirectional):
+        inner = [operation.forward_layer, operation.backward_layer]
+    else:
+        inner = getattr(operation, "operations", None) or _wrapped_in(operation)
+    if not inner:
+        return [] if isinstance(operation, keras.layers.InputLayer) else [operation]
+    return list({id(one): one for each in inner for one in _innermost(each)}.values())
+
+
+def _wrapped_in(layer: Any) -> list[Any]:
+    return [layer.layer] if isinstance(layer, keras.layers.Wrapper) else list(getattr(layer, "layers", ()))
 
 
 def ports(sample: Sample) -> dict[str, Any]:
@@ -50,21 +102,23 @@ def ports(sample: Sample) -> dict[str, Any]:
 
     names = list(model.output_names)
     outputs = [f"{name}_{place}" if names.count(name) > 1 else name for place, name in enumerate(names)]
-    half = next((layer.compute_dtype for layer in layers if "float16" in str(layer.compute_dtype)), "")
-    return {"inputs": list(map(described, model.inputs)), "outputs": outputs, "examples": None, "half": half}
+    for tensor in (*model.inputs, *model.outputs):
+        if tensor.dtype == "string":
+            raise InvalidInput(f"{tensor.name!r} is no tensor of plain numbers. Save the model without it.")
+    inputs, inner = list(map(described, model.inputs)), [layer.name for layer in layers]
+    return {"inputs": inputs, "outputs": outputs, "examples": None, "names": inner}
 
 
 def _layers_in(model: Any, prefix: str = "") -> Iterator[tuple[str, Any]]:
-    for layer in model.layers:
+    for layer in _wrapped_in(model):
         if not isinstance(layer, keras.layers.InputLayer):
             yield prefix + layer.name, layer
-        if isinstance(layer, keras.Model):
             yield from _layers_in(layer, f"{prefix}{layer.name}.")
 
 
-def _calls(sample: Sample) -> dict[str, _Call]:
+def _calls(model: Any, sample: Sample) -> dict[str, _Call]:
     """How each layer is first called, in that order."""
-    model, calls = built(sample), dict[str, _Call]()
+    calls = dict[str, _Call]()
 
     def watch(name: str, layer: Any) -> None:
         @functools.wraps(call := layer.call)
@@ -81,12 +135,12 @@ def _calls(sample: Sample) -> dict[str, _Call]:
 
 
 def parts(sample: Sample) -> list[str]:
-    return list(_calls(sample))
+    return list(_calls(built(sample), sample))
 
 
 def part(sample: Sample, name: str, path: str) -> dict[str, Any]:
     """Save one layer as a model of its own."""
-    call, inputs, arrays = _calls(sample)[name], list[Any](), Arrays()
+    call, inputs, arrays = _calls(built(sample), sample)[name], list[Any](), Arrays()
 
     def as_input(value: Any) -> Any:
         if not keras.ops.is_tensor(value):
@@ -107,7 +161,7 @@ def _array(tensor: Any) -> Array:
 
 
 def layers(sample: Sample) -> list[dict[str, Any]]:
-    calls = _calls(sample)
+    calls = _calls(built(sample), sample)
     kinds = [call.layer for call in calls.values()]
     masks = [
         "masking_layer" if isinstance(layer, keras.layers.Masking) else "embedding"
@@ -117,8 +171,28 @@ def layers(sample: Sample) -> list[dict[str, Any]]:
     return [
         lifting.lifted(name, _kind(call.layer), functools.partial(_lift, name, call, masks)).to_dict()
         for name, call in calls.items()
-        if isinstance(call.layer, (keras.layers.RNN, keras.layers.Bidirectional))
+        if isinstance(call.layer, _RECURRENT)
     ]
+
+
+def reach(sample: Sample) -> Reach:
+    model = built(sample)
+    inner = [one for one in _innermost(model) if isinstance(one, keras.Layer)]
+    random = keras_jitter.random_operator(inner, lambda: model(list(sample.calls[-1].values())))
+    given = [_given(call) for call in _calls(model, sample).values() if isinstance(call.layer, _RECURRENT)]
+    rows, steps = ([int(one["sequences"].shape[axis]) for one in given] for axis in (0, 1))
+    padded = any(mask is not None and not mask.all() for mask in map(_mask_in, given))
+    return Reach(steps, rows, padded, random=random)
+
+
+def _given(call: _Call) -> dict[str, Any]:
+    return dict(zip(("sequences", "initial_state", "mask"), call.arguments, strict=False)) | call.keywords
+
+
+def _mask_in(given: dict[str, Any]) -> Array | None:
+    """The one that its input carries counts, even if Keras fails to hand it over."""
+    offered = [*keras.tree.flatten(given.get("mask")), getattr(given["sequences"], "_keras_mask", None)]
+    return next((_array(one) for one in offered if one is not None), None)
 
 
 def _kind(layer: Any) -> str:
@@ -134,11 +208,8 @@ def _lift(name: str, call: _Call, masks: list[str]) -> Layer:
         raise lifting.CannotLift(f"a {type(cell).__name__}")
     if len({(type(one), one.units, one.use_bias) for one in cells}) > 1 or (sides[1:] and first.go_backwards):
         raise lifting.CannotLift("cells that differ in kind, size or bias, or swapped directions")
-    given = dict(zip(("sequences", "initial_state", "mask"), call.arguments, strict=False)) | call.keywords
-    x, kind = _array(given["sequences"]), _CELLS[type(cell).__name__]
-    # The one that its input carries counts, even if Keras fails to hand it over.
-    offered = [*keras.tree.flatten(given.get("mask")), getattr(given["sequences"], "_keras_mask", None)]
-    mask = next((_array(one) for one in offered if one is not None), None)
+    given = _given(call)
+    x, kind, mask = _array(given["sequences"]), _CELLS[type(cell).__name__], _mask_in(given)
     states = [_array(one) for one in keras.tree.flatten(given.get("initial_state")) if one is not None]
     sequences, finals = first.return_sequences, first.return_state
     fields: dict[str, Any] = {
@@ -168,7 +239,8 @@ def _lift(name: str, call: _Call, masks: list[str]) -> Layer:
     for stack, ending in zip(stacks, ("", "_reverse"), strict=False):
         for depth, one in enumerate(stack):
             numbers |= {f"{key}_l{depth}{ending}": array for key, array in _weights(one, kind).items()}
-    declared = keras.tree.flatten(layer.input)[0].shape
+    # A layer inside a wrapper has no input of its own.
+    declared = keras.tree.flatten(layer.input)[0].shape if hasattr(layer, "input") else ()
     free = tuple(axis for axis, size in zip(("batch", "steps"), declared, strict=False) if size is None)
     case = lifting.marked_dynamic(Case(**fields), free)
     return Layer(name, _kind(layer), case, numbers=lifting.as_floats(numbers), free=free)

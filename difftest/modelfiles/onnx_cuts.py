@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
@@ -14,6 +15,7 @@ from difftest.case.hashed import Array, Arrays
 from difftest.modelfiles.onnx_file import dtype_of, graphs_in, nodes_in, shape_of, subgraphs
 
 _IR_WITH_BARE_INITIALIZERS = 4  # before it, each also had to be an input
+_MOST_READ_BY_INFERENCE = 64  # it looks into shapes and axes, and never into weights
 
 
 def copy_of(message: Any) -> Any:
@@ -21,20 +23,57 @@ def copy_of(message: Any) -> Any:
     return copy
 
 
-def _replace(field: Any, items: Iterable[Any]) -> None:
+def replace_all(field: Any, items: Iterable[Any]) -> None:
     kept = list(map(copy_of, items))
     del field[:]
     field.extend(kept)
 
 
 def without_functions(model: Any) -> Any:
-    return onnx.inliner.inline_local_functions(model) if model.functions else model
+    """As it is, if they cannot be inlined."""
+    if model.functions:
+        with contextlib.suppress(RuntimeError, onnx.checker.ValidationError):
+            return onnx.inliner.inline_local_functions(model)
+    return model
+
+
+def inferred(model: Any, strict: bool = False) -> Any:
+    """With the types of its values. Its large weights are left out, since inference copies them twice."""
+    graph, given = model.graph, {value.name for value in model.graph.input}
+    small = [one for one in graph.initializer if math.prod(one.dims) <= _MOST_READ_BY_INFERENCE]
+    weights = [
+        helper.make_tensor_value_info(one.name, one.data_type, one.dims)
+        for one in graph.initializer
+        if math.prod(one.dims) > _MOST_READ_BY_INFERENCE and one.name not in given
+    ]
+    light = helper.make_graph(graph.node, "light", [*graph.input, *weights], graph.output, small)
+    light.value_info.extend(graph.value_info)
+    light.sparse_initializer.extend(graph.sparse_initializer)
+    return onnx.shape_inference.infer_shapes(like(model, light), strict_mode=strict, data_prop=not strict)
+
+
+def like(model: Any, graph: Any) -> Any:
+    """A model of `graph`, with those of this one's functions and domains that it uses."""
+    by_name = {(one.domain, one.name): one for one in model.functions}
+    waiting, operators = list(nodes_in(graph)), set[tuple[str, str]]()
+    while waiting:
+        node = waiting.pop()
+        if (key := (node.domain, node.op_type)) in by_name and key not in operators:
+            waiting += nodes_in(by_name[key])
+        operators.add(key)
+    domains = {"", "ai.onnx", *(domain for domain, _ in operators)}
+    return helper.make_model(
+        graph,
+        opset_imports=[one for one in model.opset_import if one.domain in domains],
+        functions=[one for one in model.functions if (one.domain, one.name) in operators],
+        ir_version=max(model.ir_version, _IR_WITH_BARE_INITIALIZERS),
+    )
 
 
 def types_in(model: Any) -> dict[str, Any]:
     """The `ValueInfoProto` of each value, as far as ONNX can infer it."""
-    with contextlib.suppress(onnx.shape_inference.InferenceError):
-        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+    with contextlib.suppress(onnx.shape_inference.InferenceError, onnx.checker.ValidationError):
+        model = inferred(model)
     graphs = graphs_in(model.graph)
     return {one.name: one for graph in graphs for one in (*graph.value_info, *graph.output, *graph.input)}
 
@@ -50,11 +89,28 @@ def label(node: Any) -> str:
     return str(node.name or next(filter(None, node.output), ""))
 
 
+def branch_name(node: Any, taken: bool) -> str:
+    return f"{'then' if taken else 'else'}_branch of {label(node)}"
+
+
+def pruned(model: Any) -> Any:
+    """Without the top-level nodes, constants and inputs that no output needs."""
+    graph, needed, nodes = model.graph, {value.name for value in model.graph.output}, []
+    for node in reversed(graph.node):
+        if needed.intersection(node.output):
+            nodes.append(node)
+            needed.update(reads(node))
+    inputs, stored = (
+        [one for one in items if one.name in needed] for items in (graph.input, graph.initializer)
+    )
+    return like(model, helper.make_graph(nodes[::-1], graph.name, inputs, graph.output, stored))
+
+
 def showing(model: Any, names: Iterable[str]) -> Any:
     """With those of `names` that are tensors as its outputs."""
     types, shown = types_in(model), copy_of(model)
     values = (types.get(name) or helper.make_empty_tensor_value_info(name) for name in dict.fromkeys(names))
-    _replace(shown.graph.output, (one for one in values if dtype_of(one) or not one.type.ByteSize()))
+    replace_all(shown.graph.output, (one for one in values if dtype_of(one) or not one.type.ByteSize()))
     return shown
 
 
@@ -70,7 +126,7 @@ def with_branches_taken(model: Any, conditions: Arrays) -> Any:
         flat.graph.initializer.extend(branch.initializer)
         pairs = zip(branch.output, node.output, strict=True)
         nodes += [*branch.node, *(helper.make_node("Identity", [own.name], [name]) for own, name in pairs)]
-    _replace(flat.graph.node, nodes)
+    replace_all(flat.graph.node, nodes)
     return flat
 
 
@@ -80,8 +136,31 @@ def pinned(model: Any, inputs: Arrays) -> Any:
     given = (
         described(one.name, inputs[one.name]) if one.name in inputs else one for one in model.graph.input
     )
-    _replace(fixed.graph.input, given)
+    replace_all(fixed.graph.input, given)
     return fixed
+
+
+def with_inputs(model: Any, inputs: Arrays) -> Any:
+    """Changed in place to take these sizes, wherever it has fixed ones."""
+    sizes = {value.name: shape_of(value) for value in model.graph.input if value.name in inputs}
+    for value in (one for one in model.graph.input if sizes.get(one.name)):
+        pairs = zip(sizes[value.name] or (), inputs[value.name].shape, strict=True)
+        shape = [own or None if isinstance(own, str) else now for own, now in pairs]
+        value.CopyFrom(described(value.name, inputs[value.name], shape))
+    stored = {tensor.name: tensor for tensor in model.graph.initializer}
+    for value in (one for one in model.graph.input if one.name in stored):
+        value.CopyFrom(
+            helper.make_tensor_value_info(value.name, stored[value.name].data_type, stored[value.name].dims)
+        )
+    inner = (value for graph in graphs_in(model.graph)[1:] for value in (*graph.input, *graph.output))
+    for size in (
+        size for value in (*inner, *model.graph.output) for size in value.type.tensor_type.shape.dim
+    ):
+        size.ClearField("dim_value")
+    types = types_in(model)
+    for value in model.graph.output:
+        value.type.CopyFrom(types[value.name].type)
+    return model
 
 
 def described(name: str, array: Array, shape: Sequence[int | str | None] | None = None) -> Any:
@@ -144,27 +223,23 @@ class Dissection:
         outside = (self._nodes[place] for place in self.places if place not in places)
         read = {*self._results, *(name for node in outside for name in reads(node))}
         outputs = [name for name in made if name in read and name in known and name in self._variable]
-        graph = helper.make_graph(
-            nodes, "part", *(map(self._port, one) for one in (inputs, outputs)), constants
-        )
-        domains = {"", *(node.domain for node in nodes_in(graph))}
-        model = helper.make_model(
-            graph,
-            opset_imports=[
-                one for one in self._model.opset_import if {one.domain, ""} <= {*domains, "ai.onnx"}
-            ],
-            ir_version=max(self._model.ir_version, _IR_WITH_BARE_INITIALIZERS),
-        )
-        return model, tuple({name: values[name] for name in inputs} for values in self._values)
+        ports = [self._port(name, True) for name in inputs], [self._port(name, False) for name in outputs]
+        graph = helper.make_graph(nodes, "part", *ports, constants)
+        calls = tuple({name: values[name] for name in inputs} for values in self._values)
+        return like(self._model, graph), calls
 
-    def _port(self, name: str) -> Any:
+    def _port(self, name: str, is_input: bool) -> Any:
         """An axis that was free in the whole graph stays free, since a runtime may treat it otherwise."""
         array = self._values[0][name]
         shape = shape_of(self._types[name]) if name in self._types else None
         if not self._is_dynamic:
             return described(name, array)
         if shape is None or len(shape) != array.ndim:
-            return described(name, array, [None] * array.ndim)
-        return described(
-            name, array, [own if own == size else None for own, size in zip(shape, array.shape, strict=True)]
-        )
+            shape = ("",) * array.ndim
+        sizes: list[int | str | None] = []
+        for own, size in zip(shape, array.shape, strict=True):
+            if own == size or (own and isinstance(own, str)):
+                sizes.append(own)
+            else:  # some runtimes refuse an input whose free axis has no name
+                sizes.append(f"size_{size}" if is_input else None)
+        return described(name, array, sizes)

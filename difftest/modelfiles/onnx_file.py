@@ -4,19 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import onnx
 from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
-from onnx.external_data_helper import ExternalDataInfo, load_external_data_for_tensor, uses_external_data
 
 from difftest.errors import InvalidInput
-from difftest.modelfiles.sample import MAX_MODEL_BYTES, Input, Jitter
+from difftest.modelfiles.sample import MAX_MODEL_BYTES, Input
 
 RECURRENT = ("LSTM", "GRU", "RNN")
-# Runtimes approximate these to within an absolute error, which a later operator may magnify.
-_APPROXIMATED = ("Sigmoid", "Tanh", "Erf", *RECURRENT)
 _PASSING_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "TopK", "Flatten")
 
 
@@ -28,35 +25,48 @@ def read_onnx(path: Path) -> Any:
         model = onnx.ModelProto()
     if not (model.graph.output and model.opset_import):
         raise InvalidInput("This is no whole ONNX model. If it was cut short, copy or export it again.")
-    external = [tensor for tensor in tensors_in(model) if uses_external_data(tensor)]
+    external = [tensor for tensor in tensors_in(model) if tensor.data_location == tensor.EXTERNAL]
     try:
-        sizes = [_external_size(ExternalDataInfo(tensor), path.parent) for tensor in external]
-        if path.stat().st_size + sum(sizes) > MAX_MODEL_BYTES:
+        extents = [_extent_of(tensor, path.parent) for tensor in external]
+        if path.stat().st_size + sum(extent.length for extent in extents) > MAX_MODEL_BYTES:
             raise InvalidInput(
                 f"With its external data it is over the limit of {MAX_MODEL_BYTES // 2**30} GB. "
                 "Export the recurrent part alone."
             )
-        for tensor in external:
-            load_external_data_for_tensor(tensor, str(path.parent))
+        # onnx's own loader differs between releases in what it follows, and in what it leaves in the tensor.
+        for tensor, extent in zip(external, extents, strict=True):
+            with extent.file.open("rb") as file:
+                file.seek(extent.offset)
+                tensor.raw_data = file.read(extent.length)
+            tensor.ClearField("data_location")
+            tensor.ClearField("external_data")
     except InvalidInput:
         raise
-    except (OSError, ValueError, onnx.checker.ValidationError) as error:
+    except (OSError, ValueError) as error:
         raise InvalidInput(f"Its external data cannot be read ({error}). Copy it here again.") from None
     return model
 
 
-def _external_size(place: Any, folder: Path) -> int:
-    file = folder / place.location
+class _Extent(NamedTuple):
+    file: Path
+    offset: int
+    length: int
+
+
+def _extent_of(tensor: Any, folder: Path) -> _Extent:
+    entries = {entry.key: entry.value for entry in tensor.external_data}
+    location, offset = entries.get("location", ""), int(entries.get("offset") or 0)
+    file = folder / location
     if not file.resolve().is_relative_to(folder.resolve()):
         raise InvalidInput(
-            f"It reads {place.location!r}, which lies outside its folder. Save it with its data beside it."
+            f"It reads {location!r}, which lies outside its folder. Save it with its data beside it."
         )
     if not file.is_file():
-        raise InvalidInput(f"Its external data {place.location!r} is missing. Put that file beside it.")
-    left = file.stat().st_size - (place.offset or 0)
-    if left < (place.length or 0):
-        raise InvalidInput(f"Its external data {place.location!r} is cut short. Copy that file again.")
-    return int(place.length or left)
+        raise InvalidInput(f"Its external data {location!r} is missing. Put that file beside it.")
+    left = file.stat().st_size - offset
+    if not (offset >= 0 and 0 <= (length := int(entries.get("length") or left)) <= left):
+        raise InvalidInput(f"Its external data {location!r} is cut short. Copy that file again.")
+    return _Extent(file, offset, length)
 
 
 def subgraphs(node: Any) -> list[Any]:
@@ -69,6 +79,11 @@ def nodes_in(graph: Any) -> Iterator[Any]:
         yield node
         for inner in subgraphs(node):
             yield from nodes_in(inner)
+
+
+def all_nodes(model: Any) -> Iterator[Any]:
+    """Those of its functions too."""
+    return (node for body in (model.graph, *model.functions) for node in nodes_in(body))
 
 
 def graphs_in(graph: Any) -> list[Any]:
@@ -135,30 +150,3 @@ def _role(value: Any, graph: Any, constants: dict[str, Any]) -> tuple[str, float
         if node.op_type in _PASSING_ON and first in carriers:
             carriers.add(node.output[0])
     return "", 0
-
-
-def jittered(model: Any, jitter: Jitter) -> Any:
-    # The scales of a Resize decide a shape.
-    exact = {name for node in nodes_in(model.graph) if node.op_type == "Resize" for name in node.input[1:]}
-    for name, tensor in constants_of(model.graph).items():
-        if name not in exact and (moved := jitter.of(array := numpy_helper.to_array(tensor))) is not array:
-            set_values(tensor, moved)
-    if jitter.approximates:
-        kinds = {tensor.data_type for tensor in tensors_in(model)}
-        if not kinds & {onnx.TensorProto.DOUBLE, onnx.TensorProto.FLOAT16}:
-            for graph in reversed(graphs_in(model.graph)):
-                _shift_activations(graph, jitter.size * (-1) ** jitter.seed / 8)
-    return model
-
-
-def _shift_activations(graph: Any, shift: float) -> None:
-    for place in reversed(range(len(graph.node))):
-        node = graph.node[place]
-        for slot, name in enumerate(node.output) if node.op_type in _APPROXIMATED else ():
-            if name:
-                node.output[slot] = exact = f"{name}/unshifted"
-                amount = helper.make_tensor("", onnx.TensorProto.FLOAT, [], [shift])
-                graph.node.insert(place + 1, helper.make_node("Add", [exact, f"{name}/shift"], [name]))
-                graph.node.insert(
-                    place + 1, helper.make_node("Constant", [], [f"{name}/shift"], value=amount)
-                )

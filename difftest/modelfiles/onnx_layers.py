@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import Any
 
@@ -13,16 +14,52 @@ from difftest.case.hashed import Array, Arrays
 from difftest.modelfiles import lifting
 from difftest.modelfiles.onnx_cuts import label, reads, types_in
 from difftest.modelfiles.onnx_file import RECURRENT, constants_of, dtype_of, graphs_in, nodes_in, shape_of
-from difftest.modelfiles.sample import Layer
+from difftest.modelfiles.sample import Layer, Reach
 from difftest.network.activations import FUNCTIONS, Activation
 
 _CELLS = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn_tanh"}
 _GATE_ORDERS = {"LSTM": ("iofg", "ifgo"), "GRU": ("zrn", "rzn"), "RNN": ("g", "g")}  # ONNX's, and PyTorch's
+_ACTIVATION_COUNTS = {"LSTM": 3, "GRU": 2, "RNN": 1}  # of each direction
+_OPEN_ENDED = 2**31 - 1  # the trip count that exporters give a while loop
 _SLOTS = ("X", "W", "R", "B", "lengths", "h0", "c0", "P")
 
 
 def is_recurrent(node: Any) -> bool:
     return node.op_type in RECURRENT and node.domain in ("", "ai.onnx")
+
+
+def counted_inputs(node: Any) -> list[str]:
+    """The values that say how many steps it makes, if it makes any."""
+    if node.op_type.endswith(RECURRENT):
+        return [name for name in (node.input[0], *node.input[4:5]) if name]
+    if node.op_type == "Scan":
+        return [node.input[-_attribute(node, "num_scan_inputs", 1)]]
+    return [node.input[0]] if node.op_type == "Loop" and node.input[0] else []
+
+
+def _attribute(node: Any, name: str, default: Any) -> Any:
+    return next((helper.get_attribute_value(one) for one in node.attribute if one.name == name), default)
+
+
+def reach_of(nodes: Iterable[Any], values: Arrays, branches: Sequence[str]) -> Reach:
+    """`values` has the `counted_inputs` of these nodes."""
+    steps, rows, padded = [], [], False
+    for node in nodes:
+        if not (own := [values[name] for name in counted_inputs(node) if name in values]):
+            continue
+        if node.op_type == "Scan":
+            steps.append(own[0].shape[_attribute(node, "scan_input_axes", [0])[0]])
+        elif node.op_type == "Loop":
+            if not node.input[1] or own[0].item() < _OPEN_ENDED:
+                steps.append(int(own[0].item()))
+        else:
+            first, second = own[0].shape[:2]
+            steps.append(second if _attribute(node, "layout", 0) else first)
+            rows.append(first if _attribute(node, "layout", 0) else second)
+            for lengths in own[1:]:
+                padded |= (lengths < steps[-1]).any()
+                steps[-1] = int(lengths.max(initial=0))
+    return Reach(steps, rows, bool(padded), branches)
 
 
 def layers_of(model: Any, values: Arrays) -> list[Layer]:
@@ -115,7 +152,7 @@ class _Graph:
         if "lengths" in slots:
             fields["lengths"] = arrays.get("lengths", [sizes["steps"]] * int(sizes["batch"]))
         if "activations" in own:
-            fields |= lifting.activation_fields(fields, _activations(own, fields["direction"]))
+            fields |= lifting.activation_fields(fields, _activations(own, node.op_type, fields["direction"]))
             omitted = fields.get("activations") and FUNCTIONS[fields["activations"]].omitted
             fields |= (
                 {"activation_parameters": "omitted"} if omitted and "activation_alpha" not in own else {}
@@ -128,7 +165,7 @@ class _Graph:
         return Layer(label(node), node.op_type, case, "", used, lifting.as_floats(numbers), free)
 
 
-def _activations(attributes: dict[str, Any], direction: str) -> list[list[Activation]]:
+def _activations(attributes: dict[str, Any], operator: str, direction: str) -> list[list[Activation]]:
     names = {function.onnx.lower(): name for name, function in FUNCTIONS.items()}
     given = [iter(attributes.get(f"activation_{one}", ())) for one in ("alpha", "beta")]
     functions = []
@@ -137,8 +174,11 @@ def _activations(attributes: dict[str, Any], direction: str) -> list[list[Activa
             raise lifting.CannotLift(f"the activation {word}")
         defaults = FUNCTIONS[name].omitted or FUNCTIONS[name].usual
         functions.append(Activation(name, tuple(map(next, given, defaults))))
-    half = len(functions) // 2
-    return [functions[:half], functions[half:]] if direction == "bidirectional" else [functions]
+    # The schema's default for an RNN lists two, whatever the direction.
+    count, sides = _ACTIVATION_COUNTS[operator], 2 if direction == "bidirectional" else 1
+    if len(functions) < count * sides:
+        raise lifting.CannotLift("too few activations")
+    return [functions[side * count : (side + 1) * count] for side in range(sides)]
 
 
 def _numbers(operator: str, arrays: Arrays, batch_first: bool) -> Arrays:

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from difftest.case import Case, changed_fields
-from difftest.case.hashed import Array, Arrays
+from difftest.case.hashed import Arrays
+from difftest.modelfiles.jitter import Jitter
 
 MAX_MODEL_BYTES = 2**30  # with its weights. Each process holds several copies, and ONNX ends at twice this
-_LOSS_PER_STEP = 2.0**-22
 
 
 class Input(NamedTuple):
@@ -27,26 +25,14 @@ class Input(NamedTuple):
         return f"{self.name} ({self.dtype} [{sizes}])"
 
 
-class Jitter(NamedTuple):
-    """Moves each number as one rounding might."""
+class Reach(NamedTuple):
+    """What one call makes a model do."""
 
-    size: float
-    seed: int
-    approximates: bool = False  # activations are moved too, and all in one direction
-
-    def of(self, array: Array) -> Array:
-        """Whole numbers and halves stay: they are exact, and may be a mask, an exponent or part of a size."""
-        if array.dtype.kind != "f" or (exact := array * 2 == np.rint(array * 2)).all():
-            return array
-        factors = 1 + np.random.default_rng([self.seed, array.size]).uniform(
-            -self.size, self.size, array.shape
-        )
-        return np.where(exact, array, array * factors).astype(array.dtype)
-
-    def of_state(self, array: Array, steps: int) -> Array:
-        """A gate that stays open loses the same share of the state in each step."""
-        loss = self.approximates * max(self.size, _LOSS_PER_STEP * steps)
-        return np.asarray(array * (1 - loss), array.dtype) if array.dtype.kind == "f" else array
+    steps: Sequence[int] = ()  # of each recurrent layer or loop that runs
+    rows: Sequence[int] = ()
+    padded: bool = False
+    branches: Sequence[str] = ()  # of an ONNX graph, those that are taken
+    random: str | None = None  # an operator that draws random numbers
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,7 +13,7 @@ from torch.nn.utils.rnn import PackedSequence, pad_packed_sequence
 from difftest.case import Case, state_names
 from difftest.case.hashed import Arrays
 from difftest.modelfiles import lifting
-from difftest.modelfiles.sample import Layer
+from difftest.modelfiles.sample import Layer, Reach
 from difftest.network.description import Network, from_layout
 
 _WEIGHTS = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")
@@ -32,12 +32,42 @@ class Call(NamedTuple):
         return named["input"], [] if states is None else [states] if torch.is_tensor(states) else list(states)
 
 
+def is_recurrent(module: Any) -> bool:
+    """PyTorch's quantised layers share no base class with the others."""
+    return any(
+        kind.__module__.startswith("torch.") and kind.__name__ in ("RNNBase", "RNNCellBase")
+        for kind in type(module).__mro__
+    )
+
+
+def reach_of(calls_by_module: list[list[Call]]) -> Reach:
+    """Without a recurrent layer, the submodule that is called most often counts the steps of a loop."""
+    steps, rows, padded = [], [], False
+    for calls in (own for own in calls_by_module if is_recurrent(own[0].module)):
+        module, x = calls[0].module, calls[0].given[0]
+        if isinstance(x, PackedSequence):
+            count, batch = len(x.batch_sizes), int(x.batch_sizes[0])
+            padded |= bool(x.batch_sizes[-1] < batch)
+        elif not hasattr(module, "batch_first"):  # a cell
+            count, batch = 1, len(x) if x.ndim == 2 else 1
+        elif x.ndim == 2:
+            count, batch = len(x), 1
+        else:
+            count, batch = x.shape[1::-1] if module.batch_first else x.shape[:2]
+        steps.append(len(calls) if count == 1 else count)
+        rows.append(batch)
+    most_calls = max(map(len, calls_by_module), default=0)
+    return Reach(steps or ([most_calls] if most_calls > 1 else []), rows, padded)
+
+
 def layer_of(name: str, calls: list[Call], run: Callable[[], Any]) -> Layer:
     """`run` runs the whole model."""
     module = calls[0].module
     name, kind = name or "the model", type(module).__name__
 
     def lift() -> Layer:
+        if not isinstance(module, (torch.nn.RNNBase, torch.nn.RNNCellBase)):
+            raise lifting.CannotLift("quantised weights")
         if not type(module).forward.__module__.startswith("torch.nn."):
             raise lifting.CannotLift("a subclass with a forward of its own")
         lifting.known_dtype(str(next(module.parameters()).dtype).removeprefix("torch."))

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import dataclasses
 import inspect
 import random
 from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +15,9 @@ import torch
 from difftest.case.hashed import Arrays
 from difftest.errors import InvalidInput
 from difftest.modelfiles import torch_layers
-from difftest.modelfiles.sample import Input, Sample
+from difftest.modelfiles.sample import Input, Reach, Sample
 from difftest.modelfiles.torch_layers import Call
+from difftest.modelfiles.torch_state import load_state, save_state
 from difftest.network.pytorch import net_class
 
 Make = Callable[[], Any]
@@ -50,6 +53,8 @@ def _written(module: Any, arguments: tuple[Any, ...], keywords: dict[str, Any]) 
     arrays: Arrays = {}
 
     def source(value: Any, name: str) -> str:
+        if isinstance(value, torch.Tensor) and value.dtype == torch.bfloat16:  # NumPy lacks the type
+            return f"{source(value.float(), name)}.bfloat16()"
         if isinstance(value, (torch.Tensor, np.ndarray)):
             arrays[name] = torch.as_tensor(value).detach().numpy().copy()
             return name
@@ -102,13 +107,12 @@ def built(sample: Sample, make: Make) -> Any:
     arguments = sample.arguments or _written(module, *example)[0]  # type: ignore[arg-type]
     module = module.get_submodule(sample.part)
     flat = _flat(module, arguments, sample.calls[0])
-    # After that call, which may have changed a buffer.
-    module.load_state_dict(torch.load(sample.path, weights_only=True))
-    if jitter := sample.jitter:
-        for weight in module.parameters():
-            if weight.dtype in (torch.float16, torch.float32, torch.float64):
-                weight.copy_(torch.as_tensor(jitter.of(weight.numpy())))
-    return flat
+    load_state(module, Path(sample.path))  # after that call, which may have changed a buffer
+    if not sample.jitter:
+        return flat
+    from difftest.modelfiles.torch_jitter import jittered  # a converter's PyTorch may be too old for it
+
+    return jittered(flat, sample.jitter)
 
 
 def ports(sample: Sample, make: Make) -> dict[str, Any]:
@@ -118,18 +122,27 @@ def ports(sample: Sample, make: Make) -> dict[str, Any]:
     if not arrays:
         raise InvalidInput("It returns no example inputs. Return the module and its inputs: model, (x,).")
     inputs = [Input(name, array.dtype.name, ("",) * array.ndim) for name, array in arrays.items()]
-    kinds = (str(weight.dtype).removeprefix("torch.") for weight in module.parameters())
-    half, outputs = (
-        next((kind for kind in kinds if "float16" in kind), ""),
-        _saved(module, arguments, arrays, sample.path),
-    )
-    return {"inputs": inputs, "outputs": outputs, "examples": arrays, "half": half}
+    outputs = _saved(module, arguments, arrays, sample.path)
+    _check_repeatable(dataclasses.replace(sample, calls=(arrays,)), make)
+    names = [name for path, one in module.named_modules() for name in (path, type(one).__name__)]
+    return {"inputs": inputs, "outputs": outputs, "examples": arrays, "names": names}
+
+
+def _check_repeatable(sample: Sample, make: Make) -> None:
+    """Or each worker would have another model, and every converter would seem wrong."""
+    first, second = (_run(built(sample, make), sample.calls[0]) for _ in range(2))
+    pairs = zip(first, second, strict=True)
+    if not all(one.shape == other.shape and (one == other)[one == one].all() for one, other in pairs):
+        raise InvalidInput(
+            "Its module gives other results each time that it is made. "
+            "Load or seed the tensors that are no parameters or buffers."
+        )
 
 
 def _saved(module: Any, arguments: str, inputs: Arrays, path: str) -> list[str]:
     """The names of its outputs."""
     count = len(_run(_flat(module, arguments, inputs), inputs))
-    torch.save(module.state_dict(), path)
+    save_state(module, Path(path))
     return [f"output_{place}" for place in range(count)] if count > 1 else ["output"]
 
 
@@ -157,10 +170,12 @@ def parts(sample: Sample, make: Make) -> list[str]:
 def part(sample: Sample, name: str, path: str, make: Make) -> dict[str, Any]:
     call = _calls(built(sample, make), sample.calls[-1])[name][0]
     arguments, arrays = _written(*call)
-    outputs = _saved(call.module, arguments, arrays, path := f"{path}.pt")
+    outputs = _saved(call.module, arguments, arrays, path := f"{path}.npz")
     fields = {"path": path, "calls": [arrays], "outputs": outputs, "part": name, "arguments": arguments}
-    is_leaf = not list(call.module.children())
-    return {"fields": fields, "kind": repr(call.module) if is_leaf else type(call.module).__name__}
+    # The name of any other class, and the arguments of any, are the user's own.
+    kind = type(call.module)
+    is_public = getattr(torch.nn, kind.__name__, None) is kind
+    return {"fields": fields, "kind": f"{kind.__name__}()" if is_public else "a custom module"}
 
 
 def layers(sample: Sample, make: Make) -> list[dict[str, Any]]:
@@ -168,5 +183,13 @@ def layers(sample: Sample, make: Make) -> list[dict[str, Any]]:
     return [
         torch_layers.layer_of(name, calls, lambda: _run(flat, inputs)).to_dict()
         for name, calls in _calls(flat, inputs).items()
-        if isinstance(calls[0].module, (torch.nn.RNNBase, torch.nn.RNNCellBase))
+        if torch_layers.is_recurrent(calls[0].module)
     ]
+
+
+def reach(sample: Sample, make: Make) -> Reach:
+    from difftest.modelfiles.torch_jitter import random_operator
+
+    flat, inputs = built(sample, make), sample.calls[-1]
+    found = torch_layers.reach_of(list(_calls(flat, inputs).values()))
+    return found._replace(random=random_operator(lambda: _run(flat, inputs)))

@@ -9,22 +9,26 @@ from difftest.case import changed_fields, describe
 from difftest.case.conditions import phrase
 from difftest.findings.documents import document_of
 from difftest.findings.facts import versions_line
-from difftest.inquiry.comparison import Comparison
 from difftest.inquiry.known_bugs import OTHER_FORMAT, Hit
+from difftest.inquiry.survey import Survey
+from difftest.inquiry.workloads import Workload
 from difftest.judging.wording import evidence, symptom
-from difftest.modelfiles.sample import Layer, Sample
+from difftest.modelfiles.sample import Layer
 from difftest.reporting.console import Terminal, style_of
+from difftest.reporting.model_coverage import coverage_document, coverage_lines, shapes_in_words
 
 BUG, PRECISION = "bug", "lowered precision"
 
 
-def calls_in_words(sample: Sample, given: bool) -> str:
-    shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in sample.calls[0].items())
-    carried = ", ".join(f"{output} to {name}" for name, output in sample.carry.items())
-    return (
-        f"{len(sample.calls)} calls on {'your' if given else 'generated'} inputs: {shapes}"
-        + f"; carrying {carried}" * bool(carried)
-    )
+def calls_in_words(workloads: Sequence[Workload], given: bool) -> str:
+    sample = workloads[0].sample
+    origin = "your" if given else "generated"
+    words = f"{len(sample.calls)} calls on {origin} inputs: {shapes_in_words(sample.calls[0])}"
+    if workloads[1:]:
+        words += ", and more at other sizes"
+    if sample.carry:
+        words += "; carrying " + ", ".join(f"{output} to {name}" for name, output in sample.carry.items())
+    return words
 
 
 def layer_document(layer: Layer, hits: Sequence[Hit], titles: dict[str, str]) -> dict[str, Any]:
@@ -55,7 +59,8 @@ def show_layer(terminal: Terminal, layer: Layer, hits: Sequence[Hit], titles: di
         terminal.say(f"  In another format, such a layer would meet: {', '.join(others)}", "dim")
 
 
-def comparison_document(backend: str, found: Comparison) -> dict[str, Any]:
+def survey_document(backend: str, survey: Survey) -> dict[str, Any]:
+    found = survey.found
     name, kind = found.first_wrong or (None, None)
     case = changed_fields(found.lifted.case) if found.lifted else None
     return {
@@ -64,15 +69,23 @@ def comparison_document(backend: str, found: Comparison) -> dict[str, Any]:
         "cause": (PRECISION if found.precision else BUG) if found.verdict.failed else None,
         "precision": found.precision and found.precision.name,
         "difference": found.difference,
+        "difference_in": found.difference_in if found.difference else None,
+        "options": survey.options,
+        "covered": coverage_document(survey),
         "first_wrong": name and {"name": name, "kind": kind, "case": case},
         "remarks": found.remarks,
     }
 
 
-def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None:
+def show_survey(terminal: Terminal, backend: str, survey: Survey) -> None:
+    found = survey.found
     verdict, lines = found.verdict, evidence(found.verdict)
-    size = f"{found.difference or 0:.2g}" + f", among values up to {found.among:.0f}" * (found.among >= 2)
-    if verdict.passed:
+    size = f"{found.difference or 0:.2g} in {found.difference_in}"
+    if abs(found.at_value) >= 2:
+        size += f", at a value of {found.at_value:.3g}"
+    if verdict.passed and not found.difference:
+        summary = "passed: there is no difference"
+    elif verdict.passed:
         summary = f"passed: the largest difference is {size}, which is rounding"
     elif not verdict.failed:
         summary = f"{verdict.status}: {verdict.reason}"
@@ -95,6 +108,6 @@ def show_comparison(terminal: Terminal, backend: str, found: Comparison) -> None
         lines += ["  So no reference says which side is wrong. --against gives a second opinion."] * (
             not verdict.fault
         )
-    for line in (*lines, *found.remarks):
+    for line in (*lines, *coverage_lines(survey), *found.remarks):
         terminal.say(f"  {line}")
     terminal.say(f"  versions: {versions_line(verdict.versions)}", "dim")

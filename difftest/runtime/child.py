@@ -5,8 +5,11 @@ from __future__ import annotations
 import contextlib
 import json
 import os
+import shutil
 import signal
 import subprocess
+import tempfile
+import uuid
 from collections.abc import Callable, Mapping, Sequence
 from multiprocessing import Pipe
 from pathlib import Path
@@ -31,6 +34,7 @@ class Child:
         echo: Callable[[str], None] | None = None,
     ) -> None:
         self._echo, self._mark = echo, new_mark()
+        self._scratch = Path(tempfile.gettempdir(), f"difftest-{uuid.uuid4().hex[:12]}")  # made on first use
         self.connection, theirs = Pipe()
         lifeline, self._lifeline = os.pipe()
         request = {
@@ -40,6 +44,7 @@ class Child:
             "connection": theirs.fileno(),
             "lifeline": lifeline,
             "mark": self._mark,
+            "scratch": str(self._scratch),
         }
         try:
             # A session of its own: Ctrl-C reaches only the coordinator, and one signal ends a compiler too.
@@ -112,6 +117,7 @@ class Child:
         with contextlib.suppress(ProcessLookupError, PermissionError):
             os.killpg(self.process.pid, signal.SIGKILL)
         self.process.wait()
+        shutil.rmtree(self._scratch, ignore_errors=True)
         os.close(self._lifeline)
         self.connection.close()
         self.output_pipe.close()

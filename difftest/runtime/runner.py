@@ -10,6 +10,7 @@ from difftest.backends.catalogue import listing_of
 from difftest.case import Case
 from difftest.case.calls import call_names
 from difftest.case.conditions import Condition, phrase
+from difftest.case.own import OwnCase
 from difftest.errors import BackendError
 from difftest.judging.judge import judge
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
@@ -115,6 +116,7 @@ class Runner:
         limit = self.limits.timeout or _WHOLE_MODEL_SECONDS + self.limits.seconds_for(sample.case)
         with self.pool.lease(self.account, True, fresh) as worker:
             outcome = worker.run_sample(sample, question, limit)
+            worker.tainted = fresh  # a campaign may go on, and what its cases print is stored
         self.versions = outcome.versions
         return outcome
 
@@ -134,7 +136,8 @@ class Runner:
                 # What looks like the adapter's mistake may be damage that an earlier case has done.
                 if outcome.mistake and outcome.history and not fresh and worker.renew():
                     outcome = self._run(worker, called, calls)
-                worker.tainted = any(map(self.damages_memory, (*earlier, called)))
+                is_private = fresh and isinstance(called, OwnCase)
+                worker.tainted = is_private or any(map(self.damages_memory, (*earlier, called)))
             self.versions = outcome.versions
             if outcome.mistake:
                 raise _Mistake(outcome.mistake)

@@ -78,7 +78,7 @@ class Worker:
         self.may_overrun: Callable[[float], bool] = lambda seconds: False  # for a case that has run so long
         self.history: list[Case] = []
         self._crashed = False  # a fork did, and the warm process can make another
-        self.tainted = False  # a case may have damaged its memory
+        self.tainted = False  # a case may have damaged its memory, or left a user's numbers there
         try:
             ready = self._next_message(
                 Meter(self._child.process.pid), limits.warm_up_timeout, 2 * limits.memory

@@ -9,13 +9,14 @@ import importlib.util
 import json
 import os
 import resource
+import shutil
 import signal
 import sys
 from multiprocessing.connection import Connection
 from pathlib import Path
 
 
-def _start_guard(lifeline: int, connection: int, mark: str) -> None:
+def _start_guard(lifeline: int, connection: int, mark: str, scratch: str) -> None:
     """Fork a process that kills all our processes when the coordinator is gone, however it went.
 
     A thread could not do it: a converter may hang while it holds the interpreter lock.
@@ -30,6 +31,7 @@ def _start_guard(lifeline: int, connection: int, mark: str) -> None:
                 os.close(descriptor)
             os.read(lifeline, 1)
             kill_marked(mark)
+            shutil.rmtree(scratch, ignore_errors=True)
             os.killpg(0, signal.SIGKILL)
         os._exit(0)
     os.waitpid(middle, 0)
@@ -49,7 +51,8 @@ def main() -> None:
         del sys.path[0]
     os.set_inheritable(request["connection"], False)
     _load_difftest()
-    _start_guard(request["lifeline"], request["connection"], request["mark"])
+    _start_guard(request["lifeline"], request["connection"], request["mark"], request["scratch"])
+    os.environ["DIFFTEST_SCRATCH"] = request["scratch"]
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # reducing a crash would leave dozens of core files
     faulthandler.enable(all_threads=False)
     sys.path[:0] = request["first_paths"]

@@ -135,11 +135,7 @@ def _adapters_fault(backend: Backend, case: Case, error: BaseException) -> str |
     if isinstance(error, AttributeError) and isinstance(error.obj, (Model, Case)):
         names = [name for name in dir(error.obj) if not name.startswith("_")]
         return f"asks a {type(error.obj).__name__} for {error.name!r}. {suggest(error.name, names)}"
-    if (
-        isinstance(error, AttributeError)
-        and isinstance(error.obj, ModuleType)
-        and _met_by_adapter(backend, error)
-    ):
+    if isinstance(error, AttributeError) and _is_missing_api(backend, error):
         return f"uses what this release lacks: {error}. Correct it, or install a release that has it."
     if isinstance(error, TypeError) and _entered_no_frame(error):
         return f"cannot be called with a model ({error}). Give it exactly one parameter."
@@ -148,18 +144,17 @@ def _adapters_fault(backend: Backend, case: Case, error: BaseException) -> str |
     return None
 
 
-def _met_by_adapter(backend: Backend, error: BaseException) -> bool:
-    """Whether it arose in the adapter's own file, or in one that the built-in adapters share."""
+def _is_missing_api(backend: Backend, error: AttributeError) -> bool:
+    """A user's adapter may hold their converter too, so there only what a module lacks counts."""
     *_, last = (
         frame
         for frame in traceback.extract_tb(error.__traceback__)
         if not frame.name.endswith(("__getattr__", "_getattr", "__getattribute__"))
     )
+    if Path(last.filename).parent == Path(adapter.__file__).parent:
+        return error.obj is not None  # None is what a converter gave in place of a result
     code = _code(backend)
-    return (
-        bool(code and last.filename == code.co_filename)
-        or Path(last.filename).parent == Path(adapter.__file__).parent
-    )
+    return isinstance(error.obj, ModuleType) and bool(code and last.filename == code.co_filename)
 
 
 def _entered_no_frame(error: TypeError) -> bool:

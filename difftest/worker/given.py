@@ -16,6 +16,7 @@ from difftest.case.hashed import Array, Arrays
 from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
 from difftest.errors import BackendError, InvalidInput, Unsupported, suggest
 from difftest.modelfiles.sample import Sample
+from difftest.worker.causes import explain
 from difftest.worker.execute import Calls, convert_and_call
 from difftest.worker.loader import import_file
 from difftest.worker.outcome import Outcome
@@ -37,6 +38,8 @@ class _Given(Model):
         with _blaming(sample):
             form = {PYTORCH: "module", ONNX: "onnx", KERAS: "keras"}[sample.source]
             setattr(self, form, _onnx(sample) if sample.source == ONNX else _asked(sample, "built"))
+            if sample.source == KERAS and self.options.get("unroll"):
+                importlib.import_module("difftest.modelfiles.keras_network").unroll(self.keras)
 
     @property
     def weights(self) -> Arrays:
@@ -44,7 +47,7 @@ class _Given(Model):
 
     @property
     def dynamic_axes(self) -> dict[str, dict[int, str]]:
-        return {}  # every call has the shapes of the example
+        return {}  # a module is converted at the shapes of its example, and a file says for itself
 
     def _case_for(self, source: str) -> Case:
         raise Unsupported(f"its adapter asks for a model in {SOURCES[source].title}")
@@ -77,7 +80,8 @@ def answer(sample: Sample, question: Sequence[str]) -> Any:
 
 
 def _onnx(sample: Sample) -> Any:
-    from difftest.modelfiles.onnx_file import jittered, read_onnx
+    from difftest.modelfiles.onnx_file import read_onnx
+    from difftest.modelfiles.onnx_jitter import jittered
 
     model = read_onnx(Path(sample.path))
     return jittered(model, sample.jitter) if sample.jitter else model
@@ -111,4 +115,5 @@ def _blaming(sample: Sample) -> Iterator[None]:
         frames = traceback.extract_tb(error.__traceback__)
         own = [one for one in frames if sample.function.startswith(f"{one.filename}:")]
         place = f" at {own[-1].filename}:{own[-1].lineno}" if own else ""
-        raise BackendError(f"It raises {type(error).__name__}{place}: {str(error).strip()[:500]}") from error
+        cause = explain(error, "convert")
+        raise BackendError(f"It raises {cause.exception}{place}: {cause.key_line}") from error

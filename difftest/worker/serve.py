@@ -27,6 +27,7 @@ from difftest.worker.loader import load_backend
 from difftest.worker.outcome import Outcome
 from difftest.worker.protocol import Message, receive, send
 from difftest.worker.renewal import Copies, can_fork
+from difftest.worker.scratch import in_own_scratch
 from difftest.worker.second_opinion import second_opinion
 from difftest.worker.versions import VersionRecorder
 
@@ -115,8 +116,10 @@ def _outcome(request: Message, connection: Connection, backend: Backend) -> Outc
 
 
 def _outcome_or_mistake(request: Message, connection: Connection, backend: Backend) -> Outcome:
+    is_private = request["type"] == "sample" or request["numbers"]
     try:
-        return _outcome(request, connection, backend)
+        with in_own_scratch() if is_private else contextlib.nullcontext():
+            return _outcome(request, connection, backend)
     except BackendError as error:
         return Outcome(mistake=str(error))
 
