@@ -13,12 +13,20 @@ import numpy as np
 from difftest.case.hashed import Array
 
 _LOSS_PER_STEP = 2.0**-22
-_SHIFT_SHARE = 1 / 4  # 3e-7 in float32. The sigmoids of runtimes are off by up to twice that
+_SHIFT_SHARE = 1 / 8  # 1.6e-7 in float32
+_WAVES = (1, 30)
 _HALF_SIZES = {"float16": 2.0**-10, "bfloat16": 2.0**-7}  # two roundings
 
 
 def is_half(dtype: object) -> bool:
     return str(dtype).removeprefix("torch.") in _HALF_SIZES
+
+
+class Approximation(NamedTuple):
+    """Runtimes get a sigmoid right only to within an absolute error, which a later operator may magnify."""
+
+    shift: float
+    waves: float  # how often the error changes its sign, as the argument goes from 0 to saturation
 
 
 class Jitter(NamedTuple):
@@ -33,17 +41,12 @@ class Jitter(NamedTuple):
     def factors(self, shape: tuple[int, ...], salt: int) -> Array:
         return 1 + np.random.default_rng([self.seed, salt]).uniform(-self.size, self.size, shape)
 
-    @property
-    def errs_alike(self) -> bool:
+    def error_of(self, function: str, place: int, dtype: object) -> Approximation:
         """In every other run a function errs alike everywhere, which adds up. In the rest nothing cancels."""
-        return bool(self.seed % 2)
-
-    def shift(self, dtype: object, function: str, place: int) -> float:
-        """Runtimes approximate a sigmoid to within an absolute error, which a later operator may magnify."""
-        random = np.random.default_rng(
-            [self.seed, zlib.crc32(function.encode()) if self.errs_alike else place]
-        )
-        return float(self.within(dtype).size * _SHIFT_SHARE * random.choice([-1, 1]) * random.uniform(0.7, 1))
+        errs_alike = self.seed % 2
+        random = np.random.default_rng([self.seed, zlib.crc32(function.encode()) if errs_alike else place])
+        shift = self.within(dtype).size * _SHIFT_SHARE * random.choice([-1, 1]) * random.uniform(0.7, 1)
+        return Approximation(float(shift), 0 if errs_alike else random.uniform(*_WAVES))
 
     def of(self, array: Array) -> Array:
         """Whole numbers and halves stay: they are exact, and may be a mask, an exponent or part of a size."""

@@ -43,7 +43,7 @@ def _move_results(operation: Any, jitter: Jitter, number: int) -> None:
     def moved(result: Any) -> Any:
         dtype = keras.backend.standardize_dtype(result.dtype) if keras.ops.is_tensor(result) else ""
         if is_approximated and "float" in dtype:
-            result = result + jitter.shift(dtype, "".join(names), number)
+            result = result + jitter.error_of("".join(names), number, dtype).shift
         if is_half(dtype):
             factors = jitter.within(dtype).factors(tuple(size or 1 for size in result.shape), number)
             result = keras.ops.cast(keras.ops.cast(result, "float32") * factors.astype(np.float32), dtype)

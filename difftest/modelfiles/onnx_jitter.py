@@ -37,7 +37,8 @@ _RANDOM = (
 )
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _MOST_FACTORS = 100_000
-_SATURATED = 16  # about where a float32 sigmoid ends
+_SATURATED = 8  # about where a float32 tanh ends
+_MORE_IF_SATURATED = 3  # runtimes clamp the argument there, and are off by up to 6e-7
 
 
 def random_operator(model: Any) -> str | None:
@@ -69,7 +70,7 @@ def jittered(model: Any, jitter: Jitter) -> Any:
 
 
 class _Mover:
-    """It adds only `Mul`, `Add`, `Tanh` and constants, which any backend that is trusted can run."""
+    """It adds only `Mul`, `Add`, `Tanh`, `Sin` and constants, which any backend that is trusted can run."""
 
     def __init__(self, model: Any, jitter: Jitter) -> None:
         self._jitter, self._types, self._numbers = jitter, types_in(model), itertools.count()
@@ -107,12 +108,21 @@ class _Mover:
         return self._added
 
     def _shift(self, node: Any, dtype: Any) -> str | Array:
-        shift = np.asarray(self._jitter.shift(dtype, node.op_type, next(self._numbers)), dtype)
-        if self._jitter.errs_alike or node.op_type not in ("Sigmoid", "Tanh"):
+        error = self._jitter.error_of(node.op_type, next(self._numbers), dtype)
+        shift = np.asarray(error.shift, dtype)
+        if node.op_type not in ("Sigmoid", "Tanh"):
             return shift
+
+        def times(value: str, factor: float) -> str:
+            return self._add("Mul", value, np.asarray(factor, dtype))
+
         # One node may make every step of a loop or a stream, so its error must follow its argument.
-        following = self._add("Tanh", self._add("Mul", node.input[0], np.asarray(1 / _SATURATED, dtype)))
-        return self._add("Mul", following, shift)
+        depth = self._add("Tanh", times(node.input[0], 1 / _SATURATED))
+        more = times(self._add("Mul", depth, depth), _MORE_IF_SATURATED * error.shift)
+        whole = self._add("Add", more, shift)
+        if not error.waves:
+            return whole
+        return self._add("Mul", whole, self._add("Sin", times(depth, error.waves * math.pi)))
 
     def _dtype(self, name: str, guess: bool = False) -> Any:
         """None unless it holds floats."""

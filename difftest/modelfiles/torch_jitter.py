@@ -58,7 +58,7 @@ class _Mover(TorchDispatchMode):
         for tensor in () if operator.is_view else _tensors_in(result):
             (self._from_inputs.add if is_variable else self._from_inputs.discard)(self._memory_of(tensor))
             if name in _APPROXIMATED and tensor.is_floating_point():
-                tensor.add_(self._jitter.shift(tensor.dtype, name, next(self._numbers)))
+                tensor.add_(self._jitter.error_of(name, next(self._numbers), tensor.dtype).shift)
             if is_half(tensor.dtype) and is_variable and name not in _WITHOUT_ROUNDING:
                 tensor.copy_(self._moved(tensor))
         return result

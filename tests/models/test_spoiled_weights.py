@@ -53,5 +53,6 @@ def test_the_slightest_spoiling_that_shows_fails_and_none_passes(tmp_path, sourc
     factors = [*(1 + 2.0**power for power in range(-20, 1)), -1.0] if seed // 8 % 2 == 0 else [0.0, -1.0]
     names = map(str, random.permutation(list(model.weights)))
     name, factor = next((name, factor) for name in names for factor in factors if shows(name, factor))
-    assert verdict({name: marked_name(name, factor)}, tmp_path / "spoiled")["status"] == "failed"
+    spoiled = verdict({name: marked_name(name, factor)}, tmp_path / "spoiled")
+    assert spoiled["status"] == "failed", f"{name} times {factor}: {spoiled['reason']}"
     assert verdict({}, tmp_path / "sound")["status"] == "passed"
