@@ -9,23 +9,23 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from difftest.campaign.likeness import DYNAMIC, nearest_supported
-from difftest.case.calls import FIRST_CALL
 from difftest.case.conditions import phrase
-from difftest.case.own import holding
+from difftest.case.own import OwnCase, generated, holding
 from difftest.case.sources import SOURCES
 from difftest.inquiry.original import Part, Probes, first_case
 from difftest.inquiry.precision import FLOAT32, UNKNOWN, rounding_behind
 from difftest.inquiry.trial import Lifted, Trial
 from difftest.judging.formats import Format
 from difftest.judging.signs import signs_of
-from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import INCONCLUSIVE, PASSED, UNSUPPORTED, Verdict
-from difftest.judging.whole import differences, distances
+from difftest.judging.whole import differences, distances, largest_of
 from difftest.judging.wording import is_refusal, refusal_in
 from difftest.modelfiles.lifting import with_free_axes
 from difftest.modelfiles.sample import Layer, Sample
-from difftest.network import data
 from difftest.network.readings import readings_of
+
+# The error of a recurrent layer that a tolerance provides for. Saturated gates may leak more, in each step.
+_SIMULATED_GAP = 2e-7
 
 
 @dataclass
@@ -181,12 +181,18 @@ def _try_layers(trial: Trial, found: Comparison, layers: list[Layer]) -> None:
     found.verdict, found.lifted, found.difference = lifted.verdict, lifted, None
 
 
-def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
+def _for_the_trusted(trial: Trial, layer: Layer) -> OwnCase:
+    assert layer.case is not None
     trusted = trial.original.trusted
+    case = dataclasses.replace(nearest_supported(layer.case, trusted.runner.space), options=trusted.options)
+    return holding(case, layer.numbers)
+
+
+def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
     if not (layer.case and layer.numbers):
         return False
-    case = dataclasses.replace(nearest_supported(layer.case, trusted.runner.space), options=trusted.options)
-    return bool({*trusted.runner.verdict(holding(case, layer.numbers)).outputs} & {*layer.used})
+    verdict = trial.original.trusted.runner.verdict(_for_the_trusted(trial, layer))
+    return bool({*verdict.outputs} & {*layer.used})
 
 
 def _locate(trial: Trial, found: Comparison) -> None:
@@ -235,14 +241,22 @@ def _doubt(trial: Trial, found: Comparison, layer: Layer) -> str | None:
         return f"the specification of {layer.name} leaves open whether {min(readings[0])}"
     if trial.runner.declaration.padding != "zeros" and layer.case.masking != "none":
         return f"it promises nothing for the padding of {layer.name}"
-    own = holding(layer.case, layer.numbers)
-    expectation = Expectation(own, data.weights(own), FIRST_CALL)
-    allowed = max(expectation.tolerance(name) or math.inf for name in own.output_names)
     is_alone = not found.part or found.part.kind == layer.kind
-    if (
-        is_alone
-        and not found.precision
-        and (found.verdict.error_in(found.verdict.outputs) or math.inf) < allowed
-    ):
-        return f"{layer.name} magnifies rounding as far"
+    if is_alone and not found.precision and found.verdict.kind == "value":
+        excess = max(
+            (one.error or 0) / one.tolerance if one.tolerance else math.inf
+            for one in found.verdict.mismatches
+        )
+        if excess * _SIMULATED_GAP <= _gap_in(trial, layer):
+            return f"{layer.name} magnifies rounding as far"
     return None
+
+
+def _gap_in(trial: Trial, layer: Layer) -> float:
+    """How far the two sides differ in the layer by itself."""
+    case = _for_the_trusted(trial, layer)
+    trusted = trial.original.trusted.runner.verdict(case).actual
+    as_run = holding(trial.as_run(dataclasses.replace(generated(case), traced_at=None)), layer.numbers)
+    own = trial.case_verdict(as_run, trial.beyond_supports(as_run)).actual
+    names = (name for name in own if name in trusted and own[name].shape == trusted[name].shape)
+    return max((largest_of(differences(own[name], trusted[name])) for name in names), default=0)

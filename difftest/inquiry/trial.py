@@ -140,6 +140,11 @@ class Trial:
         except (Refused, BackendError):
             return False
 
+    def beyond_supports(self, case: Case) -> tuple[Condition, ...]:
+        space = self.runner.space
+        beyond = (one.axis for one in space.violations(case) if not one.axis.startswith(OPTION_PREFIX))
+        return tuple(Condition(name, "==", space.value(case, name)) for name in dict.fromkeys(beyond))
+
     def case_verdict(self, case: Case, required: Sequence[Condition] = ()) -> Verdict:
         subject = self.runner.as_found(required, None)
         self.progress.conversions += subject.admits(case)
@@ -174,7 +179,6 @@ class Trial:
             )
         ways += filter(None, [edited(exact, space, layers=depth)] if like and depth > 1 else [])
         for case in dict.fromkeys(ways):
-            beyond = (one.axis for one in space.violations(case) if not one.axis.startswith(OPTION_PREFIX))
-            required = tuple(Condition(name, "==", space.value(case, name)) for name in dict.fromkeys(beyond))
+            required = self.beyond_supports(case)
             if like or not required:
                 yield case, required

@@ -61,7 +61,7 @@ def test_pytorch(tmp_path_factory, case):
     from difftest.modelfiles import torch_module
 
     inputs = feeds(PYTORCH, case, FIRST_CALL)
-    sample = Sample(PYTORCH, str(tmp_path_factory.mktemp("state") / "state.pt"), calls=(inputs,))
+    sample = Sample(PYTORCH, str(tmp_path_factory.mktemp("state") / "state.npz"), calls=(inputs,))
 
     def make():
         return Model(case).module, tuple(inputs.values())
