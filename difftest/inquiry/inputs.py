@@ -139,24 +139,26 @@ def _redrawn(examples: Arrays, call: int) -> Arrays:
 
 
 def _shapes(inputs: Sequence[Input]) -> list[Shapes]:
-    """A free axis counts a few rows or many steps. Where its name does not say which, each is tried."""
+    """A free axis counts a few rows, many steps or one channel. Each is tried, unless its name tells."""
 
     def shape(
-        one: Input, rows: int, long: int, alone_is_long: bool, named: dict[str, int]
+        one: Input, steps: slice, rows: int, long: int, alone_is_long: bool, named: dict[str, int]
     ) -> tuple[int, ...]:
         own = one.shape or ()
         free = [axis for axis, size in enumerate(own) if isinstance(size, str)]
         batch = [axis for axis in free if _BATCH_NAME.search(str(own[axis]))] or free[
             : bool(free[1:]) or not alone_is_long
         ]
-        sizes = {axis: rows if axis in batch else long for axis in free}
+        long_axes = [axis for axis in free if axis not in batch][steps]
+        sizes = {axis: rows if axis in batch else long if axis in long_axes else 1 for axis in free}
         sizes |= {axis: named.setdefault(str(own[axis]), sizes[axis]) for axis in free if own[axis]}
         return tuple(sizes.get(axis) or int(size) for axis, size in enumerate(own))
 
     guesses = []
-    for guess in itertools.product((ROWS, 1), _LONG_SIZES, (True, False)):
+    all_last_first = slice(None), slice(-1, None), slice(1)
+    for steps, rows, long, alone in itertools.product(all_last_first, (ROWS, 1), _LONG_SIZES, (True, False)):
         named: dict[str, int] = {}
-        shapes = {one.name: shape(one, *guess, named) for one in inputs}
+        shapes = {one.name: shape(one, steps, rows, long, alone, named) for one in inputs}
         if shapes not in guesses and is_affordable(shapes):
             guesses.append(shapes)
     return guesses

@@ -161,5 +161,5 @@ class OnnxOriginal(Original):
         try:
             onnx.checker.check_model(self._model, full_check=True)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-            return f"onnx.checker rejects the file: {str(error).strip().splitlines()[0]}"
+            return f"onnx.checker rejects what it was given: {str(error).strip().splitlines()[0]}"
         return None

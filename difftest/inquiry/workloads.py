@@ -51,7 +51,7 @@ def workloads_of(
         return
     yield (first := _with_several_steps(original, first))
     shapes, fewer = _shapes_of(first), min(count, _MOST_CALLS_AT_OTHER_SIZES)
-    for axes, sizes in _variations(original.inputs, shapes):
+    for axes, sizes in _variations(original.inputs, shapes, first.reach.rows):
         others = (_at(original, whole, _resized(shapes, axes, size), fewer) for size in sizes)
         if other := next(filter(None, others), None):
             yield other
@@ -122,12 +122,15 @@ def _with_several_steps(original: Original, workload: Workload) -> Workload:
     return _at(original, best.sample, _shapes_of(best), len(workload.sample.calls)) or workload
 
 
-def _variations(inputs: Sequence[Input], shapes: Shapes) -> Iterator[tuple[Axes, list[int]]]:
+def _variations(
+    inputs: Sequence[Input], shapes: Shapes, rows: Sequence[int]
+) -> Iterator[tuple[Axes, list[int]]]:
     """Axes, and the sizes to try for them. Those of one size may have to agree, so they go together."""
     for size, groups in _free_axes(inputs, shapes).items():
         longer = size + size // 2 + 1
         # A single row is what most deployments have, and exporters give it branches of its own.
-        sizes = [1, 2, longer] if size <= generating.ROWS else [longer, 2 * size, size // 2]
+        is_batch = size <= generating.ROWS or size in rows
+        sizes = [1, 2, longer] if is_batch else [longer, 2 * size, size // 2]
         yield sum(groups, ()), [other for other in sizes if other != size]
         if groups[1:]:
             yield from ((axes, [longer]) for axes in groups)

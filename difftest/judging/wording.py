@@ -10,8 +10,8 @@ from difftest.judging.verdict import Verdict
 from difftest.worker.outcome import Fault
 
 _REFUSAL = re.compile(
-    r"not (yet )?(supported|implemented)|\bunsupported|\bunimplemented|not support\b|no conversion rule"
-    r"|\bunknown (op|operator|activation|attribute)\b",
+    r"not (yet )?(supported|implemented)|\bunsupported|\bunimplemented|(not|n't) support\b"
+    r"|no conversion rule|\bunknown (op|operator|activation|attribute)\b",
     re.IGNORECASE,
 )
 
