@@ -22,7 +22,7 @@ ENDINGS = ("none", "masked", "mostly_masked", "tiny", "huge", "uneven", "offset"
 
 def seeds(source, quick):
     """`quick` of them, or this source's share of DIFFTEST_GRAPHS."""
-    shares = {"onnx": 0.8, "pytorch": 0.1, "keras": 0.1}
+    shares = {"onnx": 0.88, "pytorch": 0.08, "keras": 0.04}
     return range(round(int(os.environ.get("DIFFTEST_GRAPHS", 0)) * shares[source]) or quick)
 
 
@@ -111,21 +111,23 @@ def onnx_graph(design, weights, renamed=None):
     return graphs.model_of(nodes, inputs, outputs, constants)
 
 
-def in_onnx(seed):
-    from tests.models.planted import session_of
-
-    design = design_of(seed)
+def onnx_shapes(design):
     rows = GATES[design.cell] * design.units
-    shapes = {
+    return {
         "W": (design.sides, rows, design.features),
         "R": (design.sides, rows, design.units),
         "B": (design.sides, 2 * rows),
         "head": (design.units, design.classes),
         "bias": (design.classes,),
+        **({"front": (design.features, design.features)} if design.has_front else {}),
     }
-    if design.has_front:
-        shapes["front"] = (design.features, design.features)
-    weights, x = _drawn(seed, design, shapes)
+
+
+def in_onnx(seed):
+    from tests.models.planted import session_of
+
+    design = design_of(seed)
+    weights, x = _drawn(seed, design, onnx_shapes(design))
 
     def save(folder, renamed):
         onnx.save(onnx_graph(design, weights, renamed), folder / "model.onnx")
