@@ -61,6 +61,16 @@ def detector(constants=None, in_a_branch=False, **attributes):
     return model_of(nodes, inputs + rate, outputs, constants or weights())
 
 
+def around_an_lstm(before=(), after=(), constants=None, **attributes):
+    """From `x` through the nodes that make `frames`, an LSTM that makes `memory`, and those that make `y`."""
+    sides = 1 + (attributes.get("direction") == "bidirectional")
+    own = {name: np.repeat(weights()[name], sides, axis=0) for name in "WR"}
+    ends = ["frames" if before else "x", "W", "R"], ["memory" if after else "y"]
+    nodes = [*before, helper.make_node("LSTM", *ends, "layer", hidden_size=UNITS, **attributes), *after]
+    ports = [port("x", [7, 1, FEATURES])], [port("y", [7, sides, 1, UNITS])]
+    return model_of(nodes, *ports, own | (constants or {}))
+
+
 def with_the_trained_weight():
     constants = weights()
     constants["W"][0, 3 * UNITS + 7, 4] = TRAINED

@@ -31,7 +31,30 @@ def with_a_lambda():
     return keras.Sequential([keras.Input((4, 3)), layers.Lambda(lambda x: x * 2), layers.LSTM(2)])
 
 
+def masked():
+    both_ways = layers.Bidirectional(layers.LSTM(4, return_sequences=True))
+    return keras.Sequential([keras.Input(batch_shape=(3, 6, 2), name="x"), layers.Masking(), both_ways])
+
+
+def free_batch():
+    x, bias = keras.Input((6, 2), name="x"), keras.Input((6, 4), name="bias")
+    return keras.Model({"x": x, "bias": bias}, layers.LSTM(4, return_sequences=True)(x) + bias)
+
+
+def distributed():
+    return keras.Sequential([keras.Input((4, 5, 2)), layers.TimeDistributed(layers.LSTM(3))])
+
+
+def around_a_compiled_one():
+    def own_loss(wanted, got):
+        return keras.ops.abs(wanted - got)
+
+    inner = keras.Sequential([keras.Input((5, 2)), layers.LSTM(3)])
+    inner.compile("sgd", own_loss)
+    return keras.Sequential([keras.Input((5, 2)), inner, layers.Dense(2)])
+
+
 if __name__ == "__main__":
     keras.utils.set_random_seed(0)
-    for make in (tagger, streaming, with_a_lambda):
+    for make in (tagger, streaming, with_a_lambda, masked, free_batch, distributed, around_a_compiled_one):
         make().save(f"{sys.argv[1]}/{make.__name__}.keras")

@@ -51,8 +51,11 @@ def marks_in(content):
 def _function(random, size):
     weight = numpy_helper.from_array(numbers(random, size))
     slope = onnx.AttributeProto(name="alpha", ref_attr_name=f"{WORD}_slope", type=onnx.AttributeProto.FLOAT)
-    body = [node("Constant", [], ["weight"], value=weight), node("Sub", ["a", "weight"], ["b"])]
-    body.append(node("Elu", ["b"], ["c"]))
+    body = [
+        node("Constant", [], ["weight"], "first", value=weight),
+        node("Sub", ["a", "weight"], ["b"], "second"),
+        node("Elu", ["b"], ["c"], "third"),
+    ]
     body[-1].attribute.append(slope)
     default = helper.make_attribute(f"{WORD}_slope", float(numbers(random)))
     opsets = [helper.make_opsetid("", 17)]

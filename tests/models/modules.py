@@ -43,6 +43,45 @@ def streaming():
     return module, {"x": torch.randn(2, 3, 4), "state": (torch.randn(2, 2, 7),), "scale": 2.0}
 
 
+class Masked(Classifier):
+    def forward(self, x):
+        return super().forward(x).masked_fill(torch.tensor([True, False, False]), -1e9)
+
+
+def masked():
+    return Masked("y"), torch.randn(5, 2, 8)
+
+
+def quantised():
+    module, example = masked()
+    return torch.ao.quantization.quantize_dynamic(module, {torch.nn.LSTM}), example
+
+
+class Looping(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.read, self.recall = torch.nn.Linear(4, 5), torch.nn.Linear(5, 5)
+
+    def forward(self, x):
+        state = torch.zeros(5)
+        for frame in x:
+            state = (self.read(frame) + self.recall(state)).tanh()
+        return state
+
+
+def looping():
+    return Looping(), torch.randn(10, 2, 4)
+
+
+class Noisy(Classifier):
+    def forward(self, x):
+        return super().forward(x + torch.randn_like(x))
+
+
+def noisy():
+    return Noisy("y"), torch.randn(5, 2, 8)
+
+
 def no_inputs():
     return Streaming()
 
@@ -56,4 +95,11 @@ def tanh_for_softsign(model):
     for module in model.module.modules():
         if isinstance(module, torch.nn.Softsign):
             module.forward = torch.tanh
+    return lambda **inputs: model.module(*map(torch.from_numpy, inputs.values()))
+
+
+def without_weights(model):
+    """Another."""
+    for weight in model.module.parameters():
+        torch.nn.init.zeros_(weight)
     return lambda **inputs: model.module(*map(torch.from_numpy, inputs.values()))

@@ -102,6 +102,58 @@ def slightly_scaled(model):
     return with_weights(model, lambda array: array * 1.001, "LSTM")
 
 
+def with_outputs(model, change):
+    run = session_of(model.onnx)
+    return lambda **inputs: list(map(change, run(**inputs)))
+
+
+@planted
+def scales_its_outputs(model):
+    return with_outputs(model, lambda output: output * np.float32(1.003))
+
+
+@difftest.backend(source="onnx", supports=SUPPORTS | {"dynamic_steps": [False, True]}, forkable=True)
+def never_reverses(model):
+    for attribute in (one for node in nodes(model.onnx.graph) for one in node.attribute):
+        if attribute.s == b"reverse":
+            attribute.s = b"forward"
+    return session_of(model.onnx)
+
+
+@difftest.backend(
+    source="onnx",
+    supports=SUPPORTS | {"dynamic_steps": [False, True], "dynamic_batch": [False, True]},
+    forkable=True,
+)
+def wrong_for_one_row(model):
+    return with_outputs(model, lambda output: -output if output.shape[-2] == 1 else output)
+
+
+@difftest.backend(
+    source="onnx",
+    supports=SUPPORTS,
+    options={"fold": [False, True], "fuse": [False, True]},
+    library_defaults={"fold": True},
+    forkable=True,
+)
+def folds_badly(model):
+    return scales_its_outputs(model) if model.case.options["fold"] else correct(model)
+
+
+@planted
+def wrong_outside_the_main_domain(model):
+    is_foreign = any(node.domain for node in model.onnx.graph.node)
+    return with_outputs(model, np.negative) if is_foreign else correct(model)
+
+
+@planted
+def rejects_colons(model):
+    for tensor in model.onnx.graph.initializer:
+        if ":" in tensor.name:
+            raise ValueError(f"bad name: {tensor.name}")
+    return correct(model)
+
+
 @planted
 def in_bfloat16(model):
     run = with_weights(model, FORMATS["bfloat16"].cast)

@@ -81,6 +81,7 @@ def test_external_data_is_read_from_beside_the_model_and_nowhere_else(tmp_path):
         for one in read_onnx(folder / "model.onnx").graph.initializer
     }
     np.testing.assert_equal(stored, graphs.weights())
+    assert b"weights.data" not in read_onnx(folder / "model.onnx").SerializeToString()
 
     (tmp_path / "outside.data").write_bytes(content := (folder / "weights.data").read_bytes())
     (folder / "link.data").symlink_to(tmp_path / "outside.data")
@@ -121,6 +122,14 @@ def test_a_keras_file_that_names_code(tmp_path, layer):
     assert "would run code" in refusal(tmp_path, "inspect", "model.keras")
     (tmp_path / "model.keras").write_bytes((tmp_path / "model.keras").read_bytes()[:-30])
     assert "cut short" in refusal(tmp_path, "inspect", "model.keras")
+
+
+def test_a_keras_file_whose_weights_may_be_a_pickle(tmp_path):
+    np.savez(weights := tmp_path / "model.weights.npz", layers=np.array([Trap()]))
+    with zipfile.ZipFile(tmp_path / "model.keras", "w") as archive:
+        archive.writestr("config.json", json.dumps({"class_name": "Sequential", "config": {"layers": []}}))
+        archive.write(weights, weights.name)
+    assert "would run code" in refusal(tmp_path, "inspect", "model.keras")
 
 
 @pytest.mark.parametrize(

@@ -149,3 +149,11 @@ def test_inspect_lists_each_branch_and_the_known_bugs_that_would_hit_it(tmp_path
     }
     assert hits["other_format"][1] == hits["d10c0c39"][1] == "other format"
     assert "hit by   sure" in process.stdout and "hit by   other_format" not in process.stdout
+
+
+def test_inspect_takes_the_default_that_the_schema_gives_an_rnn(tmp_path):
+    node = helper.make_node("RNN", ["x", "W", "R"], ["y"], hidden_size=2, activations=["Tanh", "Tanh"])
+    ports = [graphs.port("x", [5, 1, 2])], [graphs.port("y", [5, 1, 1, 2])]
+    model = graphs.model_of([node], *ports, dict.fromkeys("WR", np.ones((1, 2, 2), "f4")))
+    _, result = difftest_json("inspect", graphs.saved(model, tmp_path), cwd=tmp_path)
+    assert [(one["kind"], one["case"]["cell"]) for one in result["layers"]] == [("RNN", "rnn_tanh")]

@@ -1,4 +1,4 @@
-"""No word or number of a user's model gets out, whatever the failure. `tox run -e graphs` tries 500 models."""
+"""No word or number of a user's model gets out, however it fails. `tox run -e graphs` tries 500 models."""
 
 import tempfile
 

@@ -57,6 +57,10 @@ def test_a_module_with_nested_inputs_and_unseeded_weights(tmp_path):
     ]
 
 
+def test_a_quantised_module_gets_a_verdict(tmp_path):
+    assert compared(f"{MODULES}:quantised", "-b", "torchscript", cwd=tmp_path)[0].returncode == 0
+
+
 def test_a_submodule_is_the_smallest_part_of_a_module(tmp_path):
     _, finding = shrunk(f"{MODULES}:streaming", *planted("tanh_for_softsign", file="modules"), cwd=tmp_path)
     assert finding["piece"]["graph"] == "Softsign()"
@@ -74,26 +78,6 @@ def test_a_submodule_is_the_smallest_part_of_a_module(tmp_path):
 def test_a_function_that_gives_no_model(tmp_path, function, cause):
     process = difftest("inspect", f"{MODULES}:{function}", cwd=tmp_path)
     assert process.returncode == 2 and cause in process.stderr.partition(f"{function}: ")[2]
-
-
-def test_keras_files(tmp_path):
-    subprocess.run([sys.executable, "-m", "tests.models.keras_models", tmp_path], cwd=ROOT, check=True)
-    assert "would run code" in difftest("inspect", "with_a_lambda.keras", cwd=tmp_path).stderr
-    _, result = difftest_json("inspect", "tagger.keras", cwd=tmp_path)
-    both_ways, summary = (layer["case"] for layer in result["layers"])
-    assert (both_ways["direction"], both_ways["mask_from"]) == ("bidirectional", "embedding")
-    assert (summary["activations"], summary["gru_reset"], summary["returns"]) == (
-        "softsign",
-        "before",
-        "last",
-    )
-    assert compared("tagger.keras", "-b", "keras-jax", cwd=tmp_path)[0].returncode == 0
-
-    faults = planted("halves_the_recurrence", "flips_the_kernel", file="planted_keras")
-    _, result = difftest_json("shrink", "streaming.keras", *faults, cwd=tmp_path)
-    in_the_layer, outside = result["findings"]
-    assert "piece" not in in_the_layer and in_the_layer["case"].get("hidden_size", 1) == 1
-    assert (outside["piece"]["graph"], outside["piece"]["private"]) == ("Conv1D", "its weights and inputs")
 
 
 def test_fuzzing_like_a_model_reaches_its_size(tmp_path):

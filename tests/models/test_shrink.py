@@ -1,5 +1,6 @@
 """`difftest shrink MODEL`, and what becomes of the user's numbers afterwards."""
 
+import re
 import subprocess
 import sys
 
@@ -9,7 +10,7 @@ import pytest
 
 from difftest.inquiry.subgraph import minimized
 from tests.models import graphs
-from tests.models.support import content_of, own_adapter, planted, shrunk
+from tests.models.support import compared, content_of, own_adapter, planted, shrunk
 from tests.support import difftest, difftest_json
 
 pytestmark = pytest.mark.converter
@@ -31,13 +32,13 @@ def test_a_fault_in_the_layer_ends_as_an_ordinary_finding(tmp_path):
     assert not graphs.holds_any(content_of(tmp_path / ".difftest"), WEIGHTS)
 
 
-def test_a_fault_that_needs_one_trained_weight_keeps_just_that_and_keeps_it_private(tmp_path):
+def test_a_fault_that_needs_one_trained_weight_keeps_just_that_and_keeps_it_private(tmp_path, private_root):
     def run(*arguments):
         return difftest(*arguments, cwd=tmp_path)
 
     model, backend = graphs.saved(graphs.with_the_trained_weight(), tmp_path), planted("spoils_one_weight")
     process, finding = shrunk(model, *backend, cwd=tmp_path)
-    private = tmp_path / ".difftest" / "private" / finding["id"]
+    private = private_root / (tmp_path / ".difftest" / "piece-folder.txt").read_text().strip() / finding["id"]
     kept = np.concatenate([array.ravel() for array in np.load(private / "numbers.npz").values()])
 
     assert process.returncode == 1 and finding["case"] == {}
@@ -51,7 +52,7 @@ def test_a_fault_that_needs_one_trained_weight_keeps_just_that_and_keeps_it_priv
     run("report", "--html", "report.html", "--junit", "junit.xml", "--markdown", "summary.md")
     assert "--include-numbers" in run("export").stdout
     (report,) = (tmp_path / "reports").iterdir()
-    public = ("result.json", ".difftest/store.sqlite", "merged", "report.html", "junit.xml", "reports")
+    public = ("result.json", ".difftest", "merged", "report.html", "junit.xml", "reports")
     assert all(finding["id"].encode() in content_of(tmp_path / name) for name in public)
     assert not graphs.holds_any(content_of(*(tmp_path / name for name in public)), WEIGHTS)
     assert run("replay", finding["id"], "--state", "merged", *backend).returncode == repro(report) == 2
@@ -132,21 +133,72 @@ def test_a_report_with_a_piece_is_a_regression_test(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("attributes", "private"),
+    "attributes",
     [
-        ({"value_floats": [0.3, 0.7]}, "its attributes"),
-        ({"value_float": 0.3}, "its attributes"),
-        ({"value_float": 2.0}, ""),
-        ({"value": onnx.numpy_helper.from_array(np.float32([0.3, 0.7]))}, ""),
+        {"value_floats": [0.3, 0.7]},
+        {"value_float": 0.3},
+        {"value": onnx.numpy_helper.from_array(np.float32([0.3, 0.7]))},
     ],
 )
-def test_numbers_that_a_subgraph_keeps_in_attributes_count_as_private(attributes, private):
+def test_a_number_in_an_attribute_is_swapped_or_else_counts_as_private(attributes):
     nodes = [
         onnx.helper.make_node("Constant", [], ["bias"], **attributes),
         onnx.helper.make_node("Add", ["x", "bias"], ["y"]),
     ]
     model = graphs.model_of(nodes, [graphs.port("x", [2])], [graphs.port("y", [2])], {})
-    assert minimized(model, [{"x": np.float32([0.1, 0.9])}], lambda *cut: True)[2] == private
+
+    def holds_it(cut, calls):
+        return np.float32(0.3).tobytes() in cut.SerializeToString()
+
+    free, bound = (
+        minimized(model, [{"x": np.float32([0.1, 0.9])}], fails) for fails in (lambda *cut: True, holds_it)
+    )
+    assert (free.private, holds_it(free.model, free.calls)) == ("", False)
+    assert (bound.private, holds_it(bound.model, bound.calls)) == ("1 of your numbers", True)
+
+
+def test_a_cut_that_fails_in_another_way_is_no_reduction(tmp_path):
+    """tract rejects an `If` whose branches differ in rank, and a cut that declares a value wrongly."""
+
+    def branch(node, shape):
+        return onnx.helper.make_graph([node], node.op_type, [], [graphs.port(node.output[0], shape)])
+
+    node = onnx.helper.make_node
+    nodes = [
+        node("Shape", ["x"], ["sizes"]),
+        node("Gather", ["sizes", "first"], ["rows"]),
+        node("Equal", ["rows", "single"], ["is_single"]),
+        node(
+            "If",
+            ["is_single"],
+            ["chosen"],
+            then_branch=branch(node("Unsqueeze", ["x", "axes"], ["wider"]), [1, "batch", "width"]),
+            else_branch=branch(node("Identity", ["x"], ["same"]), ["batch", "width"]),
+        ),
+        node("ReduceSum", ["chosen"], ["y"], keepdims=0),
+    ]
+    ports = [graphs.port("x", ["batch", "width"])], [graphs.port("y", [])]
+    model = graphs.model_of(nodes, *ports, {"first": 0, "single": 1, "axes": [0]})
+    arguments = graphs.saved(model, tmp_path), "-b", "onnx-to-tract"
+    whole, (_, finding) = (
+        compared(*arguments, cwd=tmp_path)[1]["onnx-to-tract"],
+        shrunk(*arguments, cwd=tmp_path),
+    )
+
+    def last_line(verdict):
+        return re.sub(r"\W|\d", "", verdict["fault"]["message"].strip().splitlines()[-1])
+
+    assert "If" in finding["piece"]["graph"].split(", ")
+    assert last_line(finding["verdict"]) == last_line(whole)
+
+
+def test_the_attributes_that_a_failure_needs_are_named_and_its_sizes_cut(tmp_path):
+    """OpenCV cannot load both directions' activations, even where they are the defaults."""
+    model = graphs.around_an_lstm(direction="bidirectional", activations=["Sigmoid", "Tanh", "Tanh"] * 2)
+    _, finding = shrunk(graphs.saved(model, tmp_path), "-b", "onnx-to-opencv", cwd=tmp_path)
+    (layer,) = onnx.load(tmp_path / ".difftest" / "pieces" / finding["id"] / "model.onnx").graph.node
+    assert finding["piece"]["graph"] == "LSTM with activations and direction"
+    assert onnx.helper.get_node_attr_value(layer, "hidden_size") == 1
 
 
 def test_a_model_that_passes_gives_no_finding(tmp_path):
