@@ -5,7 +5,8 @@ import sys
 
 NAMES = (
     *("discovery", "deployment", "separation", "shrinking", "finishing", "spending", "declining"),
-    *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement", "models"),
+    *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement"),
+    *("models", "model_sizes"),
 )
 
 

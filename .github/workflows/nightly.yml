@@ -99,5 +99,15 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/set-up
       - run: ./dev slow,episodes,histories
-      # Outside ./dev, since it needs versions of its own.
-      - run: .dev/bin/tox run -e lowest
+      # Outside ./dev, since they need versions of their own.
+      - run: .dev/bin/tox run -e lowest,lowest-extras
+
+  graphs:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 180
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          persist-credentials: false
+      - uses: ./.github/actions/set-up
+      - run: ./dev graphs

@@ -137,7 +137,7 @@ def wrong_for_one_row(model):
     forkable=True,
 )
 def folds_badly(model):
-    return scales_its_outputs(model) if model.case.options["fold"] else correct(model)
+    return scales_its_outputs(model) if model.options["fold"] else correct(model)
 
 
 @planted

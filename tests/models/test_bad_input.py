@@ -176,3 +176,15 @@ def test_what_only_a_run_can_refuse(tmp_path):
     assert "joins the shapes" in refusal(
         tmp_path, *arguments, *CARRY[:2], "--carry", "scores=c", "--chunks", 2
     )
+
+
+def test_a_method_that_an_old_release_lacks_is_no_bug_of_the_converter(tmp_path):
+    (tmp_path / "old.py").write_text(
+        "import tract\n"
+        "from difftest.backends.onnx_to_tract import on_tract\n"
+        "del tract.InferenceModel.into_model\n"
+    )
+    process = difftest(
+        "compare", graphs.saved(graphs.detector(), tmp_path), "-b", "old.py:on_tract", cwd=tmp_path
+    )
+    assert process.returncode == 2 and "uses what this release lacks" in process.stderr

@@ -3,6 +3,8 @@
 import pytest
 from onnx.helper import make_node
 
+from difftest import backend
+from difftest.errors import DifftestError
 from tests.models import graphs
 from tests.models.support import MODULES, compared, planted
 from tests.support import difftest, difftest_json
@@ -88,3 +90,12 @@ def test_a_missing_environment_stops_no_other_backend(tmp_path):
     process, result = difftest_json("compare", *arguments, cwd=tmp_path, variables=variables)
     assert [(one["backend"], one["status"]) for one in result["verdicts"]] == [("correct", "passed")]
     assert process.returncode == 2 and "difftest env create onnx2tf" in process.stderr
+
+
+@pytest.mark.parametrize(
+    ("given", "remedy"),
+    [({"flod": True}, "Did you mean 'fold'"), ({"fold": 2}, "true"), (["fold"], "must be a dict")],
+)
+def test_a_librarys_default_is_one_of_the_options(given, remedy):
+    with pytest.raises(DifftestError, match=remedy):
+        backend(options={"fold": [False, True]}, library_defaults=given)

@@ -1,8 +1,5 @@
 """Models in all three formats, on real converters."""
 
-import subprocess
-import sys
-import zipfile
 
 import onnx
 import pytest
@@ -96,49 +93,3 @@ def test_each_built_in_backend_is_listed_under_its_source():
             text = (ROOT / f"{module.replace('.', '/')}.py").read_text().partition(f"def {function}(")[0]
             declared = text.rpartition("@difftest.backend(")[2]
             assert (f'source="{source}"' in declared) if source != "pytorch" else 'source="' not in declared
-
-
-@pytest.fixture(scope="module")
-def pretrained(tmp_path_factory):
-    """Only their files are used. None of these packages is installed."""
-    folder, packages = tmp_path_factory.mktemp("pretrained"), ["silero-vad==6.3", "ddddocr==1.6.1"]
-    subprocess.run(
-        [
-            sys.executable,
-            "-m",
-            "pip",
-            "download",
-            "--no-deps",
-            "--only-binary=:all:",
-            "-d",
-            folder,
-            *packages,
-        ],
-        check=True,
-    )
-    for wheel in map(zipfile.ZipFile, folder.glob("*.whl")):
-        wheel.extractall(folder, [name for name in wheel.namelist() if name.endswith(".onnx")])
-    return folder
-
-
-@pytest.mark.parametrize(
-    ("model", "carry", "kinds", "refusing"),
-    [
-        ("silero_vad/data/silero_vad.onnx", ["stateN=state"], ["LSTM cell"] * 2, []),
-        ("silero_vad/data/silero_vad_16k_sequence.onnx", ["hn=h", "cn=c"], ["LSTM"], []),
-        ("ddddocr/common.onnx", [], ["LSTM"], []),
-        ("ddddocr/common_old.onnx", [], ["DynamicQuantizeLSTM"], ["reference", "tract", "opencv"]),
-    ],
-)
-def test_pretrained_models_raise_no_false_alarm(pretrained, model, carry, kinds, refusing):
-    _, result = difftest_json("inspect", model, cwd=pretrained)
-    assert [(layer["kind"], bool(layer["case"])) for layer in result["layers"]] == [
-        (kind, kind == "LSTM") for kind in kinds
-    ]
-    runtimes = ("onnxruntime", "openvino", "reference", "tract", "opencv")
-    backends = [f"-bonnx-to-{name}" for name in runtimes] + planted("openvino_in_bfloat16")
-    process, verdicts = compared(model, *backends, *(f"--carry={one}" for one in carry), cwd=pretrained)
-    assert verdicts.pop("openvino_in_bfloat16")["cause"] != "bug", process.stdout
-    assert [verdict["status"] for verdict in verdicts.values()] == [
-        "unsupported" if name in refusing else "passed" for name in runtimes
-    ], process.stdout

@@ -186,7 +186,7 @@ def test_a_cut_that_fails_in_another_way_is_no_reduction(tmp_path):
     )
 
     def last_line(verdict):
-        return re.sub(r"\W|\d", "", verdict["fault"]["message"].strip().splitlines()[-1])
+        return re.sub(r"batch|width|size\d", "", verdict["fault"]["message"].strip().splitlines()[-1])
 
     assert "If" in finding["piece"]["graph"].split(", ")
     assert last_line(finding["verdict"]) == last_line(whole)
