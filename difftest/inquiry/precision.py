@@ -25,9 +25,8 @@ _MOST_LOWERED = 0.1  # the root mean square of the errors, as a share of the out
 _UNRELATED, _COMPARABLE = 0.5, 0.2
 _OUTLIER = 100  # times the median: such as a masked logit
 FLOAT32 = Format("float32", lambda array: array.astype(np.float32), 2.0**-24)
-UNKNOWN = FLOAT32._replace(
-    name="unknown"
-)  # too coarse for some small numbers, and too fine for half precision
+# Too coarse for some small numbers, and too fine for half precision.
+UNKNOWN = FLOAT32._replace(name="unknown")
 
 
 def rounding_behind(trial: Trial, sample: Sample, results: Results) -> Format | None:

@@ -123,8 +123,7 @@ def _compared(truth: Truth, call: int, place: int, actual: Array, hasty: bool) -
         return f"the trusted run gives NaN in {name}" if unknown.any() else _doubt(truth, call, place, errors)
     place_of_worst = int(np.where(wrong, errors, 0).argmax())
     worst, allowed = float(errors.flat[place_of_worst]), float(tolerance.flat[place_of_worst])
-    start = int(np.flatnonzero(wrong)[0])
-    values = excerpt(expected, start), excerpt(actual, start)
+    values = excerpt(expected, place_of_worst), excerpt(actual, place_of_worst)
     if not math.isfinite(worst):
         return Mismatch(name, "nonfinite", "holds NaN or infinity", *values)
     detail = f"is off by up to {worst:.3g} (tolerance {allowed:.2g})"

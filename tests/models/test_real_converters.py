@@ -1,6 +1,5 @@
 """Models in all three formats, on real converters."""
 
-
 import onnx
 import pytest
 
