@@ -29,9 +29,6 @@ def is_marked(array):
 def _forms():
     for number in (*_FLOATS, *-_FLOATS):
         yield from (number.tobytes(), np.float64(number).tobytes())
-    # Rounded or cut after five digits, with or without an exponent.
-    for digits in {f"{number:.{count}f}"[2:7] for number in _FLOATS for count in (5, 9)}:
-        yield from (f"0.{digits}".encode(), f"{digits[0]}.{digits[1:]}".encode())
     for whole in range(WHOLE, WHOLE + 100):
         varint = TensorProto(int64_data=[whole]).SerializeToString()[2:]
         yield from (str(whole).encode(), np.int32(whole).tobytes(), np.float32(whole).tobytes(), varint)
@@ -40,7 +37,13 @@ def _forms():
     yield from (base64.b64encode(f"{'.' * offset}{WORD}".encode())[4:12] for offset in range(3))
 
 
-_MARKS = re.compile(b"|".join(map(re.escape, _forms())))
+def _decimals():
+    """Rounded or cut after five digits, with or without an exponent."""
+    for digits in {f"{number:.{count}f}"[2:7] for number in _FLOATS for count in (5, 9)}:
+        yield rf"0\.{digits}|{digits[0]}\.{digits[1:]}\d*[eE]-0*1".encode()
+
+
+_MARKS = re.compile(b"|".join([*map(re.escape, _forms()), *_decimals()]))
 
 
 def marks_in(content):
