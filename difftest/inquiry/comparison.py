@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,6 +12,7 @@ from difftest.case.conditions import phrase
 from difftest.case.own import OwnCase, generated, holding
 from difftest.case.sources import SOURCES
 from difftest.inquiry.original import Part, Probes, first_case
+from difftest.inquiry.own_failure import gravity
 from difftest.inquiry.precision import FLOAT32, UNKNOWN, rounding_behind
 from difftest.inquiry.trial import Lifted, Trial
 from difftest.judging.formats import Format
@@ -69,9 +69,9 @@ def compared(trial: Trial, whole: Sample, pin: bool = False, with_layers: bool =
             found, layers = again, their_layers
     if found.verdict.failed:
         trial.progress.stage("looking for the first part that goes wrong")
-        _locate(found.trial, found)
+        _locate(found)
     elif with_layers:
-        _try_layers(found.trial, found, layers)
+        _try_layers(found, layers)
     return found
 
 
@@ -84,7 +84,7 @@ def _as_it_is(trial: Trial, whole: Sample) -> tuple[Comparison, list[Layer]]:
         return Comparison(trial, Verdict(UNSUPPORTED, reason=reason, versions=runner.versions), whole), layers
     found = _run_whole(trial, whole)
     if found.verdict.fault:
-        _excuse_refusals(trial, found, layers)
+        _excuse_refusals(found, layers)
     return found, layers
 
 
@@ -148,8 +148,9 @@ def _open_loop(trial: Trial, sample: Sample, count: int) -> Sample:
     return dataclasses.replace(sample, calls=(sample.calls[0], *later), carry={})
 
 
-def _excuse_refusals(trial: Trial, found: Comparison, layers: list[Layer]) -> None:
+def _excuse_refusals(found: Comparison, layers: list[Layer]) -> None:
     """An error is no bug where the backend does not claim to take this model."""
+    trial = found.trial
     fault, space = found.verdict.fault, trial.runner.space
     assert fault is not None
     cases = (nearest_supported(trial.as_run(layer.case), space) for layer in layers if layer.case)
@@ -165,9 +166,9 @@ def _excuse_refusals(trial: Trial, found: Comparison, layers: list[Layer]) -> No
         found.withdraw(INCONCLUSIVE, f"it raises {fault.exception} ({message}), but {flaw}")
 
 
-def _try_layers(trial: Trial, found: Comparison, layers: list[Layer]) -> None:
+def _try_layers(found: Comparison, layers: list[Layer]) -> None:
     """Where the whole model has told nothing; or has passed, perhaps as both sides make one mistake."""
-    suspects = [layer for layer in layers if layer.numbers]
+    trial, suspects = found.trial, [layer for layer in layers if layer.numbers]
     if found.verdict.passed:
         suspects = [layer for layer in suspects if _trusted_is_wrong(trial, layer)]
     if not (lifted := trial.wrong_layer(suspects)):
@@ -195,9 +196,9 @@ def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
     return bool({*verdict.outputs} & {*layer.used})
 
 
-def _locate(trial: Trial, found: Comparison) -> None:
-    original, verdict, whole = trial.original, found.verdict, found.sample
-    failure = trial.own_failure(verdict)
+def _locate(found: Comparison) -> None:
+    trial, verdict, whole = found.trial, found.verdict, found.sample
+    original, failure = trial.original, trial.own_failure(verdict)
 
     def fails(sample: Sample) -> bool | None:
         return trial.shows(sample, failure)
@@ -226,15 +227,16 @@ def _locate(trial: Trial, found: Comparison) -> None:
         found.remarks.append("Each call is right when it gets the trusted states, so small errors add up.")
     suspects = found.part.layers if found.part else original.layers(last)
     found.lifted = wrong_layer(*(layer for layer in suspects if layer.numbers))
-    doubts = () if found.lifted or verdict.fault else (_doubt(trial, found, layer) for layer in suspects)
+    doubts = () if found.lifted or verdict.fault else (_doubt(found, layer) for layer in suspects)
     if doubt := next(filter(None, doubts), None):
         found.withdraw(INCONCLUSIVE, f"its outputs differ from those of {original.trusted.name}, but {doubt}")
 
 
-def _doubt(trial: Trial, found: Comparison, layer: Layer) -> str | None:
+def _doubt(found: Comparison, layer: Layer) -> str | None:
     """Why the two sides may differ in a layer that the backend gets right by the float64 reference."""
     if not (layer.case and layer.numbers):
         return None
+    trial = found.trial
     if _trusted_is_wrong(trial, layer):
         return f"that is the side which gets {layer.name} wrong. Name another with --against"
     if readings := readings_of(layer.case)[1:]:
@@ -242,13 +244,9 @@ def _doubt(trial: Trial, found: Comparison, layer: Layer) -> str | None:
     if trial.runner.declaration.padding != "zeros" and layer.case.masking != "none":
         return f"it promises nothing for the padding of {layer.name}"
     is_alone = not found.part or found.part.kind == layer.kind
-    if is_alone and not found.precision and found.verdict.kind == "value":
-        excess = max(
-            (one.error or 0) / one.tolerance if one.tolerance else math.inf
-            for one in found.verdict.mismatches
-        )
-        if excess * _SIMULATED_GAP <= _gap_in(trial, layer):
-            return f"{layer.name} magnifies rounding as far"
+    may_be_rounding = is_alone and not found.precision and found.verdict.kind == "value"
+    if may_be_rounding and gravity(found.verdict) * _SIMULATED_GAP <= _gap_in(trial, layer):
+        return f"{layer.name} magnifies rounding as far"
     return None
 
 

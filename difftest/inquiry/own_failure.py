@@ -37,8 +37,8 @@ class OwnFailure:
 
     def _is_as_grave(self, part: Verdict) -> bool:
         is_value = self.whole.kind == "value"
-        return _gravity(part) >= (
-            min(_AMPLE, _SHARE * _gravity(self.whole)) if is_value else _AMPLE_FOR_A_SHAPE
+        return gravity(part) >= (
+            min(_AMPLE, _SHARE * gravity(self.whole)) if is_value else _AMPLE_FOR_A_SHAPE
         )
 
     def _has_the_fault(self, part: Verdict, least_likeness: float) -> bool:
@@ -67,7 +67,8 @@ class OwnFailure:
         return list(dict.fromkeys(kept))
 
 
-def _gravity(verdict: Verdict) -> float:
+def gravity(verdict: Verdict) -> float:
+    """How many times its tolerance the worst error is."""
     ratios = (
         one.error / one.tolerance if one.error and one.tolerance else math.inf for one in verdict.mismatches
     )

@@ -33,7 +33,7 @@ def reduced(found: Comparison, state: Path) -> Finding | Case:
     trial, lifted = found.trial, found.lifted
     trial.progress.stage("making that part small, and swapping your numbers for generated ones")
     if not lifted:
-        return _with_a_graph(trial, found, state)
+        return _with_a_graph(found, state)
     rounded = holding(_with_a_round_clip(lifted.case), lifted.case.numbers)
     if rounded.clip != lifted.case.clip and _shows(
         trial, trial.case_verdict(rounded, lifted.required), lifted
@@ -98,8 +98,9 @@ def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Ca
     return _confirmed(finding, trial, lifted)
 
 
-def _with_a_graph(trial: Trial, found: Comparison, state: Path) -> Finding:
+def _with_a_graph(found: Comparison, state: Path) -> Finding:
     """For a failure that no case shows."""
+    trial = found.trial
     failure = trial.own_failure(found.verdict)
 
     def fails(sample: Sample) -> bool | None:

@@ -70,10 +70,10 @@ def surveyed(
     declared, chosen = _route_options(declaration), _chosen(option_texts, declaration)
     ours: Options = {name: values[0] for name, values in declared.items()} | chosen
     theirs = {**ours, **declaration.library_defaults, **chosen}
-    doubt = next((one.reach.random for one in workloads if one.reach.random), None)
+    random = next((one.reach.random for one in workloads if one.reach.random), None)
     tried: list[tuple[Options, Comparison, Sequence[Workload]]] = []
     for options in [ours] if theirs == ours else [ours, theirs]:
-        tried.append((options, *_at_each_size(Trial(original, runner, options, deadline, doubt), workloads)))
+        tried.append((options, *_at_each_size(Trial(original, runner, options, deadline, random), workloads)))
         if tried[-1][1].verdict.failed or declaration.source != original.whole.source:
             break
     options, found, covered = min(tried, key=lambda one: _severity(one[1]))

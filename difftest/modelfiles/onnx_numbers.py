@@ -21,14 +21,8 @@ SIZE_ATTRIBUTES = (
 SIZE_INPUTS = ("shape", "sizes", "split", "starts", "ends", "pads", "repeats", "K", "M", "sequence_lens")
 AXIS_INPUTS = ("axes", "axis", "steps")
 _AXIS_LISTS = (
-    *(
-        "axes",
-        "perm",
-        "scan_input_axes",
-        "scan_output_axes",
-        "scan_input_directions",
-        "scan_output_directions",
-    ),
+    *("axes", "perm"),
+    *("scan_input_axes", "scan_output_axes", "scan_input_directions", "scan_output_directions"),
 )
 _PASSING_ON = ("Cast", "Identity", "Concat", "Squeeze", "Unsqueeze")
 _FIELDS = {
