@@ -4,7 +4,7 @@ import importlib
 import sys
 
 NAMES = (
-    *("discovery", "deployment", "separation", "shrinking", "finishing", "spending", "declining"),
+    *("discovery", "deployment", "separation", "grouping", "shrinking", "finishing", "spending", "declining"),
     *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement"),
     *("models", "model_sizes"),
 )

@@ -1,4 +1,4 @@
-"""This checkout and the first release, each run through its own command line."""
+"""This checkout and an earlier release, each run through its own command line."""
 
 from __future__ import annotations
 
@@ -13,10 +13,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from benchmarks import counted
+from benchmarks import counted, grouping_faults
 from difftest.case import Case
 
-FIRST_RELEASE = "3e42eed"
+FIRST_RELEASE, LAST_RELEASE = "3e42eed", "03fb3ab"
 CHECKOUT = Path(__file__).parent.parent
 _NOTES = "converted"
 
@@ -28,16 +28,15 @@ class Counted(NamedTuple):
 
 
 @contextlib.contextmanager
-def both_releases() -> Iterator[tuple[Path, Path]]:
-    """Their folders, the first release first."""
+def both_releases(commit: str = FIRST_RELEASE) -> Iterator[tuple[Path, Path]]:
+    """Their folders, the earlier first."""
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.run(["git", "archive", FIRST_RELEASE], cwd=CHECKOUT, stdout=subprocess.PIPE)
+        archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, stdout=subprocess.PIPE)
         if archive.returncode:
-            sys.exit(
-                f"This benchmark needs commit {FIRST_RELEASE}. Run it in a clone with the whole history."
-            )
+            sys.exit(f"This benchmark needs commit {commit}. Run it in a clone with the whole history.")
         subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
-        shutil.copy(counted.__file__, Path(folder, "benchmarks"))
+        for adapters in (counted, grouping_faults):
+            shutil.copy(str(adapters.__file__), Path(folder, "benchmarks"))
         yield Path(folder), CHECKOUT
 
 
