@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from difftest.campaign.session import Session
-from difftest.campaign.settings import Settings
-from difftest.findings.finding import Pattern
-from difftest.findings.sameness import Failure
+from difftest.findings.finding import Finding
+from difftest.findings.matching import JudgedCase
+from difftest.findings.signature import Signature
 from difftest.runtime.generator import Generator
+from difftest.settings import Settings
 
 CASES = 3000
 # The library's bugs: where each can occur, and the variant that must then give its very numbers.
@@ -35,12 +36,14 @@ def tally(backend: str, count: int) -> Counter[str]:
             if not verdict.failed:
                 counts[verdict.status] += 1
                 continue
-            failure = Failure(case, verdict, runner.declaration)
+            failure = JudgedCase(case, verdict, runner.declaration)
             causes = (
                 name
                 for name, where in CAUSES[backend].items()
                 if space.meets(case, space.read_where([where]))
-                and failure.reproduced_by(Pattern(failure.signs, variant=name))
+                and failure.is_reproduced_by(
+                    Finding("", "", case, verdict, Signature(failure.symptoms, variant=name))
+                )
             )
             counts[cause := next(causes, "untraced")] += 1
             if cause == "untraced":

@@ -44,5 +44,5 @@ def main() -> bool:
         held.append(is_sharp and (backend in WITH_BUGS or not findings))
     for precision in ("float16", "bfloat16"):
         findings, _ = findings_of(f"{HALF}swapped_{precision}", 200)
-        held.append([finding.pattern.variant for finding in findings] == ["gates-figo"])
+        held.append([finding.signature.variant for finding in findings] == ["gates-figo"])
     return all(held)

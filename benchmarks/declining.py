@@ -15,10 +15,10 @@ from benchmarks.releases import CHECKOUT, both_releases, run_difftest
 from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.events import Judged, Outdated, Ready
 from difftest.campaign.run import Campaign
-from difftest.campaign.settings import Settings
 from difftest.campaign.setup import plan_of, target_of
 from difftest.cli.backends import installed_backends
 from difftest.judging.verdict import UNSUPPORTED
+from difftest.settings import Settings
 from difftest.triage.failures import Triage
 
 MOST_SHARE = 0.05

@@ -33,8 +33,8 @@ def main() -> bool:
                 structural += bool(fault.minima)
                 minimal += finding.case in fault.minima
                 diagnosable += fault.diagnosis is not None
-                diagnosed += fault.diagnosis is not None and finding.pattern.variant == fault.diagnosis
-                misdiagnosed += finding.pattern.variant not in (None, fault.diagnosis)
+                diagnosed += fault.diagnosis is not None and finding.signature.variant == fault.diagnosis
+                misdiagnosed += finding.signature.variant not in (None, fault.diagnosis)
                 if fault.minima and finding.case not in fault.minima:
                     print(f"  not minimal: {name}, seed {seed}: {describe(finding.case)}")
     trials = len(FAULTS) * len(SEEDS)

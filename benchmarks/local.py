@@ -6,12 +6,12 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 from difftest.backends.adapter import Backend
-from difftest.campaign.enlarging import with_large_cases
-from difftest.campaign.steering import steer
 from difftest.case import Case
 from difftest.judging.assertion import judge_here
 from difftest.judging.coverage import Coverage
 from difftest.judging.verdict import Verdict
+from difftest.search.enlarging import with_large_cases
+from difftest.search.steering import steer
 from difftest.triage.failures import Triage
 
 

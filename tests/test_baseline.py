@@ -1,4 +1,5 @@
 import dataclasses
+import re
 import shutil
 
 import pytest
@@ -6,44 +7,64 @@ import pytest
 from difftest import Case
 from difftest.case.conditions import Condition
 from difftest.errors import InvalidInput
-from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline, remove_from_baseline
-from difftest.findings.finding import Finding, Pattern
-from difftest.judging.signs import Sign
+from difftest.findings.baseline import add_to_baseline, read_baseline, remove_from_baseline
+from difftest.findings.entry import Entry
+from difftest.findings.finding import Finding
+from difftest.findings.signature import Signature
+from difftest.judging.symptoms import Symptom
 from difftest.judging.verdict import Verdict
 from tests.plugin.planted import ADAPTER, plant
 from tests.support import difftest, difftest_json
 
 NAME = "difftest-baseline.toml"
-PLAIN = KnownBug(
+
+
+def entry(name, case, signature, triggers, reason, link="", **more):
+    way = Finding(name, "toy", case, Verdict("unsupported"), signature, triggers, minimal=True, known=True)
+    way = dataclasses.replace(way, **{"reproduces": "always", "status": "still failing", **more})
+    return Entry((way,), reason=reason, link=link)
+
+
+def changed(bug, **fields):
+    return dataclasses.replace(bug, ways=(dataclasses.replace(bug.ways[0], **fields), *bug.ways[1:]))
+
+
+def with_ways(bug, *cases):
+    others = (
+        dataclasses.replace(bug.ways[0], id=f"way{case.layers}", case=case, part_of=bug.id) for case in cases
+    )
+    return dataclasses.replace(bug, ways=(bug.ways[0], *others))
+
+
+PLAIN = entry(
     "aaaa0001",
-    "toy",
     Case(layers=2),
-    Pattern(frozenset({Sign("value", "c_n")}), ((Condition("layers", ">=", 2),),)),
+    Signature(frozenset({Symptom("value", "c_n")})),
+    ((Condition("layers", ">=", 2),),),
     reason="Wrong since 1.4",
 )
-EVERYTHING = KnownBug(
+EVERYTHING = entry(
     "aaaa0002",
-    "toy",
     Case(steps=2, mask=[[0, 1]], traced_at={"steps": 3, "batch": 1}, options={"opt level": "O2"}),
-    Pattern(
-        frozenset({Sign("exception", "convert KeyError Graph.<locals>.add"), Sign("shape", "")}),
-        (
-            (Condition("steps * batch", ">", 8), Condition("hidden_size % 8", "!=", 0)),
-            (Condition("cell", "not in", ("gru", "rnn_tanh")), Condition("steps", "==", "batch")),
-            (Condition("options.mode", "in", ("1", 1, None, "a, b", "true")), Condition("gaps", "==", True)),
-            (Condition("weight_scale", "<=", 0.125), Condition("options.pass", "==", "x in y")),
-            (),
-        ),
+    Signature(
+        frozenset({Symptom("exception", "convert KeyError Graph.<locals>.add"), Symptom("shape", "")}),
         variant="gates",
-        scope=(Condition("bias", "==", False),),
         data_dependent=True,
     ),
+    (
+        (Condition("steps * batch", ">", 8), Condition("hidden_size % 8", "!=", 0)),
+        (Condition("cell", "not in", ("gru", "rnn_tanh")), Condition("steps", "==", "batch")),
+        (Condition("options.mode", "in", ("1", 1, None, "a, b", "true")), Condition("gaps", "==", True)),
+        (Condition("weight_scale", "<=", 0.125), Condition("options.pass", "==", "x in y")),
+        (),
+    ),
+    scope=(Condition("bias", "==", False),),
     reproduces="sequence",
     sequence=(Case(), Case(options={"opset": None})),
     reason='Größe, "quoted"\n[[bug]]\n# and no comment',
     link="https://example.org/7",
     required=("cell=gru",),
-    timeout=2.5,
+    flags=("--timeout", "2.5"),
 )
 
 
@@ -63,7 +84,7 @@ def test_entries_come_back_as_they_were_written(path):
 @pytest.mark.parametrize("gone", [0, 1, 2])
 @pytest.mark.parametrize("newline", ["\n", "\r\n"])
 def test_comments_stay_with_their_entries(path, gone, newline):
-    bugs = [dataclasses.replace(PLAIN, id=f"bug{number}") for number in range(3)]
+    bugs = [changed(PLAIN, id=f"bug{number}") for number in range(3)]
     add_to_baseline(path, bugs[:2])
     text = path.read_text()
     for name in ("bug0", "bug1"):
@@ -123,10 +144,34 @@ def test_an_entry_doubled_by_a_merge_is_refused(path):
         read_baseline(path)
 
 
+@pytest.mark.parametrize("place", [0, 1])
+def test_the_ways_of_an_entry_are_added_changed_and_removed_among_comments(path, place):
+    bugs = [changed(PLAIN, id=f"bug{number}") for number in range(2)]
+    add_to_baseline(path, bugs)
+    path.write_text(re.sub(r'\[\[bug\]\]\nid = "(bug.)"', r"# above \1\n\g<0>", path.read_text()))
+    for layers in ([3], [3, 4], [4, 5], [], [3]):
+        bugs[place] = with_ways(bugs[place], *(Case(layers=count) for count in layers))
+        add_to_baseline(path, [bugs[place]])
+        assert list(read_baseline(path)) == bugs
+        assert re.findall(r'# above (.*)\n\[\[bug\]\]\nid = "\1"', path.read_text()) == ["bug0", "bug1"]
+    path.write_text(path.read_text().replace('id = "way3"', 'id = "way3"  # in way3'))
+    add_to_baseline(path, [changed(dataclasses.replace(bugs[place], link="new"), rate=(1, 2))])
+    assert "# in way3" in path.read_text() and read_baseline(path)[place].link == "new"
+    remove_from_baseline(path, [bugs[place].id])
+    assert read_baseline(path) == (bugs[1 - place],) and "way3" not in path.read_text()
+
+
+def test_what_is_said_of_a_whole_entry_is_refused_in_one_of_its_ways(path):
+    add_to_baseline(path, [with_ways(PLAIN, Case(layers=3))])
+    path.write_text(path.read_text() + 'excuses = ["bias = false"]\n')
+    with pytest.raises(InvalidInput, match=r"excuses.*Move it above the first \[\[bug.also\]\]"):
+        read_baseline(path)
+
+
 def test_a_finding_without_a_trigger_cannot_be_added():
-    unfinished = Finding("aaaa0003", "toy", Case(), Verdict("failed"), Pattern(PLAIN.pattern.signs))
+    unfinished = Finding("aaaa0003", "toy", Case(), Verdict("failed"), PLAIN.ways[0].signature)
     with pytest.raises(InvalidInput, match="no trigger yet"):
-        KnownBug.of(unfinished)
+        Entry.of(unfinished)
 
 
 @pytest.mark.slow
@@ -164,7 +209,7 @@ def test_a_bug_from_found_to_known_to_pruned(tmp_path):
     assert (result["fixed"], len(read_baseline(clone / NAME))) == ([bug.id], 2)
     process = difftest("baseline", "prune", cwd=clone)
     assert process.returncode == 0, process.stderr
-    assert [bug.case for bug in read_baseline(clone / NAME)] == [Case(layers=2)]
+    assert [bug.ways[0].case for bug in read_baseline(clone / NAME)] == [Case(layers=2)]
 
 
 @pytest.mark.slow
@@ -194,17 +239,17 @@ def test_an_entry_excuses_any_failure_where_it_says_so_and_only_while_its_bug_la
 def test_an_entry_that_is_brought_up_to_date_keeps_what_it_excuses(path):
     add_to_baseline(path, [PLAIN])
     path.write_text(path.read_text() + 'excuses = ["layers >= 2 and bias = false"]\n')
-    add_to_baseline(path, [dataclasses.replace(PLAIN, case=Case(layers=3))], renewed=[PLAIN.id])
+    add_to_baseline(path, [changed(PLAIN, case=Case(layers=3))])
     (bug,) = read_baseline(path)
-    assert bug.case.layers == 3
-    assert bug.excuses == ((Condition("layers", ">=", 2), Condition("bias", "==", False)),)
-    assert Finding.from_dict(bug.as_finding().to_dict()).excuses == ()
+    assert bug.ways[0].case.layers == 3
+    assert bug.ways[0].excuses == ((Condition("layers", ">=", 2), Condition("bias", "==", False)),)
+    assert Finding.from_dict(bug.ways[0].to_dict()).excuses == ()
 
 
 def test_prune_keeps_what_it_cannot_try(tmp_path):
     (tmp_path / "toy.py").write_text(ADAPTER)
     plant(tmp_path, "decline")
-    add_to_baseline(tmp_path / NAME, [PLAIN, dataclasses.replace(PLAIN, id="other", backend="toy.py:toy")])
+    add_to_baseline(tmp_path / NAME, [PLAIN, changed(PLAIN, id="other", backend="toy.py:toy")])
     before = (tmp_path / NAME).read_text()
     unnamed = difftest("baseline", "prune", cwd=tmp_path)
     assert (unnamed.returncode, (tmp_path / "calls.txt").read_text()) == (2, "")
@@ -217,8 +262,6 @@ def test_prune_keeps_what_it_cannot_try(tmp_path):
 def test_prune_tries_an_entry_under_its_own_conditions(tmp_path):
     (tmp_path / "toy.py").write_text(ADAPTER)
     plant(tmp_path)
-    add_to_baseline(
-        tmp_path / NAME, [dataclasses.replace(PLAIN, case=Case(cell="gru"), required=("cell=gru",))]
-    )
+    add_to_baseline(tmp_path / NAME, [changed(PLAIN, case=Case(cell="gru"), required=("cell=gru",))])
     assert difftest("baseline", "prune", "-b", "toy.py:toy", cwd=tmp_path).returncode == 0
     assert read_baseline(tmp_path / NAME) == ()

@@ -4,11 +4,11 @@ import re
 import pytest
 
 from difftest import Case
+from difftest.campaign.earlier_findings import EarlierFindings
 from difftest.campaign.events import Done, Judged
 from difftest.campaign.plan import Plan
-from difftest.campaign.recall import Recall
 from difftest.campaign.run import Campaign
-from difftest.findings.baseline import KnownBug
+from difftest.findings.entry import Entry
 from difftest.runtime.generator import Generator
 from difftest.runtime.target import Target
 from difftest.triage.failures import Triage
@@ -136,16 +136,16 @@ def test_coverage_tells_passed_failed_declined_and_unseen_apart():
 
 def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
     (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
-    entry = dataclasses.replace(KnownBug.of(finding), id="0123abcd")
+    entry = dataclasses.replace(Entry.of(finding), id="0123abcd")
     _, result = run(planted_backend("OnlyTopState"), max_cases=10, earlier=(finding,), baseline=(entry,))
     assert [(found.id, found.known) for found in result.findings] == [("0123abcd", True)]
 
 
 def test_a_new_case_is_judged_before_a_known_trigger_is_looked_into():
     (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
-    entry, order = KnownBug.of(finding), []
+    entry, order = Entry.of(finding), []
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Recall, "check_triggers", lambda recall: order.append("triggers"))
+        patch.setattr(EarlierFindings, "check_triggers", lambda recall: order.append("triggers"))
         patch.setattr(Triage, "absorb", lambda triage, case, verdict: order.append("case") or [])
         run(planted_backend("OnlyTopState"), given_cases=(Case(), Case(steps=2)), baseline=(entry,))
     assert order == ["case", "triggers", "case"]
@@ -158,6 +158,6 @@ def test_a_default_time_limit_still_lets_a_slow_backend_judge_a_case():
 
 def test_replaying_the_baseline_alone_does_not_make_a_run_green():
     (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
-    plan = {"given_cases": (Case(cell="rnn_relu"),), "baseline": (KnownBug.of(finding),)}
+    plan = {"given_cases": (Case(cell="rnn_relu"),), "baseline": (Entry.of(finding),)}
     _, result = run(planted_backend("OnlyTopState"), **plan)
     assert result.findings[0].known and result.exit_status() == 2

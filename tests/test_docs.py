@@ -10,7 +10,6 @@ import pytest
 
 from difftest import Case
 from difftest.backends.catalogue import BUILT_IN
-from difftest.campaign.settings import Settings, load_settings
 from difftest.case.axes import AXES
 from difftest.case.kinds import Choice, show
 from difftest.case.space import check_where
@@ -18,6 +17,7 @@ from difftest.cli import main
 from difftest.export.folder import read_exported
 from difftest.findings.facts import replay_command, title
 from difftest.reporting.console import finding_lines
+from difftest.settings import Settings, load_settings
 from tests.support import ROOT, difftest
 from tools import report_index
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from difftest import DifftestError
-from difftest.campaign.settings import Settings, load_settings
+from difftest.settings import Settings, load_settings
 
 
 @pytest.mark.parametrize(

@@ -22,7 +22,7 @@ from difftest.findings.facts import versions_line
 from difftest.findings.finding import FIXED, Finding, converter_versions
 from difftest.findings.store import Store
 from difftest.judging.verdict import FAILED, PASSED
-from difftest.reporting.standings import (
+from difftest.reporting.support_matrix import (
     ERROR,
     HIDDEN,
     MEANINGS,
@@ -30,8 +30,8 @@ from difftest.reporting.standings import (
     RIGHT,
     UNTESTED,
     WRONG,
-    Standing,
-    standings,
+    Support,
+    support_by_feature,
     tables,
     tallies_of,
 )
@@ -59,7 +59,7 @@ generated [cases](cases.md), judged against a float64 reference on the CPU.
 - Only bugs of the baseline are shown, and [the search](benchmarks.md#real-converters) still finds more.
 - A cell is empty where the model's format has no such feature.
 - [Backends by feature](features.md) has what each route claims, and why it declines a case."""
-Rows = Mapping[str, Mapping[str, Standing]]
+Rows = Mapping[str, Mapping[str, Support]]
 
 
 def add_runs(counts: dict[str, Any], state: Path) -> None:
@@ -87,9 +87,9 @@ def add_runs(counts: dict[str, Any], state: Path) -> None:
 
 def rows_of(counts: Mapping[str, Any]) -> Rows:
     tested = {(lead := read_findings(path)[0]).id: lead for path in REPORTS}  # export has tested its trigger
-    known = [tested.get(entry.id) or entry.as_finding() for entry in read_baseline(BASELINE)]
+    known = [tested.get(way.id) or way for entry in read_baseline(BASELINE) for way in entry.ways]
     return {
-        name: standings(
+        name: support_by_feature(
             counts.get(name, {}).get("features", {}), (one for one in known if one.backend == name), source
         )
         for source in SOURCES
@@ -131,9 +131,9 @@ def page(rows: Rows, counts: Mapping[str, Any]) -> str:
 
 
 def readme(rows: Rows) -> str:
-    def line(name: str, row: Mapping[str, Standing]) -> list[str]:
-        words = Counter(standing.word for standing in row.values())
-        wrong = ", ".join(feature for feature, standing in row.items() if standing.word == WRONG)
+    def line(name: str, row: Mapping[str, Support]) -> list[str]:
+        words = Counter(support.word for support in row.values())
+        wrong = ", ".join(feature for feature, support in row.items() if support.word == WRONG)
         others = ([RIGHT], [f"{WRONG}*"], [ERROR, f"{ERROR}*"], [REFUSED], [UNTESTED, HIDDEN])
         return [f"`{name}`", wrong, *(str(sum(words[one] for one in group) or "") for group in others)]
 
@@ -150,16 +150,16 @@ def readme(rows: Rows) -> str:
     return _SUMMARY.sub(lambda _: table + "\n", README.read_text(), count=1)
 
 
-def _cell(standing: Standing, folders: Mapping[str, str]) -> str:
+def _cell(support: Support, folders: Mapping[str, str]) -> str:
     def link(finding: Finding) -> str:
         return (
             f"../reports/{folders[finding.id]}/report.md" if finding.id in folders else f"../{BASELINE.name}"
         )
 
-    links = {link(finding): finding.id[:4] for finding in standing.findings}
-    state = escaped(standing.word) if standing.combined or not standing.findings else f"**{standing.word}**"
+    links = {link(finding): finding.id[:4] for finding in support.findings}
+    state = escaped(support.word) if support.combined or not support.findings else f"**{support.word}**"
     return " ".join(
-        filter(None, [state, standing.count_text, *(f"[{text}]({to})" for to, text in links.items())])
+        filter(None, [state, support.count_text, *(f"[{text}]({to})" for to, text in links.items())])
     )
 
 

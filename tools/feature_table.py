@@ -10,7 +10,6 @@ from difftest import backends
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.session import Session
-from difftest.campaign.settings import Settings
 from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import one_of
 from difftest.case.kinds import Choice, show
@@ -18,6 +17,7 @@ from difftest.case.remaining import has_cases
 from difftest.case.sources import BEYOND_PYTORCH
 from difftest.case.space import Space
 from difftest.export.scripts.copied import names_in
+from difftest.settings import Settings
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"
 _TABLES = {

@@ -9,10 +9,11 @@ from typing import NamedTuple
 from difftest.export.folder import read_findings
 from difftest.export.issue import FIXED
 from difftest.export.markdown import escaped
-from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBug, read_baseline
+from difftest.findings.baseline import read_baseline
+from difftest.findings.entry import BUG, DEPRECATED, MISSING_FEATURE, Entry
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
-from difftest.reporting.standings import is_silent
+from difftest.reporting.support_matrix import is_silent
 
 ROOT = Path(__file__).parent.parent
 INDEX = ROOT / "reports/README.md"
@@ -47,10 +48,10 @@ class Report(NamedTuple):
     findings: list[Finding]
 
 
-def _read(folder: Path, entries: dict[str, KnownBug]) -> Report:
+def _read(folder: Path, entries: dict[str, Entry]) -> Report:
     findings, summary = read_findings(folder), json.loads((folder / "finding.json").read_text())["report"]
     names = {finding.id for finding in findings}
-    later = (entry.as_finding() for entry in entries.values() if entry.same_as in names)
+    later = (way for entry in entries.values() if entry.same_as in names for way in entry.ways)
     silent = summary["label"] == BUG and any(map(is_silent, (*findings, *later)))
     return Report(folder.name, summary["title"], _SILENT if silent else summary["label"], findings)
 
@@ -60,8 +61,8 @@ def _project(report: Report) -> str:
     return blame.project if blame else report.findings[0].backend
 
 
-def _item(number: int, report: Report, entries: dict[str, KnownBug]) -> str:
-    own = [entries[finding.id] for finding in report.findings]
+def _item(number: int, report: Report, entries: dict[str, Entry]) -> str:
+    own = [entries[finding.id] for finding in report.findings if finding.id in entries]
     own += [
         entry for entry in entries.values() if entry not in own and entry.same_as in {one.id for one in own}
     ]

@@ -8,7 +8,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, overload
 
-from difftest.backends.catalogue import BUILT_IN
 from difftest.backends.keras_network import build_keras
 from difftest.backends.refusals import Declines, Refusal, read_refusals
 from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL, stage
@@ -120,10 +119,8 @@ class Declaration:
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Declaration:
-        # In stores of the first release, which lack the key, only built-in backends had such scripts.
         return cls(
             **{
-                "standalone": document["name"] in BUILT_IN,
                 **document,
                 "space": Space.from_dict(document["space"]),
                 "refusals": tuple(

@@ -10,7 +10,7 @@ from typing import Any
 from packaging.version import Version
 
 from difftest.errors import BackendError, DifftestError, InvalidInput
-from difftest.findings.sameness import fail_alike
+from difftest.findings.signature import fail_alike
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import symptom
 from difftest.runtime.environments.installer import InstallError, published_releases

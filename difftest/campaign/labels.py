@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 
-from difftest.campaign.blame import evident_blame
-from difftest.campaign.launches import environment_flags, project_paths
+from difftest.findings.blame import evident_blame
 from difftest.findings.finding import Finding
+from difftest.runtime.launches import environment_flags, project_paths
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Limits
 

@@ -6,12 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from difftest.case import Case
-from difftest.case.conditions import Condition
-from difftest.findings.baseline import KnownBug
+from difftest.findings.entry import Entry
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits, Target
-
-Focus = tuple[Condition, ...]
+from difftest.search.steering import Focus
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,6 @@ class Plan:
     workers: int = 1
     limits: Limits = field(default_factory=Limits)
     given_cases: tuple[Case, ...] | None = None  # judged and reduced in place of generated ones
-    baseline: tuple[KnownBug, ...] = ()
+    baseline: tuple[Entry, ...] = ()
     earlier: tuple[Finding, ...] = ()  # of past runs, each with its last status
     aliases: Mapping[str, str] = field(default_factory=dict)  # ids that they also answer to

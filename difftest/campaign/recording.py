@@ -8,7 +8,6 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
-from difftest.backends.adapter import Declaration
 from difftest.campaign.events import (
     Amended,
     Counted,
@@ -24,7 +23,8 @@ from difftest.campaign.events import (
 )
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.findings.history import now
-from difftest.findings.register import Register
+from difftest.findings.log import SAME_AS, WITHDRAWN
+from difftest.findings.merge import reconcile
 from difftest.findings.store import Store, StoreError
 
 _COUNTS_EVERY_SECONDS = 1.0
@@ -48,7 +48,7 @@ def recorded(
                 continue  # only the result shows it, along with the warning
         if problem and isinstance(event, Finished):
             result = event.result
-            lost = [finding.id for finding in result.findings if finding.id not in recorder.saved]
+            lost = [way.id for one in result.findings for way in one.ways if way.id not in recorder.saved]
             warning = f" These findings are shown here but not stored: {', '.join(lost)}." if lost else ""
             result.error = f"The run was stopped. {problem}{warning} --seed {result.seed} repeats it."
             result.interrupted = False
@@ -61,8 +61,7 @@ class _Recorder:
     def __init__(self, store: Store, fuzzed: bool) -> None:
         self._store = store
         self._fuzzed = fuzzed
-        self._earlier = set(store.records())
-        self._declarations: dict[str, Declaration] = {}
+        self._earlier = set(store.history().records)
         self._so_far = RunResult(0)  # for a run that is killed
         self._unsaved_since: float | None = None
         self.saved: set[str] = set()
@@ -80,7 +79,6 @@ class _Recorder:
                 self._save_counts()
             case Ready(versions=versions, declaration=declaration):
                 self._so_far.backends[declaration.name] = BackendResult(versions=dict(versions))
-                self._declarations[declaration.name] = declaration
                 store.declare(declaration)
             case Reducing(backend, draft):
                 store.save_draft(self._run.id, backend, draft)
@@ -90,7 +88,7 @@ class _Recorder:
             case Amended(finding):
                 store.amend(finding)
             case Withdrawn(identifier, same_as):
-                store.withdraw(identifier, same_as)
+                store.note(identifier, SAME_AS if same_as else WITHDRAWN, same_as or "")
             case Finished(result):
                 with store.transaction():
                     self._join_with_other_runs()
@@ -109,12 +107,10 @@ class _Recorder:
 
     def _join_with_other_runs(self) -> None:
         """A run at the same time may have reached one of our new bugs by another way."""
-        new = [finding for finding in self._store.findings() if finding.id not in self._earlier]
-        theirs = [finding for finding in new if finding.id not in self.saved and finding.complete]
-        register = Register(theirs, self._declarations)
-        for finding in (finding for finding in new if finding.id in self.saved):
-            if (twin := register.identify(finding, self._run.id)) in register.earlier:
-                self._store.withdraw(finding.id, same_as=twin)
+        records = self._store.history().records
+        new = [name for name in records if name not in self._earlier]
+        if theirs := [name for name in new if name not in self.saved and records[name].finding.complete]:
+            reconcile(self._store, [theirs, [name for name in new if name in self.saved]])
 
     def _summary(self, result: RunResult) -> dict[str, Any]:
         """The result without its findings and its lists of pairs, which every night would repeat."""

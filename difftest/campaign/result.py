@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from difftest.findings.finding import FIXED, STILL_FAILING, Finding
+from difftest.findings.grouping import grouped
 from difftest.findings.register import Unsettled
 from difftest.judging.coverage import added
 from difftest.judging.verdict import FAILED, PASSED, STATUSES, Verdict
@@ -85,12 +86,17 @@ class RunResult:
         results = self.backends.values()
         if any(result.error for result in results) or not any(result.judged for result in results):
             return TROUBLE
-        excused = (FIXED, STILL_FAILING) if only_new else (FIXED,)
-        return (
-            FOUND
-            if any(not finding.known and finding.status not in excused for finding in self.findings)
-            else CLEAN
-        )
+        ways = (way for finding in self.findings for way in finding.ways if not way.known)
+        return FOUND if any(way.status != STILL_FAILING or not only_new for way in ways) else CLEAN
+
+    def group(self, failing: list[Finding], fixed: list[Finding], earlier: Iterable[Finding]) -> None:
+        """Set the findings from single ways to fail. A stale entry is told every time, and any other fix once."""
+        self.findings = grouped(failing)
+        left = (*failing, *(one.finding for one in self.unsettled))
+        unfixed = {way.part_of or way.id for way in left}
+        told = {one.id for one in earlier if one.status == FIXED}
+        news = (way for way in fixed if way.known or way.id not in told)
+        self.fixed = grouped([way for way in news if (way.part_of or way.id) not in unfixed])
 
     def to_dict(self) -> dict[str, Any]:
         return {

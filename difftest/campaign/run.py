@@ -1,4 +1,4 @@
-"""`Campaign`: runs a lane per backend, then tries each finding on the other backends."""
+"""`Campaign`: runs each backend, then tries each finding on the other backends."""
 
 from __future__ import annotations
 
@@ -11,8 +11,8 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
+from difftest.campaign.backend_run import BackendRun
 from difftest.campaign.events import Done, Event, Finished, Found, Quiet, Started
-from difftest.campaign.lane import Lane
 from difftest.campaign.plan import Plan
 from difftest.campaign.result import RunResult, left_aside
 from difftest.campaign.timing import Timetable
@@ -30,7 +30,7 @@ class Campaign:
         self._plan = plan
         self._pool = Pool(plan.workers, plan.limits)
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
-        self._lanes: dict[int, Lane] = {}  # by position in the plan
+        self._runs: dict[int, BackendRun] = {}  # by position in the plan
         self._names: set[str] = set()
         self._lock = threading.Lock()
 
@@ -59,30 +59,33 @@ class Campaign:
         plan = self._plan
         timetable = Timetable(plan.max_time, plan.lenient_time, len(plan.targets))
         with self._pool, Generator() as generator:
-            self._each_backend(lambda position: self._run_lane(position, generator, timetable))
+            self._each_backend(lambda position: self._run_backend(position, generator, timetable))
             deadline = timetable.for_cross_checks()
             # Last first: their workers are still alive.
             self._each_backend(
-                lambda position: self._lanes[len(plan.targets) - 1 - position].try_findings(
+                lambda position: self._runs[len(plan.targets) - 1 - position].try_findings(
                     self._findings(), deadline
                 )
             )
             result = RunResult(
                 plan.seed, seconds=time.monotonic() - timetable.began, interrupted=self._pool.stopped
             )
-        lanes = [lane for _, lane in sorted(self._lanes.items())]
-        result.backends = {lane.name: lane.result for lane in lanes}
-        result.fixed = [finding for lane in lanes for finding in lane.fixed()]
+        runs = [run for _, run in sorted(self._runs.items())]
+        result.backends = {run.name: run.result for run in runs}
         if plan.given_cases is None:
-            result.unsettled = [one for lane in lanes for one in lane.register.unsettled.values()]
-            result.unsettled += left_aside(plan.earlier, [lane.name for lane in lanes if lane.recalled])
+            result.unsettled = [one for run in runs for one in run.register.unsettled.values()]
+            result.unsettled += left_aside(plan.earlier, [run.name for run in runs if run.rechecked])
+        failing = []
         for finding in self._findings():
             key = (finding.backend, finding.id)
-            able = (lane for lane in lanes if lane.name != finding.backend and not lane.result.error)
-            others = {lane.name: lane.tried.get(key, UNTRIED) for lane in able if not finding.piece}
-            within = next(lane for lane in lanes if lane.name == finding.backend).enclosing(finding)
-            result.findings.append(dataclasses.replace(finding, other_backends=others, within=within))
-            self._events.put(Found(result.findings[-1]))
+            able = (run for run in runs if run.name != finding.backend and not run.result.error)
+            others = {run.name: run.tried.get(key, UNTRIED) for run in able if not finding.attachment}
+            within = next(run for run in runs if run.name == finding.backend).enclosing(finding)
+            failing.append(dataclasses.replace(finding, other_backends=others, within=within))
+            self._events.put(Found(failing[-1]))
+        result.group(
+            failing, [finding for run in runs for finding in run.register.fixed.values()], plan.earlier
+        )
         return result
 
     def _each_backend(self, work: Callable[[int], None]) -> None:
@@ -90,33 +93,33 @@ class Campaign:
             try:
                 work(position)
             except BaseException:
-                self.stop()  # an error of our own: the other lanes should not run on for hours
+                self.stop()  # an error of our own: the other backends should not run on for hours
                 raise
 
         with ThreadPoolExecutor(self._pool.most_alive) as threads:
             list(threads.map(guarded, range(len(self._plan.targets))))
 
-    def _run_lane(self, position: int, generator: Generator, timetable: Timetable) -> None:
+    def _run_backend(self, position: int, generator: Generator, timetable: Timetable) -> None:
         targets, at_once = self._plan.targets, self._pool.most_alive
-        lane = Lane(self._plan, Runner(self._pool, targets[position]), generator, self._events.put)
+        run = BackendRun(self._plan, Runner(self._pool, targets[position]), generator, self._events.put)
         with self._lock:
-            self._lanes[position] = lane
-        deadlines = timetable.for_lane(math.ceil((len(targets) - position) / at_once))
-        lane.run(deadlines, self._claim_name)
+            self._runs[position] = run
+        deadlines = timetable.for_backend(math.ceil((len(targets) - position) / at_once))
+        run.run(deadlines, self._claim_name)
         if len(targets) > at_once:  # its worker may have to make room before the end
-            lane.try_findings(self._findings(), deadlines.reduction)
-        self._events.put(Done(lane.runner.target, lane.result.error or lane.result.skipped))
+            run.try_findings(self._findings(), deadlines.reduction)
+        self._events.put(Done(run.runner.target, run.result.error or run.result.skipped))
 
-    def _claim_name(self, lane: Lane) -> None:
+    def _claim_name(self, run: BackendRun) -> None:
         with self._lock:
-            if lane.runner.name in self._names:
+            if run.runner.name in self._names:
                 raise BackendError(
-                    f"Two backends are called {lane.runner.name}. Give {lane.name} another name=."
+                    f"Two backends are called {run.runner.name}. Give {run.name} another name=."
                 )
-            self._names.add(lane.runner.name)
-        lane.name = lane.runner.name
+            self._names.add(run.runner.name)
+        run.name = run.runner.name
 
     def _findings(self) -> list[Finding]:
         with self._lock:
-            lanes = sorted(self._lanes.items())
-        return [finding for _, lane in lanes for finding in lane.findings()]
+            runs = sorted(self._runs.items())
+        return [finding for _, run in runs for finding in run.findings()]

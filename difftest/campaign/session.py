@@ -11,23 +11,23 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from difftest.backends.catalogue import listing_of, locate
-from difftest.campaign import launches
 from difftest.campaign.events import Event, Finished, Found, Ready, Started
 from difftest.campaign.plan import Plan
 from difftest.campaign.recording import recorded
 from difftest.campaign.result import RunResult
 from difftest.campaign.run import Campaign
-from difftest.campaign.settings import Settings
 from difftest.campaign.setup import limits_of, plan_of, target_of
 from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.findings.finding import Finding
-from difftest.findings.piece_folders import move_private_files_out
+from difftest.findings.migrations import move_private_files_out
 from difftest.findings.register import Register
 from difftest.findings.store import Store
+from difftest.runtime import launches
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Target
+from difftest.settings import Settings
 
 if TYPE_CHECKING:
     from difftest.campaign.cluster.campaign import ClusterCampaign
@@ -71,8 +71,9 @@ class Session:
         check_where([*settings.where, *settings.require])
         with contextlib.ExitStack() as stack:
             store = stack.enter_context(self.store())
+            history = store.history()
             campaign = self._campaign(
-                dataclasses.replace(plan, earlier=tuple(store.findings()), aliases=store.aliases())
+                dataclasses.replace(plan, earlier=tuple(history.ways), aliases=history.aliases)
             )
             for number in stopped_by:
                 stack.callback(signal.signal, number, signal.signal(number, lambda *_: campaign.stop()))
@@ -85,8 +86,8 @@ class Session:
     def record(self, result: RunResult, runner: Runner) -> RunResult:
         """Store what was found without a campaign, as one would."""
         with self.store() as store:
-            register = Register(store.findings(), aliases=store.aliases())
-            result.findings = list(map(register.confirm, result.findings))
+            register = Register(store.history().ways)
+            result.findings = list(map(register.enter, result.findings))
             ready = Ready(runner.target, runner.name, runner.versions, runner.declaration)
             events: list[Event] = [
                 Started(0, (runner.target,)),

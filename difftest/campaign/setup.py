@@ -7,11 +7,11 @@ from typing import Any
 
 from difftest.backends.catalogue import listing_of, locate
 from difftest.campaign.plan import Plan
-from difftest.campaign.settings import Settings
 from difftest.findings.baseline import read_baseline
 from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.machine import default_workers
 from difftest.runtime.target import Limits, Target
+from difftest.settings import Settings
 
 
 def limits_of(settings: Settings) -> Limits:

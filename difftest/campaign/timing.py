@@ -57,16 +57,16 @@ class Timetable:
         self._lenient = lenient
         self.began = time.monotonic()
         self._end = self.began + (max_time or math.inf)
-        self._lanes_end = self._end - (
+        self._backends_end = self._end - (
             _kept_back(_FOR_CROSS_CHECKS, max_time) if max_time and backends > 1 else 0
         )
 
-    def for_lane(self, turns_left: int) -> Deadlines:
+    def for_backend(self, turns_left: int) -> Deadlines:
         """For a backend that starts now, when those still waiting need `turns_left - 1` more turns."""
         if self._end == math.inf:
             return Deadlines()
         now = time.monotonic()
-        share = max(0.0, self._lanes_end - now) / turns_left
+        share = max(0.0, self._backends_end - now) / turns_left
         reserve = _kept_back(_FOR_REDUCTION, share)
         end = now + share
         latest = end - reserve + share * (turns_left - 1) / turns_left

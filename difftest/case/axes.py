@@ -65,6 +65,8 @@ def _dynamic(name: str, words: str) -> _Derived[bool]:
             weights=_SELDOM,
             meaning=f"{words} is marked as dynamic, and differs from the example's",
             write=lambda case, on: rows.dynamic(case, **{name: on}),
+            varies_by_call=True,
+            stands_in_for={True: "dynamic_steps"},  # either leaves a converter without a static shape
         ),
     )
 
@@ -93,6 +95,7 @@ class Fields:
         standard=("forward", "bidirectional"),
         weights={"forward": 3, "bidirectional": 3},
         elsewhere={"bidirectional": "'bidirectional'"},
+        stands_in_for={"bidirectional": "layers"},  # both add to the first axis of the states
         shapes=True,
     ).as_field()
     layers: int = Count(
@@ -115,6 +118,7 @@ class Fields:
         weights={1: 6, 2: 15, 3: 15, 4: 12, 5: 8, 6: 3, 7: 2, 8: 2, 9: 2, **_LONG},
         elsewhere={"seq_len": ""},
         write=rows.steps,
+        varies_by_call=True,
         stride=4,
         turn=1,
     ).as_field()
@@ -124,6 +128,7 @@ class Fields:
         weights={1: 8, 2: 18, 3: 14, 4: 7, 5: 4, 7: 1, 8: 2, 9: 3, 16: 1, 17: 1, 18: 1},
         elsewhere={"batch_size": ""},
         write=rows.batch,
+        varies_by_call=True,
         stride=8,
         turn=2,
     ).as_field()
@@ -149,7 +154,11 @@ class Fields:
     ).as_field()
     lengths: tuple[int, ...] | None = None
     mask: tuple[tuple[int, ...], ...] | None = None
-    initial_state: str = Choice(("none", "zeros", "random"), standard=ANY).as_field()
+    initial_state: str = Choice(
+        ("none", "zeros", "random"),
+        standard=ANY,
+        stands_in_for={"random": "steps"},  # like a second step, it gives the recurrence a state to work on
+    ).as_field()
     returns: str = Choice(
         ("all", "sequence", "state", "last"),
         weights={"all": 8},
@@ -281,6 +290,7 @@ class Fields:
         range(2, 18),
         standard=ANY,
         weights={2: 50, 3: 3, 4: 2, 5: 2, 9: 1, 17: 3},
+        varies_by_call=True,
         meaning="how often one converted model is called",
         most=lambda drawn: _MOST_CALLED_CELLS // (drawn["layers"] * _cells_per_layer(drawn)),
         incidental=True,
@@ -337,6 +347,7 @@ class Fields:
             weights={"none": 4, "lengths": 4},
             meaning="how padding is given: `lengths` per row, or a `mask` of 0 and 1",
             write=rows.masking,
+            varies_by_call=True,
         ),
     )
     short_rows = _Derived(
@@ -352,6 +363,7 @@ class Fields:
             meaning="no row fills all steps",
             write=rows.short_rows,
             follows_rows=True,
+            varies_by_call=True,
         ),
     )
     zero_lengths = _Derived(
@@ -366,6 +378,7 @@ class Fields:
             meaning="`lengths` holds a 0",
             write=rows.zero_lengths,
             follows_rows=True,
+            varies_by_call=True,
         ),
     )
     projection = _Derived(

@@ -55,6 +55,9 @@ class Axis:
     write: Callable[[Any, Any], dict[str, Any]] | None = None  # the fields that give a case this value
     # It is no part of the layer, and may hide any bug of that. So it is varied only for a bug that needs it.
     incidental: bool = False
+    varies_by_call: bool = False  # where the calls differ, it only decides how they do
+    # A value that may do for a bug what another axis does. Two findings that differ only so are grouped.
+    stands_in_for: Mapping[Any, str] = field(default_factory=dict)
 
     @property
     def default(self) -> Any:

@@ -10,7 +10,7 @@ import click
 from difftest.cli.options import json_option, state_option
 
 if TYPE_CHECKING:
-    from difftest.campaign.settings import Settings
+    from difftest.settings import Settings
 
 
 def _survey(settings: Settings) -> dict[str, dict[str, Any]]:

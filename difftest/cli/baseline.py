@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import sys
-from collections.abc import Sequence
+from collections.abc import Container, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,8 +16,8 @@ from difftest.errors import DifftestError, InvalidInput, suggest
 if TYPE_CHECKING:
     from difftest.campaign.recheck import Recheck
     from difftest.campaign.session import Session
-    from difftest.campaign.settings import Settings
-    from difftest.findings.baseline import KnownBug
+    from difftest.findings.entry import Entry
+    from difftest.settings import Settings
 
 
 @click.group()
@@ -37,6 +37,9 @@ def baseline() -> None:
     help="What its report should call it.",
 )
 @click.option("--same-as", metavar="ID", help="An entry with the same cause. One report then covers both.")
+@click.option(
+    "--to", "owner", metavar="ID", help="Add them to this entry, as more ways in which its bug shows."
+)
 @baseline_option
 @state_option
 @json_option
@@ -46,6 +49,7 @@ def add(
     link: str,
     label: str | None,
     same_as: str | None,
+    owner: str | None,
     json_path: Path | None,
     **flags: Any,
 ) -> None:
@@ -54,50 +58,50 @@ def add(
     With no argument, adds every open finding. Name an entry again to change what is said of it, or
     with no flag to bring its case and trigger up to date.
     """
-    from difftest.cli.shared import complain, named_findings, save_json, session_from
-    from difftest.findings.baseline import KnownBug, add_to_baseline, read_baseline
-    from difftest.findings.facts import printable, title
-    from difftest.findings.finding import FIXED, Finding
+    from difftest.cli.shared import complain, save_json, session_from
+    from difftest.findings.baseline import add_to_baseline, read_baseline
+    from difftest.findings.facts import printable
     from difftest.reporting.console import Terminal
 
     settings, terminal = session_from(flags).settings, Terminal()
     present = {bug.id: bug for bug in read_baseline(settings.baseline)}
-    if same_as and same_as not in present:
-        raise InvalidInput(
-            f"{settings.baseline} has no entry {same_as!r}. Add that first. {suggest(same_as, present)}"
-        )
+    for name in filter(None, (same_as, owner)):
+        if name not in present:
+            raise InvalidInput(
+                f"{settings.baseline} has no entry {name!r}. Add that first. {suggest(name, present)}"
+            )
+    if owner and not subjects:
+        raise click.UsageError(f"Name the findings to add, as in: difftest baseline add ID --to {owner}")
     given = {"reason": printable(reason), "link": printable(link), "label": label, "same_as": same_as}
-    notes: dict[str, Any] = {name: note or "" for name, note in given.items()}
-    noted = any(notes.values())
-    bugs = {name: present[name] for name in subjects if name in present}  # these need no store
-    findings: list[tuple[Finding, bool]] = []
-    problems, renewed = [], set()
-    wanted = [subject for subject in subjects if not (subject in present and noted)]
-    for group in [[subject] for subject in wanted] if subjects else [[]]:  # a bad one spoils no other
-        try:
-            findings += named_findings(group, settings)
-        except InvalidInput as error:
-            problems += [str(error)] * (not present.keys() & group)
-    for finding, stored in findings:
-        try:
-            if stored and finding.status == FIXED:
-                raise InvalidInput(f"{finding.id} passed in the last run. Add only bugs that still fail.")
-            bug = KnownBug.of(finding, printable(title(finding)).partition(": ")[2])
-        except InvalidInput as error:
-            problems.append(str(error))
-            continue
-        entry = present.get(bug.id)
-        if entry and stored and (entry.case != bug.case or (subjects and entry.pattern != bug.pattern)):
-            renewed.add(bug.id)
-        if subjects or not entry or bug.id in renewed:
-            bugs[bug.id] = bug
+    notes: dict[str, Any] = {name: note for name, note in given.items() if note}
+    named = {name: present[name] for name in subjects if name in present and not owner}  # these need no store
+    wanted = [subject for subject in subjects if not (subject in named and notes)]
+    found, problems = _new_entries(wanted, settings, named, everything=not subjects)
+    owners = {way.id: bug.id for bug in present.values() for way in bug.ways}
+    bugs = dict(named)
+    for new, stored in found:
+        name = owner or owners.get(new.id, new.id)
+        if not (entry := bugs.get(name) or present.get(name)):
+            bugs[name] = new
+        elif problem := _why_not(new, entry, owners):
+            problems.append(problem)
+        else:
+            # Unasked, an entry follows only a case that has moved. A report may be older than the entry.
+            cases = {way.id: way.case for way in entry.ways}
+            has_moved = [way for way in new.ways if cases.get(way.id) != way.case]
+            ways = (
+                (new.ways if subjects else has_moved)
+                if stored
+                else [one for one in new.ways if one.id not in cases]
+            )
+            if ways or subjects:
+                bugs[name] = entry.with_ways_of(dataclasses.replace(new, ways=tuple(ways))) if ways else entry
+    bugs = {name: dataclasses.replace(bug, **notes) for name, bug in bugs.items()}
     if bugs:
-        add_to_baseline(
-            settings.baseline, (dataclasses.replace(bug, **notes) for bug in bugs.values()), renewed
-        )
+        add_to_baseline(settings.baseline, bugs.values())
     for bug in bugs.values():
-        changed = noted or bug.id in renewed
-        done = "added" if bug.id not in present else "updated" if changed else "already there"
+        before = present.get(bug.id)
+        done = "added" if not before else "already there" if before.tables() == bug.tables() else "updated"
         terminal.say(f"{done}  {bug.id}  {bug.backend}: {bug.title}")
     if bugs or not problems:
         terminal.say(f"Commit {settings.baseline}." if bugs else "There is no open finding to add.")
@@ -105,6 +109,44 @@ def add(
         complain(problem)
     save_json(json_path, {"added": [name for name in bugs if name not in present]})
     sys.exit(2 if problems else 0)
+
+
+def _new_entries(
+    subjects: Sequence[str], settings: Settings, optional: Container[str], everything: bool
+) -> tuple[list[tuple[Entry, bool]], list[str]]:
+    """Each with whether it is from the store; and why any subject has none. A bad one spoils no other."""
+    from difftest.cli.shared import named_findings
+    from difftest.findings.entry import Entry
+    from difftest.findings.finding import FIXED
+
+    findings, entries, problems = [], [], []
+    for group in [[]] if everything else [[subject] for subject in subjects]:
+        try:
+            findings += list(named_findings(group, settings))
+        except InvalidInput as error:
+            if not any(subject in optional for subject in group):
+                problems.append(str(error))
+    for finding, stored in findings:
+        try:
+            if stored and finding.status == FIXED:
+                raise InvalidInput(f"{finding.id} passed in the last run. Add only bugs that still fail.")
+            entries.append((Entry.of(finding), stored))
+        except InvalidInput as error:
+            problems.append(str(error))
+    return entries, problems
+
+
+def _why_not(new: Entry, entry: Entry, owners: Mapping[str, str]) -> str | None:
+    if new.backend != entry.backend:
+        return (
+            f"{new.id} is of {new.backend}, and {entry.id} of {entry.backend}. Use --same-as instead of --to."
+        )
+    for way in new.ways:
+        if owners.get(way.id, entry.id) != entry.id:
+            return (
+                f"{way.id} is already in the entry {owners[way.id]}. Delete it there first, or use --same-as."
+            )
+    return None
 
 
 @baseline.command()
@@ -117,10 +159,8 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
 
     With -b, only that backend's entries are tried. Exits 2 if an entry could not be tried.
     """
-    from difftest.case import describe
     from difftest.cli.shared import complain, save_json, session_from
-    from difftest.findings.baseline import read_baseline, remove_from_baseline
-    from difftest.judging.wording import symptom
+    from difftest.findings.baseline import add_to_baseline, read_baseline, remove_from_baseline
     from difftest.reporting.console import Terminal
 
     session, terminal = session_from(flags), Terminal()
@@ -131,24 +171,25 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
         )
     bugs = read_baseline(settings.baseline)
     results, problems = _try_entries(bugs, session, only_named=bool(flags["backend"]))
-    fixed = [name for name, result in results.items() if result.verdict.passed and not result.remainder]
+    fixed, shortened = [], []
+    for bug in (bug for bug in bugs if bug.id in results):
+        left = [way for way, result in zip(bug.ways, results[bug.id], strict=True) if not result.is_gone]
+        if not left:
+            fixed.append(bug.id)
+        elif len(left) < len(bug.ways):
+            shortened.append(bug.with_only(left))
+        for result in results[bug.id]:
+            if result.verdict.passed or result.verdict.failed:
+                terminal.say(*_pruning_line(bug, result, dry_run))
+            else:
+                reason = result.verdict.reason
+                problems.append(
+                    f"{result.finding.id} was not judged: {reason}. If that is for good, delete its entry."
+                )
+    if shortened and not dry_run:
+        add_to_baseline(settings.baseline, shortened)
     if fixed and not dry_run:
         remove_from_baseline(settings.baseline, fixed)
-    for bug in (bug for bug in bugs if bug.id in results):
-        result, what = results[bug.id], f"{bug.id}  {bug.backend}: {bug.title}"
-        verdict = result.verdict
-        if result.remainder:
-            terminal.say(f"partly fixed ({describe(result.remainder)} still fails), kept  {what}", "yellow")
-        elif verdict.passed:
-            terminal.say(f"fixed, {'would be ' * dry_run}removed  {what}", "green")
-        elif not verdict.failed:
-            problems.append(
-                f"{bug.id} was not judged: {verdict.reason}. If that is for good, delete its entry."
-            )
-        elif result.shows:
-            terminal.say(f"still fails  {what}")
-        else:
-            terminal.say(f"fails in another way ({symptom(verdict)}), kept  {what}", "yellow")
     if not bugs:
         terminal.say(f"{settings.baseline} has no entries.")
     for problem in problems:
@@ -157,16 +198,32 @@ def prune(dry_run: bool, json_path: Path | None, **flags: Any) -> None:
     sys.exit(2 if problems else 0)
 
 
+def _pruning_line(bug: Entry, result: Recheck, dry_run: bool) -> tuple[str, str]:
+    """With its style."""
+    from difftest.case import describe
+    from difftest.judging.wording import symptom
+
+    way = f" (its way with {describe(result.finding.case)})" if bug.ways[1:] else ""
+    what = f"{bug.id}  {bug.backend}: {bug.title}{way}"
+    if result.remainder:
+        return f"partly fixed ({describe(result.remainder)} still fails), kept  {what}", "yellow"
+    if result.is_gone:
+        return f"fixed, {'would be removed' if dry_run else 'removed'}  {what}", "green"
+    if result.shows:
+        return f"still fails  {what}", ""
+    return f"fails in another way ({symptom(result.verdict)}), kept  {what}", "yellow"
+
+
 def _try_entries(
-    bugs: Sequence[KnownBug], session: Session, only_named: bool
-) -> tuple[dict[str, Recheck], list[str]]:
+    bugs: Sequence[Entry], session: Session, only_named: bool
+) -> tuple[dict[str, list[Recheck]], list[str]]:
     """The results by id, and why any entry has none."""
     from difftest.backends.catalogue import listing_of
-    from difftest.campaign import launches
     from difftest.campaign.recheck import recheck_entry
+    from difftest.runtime import launches
 
     settings = session.settings
-    results: dict[str, Recheck] = {}
+    results: dict[str, list[Recheck]] = {}
     problems: list[str] = []
 
     def attempt(chosen: Settings) -> None:

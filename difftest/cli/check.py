@@ -40,8 +40,8 @@ def check(
 
     Exits 0 if it passes, 1 if it fails, and 2 if it is unsupported or too sensitive to judge.
     """
-    from difftest.campaign import debugging
     from difftest.case import changed_fields
+    from difftest.cli import debugging
     from difftest.cli.shared import save_json, session_from, show_verdict
     from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal

@@ -21,10 +21,10 @@ from difftest.errors import BackendError, DifftestError
 if TYPE_CHECKING:
     from difftest.campaign.result import RunResult
     from difftest.campaign.session import Session
-    from difftest.inquiry.original import Original
-    from difftest.inquiry.workloads import Workload
     from difftest.reporting.console import Terminal
     from difftest.runtime.target import Target
+    from difftest.usermodel.original import Original
+    from difftest.usermodel.workloads import Workload
 
 
 @click.command()
@@ -47,11 +47,11 @@ def compare(
     MODEL is as for `inspect`. Exits 0 if it passes, 1 if it fails, and 2 if it could not be judged.
     """
     from difftest.cli.shared import complain, save_json, session_from
-    from difftest.inquiry.opening import opened
-    from difftest.inquiry.survey import surveyed
-    from difftest.inquiry.workloads import workloads_of
     from difftest.reporting.console import Terminal
     from difftest.reporting.models import calls_in_words, show_survey, survey_document
+    from difftest.usermodel.opening import opened
+    from difftest.usermodel.survey import surveyed
+    from difftest.usermodel.workloads import workloads_of
 
     session, terminal = session_from(flags), Terminal()
     specs, status, documents = named_backends(session.settings), 0, []
@@ -83,8 +83,8 @@ def shrink_model(
 ) -> RunResult:
     """What it prints and returns may end in a log or an issue, so that holds nothing of the model's."""
     from difftest.campaign.result import BackendResult, RunResult
-    from difftest.inquiry.opening import opened
-    from difftest.inquiry.workloads import workloads_of
+    from difftest.usermodel.opening import opened
+    from difftest.usermodel.workloads import workloads_of
 
     result, began, specs = RunResult(0), time.monotonic(), named_backends(session.settings)
     with opened(model, session, against) as original:
@@ -116,9 +116,9 @@ def _shrunk(
     from difftest.campaign.result import BackendResult, RunResult
     from difftest.case import Case
     from difftest.cli.shared import run_campaign
-    from difftest.inquiry import shrinking
-    from difftest.inquiry.survey import surveyed
-    from difftest.inquiry.trusted import Refused
+    from difftest.usermodel import shrinking
+    from difftest.usermodel.survey import surveyed
+    from difftest.usermodel.trusted import Refused
 
     settings = session.settings
     with session.started(target) as runner:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import sys
 from collections import Counter
 from collections.abc import Container, Sequence
@@ -17,7 +18,6 @@ from difftest.errors import DifftestError
 if TYPE_CHECKING:
     from difftest.campaign.session import Session
     from difftest.export.issue import Report
-    from difftest.export.pieces import PieceReport
     from difftest.findings.finding import Finding
     from difftest.reporting.console import Terminal
     from difftest.runtime.runner import Runner
@@ -50,25 +50,24 @@ def export(
 
     With no argument, exports every open finding. Each script and trigger is tested first. Nothing is filed.
     """
-    from difftest.campaign.settings import Settings
     from difftest.campaign.setup import limits_of
-    from difftest.cli.shared import complain, named_findings, notify, save_json, session_from
+    from difftest.cli.shared import complain, named_ways, notify, save_json, session_from
     from difftest.export import exporter
     from difftest.export.causes import causes_of
     from difftest.export.folder import folder_of, summary_of
-    from difftest.export.pieces import export_piece
     from difftest.findings.baseline import read_baseline
     from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal
+    from difftest.settings import Settings
 
     session, terminal = session_from(flags), Terminal()
     settings = session.settings
     trigger_seconds = Settings().with_flags({"max_time": max_time}).max_time  # the project's is for runs
     baseline = read_baseline(settings.baseline)
-    named = {found.id: (found, stored) for found, stored in named_findings(identifiers, settings)}
+    named = {found.id: (found, stored) for found, stored in named_ways(identifiers, settings)}
     for found in _reported_with(named, settings.out) if identifiers else ():
         with contextlib.suppress(DifftestError):  # the store's account is newer, where there is one
-            named.setdefault(found.id, next(named_findings([found.id], settings)))
+            named.setdefault(found.id, named_ways([found.id], settings)[0])
         named.setdefault(found.id, (found, False))
     status, findings, documents, labels = 0, [], [], Counter[str]()
     with contextlib.closing(_Backends(session, flags["backend"])) as backends:
@@ -80,20 +79,14 @@ def export(
                         raise DifftestError(
                             f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
                         )
-                elif piece := finding.piece:
-                    own = export_piece(
-                        finding, piece, settings.out, runner, limits_of(settings), include_numbers
-                    )
-                    documents.append(_show_piece(terminal, own))
-                    labels["bug"] += 1
                 else:
                     findings.append(exporter.examined(finding, runner))
             except DifftestError as error:
                 complain(f"{finding.id} was not exported. {error}")
                 status = 2
-        known = [*(entry.as_finding() for entry in baseline), *findings]
+        known = [*(way for entry in baseline for way in entry.ways), *findings]
         with contextlib.suppress(DifftestError):  # there may be no store
-            known[:0] = (found for found, _ in named_findings((), settings))
+            known[:0] = (found for found, _ in named_ways((), settings))
         for cause in sorted(causes_of(findings, baseline), key=lambda cause: cause.lead.backend):
             try:
                 runner = backends.of(cause.lead, named[cause.lead.id][1])
@@ -105,12 +98,14 @@ def export(
                     known,
                     notify if newest else None,
                     trigger_seconds,
+                    include_numbers,
                 )
             except DifftestError as error:
                 complain(f"{cause.lead.id} was not exported. {error}")
                 status = 2
                 continue
             _show(terminal, folder, report)
+            _share_triggers(report, [found for found, stored in named.values() if stored], session, terminal)
             for old in (folder_of(one, settings.out) for one in cause.findings[1:]):
                 if old.exists():
                     terminal.say(f"  It replaces {old}, which you can delete.", "yellow")
@@ -121,6 +116,7 @@ def export(
                     "folder": str(folder),
                     "blame": document_of(report.blame),
                     **summary_of(report),
+                    "withheld": report.withholds,
                 }
                 for one in cause.findings
             ]
@@ -156,6 +152,20 @@ class _Backends:
         self._stack.close()
 
 
+def _share_triggers(report: Report, stored: list[Finding], session: Session, terminal: Terminal) -> None:
+    """Later runs, and `baseline add`, go by what the test has shown."""
+    tested = {way.id: way for way in report.cause.findings} if report.triggers else {}
+    for way in stored:
+        if (fitted := tested.get(way.id)) and fitted.triggers != way.triggers:
+            with session.store() as store:
+                store.amend(dataclasses.replace(way, triggers=fitted.triggers, scope=fitted.scope))
+            if way.known:
+                name = way.part_of or way.id
+                terminal.say(
+                    f"  `difftest baseline add {name}` gives its entry the tested trigger.", "yellow"
+                )
+
+
 def _reported_with(named: Container[str], out: Path) -> list[Finding]:
     """The findings that share a report in `out` with one of these, so that it is rewritten whole."""
     from difftest.export.folder import read_findings
@@ -168,34 +178,26 @@ def _reported_with(named: Container[str], out: Path) -> list[Finding]:
     return shared
 
 
-def _show_piece(terminal: Terminal, report: PieceReport) -> dict[str, Any]:
-    finding = report.finding
-    private = finding.piece.private if finding.piece else ""
-    if report.withholds:
-        state = f"it leaves out {private or 'files that are not here'}, so repro.py cannot run. "
-        state += "--include-numbers adds them"
-    else:
-        state = "repro.py fails as reported" if report.verified else "repro.py was not seen to fail"
-        state += f". It holds {private}" * bool(private)
-    terminal.say(f"{report.folder}  ({state})", "green" if report.verified and not private else "yellow")
-    terminal.say(f"  bug: {report.title}")
-    return {"id": finding.id, "folder": str(report.folder), **report.summary, "withheld": report.withholds}
-
-
 def _show(terminal: Terminal, folder: Path, report: Report) -> None:
-    from difftest.campaign.trigger_trial import can_be_tried
     from difftest.cli.shared import needs_backend
+    from difftest.export.trigger_check import can_be_tried
 
-    trial, (lead, *joined) = report.trial, report.cause.findings
-    if trial and trial.same_failure:
+    ran, (lead, *joined) = report.script_run, report.cause.findings
+    private = lead.attachment.private if lead.attachment else ""
+    if report.withholds:
+        left_out = f"it leaves out {private or 'files that are not here'}, so repro.py cannot run"
+        terminal.say(f"{folder}  ({left_out}. --include-numbers adds them)", "yellow")
+    elif report.verified:
         terminal.say(f"{folder}  (repro.py was run, and fails as reported)", "green")
-    elif trial:
-        terminal.say(f"{folder}  (repro.py does not fail in the same way: {trial.problem})", "yellow")
-        terminal.say("\n".join(f"  {line}" for line in trial.output.splitlines()[-6:]), "dim")
+    elif ran:
+        terminal.say(f"{folder}  (repro.py does not fail in the same way: {ran.problem})", "yellow")
+        terminal.say("\n".join(f"  {line}" for line in ran.output.splitlines()[-6:]), "dim")
     else:
         terminal.say(f"{folder}  (repro.py was not run. {needs_backend(lead)})", "yellow")
     terminal.say(f"  {report.label} for {report.blame.project}: {report.title}")
+    if private and not report.withholds:
+        terminal.say(f"  It holds {private}.", "yellow")
     if joined:
         terminal.say(f"  It covers {', '.join(f'{one.id} ({one.backend})' for one in joined)} too.", "dim")
-    if trial and trial.same_failure and can_be_tried(lead) and not report.triggers:
+    if report.verified and can_be_tried(lead) and not report.triggers:
         terminal.say("  No trigger could be confirmed on fresh cases, so the report gives none.", "yellow")

@@ -18,8 +18,8 @@ from difftest.errors import InvalidInput
 if TYPE_CHECKING:
     from difftest.campaign.session import Session
     from difftest.case import Case
-    from difftest.inquiry.original import Original
     from difftest.modelfiles.sample import Layer
+    from difftest.usermodel.original import Original
 
 
 @click.command()
@@ -48,20 +48,20 @@ def inspect(
     MODEL is an .onnx or .keras file, or file.py:function that returns a PyTorch module and its inputs.
     No converter runs.
     """
-    from difftest.cli.shared import named_findings, save_json, session_from
+    from difftest.cli.shared import named_ways, save_json, session_from
     from difftest.findings.baseline import read_baseline
-    from difftest.findings.facts import title
-    from difftest.inquiry.known_bugs import hits_on
-    from difftest.inquiry.opening import opened
+    from difftest.findings.facts import headline
     from difftest.reporting.console import Terminal
     from difftest.reporting.models import layer_document, show_layer
+    from difftest.usermodel.known_bugs import hits_on
+    from difftest.usermodel.opening import opened
 
     session, terminal = session_from(flags), Terminal()
     baseline = read_baseline(session.settings.baseline)
-    known = {found.id: found for found, _ in (named_findings(reports, session.settings) if reports else ())}
-    titles = {name: title(found).partition(": ")[2] for name, found in known.items()}
-    known |= {bug.id: bug.as_finding() for bug in baseline}
-    titles |= {bug.id: bug.title for bug in baseline}
+    known = {found.id: found for found, _ in (named_ways(reports, session.settings) if reports else ())}
+    titles = {name: headline(found) for name, found in known.items()}
+    known |= {way.id: way for bug in baseline for way in bug.ways}
+    titles |= {way.id: bug.title for bug in baseline for way in bug.ways}
     with opened(model, session, against) as original:
         layers = _layers(original, inputs)
     terminal.say(f"{model} takes {', '.join(map(str, original.inputs))}")
@@ -93,8 +93,8 @@ def inspect(
 def _layers(original: Original, inputs: Path | None) -> list[Layer]:
     """An ONNX graph that cannot be run still declares its layers."""
     from difftest.case.sources import ONNX
-    from difftest.inquiry.trusted import Refused
-    from difftest.inquiry.workloads import workloads_of
+    from difftest.usermodel.trusted import Refused
+    from difftest.usermodel.workloads import workloads_of
 
     try:
         return original.layers(next(workloads_of(original, inputs)).sample)
@@ -107,7 +107,7 @@ def _layers(original: Original, inputs: Path | None) -> list[Layer]:
 def cases_like(model: str, session: Session) -> tuple[tuple[Case, ...], tuple[str, ...]]:
     """Its layers, and the built-in backends that start from its format."""
     from difftest.backends.catalogue import starting_from
-    from difftest.inquiry.opening import opened
+    from difftest.usermodel.opening import opened
 
     with opened(model, session) as original:
         layers = _layers(original, None)

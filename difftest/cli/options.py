@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 import click
 
 if TYPE_CHECKING:
-    from difftest.campaign.settings import Settings
     from difftest.case import Case
+    from difftest.settings import Settings
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -114,7 +114,7 @@ def read_case(path: Path) -> Case:
     from difftest.case import Case
     from difftest.errors import InvalidInput
     from difftest.files import naming, read_text
-    from difftest.inquiry.opening import names_a_model
+    from difftest.usermodel.opening import names_a_model
 
     path = path / "case.json" if path.is_dir() else path
     with naming(path):

@@ -25,7 +25,7 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
     from difftest.case import changed_fields
     from difftest.cli.shared import (
         complain,
-        named_findings,
+        named_ways,
         needs_backend,
         save_json,
         session_from,
@@ -36,7 +36,7 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
 
     session, terminal = session_from(flags), Terminal()
     status, documents = 0, []
-    for finding, from_store in list(named_findings(subjects, session.settings)):
+    for finding, from_store in named_ways(subjects, session.settings):
         try:
             chosen = session.for_finding(finding, flags["backend"], from_store)
             if not chosen.settings.backend:
@@ -52,7 +52,7 @@ def replay(subjects: tuple[str, ...], json_path: Path | None, **flags: Any) -> N
         finding, verdict = result.finding, result.verdict
         label = "still fails" if result.shows else "fails in another way"
         label = label if verdict.failed else "passes now" if verdict.passed else verdict.status
-        case = None if finding.piece and finding.piece.graph else finding.case
+        case = None if finding.attachment and finding.attachment.graph else finding.case
         show_verdict(terminal, f"{finding.id}  {runner.name}", case, verdict, label)
         documents.append(
             {

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -81,11 +82,10 @@ def merge(folders: tuple[Path, ...], json_path: Path | None, **flags: Any) -> No
     from difftest.reporting.digest import digest_of
 
     settings, terminal = session_from(flags).settings, Terminal()
-    sources = []
-    for folder in folders:
-        with Store(folder.parent if folder.name == FILE_NAME else folder, create=False) as source:
-            sources.append(source.history())
-    with Store(settings.state) as store:
+    with contextlib.ExitStack() as stack:
+        paths = dict.fromkeys(folder.parent if folder.name == FILE_NAME else folder for folder in folders)
+        sources = [stack.enter_context(Store(path, create=False)) for path in paths]
+        store = stack.enter_context(Store(settings.state))
         merged = merging.merge(store, sources)
         digest = digest_of(store.history())
     for finding in merged.findings:

@@ -92,8 +92,8 @@ def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     MODEL is as for `inspect`. Its numbers are swapped for generated ones wherever the failure allows.
     """
     from difftest.cli.shared import run_campaign, save_json, session_from, show_errors, state_flags
-    from difftest.inquiry.opening import names_a_model
     from difftest.reporting.console import Terminal
+    from difftest.usermodel.opening import names_a_model
 
     of_a_model = {name: flags.pop(name) for name in ("inputs", "carry", "chunks", "option", "against")}
     case, terminal = None if names_a_model(case_path) else read_case(case_path), Terminal()

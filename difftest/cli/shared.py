@@ -10,18 +10,19 @@ from typing import Any
 
 from difftest.campaign.result import RunResult
 from difftest.campaign.session import Session
-from difftest.campaign.settings import Settings, load_settings
 from difftest.case import Case
 from difftest.errors import InvalidInput
 from difftest.export.folder import read_findings
 from difftest.files import write_json
 from difftest.findings.facts import versions_line
 from difftest.findings.finding import FIXED, Finding
+from difftest.findings.grouping import grouped
 from difftest.findings.store import Store
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import account, symptom
 from difftest.reporting.console import Progress, Terminal, style_of
 from difftest.runtime.target import Target
+from difftest.settings import Settings, load_settings
 
 
 def session_from(flags: dict[str, Any]) -> Session:
@@ -44,10 +45,16 @@ def named_findings(subjects: Sequence[str], settings: Settings) -> Iterator[tupl
     for subject, path in zip(subjects, map(Path, subjects), strict=True):
         if path.exists() or not subject.isalnum():
             inside = [] if (path / "finding.json").exists() else sorted(path.glob("*/finding.json"))
-            yield from ((found, False) for report in inside or [path] for found in read_findings(report))
+            for report in inside or [path]:
+                yield from ((found, False) for found in grouped(read_findings(report)))
         else:
             with Store(settings.state, create=False) as store:
                 yield store.finding(subject), True
+
+
+def named_ways(subjects: Sequence[str], settings: Settings) -> list[tuple[Finding, bool]]:
+    """The same, with each way to fail by itself."""
+    return [(way, stored) for finding, stored in named_findings(subjects, settings) for way in finding.ways]
 
 
 def notify(message: str) -> None:

@@ -7,21 +7,20 @@ from dataclasses import dataclass
 
 from difftest.backends.catalogue import BUILT_IN
 from difftest.backends.stages import ONNX_MODEL
-from difftest.campaign.blame import owner_at_fault
 from difftest.case import changed_fields
 from difftest.case.conditions import OPTION_PREFIX
 from difftest.export.scripts.candidates import runtime_at_fault
-from difftest.findings.baseline import BUG, DEPRECATED, MISSING_FEATURE, KnownBug
+from difftest.findings.blame import owner_at_fault
+from difftest.findings.entry import BUG, DEPRECATED, MISSING_FEATURE, Entry
 from difftest.findings.finding import Finding
-from difftest.findings.manner import are_unlike, gist, in_another_manner, is_grosser
-from difftest.findings.sameness import symptoms_of
+from difftest.findings.signature import fail_alike, gist, message_of, says
 from difftest.judging.wording import is_refusal
 
 
 @dataclass(frozen=True)
 class Cause:
     findings: tuple[Finding, ...]  # the one that is reported first
-    entries: tuple[KnownBug, ...] = ()  # theirs in the baseline, in the same order
+    entries: tuple[Entry, ...] = ()  # theirs in the baseline, in the same order
 
     @property
     def lead(self) -> Finding:
@@ -44,16 +43,20 @@ def deprecation(finding: Finding) -> str:
     return owner.deprecated if owner else ""
 
 
-def causes_of(findings: Sequence[Finding], baseline: Iterable[KnownBug]) -> list[Cause]:
+def causes_of(findings: Sequence[Finding], baseline: Iterable[Entry]) -> list[Cause]:
     """`findings` must have their blame."""
-    entries = {entry.id: entry for entry in baseline}
+    entries = {way.id: entry for entry in baseline for way in entry.ways}
     groups: list[list[Finding]] = []
     for finding in findings:
         met = [group for group in groups if any(_share_a_cause(finding, other, entries) for other in group)]
         groups = [group for group in groups if group not in met]
         groups.append(sorted([finding, *(other for group in met for other in group)], key=_rank))
     return [
-        Cause(tuple(group), tuple(entries[one.id] for one in group if one.id in entries)) for group in groups
+        Cause(
+            tuple(group),
+            tuple({entries[one.id].id: entries[one.id] for one in group if one.id in entries}.values()),
+        )
+        for group in groups
     ]
 
 
@@ -66,6 +69,7 @@ def _rank(finding: Finding) -> tuple[object, ...]:
     hand_written = case.form != "fused" or case.masking == "mask"
     loud = bool(finding.verdict.fault)
     return (
+        bool(finding.part_of),  # the report keeps the id that the run showed
         bool(deprecation(finding)),
         hand_written,
         loud,
@@ -76,13 +80,16 @@ def _rank(finding: Finding) -> tuple[object, ...]:
     )
 
 
-def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, KnownBug]) -> bool:
-    roots = [
-        {one.id, entries[one.id].same_as} - {""} if one.id in entries else {one.id} for one in (first, second)
-    ]
-    if roots[0] & roots[1]:
+def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, Entry]) -> bool:
+    def names(finding: Finding) -> set[str]:
+        own = {finding.id, finding.part_of}
+        return (own | {entries[name].same_as for name in own if name in entries}) - {""}
+
+    if names(first) & names(second):
         return True
     if not (first.blame and second.blame and first.complete and second.complete):
+        return False
+    if first.attachment or second.attachment:
         return False
     if (first.blame.project, first.reproduces) != (second.blame.project, second.reproduces):
         return False
@@ -102,19 +109,24 @@ def _covers(finding: Finding, other: Finding) -> bool:
     """Options belong to one backend."""
     return any(
         all(one.holds(other.case, {}) for one in trigger if not one.axis.startswith(OPTION_PREFIX))
-        for trigger in finding.pattern.triggers
+        for trigger in finding.triggers
     )
 
 
 def _look_alike(first: Finding, second: Finding) -> bool:
     one, other = first.verdict.fault, second.verdict.fault
-    if one and other:
-        texts = (gist(fault.key_line or fault.message) for fault in (one, other))
-        same_place = (one.exception, one.function) == (other.exception, other.function)
-        return one.kind == other.kind and (not are_unlike(*texts) if same_place else len(set(texts)) == 1)
-    errors = sorted(finding.verdict.error_in(finding.verdict.outputs) or 0 for finding in (first, second))
+    if (
+        one
+        and other
+        and one.kind == other.kind
+        and (one.exception, one.function) != (other.exception, other.function)
+    ):
+        return gist(one.key_line or one.message) == gist(
+            other.key_line or other.message
+        )  # routes wrap an error
+    has_its_words = says(second.verdict, message_of(first.verdict))
     return (
-        bool(symptoms_of(first) & symptoms_of(second))
-        and not in_another_manner(first.pattern, second.pattern)
-        and not is_grosser(errors[1], errors[0])
+        has_its_words
+        and fail_alike(first.verdict, second.verdict)
+        and not first.signature.contradicts(second.signature)
     )

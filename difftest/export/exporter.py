@@ -8,31 +8,34 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import difftest
-from difftest.campaign.blame import blame_of
 from difftest.campaign.recheck import recheck
-from difftest.campaign.trigger_trial import MOST_SECONDS, TriggerTester, TriggerTrial, can_be_tried
+from difftest.export import attachments
+from difftest.export.blame import blame_of
 from difftest.export.causes import Cause
-from difftest.export.folder import folder_of, write_report, write_script
+from difftest.export.folder import folder_of, write_finding, write_report, write_script
 from difftest.export.issue import Report
 from difftest.export.machine import without_folders
 from difftest.export.newest import UNTRIED, try_newest
+from difftest.export.script_run import ScriptRun, run_script
 from difftest.export.scripts.candidates import Candidate, candidates, surest
 from difftest.export.scripts.importing import importing_script
 from difftest.export.scripts.wrapping import Script
-from difftest.export.trial_run import TrialRun, run_script
+from difftest.export.trigger_check import MOST_SECONDS, TriggerCheck, TriggerTester, can_be_tried
 from difftest.findings.finding import FLAKY, Finding
 from difftest.findings.known import KnownBugs
 from difftest.runtime.environments.cache import Notify, cache_dir
 from difftest.runtime.generator import Generator
 from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
+from difftest.runtime.scratch import private_scratch
 from difftest.runtime.target import Limits, Target
-from difftest.triage.explain import COSTLY_KINDS
 
 
 def examined(finding: Finding, runner: Runner | None) -> Finding:
     """With its blame; and with today's verdict, if it still fails as it did."""
-    if runner and finding.reproduces != FLAKY and finding.verdict.kind not in COSTLY_KINDS:
+    if finding.attachment:  # its case alone passes, and what it prints may be private
+        runner = None
+    if runner and finding.reproduces != FLAKY and not finding.is_costly:
         result = recheck(finding, runner)
         finding, runner = (result.finding, runner) if result.shows else (finding, None)
     verdict = dataclasses.replace(finding.verdict, log=without_folders(finding.verdict.log))
@@ -47,57 +50,70 @@ def export(
     others: Iterable[Finding],
     newest: Notify | None = None,
     trigger_seconds: float | None = None,
+    include_numbers: bool = False,
 ) -> tuple[Path, Report]:
     """Without a started `runner`, which only a user's own backend may lack, nothing is tried.
 
     `others` are all known findings. With `newest`, the newest release is tried, and that is told of installs.
     """
-    lead, folder = cause.lead, folder_of(cause.lead, out)
-    if runner is None:
-        report = Report(cause, importing_script(lead, lead.adapter, folder, limits), None, None, UNTRIED)
-        write_report(report, folder)
-        return folder, report
-    script, trial = _tried_script(lead, folder, runner, limits)
-    tested = _tested_triggers(cause, runner, others, trigger_seconds) if trial.same_failure else None
-    if tested:
-        lead = dataclasses.replace(lead, pattern=dataclasses.replace(lead.pattern, triggers=tested.triggers))
-        cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
-    status = UNTRIED
-    if newest and trial.same_failure:
-        status = try_newest(
-            lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
-        )
-    write_report(report := Report(cause, script, trial, tested, status), folder)
+    folder = folder_of(cause.lead, out)
+    lead, files = attachments.disclosed(cause.lead, folder, runner, include_numbers)
+    cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
+    ran, tested, status = None, None, UNTRIED
+    if runner and (files or not lead.attachment):
+        script, ran = _tried_script(lead, files, folder, runner, limits)
+    elif lead.attachment:
+        script = attachments.replaying_script(lead, files, folder)
+    else:
+        script = importing_script(lead, lead.adapter, folder, limits)
+    if runner and ran and ran.same_failure:
+        if can_be_tried(lead):
+            cause, tested = _with_tested_triggers(cause, runner, others, trigger_seconds)
+        if newest and not script.replays:
+            status = try_newest(
+                lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
+            )
+    write_report(report := Report(cause, script, ran, tested, status), folder)
     return folder, report
 
 
-def _tested_triggers(
+def _with_tested_triggers(
     cause: Cause, runner: Runner, known: Iterable[Finding], seconds: float | None
-) -> TriggerTrial | None:
-    if not can_be_tried(cause.lead):
-        return None
-    own = [one for one in cause.findings if one.backend == runner.name and one.complete]
+) -> tuple[Cause, TriggerCheck | None]:
+    own = [one for one in cause.findings if one.backend == runner.name and can_be_tried(one)]
     others = KnownBugs({one.id: one for one in known if one.backend == runner.name}, runner.declaration)
-    others = others.without(*(one.id for one in own))
+    others = others.without(*(one.id for one in cause.findings))
     with Generator() as generator:
-        return TriggerTester(own, others, runner, generator, 0, seconds or MOST_SECONDS).corrected()
+        tester = TriggerTester(own, others, runner, generator, 0, seconds or MOST_SECONDS)
+        check = tester.corrected()
+    fitted = {way.id: way for way in tester.ways}
+    return dataclasses.replace(
+        cause, findings=tuple(fitted.get(one.id, one) for one in cause.findings)
+    ), check
 
 
-def _tried_script(finding: Finding, folder: Path, runner: Runner, limits: Limits) -> tuple[Script, TrialRun]:
+def _tried_script(
+    finding: Finding, files: dict[str, bytes], folder: Path, runner: Runner, limits: Limits
+) -> tuple[Script, ScriptRun]:
     target = runner.target
 
-    def run(script: Script) -> TrialRun:
+    def run(script: Script) -> ScriptRun:
         return _run(script, finding, folder, target, limits)
 
     for script, control in _standing_alone(finding, runner, limits):
-        if (trial := run(script)).same_failure and not (control and run(control).status):
-            return script, trial
+        script = dataclasses.replace(script, files=files | script.files)
+        if (ran := run(script)).same_failure and not (control and run(control).status):
+            return script, ran
+    if finding.attachment:
+        script = attachments.replaying_script(finding, files, folder)
+        write_finding([finding], {}, folder)  # which it reads
+        return script, run(script)
     checkouts = [path for path in target.environment.overlays if not Path(path).is_relative_to(cache_dir())]
     script = importing_script(
         finding, target.spec, folder, limits, [*checkouts, *target.paths], runner.declaration.source
     )
-    if (trial := run(script)).same_failure or not (alone := surest(finding, runner.declaration, limits)):
-        return script, trial
+    if (ran := run(script)).same_failure or not (alone := surest(finding, runner.declaration, limits)):
+        return script, ran
     return alone, run(alone)
 
 
@@ -107,18 +123,36 @@ def _standing_alone(finding: Finding, runner: Runner, limits: Limits) -> Iterato
             Runner(pool, dataclasses.replace(runner.target, keep=kept)).start().verdict(finding.case)
             return next((path.read_bytes() for path in sorted(Path(kept).glob("*.onnx"))), None)
 
+    if finding.attachment:
+        return (
+            Candidate(script, None)
+            for script in attachments.scripts(finding, finding.attachment, runner, limits)
+        )
     return candidates(finding, runner.target.spec, runner.declaration, limits, graph)
 
 
-def _run(script: Script, finding: Finding, folder: Path, target: Target, limits: Limits) -> TrialRun:
-    """One that imports the adapter finds it from the report's folder. Any other must run anywhere."""
-    with tempfile.TemporaryDirectory() as scratch:
-        place, paths = Path(scratch), []
+def _run(script: Script, finding: Finding, folder: Path, target: Target, limits: Limits) -> ScriptRun:
+    """One that needs difftest finds the adapter from the report's folder. Any other must run anywhere."""
+    with private_scratch() if finding.attachment else tempfile.TemporaryDirectory() as temporary:
+        place = scratch = Path(temporary)
+        paths = []
         if script.imports_difftest:
             # A side environment gets difftest, and nothing else of this one.
             Path(scratch, "difftest").symlink_to(Path(difftest.__file__).parent)
-            place, paths = folder, [scratch]
+            place, paths = folder, [str(scratch)]
+        elif script.replays:  # the command starts the backend's environment itself
+            place, target = folder, Target(target.spec)
         write_script(script, place)
-        trial = run_script(place.resolve() / "repro.py", finding, target, limits, paths)
-    output = without_folders(trial.output, str(place.resolve()), scratch, *target.environment.overlays)
-    return dataclasses.replace(trial, output=output)
+        ran = run_script(
+            place.resolve() / "repro.py",
+            finding,
+            target,
+            limits,
+            paths,
+            scratch if finding.attachment else None,
+        )
+    output = without_folders(ran.output, str(place.resolve()), str(scratch), *target.environment.overlays)
+    is_replayed = script.replays and ran.status == 1 and ": still fails" in output
+    return dataclasses.replace(
+        ran, output=output, same_failure=is_replayed if script.replays else ran.same_failure
+    )

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,8 @@ from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script
 from difftest.files import naming, parse_json, read_text, write_bytes, write_json, write_text
 from difftest.findings.finding import Finding
+from difftest.findings.migrations import read_finding
+from difftest.runtime.attachments import FILE_NAMES
 
 
 def folder_of(finding: Finding, out: Path) -> Path:
@@ -24,10 +26,10 @@ def read_findings(path: Path) -> list[Finding]:
     """Those of an exported folder, or of its `finding.json`: its own, and then those joined to it."""
     path = path / "finding.json" if path.is_dir() else path
     with naming(path):
-        lead = Finding.from_dict(document := parse_json(read_text(path)))
+        lead = read_finding(document := parse_json(read_text(path)))
         if not isinstance(joined := document.get("joined", []), list):
             raise InvalidInput("joined must be a list of findings. Export it again.")
-        return [lead.with_files_in(path.parent), *map(Finding.from_dict, joined)]
+        return [lead.with_files_in(path.parent), *map(read_finding, joined)]
 
 
 def read_exported(path: Path) -> Finding:
@@ -49,21 +51,27 @@ def summary_of(report: Report) -> Mapping[str, Any]:
     return {
         "title": report.title,
         "label": report.label,
-        "verified": bool(report.trial and report.trial.same_failure),
+        "verified": report.verified,
         "trigger_test": counts,
         "newest_fails": report.newest.fails,
     }
 
 
+def write_finding(findings: Sequence[Finding], summary: Mapping[str, Any], folder: Path) -> None:
+    lead, *joined = (finding.to_dict() for finding in findings)
+    write_json(folder / "finding.json", {**lead, "report": summary, "joined": joined})
+
+
 def write_report(report: Report, folder: Path) -> None:
-    lead, *joined = report.cause.findings
+    lead = report.cause.lead
     write_script(report.script, folder)
-    write_json(folder / "case.json", lead.case.to_dict())
-    more = {"report": summary_of(report), "joined": [finding.to_dict() for finding in joined]}
-    write_json(folder / "finding.json", {**lead.to_dict(), **more})
+    if not lead.attachment:  # whose case alone would pass
+        write_json(folder / "case.json", lead.case.to_dict())
+    write_finding(report.cause.findings, summary_of(report), folder)
     write_text(folder / "report.md", issue_text(report, folder.name))
-    log = report.trial.output if report.trial and report.trial.same_failure else lead.verdict.log
-    if log.strip():
-        write_text(folder / LOG_FILE, log)
-    for name in {DATA_FILE, GRAPH_FILE} - {*report.script.files}:  # of an earlier export
+    for name in {DATA_FILE, GRAPH_FILE, LOG_FILE, *FILE_NAMES} - {
+        *report.script.files
+    }:  # of an earlier export
         (folder / name).unlink(missing_ok=True)
+    if (log := report.output or lead.verdict.log).strip():
+        write_text(folder / LOG_FILE, log)

@@ -8,22 +8,24 @@ from dataclasses import dataclass
 
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
-from difftest.campaign.blame import owner_at_fault
-from difftest.campaign.trigger_trial import TriggerTrial, can_be_tried
 from difftest.case.sources import PYTORCH, SOURCES
 from difftest.export import machine
+from difftest.export.attachment_text import attachment_parts
 from difftest.export.causes import Cause, deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
 from difftest.export.newest import Newest
+from difftest.export.script_run import ScriptRun
 from difftest.export.scripts.from_onnx import GRAPH_FILE
 from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.templates import template_of
 from difftest.export.title import api_of, circumstances, effect, title
-from difftest.export.trial_run import TrialRun
+from difftest.export.trigger_check import TriggerCheck, can_be_tried
 from difftest.export.trigger_text import trigger_paragraphs
 from difftest.export.words import Words, with_article
-from difftest.findings.baseline import MISSING_FEATURE
+from difftest.findings import facts
+from difftest.findings.blame import owner_at_fault
+from difftest.findings.entry import MISSING_FEATURE
 from difftest.findings.facts import replay_command, timing_rows
 from difftest.findings.finding import FLAKY, SEQUENCE, Blame, Finding
 from difftest.judging.wording import evidence, listed
@@ -40,8 +42,8 @@ _TRACEBACK_LINES, _LINE_WIDTH = 80, 300
 class Report:
     cause: Cause
     script: Script
-    trial: TrialRun | None  # None if the script was not run
-    triggers: TriggerTrial | None  # None if none was found to hold
+    script_run: ScriptRun | None  # None if the script was not run
+    triggers: TriggerCheck | None  # None if none was found to hold
     newest: Newest
 
     @property
@@ -54,7 +56,22 @@ class Report:
 
     @property
     def title(self) -> str:
+        if self.cause.lead.attachment:
+            return facts.title(self.cause.lead).replace(", with your numbers", ", with trained numbers")
         return title(self.words, self.cause.label)
+
+    @property
+    def verified(self) -> bool:
+        return bool(self.script_run and self.script_run.same_failure)
+
+    @property
+    def output(self) -> str:
+        """What the converter printed under the script, if that failed as it should."""
+        return self.script_run.output if self.script_run and self.verified and not self.script.replays else ""
+
+    @property
+    def withholds(self) -> bool:
+        return bool(self.cause.lead.attachment and not self.script.files)
 
     @property
     def blame(self) -> Blame:
@@ -92,9 +109,11 @@ def issue_text(report: Report, folder_name: str) -> str:
         "machine": platform.machine(),
         "framework": SOURCES.get(report.script.words, SOURCES[PYTORCH]).title,
     }
+    if finding.attachment:
+        parts |= attachment_parts(finding, finding.attachment, report.script.files)
     sections = []
     for heading, layout in template_of(owner.project.name if owner else "", report.cause.label).items():
-        if texts := [text for piece in layout.split("\n\n") if (text := piece.format_map(parts))]:
+        if texts := [text for part in layout.split("\n\n") if (text := part.format_map(parts))]:
             sections += [f"### {heading}", *texts]
     names = listed([one.id for one in report.cause.findings])
     noun = "findings" if report.cause.findings[1:] else "finding"
@@ -121,7 +140,7 @@ def _summary(report: Report) -> str:
     model = with_article(words.layer()) + f" when {listed(clauses)}" * bool(clauses)
     if not finding.verdict.fault:
         what = f"{api} gives a wrong result, and no error, for {model}."
-        if finding.pattern.variant:
+        if finding.signature.variant:
             what += f" The numbers are exactly those of a layer that {effect(words)}."
     elif finding.verdict.kind == "overwrite":
         what = f"{api} writes to an input array of its caller, for {model}."
@@ -134,7 +153,7 @@ def _summary(report: Report) -> str:
 
 def _attached_graph(report: Report) -> str:
     finding, words = report.cause.lead, report.words
-    if GRAPH_FILE not in report.script.files:
+    if GRAPH_FILE not in report.script.files or finding.attachment:
         return ""
     model = f"{with_article(words.layer())} ({words.shape(finding.case)})"
     torch = finding.verdict.versions.get("torch")
@@ -143,14 +162,12 @@ def _attached_graph(report: Report) -> str:
 
 
 def _script(report: Report) -> str:
-    script, trial = report.script, report.trial
+    script, ran = report.script, report.script_run
     notes = [_attached_graph(report), f"It reads the attached `{DATA_FILE}`." * (DATA_FILE in script.files)]
-    if not trial:
+    if not ran:
         notes.append("**This script was not run when the report was made.**")
-    elif not trial.same_failure:
-        notes.append(
-            f"**This script did not fail in the same way when the report was made: {trial.problem}.**"
-        )
+    elif not ran.same_failure:
+        notes.append(f"**This script did not fail in the same way when the report was made: {ran.problem}.**")
     return "\n\n".join([fenced(script.block, "python"), *filter(None, notes)])
 
 
@@ -168,31 +185,30 @@ def _expected(report: Report) -> str:
 
 def _actual(report: Report) -> str:
     """The numbers are the script's, which may have other weights than the finding."""
-    finding, trial = report.cause.lead, report.trial
+    finding, output = report.cause.lead, report.output
     fault, lines = finding.verdict.fault, evidence(finding.verdict)
-    shown_alone = trial and trial.same_failure and not report.script.imports_difftest
+    shown_alone = output and not report.script.imports_difftest
     if fault and fault.kind == "exception":
+        message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
+        lines = [": ".join(filter(None, (fault.exception, message)))]
         # The script may reach the same error by another call.
         file, _, number = fault.location.rpartition(":")
-        elsewhere = trial and trial.same_failure and f'{file}", line {number},' not in trial.output
-        place = [f"  at {fault.location}, in {fault.function}"] * bool(fault.location and not elsewhere)
-        message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
-        lines = [": ".join(filter(None, (fault.exception, message))), *place]
+        if fault.location and (not output or f'{file}", line {number},' in output):
+            lines.append(f"  at {fault.location}, in {fault.function}")
     elif fault and fault.kind == "crash" and shown_alone:
         lines = [fault.message]  # its frame is the adapter's, and the traceback has the script's
-    elif not fault and trial and shown_alone:
-        found = _ASSERTION.search(trial.output)
-        lines = found[0].splitlines()[:_TRACEBACK_LINES] if found else lines
-    timings = [table(("size", "time"), timing_rows(finding))] * bool(finding.timings)
-    return "\n\n".join([fenced("\n".join(line.rstrip() for line in lines if line.strip())), *timings])
+    elif not fault and shown_alone and (found := _ASSERTION.search(output)):
+        lines = found[0].splitlines()[:_TRACEBACK_LINES]
+    block = fenced(machine.without_folders("\n".join(line.rstrip() for line in lines if line.strip())))
+    return f"{block}\n\n{table(('size', 'time'), timing_rows(finding))}" if finding.timings else block
 
 
 def _as_printed(message: str, report: Report) -> str:
     """An error may name things that the script calls otherwise."""
-    if not (report.trial and report.trial.same_failure) or message in report.trial.output:
+    if not report.output or message in report.output:
         return message
     telling, *others = signature(report.cause.lead.verdict)
-    lines = [line for line in report.trial.output.splitlines() if telling in line and not others]
+    lines = [line for line in report.output.splitlines() if telling in line and not others]
     return key_line(re.sub(r"^[\w.]+: ", "", lines[-1])) if lines else message
 
 
@@ -210,7 +226,7 @@ def _renumbered(output: str, script: Script) -> str:
 
 def _traceback(report: Report) -> str:
     verdict = report.cause.lead.verdict
-    output = report.trial.output if report.trial and report.trial.same_failure else verdict.log
+    output = report.output or verdict.log
     start = re.search(r"^(Traceback \(|Fatal Python error|Timeout \()", output, re.MULTILINE)
     if not (verdict.fault and start):
         return ""
@@ -231,7 +247,7 @@ def _when(report: Report) -> str:
     paragraphs = [_steadiness(finding)]
     if report.triggers:
         paragraphs += trigger_paragraphs(report.words, report.triggers, bool(_other_ways(report)))
-    elif can_be_tried(finding) and report.trial:
+    elif can_be_tried(finding) and report.script_run:
         paragraphs.append(
             "No rule for when it happens could be confirmed on random models, so none is given."
         )
@@ -244,7 +260,7 @@ def _steadiness(finding: Finding) -> str:
     if finding.reproduces == SEQUENCE:
         return "It needs an earlier conversion in the same process, as in the script."
     cause = (
-        "the numbers in the weights or inputs" if finding.pattern.data_dependent else "how the calls differ"
+        "the numbers in the weights or inputs" if finding.signature.data_dependent else "how the calls differ"
     )
     return f"It depends on {cause}." * finding.has_rough_trigger
 
@@ -276,7 +292,7 @@ def _other_ways(report: Report) -> list[str]:
 def _environment(report: Report) -> str:
     finding, block = report.cause.lead, report.script.block
     # A route's later stages, or its exporter, may have no part in the script.
-    whole = report.script.imports_difftest or not listing_of(finding.adapter)
+    whole = report.script.imports_difftest or report.script.replays or not listing_of(finding.adapter)
     imports = " ".join(line for line in block.splitlines() if line.startswith(("import ", "from ")))
     imports += " onnx onnxscript onnxruntime" * ("dynamo=True" in block) + " onnx" * ("torch.onnx" in block)
     imports += " tensorflow" * ("returnn.tf" in imports) + " torch" * ("backend_torch" in block)

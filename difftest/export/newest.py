@@ -8,9 +8,9 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
-from difftest.campaign.blame import owner_at_fault
 from difftest.errors import DifftestError
-from difftest.export.trial_run import TrialRun
+from difftest.export.script_run import ScriptRun
+from difftest.findings.blame import owner_at_fault
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
 from difftest.runtime.environments.cache import Notify
@@ -27,7 +27,9 @@ class Newest(NamedTuple):
 UNTRIED = Newest("Whether the newest release still fails was not checked.")
 
 
-def try_newest(finding: Finding, target: Target, run: Callable[[Target], TrialRun], notify: Notify) -> Newest:
+def try_newest(
+    finding: Finding, target: Target, run: Callable[[Target], ScriptRun], notify: Notify
+) -> Newest:
     """`run` runs the script, which fails under `target`."""
     # The index may hold a stranger's package under the name of a user's own.
     if not (owner := owner_at_fault(finding)):
@@ -44,14 +46,14 @@ def try_newest(finding: Finding, target: Target, run: Callable[[Target], TrialRu
         if not newer:
             return Newest(f"It fails on the newest release, {names}.", True)
         pins = [f"{name}=={version}" for name, version in newer.items()]
-        trial = run(
+        ran = run(
             dataclasses.replace(target, environment=with_whole_releases(target.environment, pins, notify))
         )
     except DifftestError as error:
         notify(str(error))
         return Newest("The newest release could not be installed, so it was not checked.")
-    if trial.same_failure:
+    if ran.same_failure:
         return Newest(f"It still fails on the newest release, {names}.", True)
-    if trial.status == 0:
+    if ran.status == 0:
         return Newest(f"It is fixed in the newest release, {names}.", False)
-    return Newest(f"On the newest release, {names}, the script stops for another reason: {trial.last_error}")
+    return Newest(f"On the newest release, {names}, the script stops for another reason: {ran.last_error}")

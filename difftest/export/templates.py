@@ -3,7 +3,7 @@
 What the person who files it must vouch for, such as having searched the tracker, is left to them.
 """
 
-from difftest.findings.baseline import MISSING_FEATURE
+from difftest.findings.entry import MISSING_FEATURE
 
 Template = dict[str, str]
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 import re
 
-from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
 from difftest.export.words import Words, joint_clause, with_article
-from difftest.findings.baseline import MISSING_FEATURE
+from difftest.findings.blame import owner_at_fault
+from difftest.findings.entry import MISSING_FEATURE
 from difftest.findings.facts import is_unusual
 from difftest.findings.finding import FLAKY, SEQUENCE, Finding
-from difftest.findings.manner import SLIGHT_ERROR
+from difftest.findings.signature import SLIGHT_ERROR
 from difftest.judging.variants import variants
 from difftest.judging.wording import later_call, listed
 
@@ -55,7 +55,7 @@ def title(words: Words, label: str = "") -> str:
         f" when {listed(clauses)}": clauses,
         f", depending on {listed(list(dict.fromkeys(erratic)))}": erratic,
         ", after an earlier conversion in the same process": finding.reproduces == SEQUENCE,
-        ", for certain values": finding.pattern.data_dependent and not finding.sure_conditions,
+        ", for certain values": finding.signature.data_dependent and not finding.sure_conditions,
     }
     return start + "".join(filter(endings.get, endings))
 
@@ -68,7 +68,7 @@ def effect(words: Words) -> str:
     """What the layer does, for a failure without an error."""
     finding = words.finding
     verdict, error = finding.verdict, finding.verdict.error_in(finding.verdict.outputs)
-    if variant := variants().get(finding.pattern.variant or ""):
+    if variant := variants().get(finding.signature.variant or ""):
         return words.filled(variant.effect)
     everything = len(verdict.outputs) == len(finding.case.output_names) > 1
     outputs = "its outputs" if everything else listed([words.name(name) for name in verdict.outputs])
@@ -90,14 +90,14 @@ def effect(words: Words) -> str:
 
 def _telling(finding: Finding) -> list[Condition]:
     """The conditions that the layer's name and the effect leave unsaid, with the case's own values."""
-    pattern, case = finding.pattern, finding.case
+    case = finding.case
     erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
     said = ["cell", "form", *erratic, *["calls"] * (finding.verdict.kind == "state_leak")]
     conditions = [
         _as_in(case, finding, one)
         for one in finding.sure_conditions
         if one.axis not in said
-        and not (pattern.variant and one.axis not in {other.axis for other in pattern.scope})
+        and not (finding.signature.variant and one.axis not in {other.axis for other in finding.scope})
     ]
     if any(one.axis in TRAITS for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]

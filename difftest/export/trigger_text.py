@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from difftest.campaign.trigger_trial import TriggerTrial
 from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.export.markdown import escaped
+from difftest.export.trigger_check import TriggerCheck
 from difftest.export.words import Words
 from difftest.judging.wording import listed
 
 
-def trigger_paragraphs(words: Words, tested: TriggerTrial, in_several_ways: bool) -> list[str]:
+def trigger_paragraphs(words: Words, tested: TriggerCheck, in_several_ways: bool) -> list[str]:
     shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
     items = [*words.route_clauses(), *_clauses(words, words.without_implied(shared))]
     ways = _without_overlap([[one for one in way if one not in shared] for way in tested.triggers])

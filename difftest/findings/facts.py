@@ -38,7 +38,11 @@ def printable(text: str) -> str:
 
 
 def title(finding: Finding) -> str:
-    conditions = (finding.trigger or ()) if finding.piece else finding.sure_conditions
+    return f"{finding.backend}: {headline(finding)}"
+
+
+def headline(finding: Finding) -> str:
+    conditions = (finding.trigger or ()) if finding.attachment else finding.sure_conditions
     if len(conditions) > _TITLE_CONDITIONS:  # keep to those that set it apart from the default case
         conditions = tuple(one for one in conditions if is_erratic(one) or is_unusual(one, finding))
     when = f" when {_phrase(conditions)}" if conditions else ""
@@ -46,9 +50,11 @@ def title(finding: Finding) -> str:
         finding.reproduces or "", ""
     )
     what = (finding.diagnosis or "").partition(IF_INTENDED)[0] or symptom(finding.verdict)
-    if piece := finding.piece:
-        when += f" of {piece.graph}" * bool(piece.graph) + ", with your numbers" * bool(piece.private)
-    return f"{finding.backend}: {what}{when}{how}"
+    if finding.attachment and finding.attachment.graph:
+        when += f" of {finding.attachment.graph}"
+    if finding.attachment and finding.attachment.private:
+        when += ", with your numbers"
+    return f"{what}{when}{how}"
 
 
 def is_unusual(condition: Condition, finding: Finding) -> bool:
@@ -87,20 +93,37 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         "changed since": ", ".join(changes),
         "note": finding.note,
     }
-    return [(label, text) for label, text in rows.items() if text]
+    others = [("also fails with", _other_way(way, finding)) for way in finding.other_ways]
+    return [*((label, text) for label, text in rows.items() if text), *others, *_resemblance(finding)]
+
+
+def _other_way(way: Finding, finding: Finding) -> str:
+    status = "" if way.status == finding.status else f", {way.status}"
+    return f"{headline(way)}; case {describe(way.case)} ({way.id}{status})"
+
+
+def _resemblance(finding: Finding) -> list[tuple[str, str]]:
+    entry = next((way.resembles for way in finding.ways if way.resembles), "")
+    if not entry:
+        return []
+    remedy = f". If it is the same bug, run: difftest baseline add {finding.id} --to {entry}"
+    return [
+        ("resembles", f"{entry} of the baseline, which does not cover it{remedy if finding.complete else ''}")
+    ]
 
 
 def _what_fails(finding: Finding) -> dict[str, str]:
-    piece, ending = finding.piece, " (not fully reduced)" * (not finding.minimal)
-    if piece and piece.graph:
-        rows = {f"smallest failing subgraph{ending}": f"{piece.graph}. No recurrent layer shows it as a case"}
+    attachment, ending = finding.attachment, "" if finding.minimal else " (not fully reduced)"
+    if attachment and attachment.graph:
+        text = f"{attachment.graph}. No recurrent layer shows it as a case"
+        rows = {f"smallest failing subgraph{ending}": text}
     else:
         rows = {
             f"case{ending}" if ending else "minimal case": describe(finding.case),
             "trigger": _trigger(finding),
         }
-    if piece and piece.private:
-        rows["needs"] = f"{piece.private}. They stay on this machine, unless you export them"
+    if attachment and attachment.private:
+        rows["needs"] = f"{attachment.private}. They stay on this machine, unless you export them"
     return rows
 
 
@@ -127,27 +150,23 @@ def _trigger(finding: Finding) -> str:
     if not finding.trigger and finding.reproduces == FLAKY:
         return "none is known"
     if not finding.trigger:
-        explored = finding.reproduces == "always" and finding.verdict.kind not in (
-            "timeout",
-            "memory",
-            "flood",
-        )
+        explored = finding.reproduces == "always" and not finding.is_costly
         text = (
             "every variation that was tried"
             if explored
             else "no feature or size beyond the simplest is needed"
         )
     else:
-        text = "; or ".join(_phrase(trigger) or "the simplest case" for trigger in finding.pattern.triggers)
-    if finding.piece:
+        text = "; or ".join(_phrase(trigger) or "the simplest case" for trigger in finding.triggers)
+    if finding.attachment:
         return f"{text} (with those numbers)"
-    cause = "the numbers" if finding.pattern.data_dependent else "how the calls differ"
+    cause = "the numbers" if finding.signature.data_dependent else "how the calls differ"
     return f"{text} (a rough guide: it depends on {cause})" if finding.has_rough_trigger else text
 
 
 def _unknown(finding: Finding) -> str:
     """Simpler values that the trigger admits. Had they shown this bug, reduction would have taken them."""
-    if not (finding.minimal and finding.trigger) or finding.pattern.data_dependent:
+    if not (finding.minimal and finding.trigger) or finding.signature.data_dependent:
         return ""
     space = Space(options={name: (None, value) for name, value in finding.case.options.items()})
     own = [condition for condition in finding.trigger if condition.holds(finding.case, {})]

@@ -1,4 +1,4 @@
-"""`Finding`: one bug, and the `Pattern` by which its other failures are recognised."""
+"""`Finding`: one way in which a backend fails. Once grouped, it also lists the other ways of its bug."""
 
 from __future__ import annotations
 
@@ -10,14 +10,23 @@ from pathlib import Path
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import INCIDENTAL
+from difftest.case.axes import COUNTS, INCIDENTAL
 from difftest.case.conditions import Condition
 from difftest.case.kinds import known_value
+from difftest.case.rules import axes_in
 from difftest.case.sources import SOURCES
+from difftest.case.space import Space
 from difftest.files import check_format
 from difftest.findings.documents import document_of, read_document
-from difftest.judging.distortion import Distortion
-from difftest.judging.signs import Sign, is_of_damaged_memory, signs_of
+from difftest.findings.signature import Signature
+from difftest.judging.symptoms import (
+    Symptom,
+    akin,
+    by_any_signal,
+    is_of_damaged_memory,
+    symptoms_in,
+    unsteady_kin,
+)
 from difftest.judging.verdict import Verdict
 
 FORMAT = 1
@@ -25,27 +34,10 @@ ALWAYS, SEQUENCE, FLAKY = "always", "sequence", "flaky"
 NEW, STILL_FAILING, BACK_AGAIN, FIXED = "new", "still failing", "back again", "fixed"
 UNREPORTED = "unreported"  # its run was killed while reducing it
 UNTRIED = "untried"  # in place of another backend's status, if the time ran out first
+COSTLY_KINDS = ("timeout", "memory", "flood")
 Trigger = tuple[Condition, ...]
-
-
-@dataclass(frozen=True)
-class Pattern:
-    signs: frozenset[Sign]
-    triggers: tuple[Trigger, ...] = ()  # the minimal case's first; none until it has been worked out
-    variant: str | None = None  # the variant of the reference that reproduces the wrong numbers
-    scope: Trigger = ()  # the part of the trigger that the variant does not account for by itself
-    data_dependent: bool = False  # it needs certain numbers, so its trigger is only a rough guide
-    # The manner in which it fails. Each is stated only if it held for every case that showed the bug.
-    error: float | None = None  # the largest relative error
-    exact: bool = False  # the variant gave the very numbers
-    distortion: Distortion | None = None
-    message: str = ""  # the gist of the exception's
-    checked_with: tuple[tuple[str, str], ...] = ()  # the versions under which the trigger was worked out
-
-    @property
-    def outputs(self) -> frozenset[str]:
-        """The wrong ones; for a fault, a text that names no output."""
-        return frozenset(sign.where for sign in self.signs)
+# The JSON form has these together with the signature, under `pattern`.
+_BESIDE_THE_SIGNATURE = ("triggers", "scope", "checked_with", "erratic")
 
 
 @dataclass(frozen=True)
@@ -57,7 +49,7 @@ class Blame:
 
 
 @dataclass(frozen=True)
-class Piece:
+class Attachment:
     """What a finding needs of a user's model, in words. The numbers are files, which no document holds."""
 
     source: str
@@ -75,7 +67,11 @@ class Finding:
     backend: str
     case: Case
     verdict: Verdict
-    pattern: Pattern
+    signature: Signature
+    triggers: tuple[Trigger, ...] = ()  # the minimal case's first; none until it has been worked out
+    scope: Trigger = ()  # the part of the trigger that the diagnosis does not account for by itself
+    checked_with: tuple[tuple[str, str], ...] = ()  # the versions under which the trigger was worked out
+    erratic: bool = False  # sizes that it does not need turn it into other symptoms
     minimal: bool = False  # whether reduction ran to its end
     reproduces: str | None = None  # in a fresh process; None if time ran out before that was tried
     sequence: tuple[Case, ...] = ()  # what the process must have run before
@@ -102,32 +98,62 @@ class Finding:
     status: str = NEW  # against earlier runs
     changed_versions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # then, and now
     passed_with: Mapping[str, str] = field(default_factory=dict)  # once fixed: the versions of the last pass
-    piece: Piece | None = None  # with one, `case` alone does not fail, and the finding explains no other
+    attachment: Attachment | None = None  # with one, `case` alone passes, and it explains no other failure
     excuses: tuple[Trigger, ...] = ()  # where its baseline entry accounts for any failure; never stored
+    resembles: str = ""  # the id of an entry of the baseline
+    part_of: str = ""  # the id of the finding under which it is shown
+    other_ways: tuple[Finding, ...] = ()  # once grouped, the findings that are part of this one
 
     def __post_init__(self) -> None:
         # Where two bugs meet in one case, each finding shows its own outputs.
-        own = self.verdict.limited_to(self.pattern.outputs)
+        own = self.verdict.limited_to(self.signature.outputs)
         object.__setattr__(self, "verdict", own)
 
     @property
     def trigger(self) -> Trigger | None:
-        return self.pattern.triggers[0] if self.pattern.triggers else None
+        return self.triggers[0] if self.triggers else None
+
+    @property
+    def ways(self) -> tuple[Finding, ...]:
+        return (replace(self, other_ways=()), *self.other_ways)
+
+    @property
+    def possible_symptoms(self) -> frozenset[Symptom]:
+        """Until it has a trigger, it is not known which symptoms the bug has at other sizes."""
+        if self.reproduces in (FLAKY, SEQUENCE):
+            return unsteady_kin(self.signature.symptoms)
+        return (by_any_signal if self.triggers else akin)(self.signature.symptoms)
+
+    def trigger_met_by(self, case: Case, space: Space) -> Trigger | None:
+        return next((trigger for trigger in self.triggers if space.meets(case, trigger)), None)
+
+    @property
+    def is_costly(self) -> bool:
+        return not self.signature.kinds.isdisjoint(COSTLY_KINDS)
+
+    @property
+    def has_rough_sizes(self) -> bool:
+        """Whether sizes only make it likelier, or add up to a limit, so that any other mix of them may do."""
+        return self.reproduces != ALWAYS or self.is_costly or self.case.later_calls == "varied"
+
+    @property
+    def triggers_without_sizes(self) -> tuple[Trigger, ...]:
+        return tuple(tuple(one for one in trigger if not axes_in(one, COUNTS)) for trigger in self.triggers)
 
     @property
     def has_rough_trigger(self) -> bool:
         """Whether a case may meet its trigger, and still pass for want of the right numbers or calls."""
-        return self.pattern.data_dependent or self.case.later_calls == "varied"
+        return self.signature.data_dependent or self.case.later_calls == "varied"
 
     @property
     def damages_memory(self) -> bool:
         """What lies near the damage then decides whether a case fails, so one pass says little."""
-        return any(map(is_of_damaged_memory, self.pattern.signs))
+        return any(map(is_of_damaged_memory, self.signature.symptoms))
 
     @property
     def sure_conditions(self) -> Trigger:
         """Of a bug that needs certain numbers, the sizes may only have supplied those."""
-        loose = self.pattern.data_dependent
+        loose = self.signature.data_dependent
         return tuple(one for one in self.trigger or () if not loose or one.axis in INCIDENTAL)
 
     @property
@@ -143,20 +169,15 @@ class Finding:
     @property
     def firm(self) -> bool:
         """Whether its trigger can be relied on. An exception names its place even if it comes and goes."""
-        raises = self.complete and any(sign.kind == "exception" for sign in self.pattern.signs)
-        return not self.piece and (self.reproduces == ALWAYS or raises)
+        is_steady = self.reproduces == ALWAYS or "exception" in self.signature.kinds
+        return self.complete and is_steady and not self.attachment
 
     def with_files_in(self, folder: Path) -> Finding:
-        return replace(self, piece=replace(self.piece, folder=str(folder))) if self.piece else self
-
-    def with_manner(self) -> Finding:
-        """With the size of error and the versions of its own case, where its pattern lacks them."""
-        pattern = self.pattern
-        error = pattern.error or (
-            self.verdict.error_in(pattern.outputs) if self.reproduces == ALWAYS else None
+        return (
+            replace(self, attachment=replace(self.attachment, folder=str(folder)))
+            if self.attachment
+            else self
         )
-        versions = pattern.checked_with or converter_versions(self.verdict.versions)
-        return replace(self, pattern=replace(pattern, error=error, checked_with=versions))
 
     def changes_to(self, versions: Mapping[str, str]) -> dict[str, tuple[str, str]]:
         """What differs from when it was last run. A library that only one side imported is no change."""
@@ -165,17 +186,37 @@ class Finding:
 
     def to_dict(self) -> dict[str, Any]:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""
-        document = document_of(self)
+        document = document_of(replace(self, other_ways=()))
         del document["excuses"]
-        if piece := document.pop("piece"):
-            document["piece"] = {key: value for key, value in piece.items() if key != "folder"}
-        repeated = {key: document["verdict"][key] for key in ("kind", "stage", "outputs")}
-        trigger = next(iter(document["pattern"]["triggers"]), None)
-        return {"format": FORMAT, **document, **repeated, "trigger": trigger}
+        if attachment := document.pop("attachment"):
+            document["piece"] = {key: value for key, value in attachment.items() if key != "folder"}
+        pattern = document.pop("signature") | {key: document.pop(key) for key in _BESIDE_THE_SIGNATURE}
+        pattern["signs"] = pattern.pop("symptoms")
+        return {
+            "format": FORMAT,
+            **document,
+            "pattern": pattern,
+            **{key: document["verdict"][key] for key in ("kind", "stage", "outputs")},
+            "trigger": next(iter(pattern["triggers"]), None),
+            "other_ways": [way.to_dict() for way in self.other_ways],
+        }
 
     @classmethod
     def from_dict(cls, document: Any) -> Finding:
-        return read_document(check_format(document, FORMAT, "A finding"), cls)
+        fields = dict(check_format(document, FORMAT, "A finding"))
+        parts = read_document(fields, _Parts)
+        fields |= {key: parts.pattern[key] for key in _BESIDE_THE_SIGNATURE if key in parts.pattern}
+        signature = {**parts.pattern, "symptoms": parts.pattern.get("signs")}
+        fields |= {"signature": signature, "attachment": fields.get("piece"), "other_ways": []}
+        return replace(read_document(fields, cls), other_ways=tuple(map(cls.from_dict, parts.other_ways)))
+
+
+@dataclass(frozen=True)
+class _Parts:
+    """Those of the JSON form that are laid out unlike the fields."""
+
+    pattern: dict[str, Any]
+    other_ways: tuple[Any, ...] = ()
 
 
 def converter_versions(versions: Mapping[str, str]) -> tuple[tuple[str, str], ...]:
@@ -184,5 +225,5 @@ def converter_versions(versions: Mapping[str, str]) -> tuple[tuple[str, str], ..
 
 
 def mint_id(backend: str, case: Case, verdict: Verdict) -> str:
-    identity = json.dumps([backend, sorted(signs_of(verdict)), case.to_dict()])
+    identity = json.dumps([backend, sorted(symptoms_in(verdict)), case.to_dict()])
     return hashlib.sha256(identity.encode()).hexdigest()[:8]

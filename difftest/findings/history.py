@@ -5,14 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timezone
-from typing import Any, NamedTuple
+from typing import Any
 
 from difftest.backends.adapter import Declaration
 from difftest.findings.finding import Finding
+from difftest.findings.log import Record
 
 
 def now() -> str:
-    return datetime.now(timezone.utc).isoformat(timespec="milliseconds")
+    return datetime.now(timezone.utc).isoformat(timespec="microseconds")
 
 
 @dataclass(frozen=True)
@@ -48,22 +49,12 @@ class StoredRun:
 
 
 @dataclass(frozen=True)
-class Record:
-    finding: Finding
-    first_run: str
-    last_run: str  # the one that gave it its status
-
-
-class Sighting(NamedTuple):
-    run: str
-    finding: str
-    status: str
-
-
-@dataclass(frozen=True)
 class History:
     runs: Mapping[str, StoredRun]  # by id, oldest first
-    records: Mapping[str, Record]  # by id, oldest first
-    sightings: frozenset[Sighting]
+    records: Mapping[str, Record]  # of each way to fail, by id, oldest first
     aliases: Mapping[str, str]  # from an id that was shown once to the finding that it turned out to be
     declarations: Mapping[str, Declaration]  # by backend
+
+    @property
+    def ways(self) -> list[Finding]:
+        return [record.finding for record in self.records.values()]

@@ -1,4 +1,4 @@
-"""What a set of findings accounts for in a failure."""
+"""`KnownBugs`: what a backend's findings account for, and whether a case shows one bug beside them."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Mapping
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
-from difftest.case.cost import is_large
+from difftest.case.axes import AXES, INCIDENTAL
 from difftest.findings.finding import FLAKY, SEQUENCE, Finding, Trigger
-from difftest.findings.sameness import Failure, matching_trigger
-from difftest.judging.signs import Sign
-from difftest.judging.variants import Variant, variants
+from difftest.findings.matching import JudgedCase
+from difftest.findings.signature import JUMP, is_grosser
+from difftest.judging.symptoms import Symptom
 from difftest.judging.verdict import Verdict
 
 
@@ -20,25 +20,52 @@ class KnownBugs:
     def __init__(self, findings: Mapping[str, Finding], declaration: Declaration) -> None:
         self._findings = findings
         self._declaration = declaration
-        self._last_large: Failure | None = None  # its prediction costs as much as judging it
+        self._space = declaration.space
+        self._last: JudgedCase | None = None  # its prediction costs as much as judging it
 
     def without(self, *identifiers: str) -> KnownBugs:
-        others = {name: finding for name, finding in self._findings.items() if name not in identifiers}
+        others = {key: finding for key, finding in self._findings.items() if finding.id not in identifiers}
         return KnownBugs(others, self._declaration)
 
     def including(self, finding: Finding) -> KnownBugs:
         return KnownBugs({**self._findings, finding.id: finding}, self._declaration)
 
-    def failure(self, case: Case, verdict: Verdict) -> Failure:
-        if not is_large(case):
-            return Failure(case, verdict, self._declaration)
-        if not (self._last_large and self._last_large.verdict is verdict and self._last_large.case == case):
-            self._last_large = Failure(case, verdict, self._declaration)
-        return self._last_large
+    def judged(self, case: Case, verdict: Verdict) -> JudgedCase:
+        if not (self._last and self._last.verdict is verdict and self._last.case == case):
+            self._last = JudgedCase(case, verdict, self._declaration)
+        return self._last
+
+    def shows(self, finding: Finding, case: Case, verdict: Verdict) -> bool | None:
+        """Whether `case` has the bug of `finding`, which must not be among the known ones.
+
+        It has, if a symptom bears that signature and no known bug accounts for it. It has not, if the bug
+        would have been seen. Otherwise the case cannot tell, and the answer is None.
+        """
+        judged = self.judged(case, verdict)
+        if verdict.failed and (own := judged.looks_like(finding)) and own & self.unexplained(case, verdict):
+            return True
+        return False if self._would_be_seen(finding, judged) else None
+
+    def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
+        explained = self._explained(self.judged(case, verdict))
+        return list({finding.id: finding for finding, symptoms in explained if symptoms}.values())
+
+    def unexplained(self, case: Case, verdict: Verdict) -> frozenset[Symptom]:
+        judged = self.judged(case, verdict)
+        return judged.symptoms.difference(*(symptoms for _, symptoms in self._explained(judged)))
+
+    def maybe_by_chance(self, case: Case, verdict: Verdict) -> frozenset[Symptom]:
+        """The symptoms that a flaky finding could have left here."""
+        judged = self.judged(case, verdict)
+        flaky = (one for one in self._findings.values() if one.complete and one.reproduces == FLAKY)
+        inside = (one.possible_symptoms for one in flaky if judged.meets(*one.triggers))
+        return judged.symptoms & frozenset().union(*inside)
+
+    def firm(self) -> list[Finding]:
+        return [finding for finding in self._findings.values() if finding.firm]
 
     def triggers_met(self, case: Case) -> list[Trigger]:
-        space = self._declaration.space
-        triggers = (matching_trigger(finding.pattern, case, space) for finding in self.firm())
+        triggers = (finding.trigger_met_by(case, self._space) for finding in self.firm())
         return [*self.excusing(case).values(), *(trigger for trigger in triggers if trigger is not None)]
 
     def excusing(self, case: Case) -> dict[str, Trigger]:
@@ -47,7 +74,7 @@ class KnownBugs:
             finding.id: region
             for finding in list(self._findings.values())  # at once, since the workers' threads ask this
             for region in finding.excuses
-            if self._declaration.space.meets(case, region)
+            if self._space.meets(case, region)
         }
 
     def may_damage_memory(self, case: Case) -> bool:
@@ -58,44 +85,57 @@ class KnownBugs:
         if self.excusing(case):
             return True
         found = [one for one in list(self._findings.values()) if one.complete and one.reproduces != SEQUENCE]
-        if not any(one.damages_memory for one in found):
-            return False
-        return any(
-            (one.damages_memory or any(sign.kind == "state_leak" for sign in one.pattern.signs))
-            and matching_trigger(one.pattern, case, self._declaration.space) is not None
-            for one in found
+        suspects = (one for one in found if one.damages_memory or "state_leak" in one.signature.kinds)
+        return any(one.damages_memory for one in found) and any(
+            one.trigger_met_by(case, self._space) is not None for one in suspects
         )
 
-    def explaining(self, case: Case, verdict: Verdict) -> list[Finding]:
-        explained = self._explained(self.failure(case, verdict))
-        return list({finding.id: finding for finding, signs in explained if signs}.values())
+    def _explained(self, judged: JudgedCase) -> list[tuple[Finding, frozenset[Symptom]]]:
+        touched = {(one.id, symptom) for one in self.firm() for symptom in judged.touched_by(one)}
+        mixed = {symptom for symptom in judged.symptoms if sum(one == symptom for _, one in touched) > 1}
+        explained = [(finding, judged.explained_by(finding, mixed)) for finding in self.firm()]
+        rest = judged.symptoms.difference(*(symptoms for _, symptoms in explained))
+        return [*explained, *((self._findings[name], rest) for name in self.excusing(judged.case))]
 
-    def unexplained(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
-        failure = self.failure(case, verdict)
-        return failure.signs.difference(*(signs for _, signs in self._explained(failure)))
+    def _would_be_seen(self, finding: Finding, judged: JudgedCase) -> bool:
+        verdict, kinds = judged.verdict, finding.signature.kinds
+        if not (verdict.passed or verdict.mismatches) or may_hide(judged.case, finding):
+            return False
+        if verdict.passed or judged.is_beyond_the_diagnosis(finding) or finding.verdict.fault:
+            return True
+        outputs = finding.signature.outputs & {mismatch.output for mismatch in verdict.mismatches}
+        if not verdict.outputs:  # their number is wrong, so none was judged
+            return False
+        if not outputs or (kinds == {"shape"} and verdict.kind != "shape"):
+            return True
+        own_error, error = finding.verdict.error_in(outputs), verdict.error_in(outputs)
+        is_slighter = verdict.kind == "value" and is_grosser(own_error, error, JUMP)
+        if is_slighter or judged.is_misshapen_apart(finding, outputs):
+            return True
+        return self._leaves_no_room(finding, judged, outputs, drowned=is_grosser(error, own_error, JUMP))
 
-    def maybe_by_chance(self, case: Case, verdict: Verdict) -> frozenset[Sign]:
-        """The signs that a flaky finding could have left here."""
-        failure = self.failure(case, verdict)
-        flaky = (one for one in self._findings.values() if one.complete and one.reproduces == FLAKY)
-        return frozenset().union(*map(failure.expected_of, flaky))
+    def _leaves_no_room(
+        self, finding: Finding, judged: JudgedCase, outputs: frozenset[str], drowned: bool
+    ) -> bool:
+        """Whether a known bug gives the very numbers here, and does not give those of `finding` too."""
+        own = JudgedCase(finding.case, finding.verdict, self._declaration)
+        for other in self.firm():
+            signature = other.signature
+            passes_errors_on = signature.distortion and signature.distortion.kind != "constant"
+            if passes_errors_on and not drowned and judged.meets(*other.triggers):
+                gives_them = all(judged.numbers_follow(signature, name) for name in outputs)
+            else:
+                gives_them = judged.is_reproduced_by(other)
+            if gives_them and not all(own.numbers_follow(signature, name) for name in outputs):
+                return True
+        return False
 
-    def reproducing(self, case: Case, verdict: Verdict) -> list[Variant]:
-        """The diagnosed mistakes that give these very numbers."""
-        failure = self.failure(case, verdict)
-        patterns = (finding.pattern for finding in self.firm())
-        return [variants()[str(pattern.variant)] for pattern in patterns if failure.reproduced_by(pattern)]
 
-    def _explained(self, failure: Failure) -> list[tuple[Finding, set[Sign]]]:
-        expected = [(finding, failure.expected_of(finding)) for finding in self.firm()]
-        touched = [signs | failure.fed_by(finding) for finding, signs in expected]
-        mixed = {sign for sign in failure.signs if sum(sign in signs for signs in touched) > 1}
-        explained = [
-            (finding, {sign for sign in signs if failure.in_manner_of(finding, sign, mixed)})
-            for finding, signs in expected
-        ]
-        rest = set(failure.signs.difference(*(signs for _, signs in explained)))
-        return [*explained, *((self._findings[name], rest) for name in self.excusing(failure.case))]
-
-    def firm(self) -> list[Finding]:
-        return [finding for finding in self._findings.values() if finding.firm]
+def may_hide(case: Case, finding: Finding) -> bool:
+    """Whether `case` leaves out what the bug spoils, or has unusual data or calls that it does not need."""
+    outputs = finding.signature.outputs & {*finding.case.output_names}
+    only_one_step = case.returns == "last" != finding.case.returns and outputs == {"y"}
+    unusual = any(
+        getattr(case, name) != AXES[name].default == getattr(finding.case, name) for name in INCIDENTAL
+    )
+    return unusual or only_one_step or bool(outputs and not outputs & {*case.output_names})

@@ -1,16 +1,16 @@
-"""Join the stores of separate jobs into one, with one finding per bug."""
+"""Join the stores of separate jobs: take the union of their logs, and note which findings are the same."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
 
-from difftest.findings.finding import NEW, STILL_FAILING, UNREPORTED, Finding
-from difftest.findings.history import History, Record, Sighting, StoredRun
-from difftest.findings.register import PRECEDENCE, Register
+from difftest.findings.finding import FIXED, Finding
+from difftest.findings.grouping import linked
+from difftest.findings.history import History, StoredRun
+from difftest.findings.log import PART_OF, SAME_AS
+from difftest.findings.register import Register
 from difftest.findings.store import Store
 
 
@@ -20,49 +20,48 @@ class Merged:
     findings: list[Finding]  # those of which there was news
 
 
-class _News(NamedTuple):
-    record: Record
-    source: History
-    job: int
-
-
-def merge(store: Store, sources: Sequence[History]) -> Merged:
-    """All of it or nothing. Runs that the store already has change nothing, so merging twice is harmless."""
+def merge(store: Store, sources: Sequence[Store]) -> Merged:
+    """All of it or nothing. What the store already has changes nothing, so merging twice is harmless."""
     with store.transaction():
-        before = store.history()
-        new_runs = _new_runs(before, sources)
-        declarations = dict(before.declarations)
-        for source in sources:
-            if new_runs.keys() & source.runs.keys():
-                declarations.update(source.declarations)
-        earlier = (record.finding for record in before.records.values())
-        register = Register(earlier, declarations, before.aliases)
-        news, names = _sort_into_bugs(before, sources, register)
+        before, findings = store.history(), store.findings()
+        histories = [source.history() for source in sources]
+        new_runs = _new_runs(before, histories)
+        for source, history in zip(sources, histories, strict=True):
+            store.take_log_of(source)
+            for declaration in history.declarations.values() if new_runs.keys() & history.runs.keys() else ():
+                store.declare(declaration)
         for run in new_runs.values():
             store.put_run(run)
-        for declaration in declarations.values():
-            store.declare(declaration)
-        for source, own_names in zip(sources, names, strict=True):
-            for run_id, name, status in source.sightings:
-                if (lasting := own_names.get(name)) and (run_id in new_runs or lasting in news):
-                    known = lasting in before.records and status == NEW and run_id not in before.runs
-                    store.sight(Sighting(run_id, lasting, STILL_FAILING if known else status))
-        findings = []
-        for name, arrivals in news.items():
-            record = _settle(before.records.get(name), arrivals, {**before.runs, **new_runs}, register)
-            store.put(record)
-            store.sight(Sighting(record.last_run, name, record.finding.status))
-            findings.append(record.finding)
-        kept = {lasting for own_names in names for lasting in own_names.values()}
-        for source, own_names in zip(sources, names, strict=True):
-            older = {old: own_names[new] for old, new in source.aliases.items() if new in own_names}
-            for name, lasting in {**older, **own_names}.items():
-                if name != lasting and name not in kept:
-                    store.withdraw(name, same_as=lasting)
-        for name, record in before.records.items():
-            if name not in kept and any(record.last_run in other.runs for other in sources):
-                store.withdraw(name)  # if unfinished: the job that began it found nothing behind it
-    return Merged(len(new_runs), findings)
+        reconcile(store, [history.records.keys() for history in (before, *histories)])
+        return Merged(len(new_runs), [one for one in store.findings() if one not in findings])
+
+
+def reconcile(store: Store, sources: Sequence[Collection[str]]) -> None:
+    """Each source is the ids of findings that were made without knowledge of the sources before it.
+
+    What one source holds apart stays apart, since it has told them apart by running both.
+    """
+    history = store.history()
+    register = Register(declarations=history.declarations)
+    settled: list[set[str]] = []
+    for source in sources:
+        names = dict.fromkeys(history.aliases.get(name, name) for name in source)
+        ways = [history.records[name].finding for name in names if name in history.records]
+        settled.append(own := set(names))
+        for way in sorted(ways, key=lambda way: not way.complete):
+            if way.id in register.earlier:
+                continue
+            if settled[1:] and (twin := register.twin_of(way, own if way.complete else ())):
+                store.note(way.id, SAME_AS, twin.id)
+                own.add(twin.id)
+            else:
+                register.earlier[way.id] = way
+    records = store.history().records
+    ways = [records[name].finding for name in register.earlier if name in records]
+    failing = {way.id for way in ways if way.status != FIXED}
+    for before, way in zip(ways, linked(ways, settled, failing), strict=True):
+        if way.part_of and not before.part_of:
+            store.note(way.id, PART_OF, way.part_of)
 
 
 def _is_further(run: StoredRun, than: StoredRun) -> bool:
@@ -92,69 +91,3 @@ def _new_runs(before: History, sources: Sequence[History]) -> dict[str, StoredRu
         else run
         for name, run in runs.items()
     }
-
-
-def _sort_into_bugs(
-    before: History, sources: Sequence[History], register: Register
-) -> tuple[dict[str, list[_News]], list[dict[str, str]]]:
-    """What is new about each bug; and for each source, the lasting id of each of its findings."""
-    news: dict[str, list[_News]] = defaultdict(list)
-    names: list[dict[str, str]] = [{} for _ in sources]
-    origins: dict[tuple[str, str], str] = {}
-    seen = {(sighting.run, sighting.finding) for sighting in before.sightings}
-    arrivals = [
-        _News(record, source, job) for job, source in enumerate(sources) for record in source.records.values()
-    ]
-
-    def own_name(arrival: _News) -> str:
-        return before.aliases.get(arrival.record.finding.id, arrival.record.finding.id)
-
-    arrivals.sort(
-        key=lambda arrival: (not arrival.record.finding.complete, own_name(arrival) not in before.records)
-    )
-    for arrival in arrivals:
-        finding, run = arrival.record.finding, before.runs.get(arrival.record.last_run)
-        is_news = run is None or (not run.finished and (run.id, own_name(arrival)) not in seen)
-        if not is_news and own_name(arrival) not in before.records:
-            continue  # it was withdrawn here
-        # With one id and one first run, it is a copy of the same finding, wherever its case has moved.
-        origin = (own_name(arrival), arrival.record.first_run)
-        ours = origin[0] if origin[0] in before.records and origin[1] in before.runs else None
-        lasting = register.identify(finding, arrival.job, ours or origins.get(origin))
-        names[arrival.job][finding.id] = origins[origin] = lasting
-        if is_news:
-            news[lasting].append(arrival)
-    return dict(news), names
-
-
-def _settle(
-    own: Record | None, arrivals: list[_News], runs: Mapping[str, StoredRun], register: Register
-) -> Record:
-    def started(run: str) -> str:
-        return runs[run].started if run in runs else ""
-
-    def outdated(record: Record) -> bool:
-        """Whether another job knows of this one's run, and has looked again since."""
-        return any(
-            record.last_run in other.source.runs and started(other.record.last_run) > started(record.last_run)
-            for other in arrivals
-        )
-
-    fresh = list({one.record.last_run: one for one in arrivals if not outdated(one.record)}.values())
-    fresh.sort(
-        key=lambda one: (PRECEDENCE.index(one.record.finding.status), started(one.record.last_run)),
-        reverse=True,
-    )
-    latest = fresh[0].record
-    first_run = min(
-        (record.first_run for record in (own, *(one.record for one in arrivals)) if record), key=started
-    )
-    if own and (own.finding.complete or not latest.finding.complete):
-        ours_is_later = started(own.last_run) > started(latest.last_run)
-        if ours_is_later or latest.finding.status == UNREPORTED:
-            return dataclasses.replace(own, first_run=first_run)
-    for arrival in fresh:
-        finding = register.enter(arrival.record.finding, arrival.job)
-    if own and own.last_run == latest.last_run:
-        finding = dataclasses.replace(finding, status=latest.finding.status)
-    return Record(finding, first_run, latest.last_run)

@@ -1,27 +1,19 @@
-"""`Register`: the one book of findings. It gives each bug one id, one account and one status.
-
-A backend's lane, a cluster's coordinator and `difftest merge` each fill one.
-"""
+"""`Register`: the findings of a run under way, each under the id that earlier runs gave it."""
 
 from __future__ import annotations
 
-import dataclasses
-import functools
 import hashlib
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 from difftest.backends.adapter import Declaration
+from difftest.case.axes import INCIDENTAL
 from difftest.case.space import Space
-from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, UNTRIED, Finding
-from difftest.findings.manner import widened
-from difftest.findings.sameness import has_spread, matching_trigger, same_bug
-from difftest.findings.ways_in import raise_the_same
-
-# Where sources disagree, the later status here holds: one's memory beats another's surprise.
-PRECEDENCE = (FIXED, UNREPORTED, NEW, BACK_AGAIN, STILL_FAILING)
-_MOST_TRIGGERS = 12  # where sizes trade off, every night may find another mix
+from difftest.findings.finding import ALWAYS, FIXED, FLAKY, SEQUENCE, Finding
+from difftest.findings.log import combined
+from difftest.findings.matching import JudgedCase
+from difftest.findings.signature import GROSSER, is_grosser, is_the_same_fault
 
 
 class Unsettled(NamedTuple):
@@ -32,7 +24,7 @@ class Unsettled(NamedTuple):
 
 
 class Register:
-    """A `source` is another register, whose ids are its own. Without one, a finding was made here."""
+    """It holds each way to fail by itself. They are grouped only to be shown."""
 
     def __init__(
         self,
@@ -48,131 +40,92 @@ class Register:
         self.unsettled: dict[str, Unsettled] = {}
         self._aliases = dict(aliases or {})
         self._on_entry = on_entry
-        self._accounts: dict[str, dict[Hashable, Finding]] = defaultdict(dict)
-        self._identified: dict[tuple[Hashable, str], str] = {}
-        self._heard_of: list[Finding] = []  # what sources have identified, under the lasting ids
 
-    def identify(self, finding: Finding, source: Hashable = None, known_as: str | None = None) -> str:
-        """The lasting id of its bug. A source that shares our history may say what it is `known_as`."""
-        if source is None:
-            # An unfinished finding is a failure that none of these explained. Only its message can join it.
-            firm = (bug for bug in self.open.values() if bug.firm and not finding.complete)
-            apart = {bug.id for bug in firm if not raise_the_same(bug, finding)}
-            return self._twin(finding, apart) or self._free_id(finding.id)
-        if (source, finding.id) not in self._identified:
-            # What one source holds apart, it has told apart by running both.
-            apart = {name for (other, _), name in self._identified.items() if other == source}
-            twin = known_as or self._twin(finding, apart if finding.complete else set(), or_narrower=True)
-            lasting = self._identified[source, finding.id] = twin or self._free_id(finding.id)
-            self._heard_of.append(dataclasses.replace(finding, id=lasting))
-        return self._identified[source, finding.id]
+    def twin_of(self, finding: Finding, apart: Container[str] = ()) -> Finding | None:
+        """The finding that this one repeats, other than those that it is known to be `apart` from."""
+        declaration = self.declarations.get(finding.backend) or Declaration(finding.backend, Space())
+        named = self._aliases.get(finding.id, finding.id)
+        for other in sorted(
+            (one for one in self._all().values() if one.id not in apart),
+            key=lambda one: (not one.complete, one.case != finding.case, one.id != named),
+        ):
+            if (other.id == named and not other.complete) or covers(other, finding, declaration):
+                return other
+        return None
 
-    def enter(self, finding: Finding, source: Hashable = None) -> Finding:
-        """Add an account of a bug. A source's later account of a finding replaces its earlier one."""
-        lasting = self.identify(finding, source)
-        accounts = self._accounts[lasting]
-        accounts[len(accounts) if source is None else (source, finding.id)] = finding
-        return self._told(self._settle(lasting))
+    def free_id(self, identifier: str) -> str:
+        """Two bugs may have the same case and symptoms, and so the same hash."""
+        while identifier in self._aliases or identifier in self._all():
+            identifier = hashlib.sha256(identifier.encode()).hexdigest()[:8]
+        return identifier
 
-    def confirm(self, finding: Finding) -> Finding:
-        """Make this the whole account of the bug with its id."""
-        return self._told(self.amend(finding))
+    def enter(self, *accounts: Finding) -> Finding:
+        """Say how the finding with their id does in this run."""
+        self._on_entry(finding := self.amend(*accounts))
+        return finding
 
-    def amend(self, finding: Finding) -> Finding:
-        """Like `confirm`, for a detail that nobody need hear of at once."""
-        self._accounts[finding.id] = {0: finding}
-        return self._settle(finding.id)
+    def amend(self, *accounts: Finding) -> Finding:
+        """Like `enter`, for a detail that nobody need hear of at once."""
+        finding = combined(accounts, self.earlier.get(accounts[0].id))
+        for table in (self.open if finding.status == FIXED else self.fixed, self.unsettled):
+            table.pop(finding.id, None)
+        (self.fixed if finding.status == FIXED else self.open)[finding.id] = finding
+        return finding
 
     def leave_open(self, finding: Finding, reason: str) -> None:
         if finding.id not in self.open and finding.id not in self.fixed:
             self.unsettled[finding.id] = Unsettled(finding, reason)
 
     def withdraw(self, identifier: str) -> None:
-        for table in (self.earlier, self.open, self.unsettled, self._accounts):
+        for table in (self.earlier, self.open, self.unsettled):
             table.pop(identifier, None)
 
-    def _told(self, finding: Finding) -> Finding:
-        self._on_entry(finding)
-        return finding
-
-    def _bugs(self) -> list[Finding]:
-        """Each account of each, since a source may have moved its case. Those that fail now come first."""
-        every = [*{**self.open, **self.earlier, **self.fixed, **self.open}.values(), *self._heard_of]
-        finished = {bug.id for bug in every if bug.complete}
-        return [bug for bug in every if bug.complete or bug.id not in finished]
-
-    def _declaration(self, finding: Finding) -> Declaration:
-        return self.declarations.get(finding.backend) or Declaration(finding.backend, Space())
-
-    def _twin(self, finding: Finding, apart: set[str], or_narrower: bool = False) -> str | None:
-        bugs, declaration = self._bugs(), self._declaration(finding)
-        named = self._aliases.get(finding.id, finding.id)
-        likeliest_first = sorted(
-            bugs, key=lambda bug: (not bug.complete, bug.case != finding.case, bug.id != named)
-        )
-        for bug in likeliest_first:
-            resumed = bug.id == named and not bug.complete
-            if bug.id not in apart and (resumed or same_bug(bug, finding, declaration)):
-                return bug.id
-        narrower = (bug for bug in likeliest_first if or_narrower and bug.id not in apart)
-        return next((bug.id for bug in narrower if has_spread(bug, finding, declaration)), None)
-
-    def _free_id(self, identifier: str) -> str:
-        """Two bugs may have the same case and symptoms, and so the same hash."""
-        taken = {*self._aliases, *(bug.id for bug in self._bugs())}
-        while identifier in taken:
-            identifier = hashlib.sha256(identifier.encode()).hexdigest()[:8]
-        return identifier
-
-    def _settle(self, lasting: str) -> Finding:
-        every, earlier = list(self._accounts[lasting].values()), self.earlier.get(lasting)
-        # A failure in one place outweighs a pass in another.
-        accounts = [account for account in every if account.status != FIXED] or every
-        status = _status(accounts, earlier)
-        finding = functools.reduce(self._joined, accounts)
-        if earlier and earlier.complete and not finding.complete:
-            finding = dataclasses.replace(earlier, known=finding.known)
-        versions = accounts[0].passed_with or accounts[0].verdict.versions
-        changes = earlier.changes_to(versions) if earlier and {earlier.status, status} != {FIXED} else {}
-        finding = dataclasses.replace(
-            finding,
-            id=lasting,
-            status=status,
-            failures=sum(account.failures for account in accounts),
-            other_backends=_other_backends(accounts),
-            changed_versions=changes or accounts[0].changed_versions,
-            passed_with=accounts[0].passed_with if status == FIXED else {},
-        )
-        for table in (self.open if status == FIXED else self.fixed, self.unsettled):
-            table.pop(lasting, None)
-        (self.fixed if status == FIXED else self.open)[lasting] = finding
-        return finding
-
-    def _joined(self, first: Finding, second: Finding) -> Finding:
-        """One account, with the ways into the bug that either knows."""
-        if not first.complete and (second.complete or second.minimal > first.minimal):
-            return second
-        if not second.complete:
-            return first
-        if first.case == second.case and first.verdict.kind == "crash" and second.firm and not first.firm:
-            first, second = second, first
-        inside = matching_trigger(first.pattern, second.case, self._declaration(first).space) is not None
-        more = second.pattern.triggers[inside or first.case == second.case :]
-        triggers = tuple(dict.fromkeys((*first.pattern.triggers, *more)))[:_MOST_TRIGGERS]
-        pattern = dataclasses.replace(widened(first.pattern, second.pattern), triggers=triggers)
-        return dataclasses.replace(first, pattern=pattern)
+    def _all(self) -> dict[str, Finding]:
+        """Those that fail now come first, and each has its latest account."""
+        return {**self.open, **self.earlier, **self.fixed, **self.open}
 
 
-def _status(accounts: list[Finding], earlier: Finding | None) -> str:
-    claimed = max((account.status for account in accounts), key=PRECEDENCE.index)
-    if claimed == FIXED or earlier is None or earlier.status == UNREPORTED:
-        return claimed
-    return BACK_AGAIN if earlier.status == FIXED or claimed == BACK_AGAIN else STILL_FAILING
+def covers(known: Finding, found: Finding, declaration: Declaration) -> bool:
+    """Whether `found` says nothing that `known` does not: it has that signature, inside that trigger."""
+    ours, theirs = known.signature, found.signature
+    if known.attachment or found.attachment:
+        return (known.id, known.attachment) == (found.id, found.attachment)
+    if known.backend != found.backend or ours.contradicts(theirs):
+        return False
+    judged = JudgedCase(found.case, found.verdict, declaration)
+    if known.case == found.case:
+        return _fails_as_before(known, found, judged)
+    # The trigger of a fixed bug says nothing about a case that fails now.
+    if (known.status == FIXED) != (found.status == FIXED):
+        return False
+    if not known.complete:
+        return found.complete and covers(found, replace(known, status=found.status), declaration)
+    if ours.data_dependent and theirs.data_dependent:
+        # Any output may be hit first, and each of the two cases may be near the tolerance by chance.
+        return ours.kinds == theirs.kinds and not is_grosser(theirs.error, ours.error, GROSSER**2)
+    if not (known.firm or found.reproduces in (known.reproduces, None)):
+        return False
+    if known.has_rough_sizes and found.has_rough_sizes:
+        # Unusual data may bring such a bug out anywhere, since it decides what the damage meets.
+        by_data = known.reproduces == FLAKY and {one.axis for one in found.trigger or ()} <= {*INCIDENTAL}
+        known = replace(known, triggers=((),) if by_data and found.trigger else known.triggers_without_sizes)
+    own = theirs.symptoms & judged.symptoms
+    # A stored verdict has no numbers, so the two signatures must agree on how those are wrong.
+    has_a_formula = (ours.exact or ours.distortion) and found.complete and not found.verdict.actual
+    if has_a_formula and ours.numbers != theirs.numbers:
+        return False
+    return bool(own) and own <= judged.explained_by(known)
 
 
-def _other_backends(accounts: list[Finding]) -> dict[str, str]:
-    statuses: dict[str, str] = {}
-    for account in accounts:
-        for name, status in account.other_backends.items():
-            statuses[name] = statuses.get(name, status) if status == UNTRIED else status
-    return statuses
+def _fails_as_before(known: Finding, found: Finding, judged: JudgedCase) -> bool:
+    ours, theirs = known.signature, found.signature
+    # A failure that comes nearly always may be taken for a steady one, but a rare one cannot.
+    is_rare = known.reproduces == FLAKY and known.rate is not None and 2 * known.rate[0] <= known.rate[1]
+    if (is_rare or known.reproduces == SEQUENCE) and found.reproduces == ALWAYS and not known.damages_memory:
+        return False
+    if found.verdict.fault:
+        return is_the_same_fault(found.verdict, ours)
+    if not known.possible_symptoms & found.possible_symptoms:
+        return False
+    has_another_number = ours.distortion and theirs.distortion and not is_grosser(theirs.error, ours.error)
+    return bool(has_another_number or judged.looks_like(known) or not found.verdict.failed)

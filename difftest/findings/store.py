@@ -1,34 +1,36 @@
-"""`Store`: runs and findings, in one SQLite file in the state folder. It holds JSON and text, never code."""
+"""`Store`: runs and the log of observations, in one SQLite file in the state folder. It holds JSON and text, never code."""
 
 from __future__ import annotations
 
 import contextlib
 import dataclasses
+import hashlib
+import itertools
 import json
 import sqlite3
 import uuid
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from difftest.backends.adapter import Declaration
 from difftest.errors import DifftestError, InvalidInput, suggest
-from difftest.findings.finding import UNREPORTED, Finding
-from difftest.findings.history import History, Record, Sighting, StoredRun, now
-from difftest.findings.piece_folders import piece_folder
+from difftest.findings.attachment_folders import attachment_folder
+from difftest.findings.finding import FIXED, NEW, UNREPORTED, Finding
+from difftest.findings.grouping import grouped
+from difftest.findings.history import History, StoredRun, now
+from difftest.findings.log import NOTED, Observation, aliases_in, records_in
+from difftest.findings.migrations import migrate_store, read_finding
 
-FORMAT = 1
+FORMAT = 2
 FILE_NAME = "store.sqlite"
 _WAIT_FOR_LOCK_SECONDS = 60
 _TABLES = {
     "runs": "id TEXT PRIMARY KEY, started TEXT NOT NULL, seed TEXT NOT NULL, result TEXT",
-    "findings": "id TEXT PRIMARY KEY, first_run TEXT NOT NULL, last_run TEXT NOT NULL,"
-    " document TEXT NOT NULL, log TEXT NOT NULL",
-    "sightings": "run TEXT NOT NULL, finding TEXT NOT NULL, status TEXT NOT NULL, PRIMARY KEY (run, finding)",
-    # Reductions under way. Apart from findings, since two runs at once pass through the same ids.
-    "drafts": "run TEXT NOT NULL, backend TEXT NOT NULL, id TEXT NOT NULL, document TEXT NOT NULL,"
-    " PRIMARY KEY (run, backend)",
-    "aliases": "id TEXT PRIMARY KEY, finding TEXT NOT NULL",
+    "observations": "time TEXT, run TEXT, number INTEGER, finding TEXT, event TEXT, about TEXT, backend TEXT,"
+    " failures INTEGER, PRIMARY KEY (run, number, finding, about)",
+    # By the hash of the document, since most nights say of a finding what the night before did.
+    "accounts": "key TEXT PRIMARY KEY, document TEXT NOT NULL, log TEXT NOT NULL",
     "backends": "name TEXT PRIMARY KEY, declaration TEXT NOT NULL",
 }
 
@@ -41,7 +43,10 @@ class Store:
     """Each change is one transaction, so a kill, a full disk or a second run leaves it whole."""
 
     def __init__(self, folder: Path, create: bool = True) -> None:
+        """Without `create`, it is a copy in memory: the file stays as it is, even in an earlier format."""
         self.path = folder / FILE_NAME
+        self._numbers = itertools.count(1)
+        self._author = uuid.uuid4().hex  # of what is noted outside a run
         with self._errors():
             if not create and not self.path.exists():
                 raise InvalidInput(
@@ -52,7 +57,7 @@ class Store:
                 (folder / ".gitignore").write_text("*\n")
             self._database = sqlite3.connect(self.path, timeout=_WAIT_FOR_LOCK_SECONDS, isolation_level=None)
         try:
-            self._prepare()
+            self._prepare(create)
         except DifftestError:
             self._database.close()
             raise
@@ -88,118 +93,64 @@ class Store:
         )
 
     def save(self, run: str, finding: Finding) -> None:
-        """Note what `run` has seen of a finding."""
-        with self.transaction():
-            identifier = self.aliases().get(finding.id, finding.id)
-            stored = self._record(identifier)
-            # A run at the same time may have got further with it.
-            account = (
-                stored.finding if stored and stored.finding.complete and not finding.complete else finding
-            )
-            account = dataclasses.replace(account, id=identifier, status=finding.status)
-            self.put(Record(account, stored.first_run if stored else run, run))
-            self.sight(Sighting(run, identifier, finding.status))
+        """Add what `run` has seen of one way to fail."""
+        self._observe(run, finding.status, finding)
 
     def amend(self, finding: Finding) -> None:
-        """Change a finding's details, but not when it was last seen."""
-        with self.transaction():
-            if (stored := self._record(finding.id)) and stored.finding.status == finding.status:
-                self.put(dataclasses.replace(stored, finding=finding))
-
-    def put(self, record: Record) -> None:
-        finding = record.finding
-        with self.transaction():
-            self._execute(
-                "INSERT INTO findings VALUES (?, ?, ?, ?, ?) ON CONFLICT (id) DO UPDATE SET"
-                " first_run = excluded.first_run, last_run = excluded.last_run, document = excluded.document,"
-                " log = CASE excluded.log WHEN '' THEN log ELSE excluded.log END",
-                finding.id,
-                record.first_run,
-                record.last_run,
-                json.dumps(finding.to_dict()),
-                finding.verdict.log.encode(errors="replace").decode(),
-            )
-            self._execute("DELETE FROM drafts WHERE id = ?", finding.id)
-
-    def sight(self, sighting: Sighting) -> None:
-        self._execute("REPLACE INTO sightings VALUES (?, ?, ?)", *sighting)
+        """Add a later account of a finding, which changes neither its status nor when it was last seen."""
+        self._observe(self._author, NOTED, finding)
 
     def save_draft(self, run: str, backend: str, draft: Finding | None) -> None:
         """Keep the state of a reduction for the next run, in case this one is killed. None ends it."""
-        if draft is None:
-            self._execute("DELETE FROM drafts WHERE run = ? AND backend = ?", run, backend)
-        elif (stored := self._record(draft.id)) and not stored.finding.complete:  # it has been resumed
-            self.amend(dataclasses.replace(draft, status=stored.finding.status))
+        if draft:
+            self._observe(run, UNREPORTED, draft)
         else:
-            document = json.dumps(dataclasses.replace(draft, status=UNREPORTED).to_dict())
-            self._execute("REPLACE INTO drafts VALUES (?, ?, ?, ?)", run, backend, draft.id, document)
+            self._append(Observation(now(), run, next(self._numbers), "", UNREPORTED, backend=backend))
 
-    def withdraw(self, identifier: str, same_as: str | None = None) -> None:
-        """Drop a finding that is `same_as`, which then answers to both ids; or else an unfinished one."""
+    def note(self, identifier: str, event: str, other: str = "") -> None:
+        """Add that a finding is withdrawn, or is the same as another or part of it."""
+        self._append(Observation(now(), self._author, next(self._numbers), identifier, event, other))
+
+    def take_log_of(self, other: Store) -> None:
         with self.transaction():
-            self._execute("DELETE FROM drafts WHERE id = ?", identifier)
-            same_as = same_as and self.aliases().get(same_as, same_as)
-            stored = self._record(identifier)
-            if same_as == identifier or (not same_as and stored and stored.finding.complete):
-                return
-            if same_as:
-                self._execute("UPDATE aliases SET finding = ? WHERE finding = ?", same_as, identifier)
-                self._execute("REPLACE INTO aliases VALUES (?, ?)", identifier, same_as)
-                self._execute(
-                    "UPDATE OR IGNORE sightings SET finding = ? WHERE finding = ?", same_as, identifier
-                )
-            self._execute("DELETE FROM aliases WHERE finding = ?", identifier)
-            self._execute("DELETE FROM sightings WHERE finding = ?", identifier)
-            self._execute("DELETE FROM findings WHERE id = ?", identifier)
+            for table in ("observations", "accounts"):
+                for row in other._execute(f"SELECT * FROM {table}"):
+                    self._insert(table, row)
 
     def history(self) -> History:
         with self.transaction(writing=False), self._parsing():
-            runs = self._execute("SELECT id, started, seed, result FROM runs ORDER BY started, id")
+            rows = self._execute("SELECT id, started, seed, result FROM runs ORDER BY started, id")
+            runs = {
+                run: StoredRun(run, started, int(seed), result and dict(json.loads(result)))
+                for run, started, seed, result in rows
+            }
+            log = [Observation(*row) for row in self._execute("SELECT * FROM observations")]
             backends = self._execute("SELECT name, declaration FROM backends ORDER BY name")
-            sightings = self._execute("SELECT run, finding, status FROM sightings")
             return History(
-                {
-                    run: StoredRun(run, started, int(seed), result and dict(json.loads(result)))
-                    for run, started, seed, result in runs
-                },
-                self.records(),
-                frozenset(Sighting(*row) for row in sightings),
-                self.aliases(),
+                runs,
+                records_in(log, lambda run: runs[run].night if run in runs else run, self._account),
+                aliases_in(log),
                 {name: Declaration.from_dict(json.loads(document)) for name, document in backends},
             )
 
-    def records(self) -> dict[str, Record]:
-        """Every finding by id, fixed and unfinished ones too, oldest first."""
-        with self.transaction(writing=False):
-            rows = [
-                *self._execute("SELECT document, log, first_run, last_run FROM findings ORDER BY rowid"),
-                *self._execute(
-                    "SELECT document, '', run, run FROM drafts WHERE id NOT IN"
-                    " (SELECT id FROM findings UNION SELECT id FROM aliases) ORDER BY rowid"
-                ),
-            ]
-        return {record.finding.id: record for record in map(self._parse, rows)}
-
-    def aliases(self) -> Mapping[str, str]:
-        return dict(self._execute("SELECT id, finding FROM aliases"))
-
     def findings(self) -> list[Finding]:
-        return [record.finding for record in self.records().values()]
+        """Each with its other ways, fixed and unfinished ones too, oldest first."""
+        return grouped(self.history().ways)
 
     def finding(self, identifier: str) -> Finding:
-        """By any id that it has had, or by a start of that which only one has."""
-        if exact := self._record(identifier):  # without reading all the others
-            return exact.finding
-        records = self.records()
-        names = {**self.aliases(), **{name: name for name in records}}
-        matches = sorted({names[name] for name in names if name.startswith(identifier.lower())} & {*records})
+        """By any id that it has had, or by a start of that which only one has. It may name a single way."""
+        history = self.history()
+        findings = {one.id: one for one in (*history.ways, *grouped(history.ways))}
+        names = {**history.aliases, **{name: name for name in findings}}
+        started = {names[name] for name in names if name.startswith(identifier.lower())}
+        matches = [identifier] if identifier in findings else sorted(started & findings.keys())
         if len(matches) != 1:
             problem = "several findings that start with" if matches else "no finding"
-            hint = suggest(identifier, matches or records)
+            hint = suggest(identifier, matches or findings)
             raise InvalidInput(f"{self.path} has {problem} {identifier!r}. {hint}")
-        return records[matches[0]].finding
+        return findings[matches[0]]
 
-    def _prepare(self) -> None:
+    def _prepare(self, may_write: bool) -> None:
         self._execute("PRAGMA trusted_schema = OFF")  # a store may come from another machine
         with self.transaction(writing=False):
             ((found,),) = self._execute("PRAGMA user_version")
@@ -208,26 +159,54 @@ class Store:
             raise InvalidInput(
                 f"{self.path} is format {found}, and this difftest reads up to {FORMAT}. Upgrade difftest."
             )
-        if tables and not (found and "findings" in tables):
+        if tables and not (found and "runs" in tables and tables & {"findings", "observations"}):
             raise InvalidInput(f"{self.path} is another program's database. Name another state folder.")
-        if not tables >= set(_TABLES):
-            with self.transaction():
-                for name, columns in _TABLES.items():
-                    self._execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
-                self._execute(f"PRAGMA user_version = {FORMAT}")
+        if not may_write:
+            with self._errors(), contextlib.closing(self._database) as original:
+                self._database = sqlite3.connect(":memory:", isolation_level=None)
+                self._execute("PRAGMA trusted_schema = OFF")
+                original.backup(self._database)
+        if found == FORMAT:
+            return
+        with self.transaction(), self._parsing():
+            for name, columns in _TABLES.items():
+                self._execute(f"CREATE TABLE IF NOT EXISTS {name} ({columns})")
+            migrate_store(self._database, self._append)
+            self._execute(f"PRAGMA user_version = {FORMAT}")
 
-    def _record(self, identifier: str) -> Record | None:
-        query = "SELECT document, log, first_run, last_run FROM findings WHERE id = ?"
-        return next(map(self._parse, self._execute(query, identifier)), None)
+    def _observe(self, run: str, event: str, finding: Finding) -> None:
+        observation = Observation(
+            now(), run, next(self._numbers), finding.id, event, "", finding.backend, finding.failures
+        )
+        account = dataclasses.replace(finding, failures=0, status=FIXED if finding.status == FIXED else NEW)
+        log = finding.verdict.log.encode(errors="replace").decode()
+        self._append(observation, json.dumps(account.to_dict()), log)
 
-    def _parse(self, row: tuple[str, str, str, str]) -> Record:
-        document, log, first_run, last_run = row
-        with self._parsing():
-            finding = Finding.from_dict(json.loads(document))
-        if finding.piece:
-            finding = finding.with_files_in(piece_folder(self.path.parent, finding.id))
-        verdict = dataclasses.replace(finding.verdict, log=log)
-        return Record(dataclasses.replace(finding, verdict=verdict), first_run, last_run)
+    def _append(self, observation: Observation, document: str = "", log: str = "") -> None:
+        with self.transaction():
+            if document:
+                # An account that comes with a log must not give way to the same one without.
+                key = hashlib.sha256(f"{bool(log)}{document}".encode()).hexdigest()[:32]
+                self._insert("accounts", (key, document, log))
+                observation = observation._replace(about=key)
+            self._insert("observations", observation)
+
+    def _insert(self, table: str, row: Sequence[object]) -> None:
+        self._execute(f"INSERT OR IGNORE INTO {table} VALUES ({', '.join('?' for _ in row)})", *row)
+
+    def _account(self, observation: Observation) -> Finding:
+        ((document, log),) = self._execute(
+            "SELECT document, log FROM accounts WHERE key = ?", observation.about
+        )
+        finding = read_finding(json.loads(document))
+        if finding.attachment:
+            finding = finding.with_files_in(attachment_folder(self.path.parent, finding.id))
+        return dataclasses.replace(
+            finding,
+            verdict=dataclasses.replace(finding.verdict, log=log),
+            status=finding.status if observation.event == NOTED else observation.event,
+            failures=observation.failures,
+        )
 
     def _execute(self, statement: str, *values: object) -> list[Any]:
         with self._errors():

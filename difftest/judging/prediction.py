@@ -13,7 +13,7 @@ from difftest.case.calls import FIRST_CALL
 from difftest.case.hashed import Array, Arrays
 from difftest.judging.compare import judged_part
 from difftest.judging.distortion import WrongValues
-from difftest.judging.signs import Sign
+from difftest.judging.symptoms import Symptom
 from difftest.judging.tolerance import FLOAT64_FACTOR, TOO_SENSITIVE, Expectation, expectations
 from difftest.judging.variants import Call, Variant
 from difftest.judging.verdict import Verdict
@@ -36,14 +36,14 @@ class Prediction:
         self._padding = declaration.padding
         self._computed: dict[tuple[str, Reading, str], Arrays] = {}
 
-    def predicted_signs(self, variant: Variant) -> frozenset[Sign]:
+    def predicted_symptoms(self, variant: Variant) -> frozenset[Symptom]:
         """What would be wrong if the backend were `variant`, whichever reading it follows."""
-        signs: set[Sign] = set()
+        symptoms: set[Symptom] = set()
         for own in self._readings:
-            against_each = [_signs(self._outputs(variant, own), other) for other in self._readings]
+            against_each = [_symptoms(self._outputs(variant, own), other) for other in self._readings]
             if all(against_each):
-                signs.update(*against_each)
-        return frozenset(signs)
+                symptoms.update(*against_each)
+        return frozenset(symptoms)
 
     def shape_of(self, variant: Variant, output: str) -> tuple[int, ...]:
         return self._outputs(variant, self._readings[0])[output].shape
@@ -103,15 +103,15 @@ class Prediction:
         return self._computed[key]
 
 
-def _signs(outputs: Arrays, expectation: Expectation) -> set[Sign]:
-    signs = set()
+def _symptoms(outputs: Arrays, expectation: Expectation) -> set[Symptom]:
+    symptoms = set()
     for name, array in outputs.items():
         expected = expectation.outputs[name]
         if array.shape != expected.shape:
-            signs.add(Sign("shape", name))
+            symptoms.add(Symptom("shape", name))
         elif not _distance(array, expected) <= expectation.base_tolerance(name):
-            signs.add(Sign("value", name))
-    return signs
+            symptoms.add(Symptom("value", name))
+    return symptoms
 
 
 def _distance(first: Array, second: Array) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -88,6 +89,12 @@ class Verdict:
         """The worst relative error of these outputs; None unless one holds finite, wrong values."""
         errors = (wrong.relative_error or wrong.error for wrong in self.mismatches if wrong.output in outputs)
         return max(filter(None, errors), default=None)
+
+    def margin_in(self, outputs: Container[str]) -> float:
+        """How many tolerances the worst of these outputs is off. Infinite, unless each has such a measure."""
+        wrong = (one for one in self.mismatches if one.output in outputs)
+        margins = (one.error / one.tolerance if one.error and one.tolerance else math.inf for one in wrong)
+        return max(margins, default=math.inf)
 
     def limited_to(self, outputs: Container[str]) -> Verdict:
         """This verdict with only these outputs' mismatches, if it has any."""

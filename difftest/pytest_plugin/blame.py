@@ -49,12 +49,13 @@ def endings_of(run: Fuzzing) -> dict[str, Ending]:
 
 
 def _needs(run: Fuzzing, finding: Finding, feature: Feature) -> bool:
-    """Whether its minimal case has the feature, and its trigger names that axis."""
-    named = {
-        name for condition in finding.trigger or () for name in axes_in(condition, run.tested.space.axes)
-    }
-    has_it = run.tested.space.meets(finding.case, feature.conditions)
-    return has_it and any(condition.axis in named for condition in feature.conditions)
+    """Whether one of its minimal cases has the feature, and that one's trigger names the axis."""
+    space, axes = run.tested.space, {condition.axis for condition in feature.conditions}
+    return any(
+        space.meets(way.case, feature.conditions) and axes.intersection(axes_in(condition, space.axes))
+        for way in finding.ways
+        for condition in way.trigger or ()
+    )
 
 
 def _owner(run: Fuzzing, finding: Finding) -> Feature | None:
@@ -100,7 +101,7 @@ def _without_own_bug(run: Fuzzing, feature: Feature, owners: dict[str, Feature |
 def _account(run: Fuzzing, finding: Finding) -> str:
     tested, seed = run.tested, run.seed
     lines = finding_lines(finding, commands.replay(tested, finding))
-    if finding.piece:  # its case alone passes, and only `difftest export` may touch its files
+    if finding.attachment:  # its case alone passes, and only `difftest export` may touch its files
         return "\n  ".join([f"{finding.id}  {title(finding)}", *lines])
     width = len(lines[-1]) - len(lines[-1].partition(":")[2].lstrip())
     more = {
@@ -119,11 +120,12 @@ def _exported(run: Fuzzing, finding: Finding) -> dict[str, str]:
     if tested.export is None:
         return {}
     try:
-        cause = Cause((examined(finding, runner := tested.runner()),))
-        folder, report = export(cause, tested.export, runner, limits_of(tested.settings), run.result.findings)
+        runner, ways = tested.runner(), [way for one in run.result.findings for way in one.ways]
+        cause = Cause(tuple(examined(way, runner) for way in finding.ways))
+        folder, report = export(cause, tested.export, runner, limits_of(tested.settings), ways)
     except DifftestError as error:  # the finding matters more than its report
         return {"report": f"not written. {error}"}
-    script, trial = commands.script(folder), report.trial
-    if trial and not trial.same_failure:
-        script += f"  # it does not fail in the same way: {trial.problem}"
+    script, ran = commands.script(folder), report.script_run
+    if ran and not ran.same_failure:
+        script += f"  # it does not fail in the same way: {ran.problem}"
     return {"report": os.path.relpath(folder / "report.md"), "script": script}

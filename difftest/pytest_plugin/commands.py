@@ -8,11 +8,11 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
-from difftest.campaign.launches import import_paths
-from difftest.campaign.settings import Settings, key_of, load_settings
 from difftest.case import Case, changed_fields
 from difftest.findings.finding import Finding
 from difftest.pytest_plugin.tested import Tested
+from difftest.runtime.launches import import_paths
+from difftest.settings import Settings, key_of, load_settings
 
 
 def replay(tested: Tested, finding: Finding) -> str:

@@ -18,7 +18,7 @@ from difftest.pytest_plugin.tested import Tested
 class Tally:
     judged: int = 0
     failed: int = 0
-    hits: Counter[str] = field(default_factory=Counter)  # failed cases by finding
+    hits: set[str] = field(default_factory=set)  # the findings that its failed cases count to
     reasons: Counter[str] = field(default_factory=Counter)  # why the others were not judged
 
     @property
@@ -55,6 +55,9 @@ class Fuzzing:
                     self._count(event)
                 elif isinstance(event, Finished):
                     self.result = event.result
+        roots = {way.id: finding.id for finding in self.result.findings for way in finding.ways}
+        for tally in self.tallies.values():  # ways are grouped only at the end
+            tally.hits = {roots.get(name, name) for name in tally.hits}
         (backend,) = self.result.backends.values()
         self.error = self.result.error or backend.error
 

@@ -9,13 +9,13 @@ from typing import Any
 
 import pytest
 
-from difftest.campaign.settings import Settings, load_settings
 from difftest.case import Case
 from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.files import naming, read_text
 from difftest.pytest_plugin.names import given_flags
 from difftest.pytest_plugin.suites import Suite
+from difftest.settings import Settings, load_settings
 
 # A pull request should fail for what it changed, and not for a lucky draw.
 DEFAULT_SEED = 0

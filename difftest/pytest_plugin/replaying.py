@@ -6,11 +6,11 @@ import dataclasses
 import math
 from collections.abc import Iterable
 
-from difftest.campaign.recheck import MOST_SECONDS, known_bugs, recheck, recheck_entry
+from difftest.campaign.recheck import MOST_SECONDS, Recheck, recheck, recheck_entry
 from difftest.case import Case, describe
-from difftest.findings.baseline import KnownBug
+from difftest.findings.entry import Entry
 from difftest.findings.facts import versions_line
-from difftest.findings.sameness import Failure, symptoms_of
+from difftest.findings.known import KnownBugs
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import evidence, first_difference, symptom
 from difftest.pytest_plugin import commands
@@ -19,13 +19,20 @@ from difftest.pytest_plugin.regressions import Regression
 from difftest.pytest_plugin.tested import Tested
 
 
-def known_as(bugs: Iterable[KnownBug]) -> str:
+def known_as(bugs: Iterable[Entry]) -> str:
     notes = ((bug.id, " ".join(f"{bug.reason or bug.title} {bug.link}".split())) for bug in bugs)
     return "; ".join(f"known bug {name}{': ' * bool(note)}{note}" for name, note in notes)
 
 
-def replay_entry(tested: Tested, bug: KnownBug) -> Ending:
-    result = recheck_entry(bug, tested.known, tested.runner(), _seconds(tested))
+def replay_entry(tested: Tested, bug: Entry) -> Ending:
+    """As the gravest of its ways ends. So it is fixed only once all of them are."""
+    results = recheck_entry(bug, tested.known, tested.runner(), _seconds(tested))
+    endings = (_ending_of_a_way(tested, bug, result) for result in results)
+    return min(endings, key=lambda ending: (FAIL, KNOWN, SKIP, FIXED).index(ending.status))
+
+
+def _ending_of_a_way(tested: Tested, bug: Entry, result: Recheck) -> Ending:
+    way = result.finding
     verdict = result.verdict
     if result.remainder:
         return Ending(KNOWN, f"{known_as([bug])}; partly fixed, and {describe(result.remainder)} still fails")
@@ -38,9 +45,9 @@ def replay_entry(tested: Tested, bug: KnownBug) -> Ending:
         )
     if result.shows:
         return Ending(KNOWN, known_as([bug]))
-    if others := _explaining(tested, bug.case, verdict):
+    if others := _explaining(tested, way.case, verdict):
         return Ending(KNOWN, f"hidden behind {known_as(others)}")
-    return _failure(tested, bug.case, verdict, bug.required, f"note: {bug.id} used to fail in another way")
+    return _failure(tested, way.case, verdict, way.required, f"note: {bug.id} used to fail in another way")
 
 
 def replay_regression(tested: Tested, regression: Regression) -> Ending:
@@ -48,7 +55,7 @@ def replay_regression(tested: Tested, regression: Regression) -> Ending:
     foreign = finding is not None and finding.backend != tested.name
     if foreign:  # another backend's switches mean nothing here
         case = dataclasses.replace(case, options={})
-    if finding and finding.complete and (finding.piece or not foreign):
+    if finding and finding.complete and (finding.attachment or not foreign):
         verdict, required = recheck(finding, tested.runner(), _seconds(tested)).verdict, finding.required
     else:
         verdict, required = _judge(tested, case), tested.settings.require
@@ -59,7 +66,7 @@ def replay_regression(tested: Tested, regression: Regression) -> Ending:
         return Ending(
             SKIP if foreign else FAIL, f"{regression.id} was not judged: {verdict.reason}. {remedy}"
         )
-    if finding and finding.piece:
+    if finding and finding.attachment:
         return _failure(tested, case, verdict, None, "note: it fails only with the report's own files")
     if bugs := _explaining(tested, case, verdict):
         return Ending(KNOWN, known_as(bugs))
@@ -86,22 +93,22 @@ def _seconds(tested: Tested) -> float:
     return min(MOST_SECONDS, (tested.settings.max_time or math.inf) / 4)
 
 
-def _explaining(tested: Tested, case: Case, verdict: Verdict) -> list[KnownBug]:
+def _explaining(tested: Tested, case: Case, verdict: Verdict) -> list[Entry]:
     """The known bugs in a failure; none unless they account for all of it."""
-    excusing = known_bugs(tested.known, tested.declaration).excusing(case)
-    entries = (
-        bug
-        if bug.id in excusing and recheck(bug.as_finding(), tested.runner(), _seconds(tested)).shows
-        else dataclasses.replace(bug, excuses=())  # they hold only while its own case fails as recorded
-        for bug in tested.known
-    )
-    known, failure = known_bugs(entries, tested.declaration), Failure(case, verdict, tested.declaration)
-    if not known.unexplained(case, verdict):
-        names = {finding.id for finding in known.explaining(case, verdict)}
-        return [bug for bug in tested.known if bug.id in names]
-    # An entry without a firm trigger accounts for its own case.
-    own = (bug for bug in tested.known if bug.case == case and failure.signs <= symptoms_of(bug.as_finding()))
-    return [bug for bug in own if failure.repeats(bug.as_finding())]
+    ways = {way.id: way for bug in tested.known if bug.backend == tested.name for way in bug.ways}
+    for name in KnownBugs(ways, tested.declaration).excusing(case):
+        if not recheck(ways[name], tested.runner(), _seconds(tested)).shows:
+            ways[name] = dataclasses.replace(
+                ways[name], excuses=()
+            )  # they hold only while its own case fails
+    known = KnownBugs(ways, tested.declaration)
+    explaining, judged = known.explaining(case, verdict), known.judged(case, verdict)
+    if known.unexplained(case, verdict):  # an entry without a firm trigger still accounts for its own case
+        explaining = [
+            way for way in ways.values() if way.case == case and judged.looks_like(way) == judged.symptoms
+        ]
+    names = {way.part_of or way.id for way in explaining}
+    return [bug for bug in tested.known if bug.id in names]
 
 
 def _failure(

@@ -9,7 +9,7 @@ import pytest
 
 from difftest.case import Case
 from difftest.errors import DifftestError
-from difftest.findings.baseline import KnownBug
+from difftest.findings.entry import Entry
 from difftest.findings.facts import printable
 from difftest.pytest_plugin.blame import endings_of
 from difftest.pytest_plugin.ending import FAIL, FIXED, KNOWN, SKIP, Ending
@@ -22,7 +22,7 @@ from difftest.pytest_plugin.sharing import Endings, once
 from difftest.pytest_plugin.tested import Tested, where_started
 
 _CUT_SHORT = Ending(FAIL, "The fuzzing of this suite was cut short in the test that began it. See that test.")
-Part = Feature | KnownBug | Regression | Case
+Part = Feature | Entry | Regression | Case
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ def _ending(request: pytest.FixtureRequest, check: Check) -> Ending:
         # What is left of the id is the same for all features, unless a parametrized fixture makes variants.
         variant = "".join(request.node.nodeid.rsplit(part.id, 1))
         return once(request, variant, lambda: _fuzz(tested, selected)).get(part.id, _CUT_SHORT)
-    ending = replay_entry(tested, part) if isinstance(part, KnownBug) else replay_regression(tested, part)
+    ending = replay_entry(tested, part) if isinstance(part, Entry) else replay_regression(tested, part)
     # Fuzzing fails if it judges nothing. Without it, a skip could leave a green run that judged nothing.
     return ending._replace(status=FAIL) if ending.status == SKIP and not selected else ending
 

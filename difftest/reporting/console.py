@@ -80,8 +80,8 @@ class Terminal:
         self.say(f"{finding.id}  {title(finding)}" + ("" if label == NEW else f"  [{label}]"), "bold red")
         for line in finding_lines(finding, replay_command(finding, finding.id, *replay_flags)):
             self.say(f"  {line}")
-        if finding.piece and finding.piece.folder:
-            self.say(f"  Its files are in {finding.piece.folder}.")
+        if finding.attachment and finding.attachment.folder:
+            self.say(f"  Its files are in {finding.attachment.folder}.")
 
 
 def style_of(verdict: Verdict) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 
 from difftest.campaign.result import BackendResult
 from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, STILL_FAILING, UNREPORTED, Finding
-from difftest.findings.history import History, Record, StoredRun
+from difftest.findings.grouping import grouped
+from difftest.findings.history import History, StoredRun
+from difftest.findings.log import Record, status_after
 
 KNOWN, NOT_RECHECKED, FIXED_EARLIER = "in the baseline", "not rechecked", "fixed earlier"
 GROUPS = (NEW, BACK_AGAIN, FIXED, STILL_FAILING, NOT_RECHECKED, KNOWN, FIXED_EARLIER)
@@ -138,21 +140,22 @@ def digest_of(history: History) -> Digest:
         run, night = history.runs.get(record.last_run), tested.get(record.finding.backend, "")
         return (run.ended if run else "") >= night
 
-    entries = [
-        Entry(
-            record.finding,
-            _group(record, is_current(record)),
-            started(record.first_run),
-            started(record.last_run),
-        )
-        for record in history.records.values()
-    ]
+    entries = []
+    for finding in grouped(history.ways):
+        records = _records_of(finding, history)
+        first = min(started(record.first_run) for record in records)
+        last = max(records, key=lambda record: started(record.last_run))
+        entries.append(Entry(finding, _group(finding, is_current(last)), first, started(last.last_run)))
     entries.sort(key=lambda entry: (GROUPS.index(entry.group), entry.finding.backend))
     return Digest(nights, backends, tested, entries)
 
 
-def _group(record: Record, current: bool) -> str:
-    finding = record.finding
+def _records_of(finding: Finding, history: History) -> list[Record]:
+    names = {way.id for way in finding.ways}
+    return [one for one in history.records.values() if names & {one.finding.id, one.finding.part_of}]
+
+
+def _group(finding: Finding, current: bool) -> str:
     if finding.status == FIXED:
         return FIXED if current else FIXED_EARLIER
     if finding.known:
@@ -165,12 +168,12 @@ def _nights(history: History) -> list[Night]:
     for run in history.runs.values():
         if run.fuzzed:
             _add(nights.setdefault(run.night, Night(run.started)), run)
-    # Where the jobs of one night disagree, the later status of these holds.
-    order = (FIXED, NEW, BACK_AGAIN, STILL_FAILING)
-    sightings = (sighting for sighting in history.sightings if sighting.status != UNREPORTED)
-    for name, finding, status in sorted(sightings, key=lambda sighting: order.index(sighting.status)):
-        if name in history.runs and (night := nights.get(history.runs[name].night)):
-            night.statuses[finding] = status
+    for finding in grouped(history.ways):
+        records = _records_of(finding, history)
+        for name in nights.keys() & {name for record in records for name in record.statuses}:
+            status = status_after(None, (one.statuses[name] for one in records if name in one.statuses))
+            if status != UNREPORTED:
+                nights[name].statuses[finding.id] = status
     return list(nights.values())
 
 

@@ -8,8 +8,8 @@ from typing import Any
 from difftest.case.hashed import Arrays
 from difftest.case.kinds import show
 from difftest.case.sources import PYTORCH
-from difftest.inquiry.survey import Survey, options_in_words
 from difftest.judging.wording import listed
+from difftest.usermodel.survey import Survey, options_in_words
 
 _MOST_NAMED_BRANCHES = 3
 

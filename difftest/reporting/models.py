@@ -9,13 +9,13 @@ from difftest.case import changed_fields, describe
 from difftest.case.conditions import phrase
 from difftest.findings.documents import document_of
 from difftest.findings.facts import versions_line
-from difftest.inquiry.known_bugs import OTHER_FORMAT, Hit
-from difftest.inquiry.survey import Survey
-from difftest.inquiry.workloads import Workload
 from difftest.judging.wording import evidence, symptom
 from difftest.modelfiles.sample import Layer
 from difftest.reporting.console import Terminal, style_of
 from difftest.reporting.model_coverage import coverage_document, coverage_lines, shapes_in_words
+from difftest.usermodel.known_bugs import OTHER_FORMAT, Hit
+from difftest.usermodel.survey import Survey
+from difftest.usermodel.workloads import Workload
 
 BUG, PRECISION = "bug", "lowered precision"
 

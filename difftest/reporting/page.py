@@ -22,7 +22,7 @@ from difftest.judging.verdict import STATUSES
 from difftest.judging.wording import evidence
 from difftest.reporting.charts import HeatMap, feature_grid, heat_map, trend
 from difftest.reporting.digest import FIXED_EARLIER, GROUPS, TREND_STATUSES, Digest, Entry, readable_time
-from difftest.reporting.standings import MEANINGS, Standing, standings, tables, tallies_of
+from difftest.reporting.support_matrix import MEANINGS, Support, support_by_feature, tables, tallies_of
 from difftest.runtime.target import Limits
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -65,7 +65,7 @@ def page(digest: Digest, declarations: Mapping[str, Declaration], limits: Limits
         digest=digest,
         last=digest.nights[-1] if digest.nights else None,
         groups={name: [card for card in cards if card.entry.group == name] for name in GROUPS},
-        standings=tables(_standings(digest, declarations)),
+        support_matrix=tables(_support_matrix(digest, declarations)),
         meanings=MEANINGS,
         grid=feature_grid(digest.backends),
         bars=trend(digest.nights[-_MOST_NIGHTS:]),
@@ -79,10 +79,10 @@ def page(digest: Digest, declarations: Mapping[str, Declaration], limits: Limits
     return printable(text)
 
 
-def _standings(digest: Digest, declarations: Mapping[str, Declaration]) -> dict[str, dict[str, Standing]]:
-    still_there = [entry.finding for entry in digest.entries if entry.finding.status != FIXED]
+def _support_matrix(digest: Digest, declarations: Mapping[str, Declaration]) -> dict[str, dict[str, Support]]:
+    still_there = [way for entry in digest.entries for way in entry.finding.ways if way.status != FIXED]
     return {
-        name: standings(
+        name: support_by_feature(
             tallies_of(backend.coverage),
             (finding for finding in still_there if finding.backend == name),
             declarations[name].source,
@@ -112,7 +112,7 @@ def _card(entry: Entry, declarations: Mapping[str, Declaration], limits: Limits,
 
 def _script(finding: Finding, declaration: Declaration | None, limits: Limits) -> str | None:
     """None where only `difftest export` can write it, as when it needs a file of tensors."""
-    if finding.piece:
+    if finding.attachment:
         return None
     if declaration and (script := surest(finding, declaration, limits)):
         return None if script.files else script.source

@@ -1,10 +1,9 @@
-"""What a reduced finding's neighbours say: its trigger, nearest passing case, timings and diagnosis."""
+"""Complete a reduced finding: its trigger, signature, nearest passing case, timings and diagnosis."""
 
 from __future__ import annotations
 
-import dataclasses
-from collections.abc import Iterable, Iterator
-from enum import Enum, auto
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from difftest.case import Case, has_extreme_numbers
@@ -13,328 +12,222 @@ from difftest.case.conditions import Condition
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice
-from difftest.case.rules import axes_in
-from difftest.findings.finding import ALWAYS, Finding, Pattern, Trigger, converter_versions
+from difftest.findings.finding import ALWAYS, Finding, Trigger, converter_versions
 from difftest.findings.known import KnownBugs
-from difftest.findings.manner import JUMP, are_unlike, gist_of, is_grosser, largest_like
-from difftest.findings.sameness import Failure, leaves_out
+from difftest.findings.matching import JudgedCase
+from difftest.findings.signature import Signature, is_grosser, message_of
 from difftest.judging.distortion import Distortion, WrongValues, fitted
 from difftest.judging.prediction import Prediction
-from difftest.judging.signs import Sign, akin, signs_of
+from difftest.judging.symptoms import Symptom, akin, symptoms_in
 from difftest.judging.variants import Variant, variants
-from difftest.judging.verdict import Verdict
 from difftest.triage.diagnose import diagnose
-from difftest.triage.moves import has_kinks, may_hide_by_luck, widened
+from difftest.triage.evidence import MOST_TRIGGERS, NEAR_THE_TOLERANCE, Effort, Evidence
+from difftest.triage.moves import has_kinks, reseeded, undoings, widened
 from difftest.triage.precision import lowered_precision
-from difftest.triage.screening import Screen
 from difftest.triage.subject import Probe
-from difftest.triage.trigger import find_trigger, undoings
 
-COSTLY_KINDS = ("timeout", "memory", "flood")
-# Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
-_OTHER_SEEDS = 2
 _SEEDS_TO_TELL_LUCK = 4
-# Under a clip, or on one side of an activation's kink, about every second seed hides a fault.
-_OTHER_SEEDS_WITH_KINKS = 8
 _MOST_UNDOINGS = 12  # of one condition, for a variant's scope
 _SHAPE_AXES = (*COUNTS, *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.shapes))
-
-
-def reseeded(case: Case, count: int | None = None) -> list[Case]:
-    count = count or (_OTHER_SEEDS_WITH_KINKS if has_kinks(case) else _OTHER_SEEDS)
-    return [dataclasses.replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][:count]
-
-
-class Effort(Enum):
-    """Each is the next resort, if what the one before it saw does not agree."""
-
-    BRISK = auto()  # for a bug that shows whatever the numbers: a pass is taken at its word
-    PATIENT = auto()  # a pass must hold on other seeds
-    SINGLY = auto()  # and no two axes are varied in one call
 
 
 def explanations(
     finding: Finding, probe: Probe, known: KnownBugs, steady: bool, effort: Effort
 ) -> Iterator[Finding]:
     """`finding`, each time with more known of it. `steady` says that any worker shows it every time."""
-    neighbours = _Neighbours(finding, probe, known, effort)
-    data_dependent = steady and effort != Effort.BRISK and neighbours.needs_luck()
-    explore = steady and not data_dependent and finding.verdict.kind not in COSTLY_KINDS
-    trigger = (
-        neighbours.explored()
-        if explore
-        else find_trigger(finding.case, neighbours.passed_before, probe.space, False)
-    )
-    pattern = Pattern(
-        neighbours.signs_seen(),
-        (trigger,),
+    # How large its error may be, and how its numbers are wrong, is learnt from the cases that show it.
+    sought = replace(finding, signature=Signature(finding.signature.symptoms, message_of(finding.verdict)))
+    evidence = Evidence(sought, probe, known, effort)
+    data_dependent = steady and effort != Effort.BRISK and _needs_luck(sought, probe, known)
+    explore = steady and not data_dependent and not finding.is_costly
+    if explore:
+        evidence.explore()
+    else:
+        evidence.take_simpler_cases()
+    finding = _with_triggers(replace(finding, erratic=evidence.erratic), evidence.triggers(), probe)
+    wrong = _wrong_outputs(finding, probe, known)
+    signature = replace(
+        sought.signature,
+        symptoms=_symptoms_seen(finding, probe, evidence.screened),
+        error=_largest_error(finding, wrong) if finding.reproduces == ALWAYS else finding.signature.error,
         data_dependent=data_dependent,
-        error=neighbours.largest_error(trigger) if finding.reproduces == ALWAYS else finding.pattern.error,
-        message=neighbours.common_gist(trigger),
-        checked_with=converter_versions(finding.verdict.versions),
     )
-    finding = dataclasses.replace(
-        finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger)
-    )
+    finding = replace(finding, signature=signature)
     if finding.verdict.kind == "timeout":
         yield finding  # each timing may take the whole limit
-        finding = dataclasses.replace(finding, timings=tuple(neighbours.timings(trigger)))
-    numeric = finding.reproduces == ALWAYS and not finding.verdict.fault
-    yield _diagnosed(finding, neighbours, probe, known, explore) if numeric else finding
+        finding = replace(finding, timings=tuple(_timings(finding, probe)))
+    if finding.reproduces != ALWAYS or finding.verdict.fault:
+        yield finding
+        return
+    trigger = finding.triggers[0]
+    variant = diagnose(finding.case, trigger, signature.outputs, probe, known.triggers_met, evidence.screened)
+    if not variant:
+        yield _with_a_distortion(finding, wrong, probe, known)
+        return
+    sought = replace(sought, signature=replace(sought.signature, variant=variant.name), scope=trigger)
+    # Wrong values that the diagnosed mistake cannot cause are another bug's, and may have widened the trigger.
+    seen = (known.judged(case, probe(case)) for case in list(probe.verdicts))
+    if explore and any(
+        one.is_beyond_the_diagnosis(sought) and one.symptoms & signature.symptoms for one in seen
+    ):
+        evidence = Evidence(sought, probe, known, effort)
+        evidence.explore()
+        finding = _with_triggers(finding, evidence.triggers(), probe)
+        wrong = _wrong_outputs(finding, probe, known)
+    signature = replace(signature, variant=variant.name)
+    exact = all(judged.numbers_follow(signature, name) for judged, name in wrong)
+    yield replace(
+        finding,
+        signature=replace(signature, exact=exact),
+        scope=_scope(finding, variant, probe),
+        diagnosis=variant.description,
+    )
 
 
-def _diagnosed(
-    finding: Finding, neighbours: _Neighbours, probe: Probe, known: KnownBugs, explore: bool
+def narrowed(finding: Finding, probe: Probe, others: KnownBugs, miss: Case | None) -> Finding:
+    """`finding`, with its first trigger fitted again. `miss` meets that, and is free of the bug."""
+    before, *rest = finding.triggers
+    evidence = Evidence(finding, probe, others, Effort.SINGLY, within=before)
+    evidence.explore()
+    if miss and not finding.known:  # what is learnt from one case might shut out failures of an entry
+        evidence.learn_from(miss)
+    first, *more = evidence.triggers(MOST_TRIGGERS)
+    triggers = (before if set(first) == set(before) else first, *more, *rest)
+    return with_triggers(finding, tuple(dict.fromkeys(triggers)), probe)
+
+
+def with_triggers(finding: Finding, triggers: tuple[Trigger, ...], probe: Probe) -> Finding:
+    """With all that follows from them."""
+    changed = _with_triggers(finding, triggers, probe)
+    if changed.trigger == finding.trigger:
+        return replace(changed, nearest_passing=finding.nearest_passing or changed.nearest_passing)
+    variant = variants().get(finding.signature.variant or "")
+    return replace(changed, scope=_scope(changed, variant, probe) if variant else ())
+
+
+def is_borne_out(finding: Finding, probe: Probe, shows: Callable[[Case], bool | None]) -> bool:
+    """Whether a pass inside the trigger, and any that a condition rests on alone, holds on other numbers."""
+    trigger = finding.triggers[0]
+    free: dict[Trigger, list[Case]] = {unmet: [] for unmet in ((), *zip(trigger))}
+    for case, verdict in probe.verdicts.items():
+        unmet = tuple(condition for condition in trigger if not probe.space.meets(case, [condition]))
+        if unmet in free and (verdict.passed or (unmet and verdict.failed and not shows(case))):
+            free[unmet].append(case)
+    doubtful = [
+        min(cases, key=nominal_seconds)
+        for unmet, cases in free.items()
+        if cases and not (unmet and cases[1:])
+    ]
+    return not any(shows(other) for case in doubtful for other in reseeded(case, 1))
+
+
+def _needs_luck(finding: Finding, probe: Probe, known: KnownBugs) -> bool:
+    case = finding.case
+    if finding.verdict.fault:
+        return False
+    if has_extreme_numbers(case):
+        return True
+    if has_kinks(case):
+        return not any(known.shows(finding, other, probe(other)) for other in reseeded(case))
+    others = reseeded(case, _SEEDS_TO_TELL_LUCK)
+    if any(known.shows(finding, other, probe(other)) is False for other in others):
+        return True
+    margins = (probe(other).margin_in(finding.signature.outputs) for other in (case, *others))
+    return max(margins) < NEAR_THE_TOLERANCE
+
+
+def _with_triggers(finding: Finding, triggers: tuple[Trigger, ...], probe: Probe) -> Finding:
+    # Taking something away says more than putting something else in.
+    ordered = sorted(triggers[0], key=lambda condition: probe.space.meets(Case(), [condition]))
+    undone = (other for condition in ordered for other in undoings(finding.case, condition, probe.space))
+    return replace(
+        finding,
+        triggers=triggers,
+        checked_with=converter_versions(finding.verdict.versions),
+        nearest_passing=next((one for one in undone if one in probe.verdicts and probe(one).passed), None),
+    )
+
+
+def _symptoms_seen(finding: Finding, probe: Probe, screened: list[Case]) -> frozenset[Symptom]:
+    """The minimal case's, and those that the same outputs showed at other sizes."""
+    symptoms, space = finding.signature.symptoms, probe.space
+    fixed = [name for name in space.axes if name not in _SHAPE_AXES]
+    for other, verdict in probe.verdicts.items():
+        resized = all(space.value(other, name) == space.value(finding.case, name) for name in fixed)
+        if resized or other in screened:
+            symptoms |= symptoms_in(verdict) & akin(finding.signature.symptoms)
+    return symptoms
+
+
+def _wrong_outputs(finding: Finding, probe: Probe, known: KnownBugs) -> list[tuple[JudgedCase, str]]:
+    """Each output in which the bug has shown, with its case."""
+    return [
+        (known.judged(case, verdict), symptom.where)
+        for case, verdict in probe.verdicts.items()
+        if verdict.failed and probe.space.meets(case, finding.triggers[0])
+        for symptom in sorted(akin(finding.signature.symptoms) & known.unexplained(case, verdict))
+    ]
+
+
+def _largest_error(finding: Finding, wrong: list[tuple[JudgedCase, str]]) -> float | None:
+    """Leaving out those so far above the minimal case's that they may be another bug's."""
+    errors = [(judged.case, judged.verdict.error_in([name]) or 0) for judged, name in wrong]
+    alike = {finding.case, *reseeded(finding.case, _SEEDS_TO_TELL_LUCK)}
+    own = max([finding.signature.error or 0, *(error for case, error in errors if case in alike)])
+    return max([own, *(error for _, error in errors if not is_grosser(error, own))]) or None
+
+
+def _with_a_distortion(
+    finding: Finding, wrong: list[tuple[JudgedCase, str]], probe: Probe, known: KnownBugs
 ) -> Finding:
-    """`finding`, with what can be said of how its numbers are wrong."""
-    pattern, trigger = finding.pattern, finding.pattern.triggers[0]
-    variant = diagnose(finding.case, trigger, pattern.outputs, probe, known.triggers_met, neighbours.screened)
-    if variant and explore and neighbours.narrow_to(variant):
-        trigger = neighbours.explored()
-        pattern = dataclasses.replace(pattern, triggers=(trigger,))
-        finding = dataclasses.replace(finding, nearest_passing=neighbours.nearest_passing(trigger))
-    seen = [(known.failure(case, probe(case)), name) for case, name in neighbours.wrong_outputs(trigger)]
-    if variant:
-        pattern = dataclasses.replace(pattern, variant=variant.name, scope=neighbours.scope(trigger, variant))
-        exact = all(failure.numbers_follow(pattern, name) for failure, name in seen)
-        return dataclasses.replace(
-            finding, pattern=dataclasses.replace(pattern, exact=exact), diagnosis=variant.description
-        )
-    values = [failure.prediction.wrong_values(failure.verdict, name) for failure, name in seen]
-    if len(finite := [one for one in values if one]) == len(values) and not pattern.data_dependent:
-        distortion = fitted(finite) or _own_distortion(finding.case, seen, probe, known)
-        pattern = dataclasses.replace(pattern, distortion=distortion)
-    diagnosis = lowered_precision(finding, finite if len(finite) == len(values) else [], probe)
-    return dataclasses.replace(finding, pattern=pattern, diagnosis=diagnosis)
+    """For wrong numbers that no variant gives."""
+    values = [judged.prediction.wrong_values(judged.verdict, name) for judged, name in wrong]
+    finite = list(filter(None, values)) if all(values) else []
+    if finite and not finding.signature.data_dependent:
+        distortion = fitted(finite) or _own_distortion(finding.case, wrong, probe, known)
+        finding = replace(finding, signature=replace(finding.signature, distortion=distortion))
+    return replace(finding, diagnosis=lowered_precision(finding, finite, probe))
 
 
 def _own_distortion(
-    case: Case, seen: list[tuple[Failure, str]], probe: Probe, known: KnownBugs
+    case: Case, wrong: list[tuple[JudgedCase, str]], probe: Probe, known: KnownBugs
 ) -> Distortion | None:
     """That of `case`, if those that do not follow it follow one of another kind: that is a second bug."""
 
     def values(cases: Iterable[Case]) -> list[WrongValues]:
-        failures = (known.failure(other, probe(other)) for other in cases if probe(other).kind == "value")
-        wrong = (one.prediction.wrong_values(one.verdict, name) for one in failures for name in outputs)
-        return [one for one in wrong if one]
+        failures = (known.judged(other, probe(other)) for other in cases if probe(other).kind == "value")
+        found = (one.prediction.wrong_values(one.verdict, name) for one in failures for name in outputs)
+        return [one for one in found if one]
 
-    outputs = sorted({name for _, name in seen})
+    outputs = sorted({name for _, name in wrong})
     if not (own := fitted(values([case, *reseeded(case)]))):
         return None
-    odd = [failure.case for failure, _ in seen if not all(map(own.gives, values([failure.case])))]
+    odd = [judged.case for judged, _ in wrong if not all(map(own.gives, values([judged.case])))]
     odd = sorted((one for one in odd if not is_large(one) or is_large(case)), key=nominal_seconds)
     other = fitted(values([*odd, *reseeded(odd[0])])) if odd else None
     return own if other and other.kind != own.kind else None
 
 
-def retraced(finding: Finding, probe: Probe, others: KnownBugs) -> Finding:
-    """`finding`, with its first trigger worked out again. It may narrow, and never widens."""
-    before, space = finding.pattern.triggers[0], probe.space
-    neighbours = _Neighbours(finding, probe, others, Effort.SINGLY, remembered=True)
-    if variant := variants().get(finding.pattern.variant or ""):
-        neighbours.narrow_to(variant)
-    trigger = find_trigger(
-        finding.case,
-        lambda case: neighbours.shows(case) if not case or space.meets(case, before) else False,
-        space,
-    )
-    named = {name for condition in trigger for name in (condition.axis, *axes_in(condition, space.axes))}
-    trigger += tuple(old for old in before if not named & {old.axis, *axes_in(old, space.axes)})
-    pattern = dataclasses.replace(finding.pattern, checked_with=converter_versions(finding.verdict.versions))
-    if set(trigger) == set(before):
-        return dataclasses.replace(finding, pattern=pattern)
-    scope = neighbours.scope(trigger, variant) if variant else ()
-    pattern = dataclasses.replace(pattern, triggers=(trigger, *pattern.triggers[1:]), scope=scope)
-    return dataclasses.replace(finding, pattern=pattern, nearest_passing=neighbours.nearest_passing(trigger))
+def _timings(finding: Finding, probe: Probe) -> Iterator[tuple[str, int, float | None]]:
+    for name in (condition.axis for condition in finding.triggers[0] if condition.axis in SIZE_NAMES):
+        top = getattr(finding.case, name)
+        sizes = range(1, top + 1) if top <= 8 else sorted({1, top // 8, top // 4, top // 2, top - 1, top})
+        for size in sizes:
+            verdict = probe(edited(finding.case, probe.space, **{name: size}))
+            if verdict.passed or verdict.failed:
+                yield name, size, None if verdict.kind == "timeout" else round(verdict.seconds, 2)
 
 
-class _Neighbours:
-    def __init__(
-        self, finding: Finding, probe: Probe, known: KnownBugs, effort: Effort, remembered: bool = False
-    ) -> None:
-        """A `remembered` bug has a manner already, and a failure in another manner is not its own."""
-        self._finding, self._remembered = finding, remembered
-        self._case, self._verdict, self._signs = finding.case, finding.verdict, finding.pattern.signs
-        self._probe = probe
-        self._space = probe.space
-        self._known = known
-        self._effort = effort
-        self._variant: Variant | None = None
-        self.screened: list[Case] = []
+def _scope(finding: Finding, variant: Variant, probe: Probe) -> Trigger:
+    """The first trigger, less the conditions without which `variant` equals the reference anyway."""
 
-    def explored(self) -> Trigger:
-        screen = Screen(self._case, self._shows_at_a_glance, self._is_telling, self._space)
-        if self._effort != Effort.SINGLY:
-            self.screened = screen.run().cases
-        return find_trigger(self._case, self.shows, self._space, cleared=screen.cleared)
-
-    def narrow_to(self, variant: Variant) -> bool:
-        """Leave to other bugs the wrong values that `variant` cannot cause. Returns whether any were seen."""
-        taken = list(filter(self._has_bug, list(self._probe.verdicts)))
-        self._variant = variant if self._verdict.kind == "value" else None
-        return any(map(self._is_beyond_variant, taken))
-
-    def needs_luck(self) -> bool:
-        if self._verdict.fault:
-            return False
-        if has_extreme_numbers(self._case):
-            return True
-        if has_kinks(self._case):
-            return not any(map(self._has_bug, reseeded(self._case)))
-        others = reseeded(self._case, _SEEDS_TO_TELL_LUCK)
-        return any(self._is_free(case) for case in others)
-
-    def shows(self, case: Case | None) -> bool | None:
-        """Whether `case` has this bug; None if it cannot tell."""
-        seen = self._shows_at_a_glance(case)
-        if case is None or seen is not False or (self._effort == Effort.BRISK and not may_hide_by_luck(case)):
-            return seen
-        others = reseeded(case)
-        same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)
-        if has_kinks(case) and same_width and (wide := widened(case, self._space)):
-            others += [wide, *reseeded(wide, _OTHER_SEEDS)]
-        if self._verdict.fault:
-            return False
-        if any(map(self._has_bug, others)):
-            return True
-        # The one seed that was free may have missed the kink, while another bug hides this one in the rest.
-        hidden = has_kinks(case) and not all(
-            self._is_free(other) for other in others if self._probe(other).failed
+    def matters(condition: Condition) -> bool:
+        others = list(islice(undoings(finding.case, condition, probe.space), _MOST_UNDOINGS))
+        # Whether the variant shows in one tiny case with a kink is a matter of luck.
+        wide = (widened(other, probe.space) for other in others if has_kinks(other))
+        predictions = (
+            Prediction(other, probe.subject.declaration) for other in (*others[:1], *filter(None, wide))
         )
-        return None if hidden else False
+        return not others or any(prediction.predicted_symptoms(variant) for prediction in predictions)
 
-    def passed_before(self, case: Case | None) -> bool | None:
-        """Like `shows`, from what reduction has tried. Other seeds would blur a borderline case."""
-        return False if case in self._probe.verdicts and self._probe(case).passed else None
-
-    def signs_seen(self) -> frozenset[Sign]:
-        """The minimal case's signs, and those that the same outputs showed at other sizes."""
-        signs, space = self._signs, self._space
-        fixed = [name for name in space.axes if name not in _SHAPE_AXES]
-        for other, verdict in self._probe.verdicts.items():
-            resized = all(space.value(other, name) == space.value(self._case, name) for name in fixed)
-            if resized or other in self.screened:
-                signs |= signs_of(verdict) & akin(self._signs)
-        return signs
-
-    def wrong_outputs(self, trigger: Trigger) -> list[tuple[Case, str]]:
-        """Each output in which the bug has shown, with its case."""
-        return [
-            (case, sign.where)
-            for case, verdict in self._probe.verdicts.items()
-            if verdict.failed and self._space.meets(case, trigger)
-            for sign in akin(self._signs) & self._known.unexplained(case, verdict)
-        ]
-
-    def largest_error(self, trigger: Trigger) -> float | None:
-        errors = [
-            (case, self._probe(case).error_in([name]) or 0) for case, name in self.wrong_outputs(trigger)
-        ]
-        alike = {self._case, *reseeded(self._case, _SEEDS_TO_TELL_LUCK)}
-        own = max([self._finding.pattern.error or 0, *(error for case, error in errors if case in alike)])
-        return largest_like(own, (error for _, error in errors)) or None
-
-    def common_gist(self, trigger: Trigger) -> str:
-        own, others = gist_of(self._verdict), (self._probe(case) for case, _ in self.wrong_outputs(trigger))
-        return "" if any(are_unlike(own, gist_of(other)) for other in others) else own
-
-    def nearest_passing(self, trigger: Trigger) -> Case | None:
-        # Taking something away says more than putting something else in.
-        ordered = sorted(trigger, key=lambda condition: self._space.meets(Case(), [condition]))
-        undone = (other for condition in ordered for other in undoings(self._case, condition, self._space))
-        return next((other for other in undone if self.passed_before(other) is False), None)
-
-    def timings(self, trigger: Trigger) -> Iterator[tuple[str, int, float | None]]:
-        for name in (condition.axis for condition in trigger if condition.axis in SIZE_NAMES):
-            top = getattr(self._case, name)
-            sizes = range(1, top + 1) if top <= 8 else sorted({1, top // 8, top // 4, top // 2, top - 1, top})
-            for size in sizes:
-                verdict = self._probe(edited(self._case, self._space, **{name: size}))
-                if verdict.passed or verdict.failed:
-                    yield name, size, None if verdict.kind == "timeout" else round(verdict.seconds, 2)
-
-    def scope(self, trigger: Trigger, variant: Variant) -> Trigger:
-        """`trigger`, less the conditions without which `variant` equals the reference anyway."""
-        declaration = self._probe.subject.declaration
-
-        def matters(condition: Condition) -> bool:
-            others = list(islice(undoings(self._case, condition, self._space), _MOST_UNDOINGS))
-            # Whether the variant shows in one tiny case with a kink is a matter of luck.
-            wide = (widened(other, self._space) for other in others if has_kinks(other))
-            tried = [*others[:1], *filter(None, wide)]
-            return not others or any(
-                Prediction(other, declaration).predicted_signs(variant) for other in tried
-            )
-
-        return tuple(filter(matters, trigger))
-
-    def _shows_at_a_glance(self, case: Case | None) -> bool | None:
-        outputs = set(self._verdict.outputs)
-        if case is None or (outputs and not outputs & set(case.output_names)):
-            return None
-        if self._has_bug(case):
-            return True
-        return None if leaves_out(case, self._finding) or not self._is_free(case) else False
-
-    def _is_telling(self, case: Case) -> bool:
-        refusals = self._probe.subject.declaration.refusals
-        return (
-            self._probe.subject.admits(case)
-            and not any(self._space.meets(case, refusal.conditions) for refusal in refusals)
-            and set(self._known.triggers_met(case)) <= set(self._known.triggers_met(self._case))
-            # Another wrong output would keep a group failing, and say nothing of this one.
-            and set(self._verdict.outputs) <= set(case.output_names)
-            and not leaves_out(case, self._finding)
-        )
-
-    def _is_beyond_variant(self, case: Case) -> bool:
-        verdict = self._probe(case)
-        if not (self._variant and verdict.kind == "value"):
-            return False
-        return not self._known.failure(case, verdict).prediction.predicted_signs(self._variant)
-
-    def _has_bug(self, case: Case) -> bool:
-        verdict = self._probe(case)
-        if self._is_beyond_variant(case):
-            return False
-        signs = akin(self._signs) & self._known.unexplained(case, verdict)
-        if self._remembered:
-            failure = self._known.failure(case, verdict)
-            return any(failure.in_manner_of(self._finding, sign) for sign in signs)
-        return bool(signs)
-
-    def _is_free(self, case: Case) -> bool:
-        verdict = self._probe(case)
-        return (
-            verdict.passed
-            or self._is_beyond_variant(case)
-            or bool(verdict.mismatches and not self._has_bug(case) and self._is_in_view(case, verdict))
-        )
-
-    def _is_in_view(self, case: Case, verdict: Verdict) -> bool:
-        """Whether this bug would have shown in a case that has other wrong outputs."""
-        own = self._verdict
-        if own.outputs and not verdict.outputs:  # their number is wrong, so none was judged
-            return False
-        if own.fault or not set(own.outputs) & set(verdict.outputs):
-            return True
-        if own.kind == "shape" and verdict.kind != "shape":
-            return True
-        failure, outputs = self._known.failure(case, verdict), set(own.outputs) & set(verdict.outputs)
-        if failure.is_misshapen_apart(self._finding, outputs):
-            return True
-        if verdict.kind == "value" and is_grosser(own.error_in(outputs), verdict.error_in(outputs), JUMP):
-            return True
-        drowned = is_grosser(verdict.error_in(outputs), own.error_in(outputs), JUMP)
-        for pattern in (finding.pattern for finding in self._known.explaining(case, verdict) if not drowned):
-            passes_on = pattern.distortion and pattern.distortion.kind != "constant"
-            alike = any(
-                self._known.failure(self._case, own).numbers_follow(pattern, name) for name in outputs
-            )
-            if passes_on and not alike and all(failure.numbers_follow(pattern, name) for name in outputs):
-                return True
-        if not (mistakes := self._known.reproducing(case, verdict)):
-            return False
-        # A known mistake that gives all the numbers leaves no room for this bug, unless the two are alike.
-        prediction = Prediction(self._case, self._probe.subject.declaration, own.calls[-1])
-        return any(not prediction.reproduces(mistake, own, own.outputs) for mistake in mistakes)
+    return tuple(filter(matters, finding.triggers[0]))

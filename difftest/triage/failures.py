@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import math
 import time
-from collections import deque
+from collections import ChainMap, deque
 from collections.abc import Callable, Iterator
 
 from difftest.case import Case, is_in_a_graph
@@ -14,15 +14,15 @@ from difftest.case.edits import edited
 from difftest.case.space import Space
 from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
 from difftest.findings.known import KnownBugs
-from difftest.findings.register import Register
-from difftest.findings.sameness import matching_trigger, symptoms_of
+from difftest.findings.register import Register, covers
+from difftest.findings.signature import message_of, says
 from difftest.judging.verdict import Verdict
-from difftest.triage.explain import COSTLY_KINDS, retraced
+from difftest.triage.backlog import Backlog
+from difftest.triage.explain import narrowed
 from difftest.triage.investigation import Investigation, first_account
-from difftest.triage.leads import Leads
-from difftest.triage.stability import steady_signs
+from difftest.triage.moves import undoings
+from difftest.triage.stability import steady_symptoms
 from difftest.triage.subject import Probe, Subject
-from difftest.triage.trigger import undoings
 
 # Bounds on the work for one failure. A bug that is missed here comes up again in another case.
 _MOST_INVESTIGATIONS = 6
@@ -47,40 +47,46 @@ class Triage:
     ) -> None:
         """`on_draft` follows the investigation under way."""
         self.register = register or Register(declarations={subject.declaration.name: subject.declaration})
-        self.known = KnownBugs(self.register.open, subject.declaration)
+        # Failures that turned out to be a rough or growing bug's, under its id. They last only for this run.
+        self._repeats: dict[str, Finding] = {}
+        self.known = KnownBugs(ChainMap(self.register.open, self._repeats), subject.declaration)
         self.draft: Finding | None = None
         self.waiting: dict[Case, Verdict] = {}  # failures that nothing accounts for yet
-        self.excusable: set[str] = set()  # the baseline's flaky bugs and crashes, which may show only later
+        self.unseen_entries: dict[
+            str, Finding
+        ] = {}  # the baseline's, whose own case may have passed by chance
         self._subject = subject
         self._space = subject.space
         self._on_draft = on_draft
-        self._leads = Leads()
+        self._backlog = Backlog()
         # A stored bug steers the search only once the run has met it, as it would without the store.
         self._unmet: set[str] = set()
         self._on_trust: dict[str, deque[Case]] = {}  # each with the cases that its trigger has excused
 
     def remember(self, finding: Finding) -> None:
         """Take in a bug of the baseline or the store, whose own case has failed again."""
-        self.register.confirm(finding)
+        self.register.enter(finding)
         if not finding.known:
             self._unmet.add(finding.id)
         self._take_on_trust(finding)
 
     def _take_on_trust(self, finding: Finding) -> None:
-        if finding.reproduces == ALWAYS and not (
-            finding.has_rough_trigger or finding.verdict.kind in COSTLY_KINDS
+        if (
+            finding.complete
+            and finding.reproduces == ALWAYS
+            and not (finding.has_rough_trigger or finding.is_costly)
         ):
             self._on_trust[finding.id] = deque(maxlen=_MOST_RETRIED)
 
     def on_trust(self) -> list[Finding]:
         """The findings whose triggers this run has not tried one axis at a time."""
-        found = (self.register.open[name] for name in self._on_trust)
+        found = (self.register.open[name] for name in self._on_trust if name in self.register.open)
         # Where another entry accounts for every failure, no case can tell anything of this one.
         return [one for one in found if self.known.excusing(one.case).keys() <= {one.id}]
 
-    def take_lead(self, space: Space) -> Case | None:
+    def take_from_backlog(self, space: Space) -> Case | None:
         """A case in `space` that an investigation met on its way, and that fails as no finding does."""
-        return self._leads.take(
+        return self._backlog.take(
             lambda case, verdict: space.admits(case) and bool(self.known.unexplained(case, verdict))
         )
 
@@ -101,7 +107,7 @@ class Triage:
         self.hold_against_triggers(case, verdict)
         before = set(self.register.open)
         counted = self._count(self.account_for(case, verdict)) if verdict.failed else []
-        self._leads.settle(case, led_anywhere=not before >= self.register.open.keys())
+        self._backlog.settle(case, led_anywhere=not before >= self.register.open.keys())
         for name in set(counted) & self._on_trust.keys():
             self._on_trust[name].append(case)
         if any(self.register.open[name].failures in _LOOKS_BEHIND for name in counted):
@@ -122,9 +128,9 @@ class Triage:
                 reached = loose
                 break
             # Reduction may end at another bug than this case has. That one is then known, and avoided.
-            before = {name: finding.pattern for name, finding in self.register.open.items()}
+            before = len(self.register.open), len(self._repeats)
             reached, resumed = self._investigate(case, verdict, resumed), None
-            if reached is None or before.get(reached.id) == reached.pattern:
+            if reached is None or before == (len(self.register.open), len(self._repeats)):
                 break
             if reached.reproduces == SEQUENCE:
                 # Workers are seldom fresh, so what goes wrong only in a fresh one would stay unseen.
@@ -138,31 +144,21 @@ class Triage:
         return list(dict.fromkeys(names))
 
     def hold_against_triggers(self, case: Case, verdict: Verdict, until: float = math.inf) -> None:
-        """Work out again each trigger on trust that `case` meets without showing its bug."""
-        if not (verdict.passed or verdict.failed):
-            return
+        """Fit again each trigger on trust that `case` meets without showing its bug."""
         for finding in self.on_trust():
-            met = matching_trigger(finding.pattern, case, self._space)
-            if (
-                met is None
-                or finding.id not in self._on_trust
-                or not self.known.failure(case, verdict).is_free_of(finding)
-            ):
+            met = finding.trigger_met_by(case, self._space)
+            if met is None or finding.id not in self._on_trust:
                 continue
-            if (
-                met != finding.trigger
-            ):  # it has no case to start from, and comes back if it still leads to the bug
-                triggers = tuple(trigger for trigger in finding.pattern.triggers if trigger != met)
-                self.register.amend(
-                    dataclasses.replace(
-                        finding, pattern=dataclasses.replace(finding.pattern, triggers=triggers)
-                    )
-                )
-            else:
-                self.retrace(finding.id, until)
+            if self.known.without(finding.id).shows(finding, case, verdict) is not False:
+                continue
+            if met == finding.trigger:
+                self.refit(finding.id, until, case)
+            elif not finding.known:  # it has no case to start from, and comes back if it leads to the bug
+                triggers = tuple(trigger for trigger in finding.triggers if trigger != met)
+                self.register.amend(dataclasses.replace(self.register.open[finding.id], triggers=triggers))
 
-    def retrace(self, identifier: str, until: float = math.inf) -> None:
-        """Work out a remembered trigger again, and look at what it no longer excuses.
+    def refit(self, identifier: str, until: float = math.inf, miss: Case | None = None) -> None:
+        """Fit a trigger again, and look at what it no longer excuses.
 
         If that is not done `until` then, on the monotonic clock, the trigger stays as it is.
         """
@@ -176,11 +172,11 @@ class Triage:
         probe = Probe(self._subject, in_time)
         probe.verdicts[finding.case] = finding.verdict
         try:
-            finding = self.register.confirm(retraced(finding, probe, self.known.without(identifier)))
+            finding = self.register.enter(narrowed(finding, probe, self.known.without(identifier), miss))
         except _TooLate:
             return
         excused = self._on_trust.pop(identifier)
-        outside = [case for case in excused if matching_trigger(finding.pattern, case, self._space) is None]
+        outside = [case for case in excused if finding.trigger_met_by(case, self._space) is None]
         for case in (*outside, *probe.verdicts):
             verdict = probe.verdicts.get(case) or self._subject.verdict(case)
             if verdict.failed:
@@ -191,8 +187,8 @@ class Triage:
         if self.draft:
             self._enter(self.draft)
         for case, verdict in self.waiting.items():
-            signs = self.known.unexplained(case, verdict)
-            if signs and not any(
+            symptoms = self.known.unexplained(case, verdict)
+            if symptoms and not any(
                 self._may_explain(one, case, verdict) for one in self.register.open.values()
             ):
                 self._enter(first_account(case, verdict, self._subject, self.known))
@@ -215,16 +211,18 @@ class Triage:
 
     def _may_explain(self, finding: Finding, case: Case, verdict: Verdict) -> bool:
         """Whether a finding without a firm trigger may be this failure's, as far as can be said unseen."""
-        signs = self.known.unexplained(case, verdict)
-        same_kind = {sign.kind for sign in signs} <= {sign.kind for sign in finding.pattern.signs}
-        if finding.pattern.data_dependent:
-            return same_kind and not finding.piece
+        symptoms = self.known.unexplained(case, verdict)
+        if finding.signature.data_dependent:
+            return {
+                symptom.kind for symptom in symptoms
+            } <= finding.signature.kinds and not finding.attachment
         if finding.firm:
             return False
-        if finding.complete and finding.reproduces == FLAKY:
-            failure = self.known.failure(case, verdict)
-            return any(failure.in_manner_of(finding, sign) for sign in signs & failure.expected_of(finding))
-        return bool(signs & symptoms_of(finding)) or not (verdict.fault or finding.verdict.fault)
+        if not finding.complete:
+            is_alike = symptoms & finding.possible_symptoms and says(verdict, message_of(finding.verdict))
+            return bool(is_alike) or not (verdict.fault or finding.verdict.fault)
+        rough = dataclasses.replace(finding, triggers=finding.triggers_without_sizes)
+        return bool(symptoms & self.known.judged(case, verdict).explained_by(rough))
 
     def _loose_match(self, case: Case, verdict: Verdict) -> Finding | None:
         """A finding without a firm trigger, if this failure behaves as that one does."""
@@ -238,12 +236,12 @@ class Triage:
         return None
 
     def _behaves_as(self, finding: Finding, case: Case, verdict: Verdict) -> bool:
-        signs, subject = self.known.unexplained(case, verdict), self._subject
+        symptoms, subject = self.known.unexplained(case, verdict), self._subject
         if finding.reproduces == SEQUENCE:
-            return not signs & steady_signs(verdict, subject.fresh_verdict([case]))
+            return not symptoms & steady_symptoms(verdict, subject.fresh_verdict([case]))
         if finding.reproduces == FLAKY:
             return any(
-                not (signs := signs & steady_signs(verdict, subject.verdict(case)))
+                not (symptoms := symptoms & steady_symptoms(verdict, subject.verdict(case)))
                 for _ in range(_FLAKY_REPEATS)
             )
         frames = "plain" if case.frames == "loud" else case.frames
@@ -252,7 +250,7 @@ class Triage:
             return False
         calmed = subject.verdict(calm)
         explained = calmed.passed or (calmed.failed and not self.known.unexplained(calm, calmed))
-        return explained and bool(signs & steady_signs(verdict, subject.verdict(case)))
+        return explained and bool(symptoms & steady_symptoms(verdict, subject.verdict(case)))
 
     def _investigate(self, case: Case, verdict: Verdict, identifier: str | None) -> Finding | None:
         def named(finding: Finding) -> Finding:
@@ -264,21 +262,46 @@ class Triage:
             self._subject,
             self.known,
             lambda draft: self._note_draft(named(draft)),
-            self._leads.recent,
+            self._backlog.recent,
         )
         found = investigation.run()
-        self._leads.note(investigation.met)
+        self._backlog.note(investigation.met)
         if found:
-            found = self._enter(named(found))
+            found = self._outgrow(found) if investigation.has_only_grown else self._enter(named(found))
             self._unmet.discard(found.id)
-            self._take_on_trust(found)
         self._note_draft(None)
         return found
 
-    def _enter(self, finding: Finding) -> Finding:
-        unsteady = finding.reproduces != ALWAYS or finding.damages_memory
-        known = self.register.identify(finding) in self.excusable and unsteady
-        return self.register.enter(dataclasses.replace(finding, known=known))
+    def _outgrow(self, grown: Finding) -> Finding:
+        """No run changes what an entry of the baseline says."""
+        finding = self._repeat(grown, self.register.open[grown.id])
+        if finding.known or grown.case != finding.case:
+            return finding
+        return self.register.enter(dataclasses.replace(finding, signature=grown.signature))
+
+    def _enter(self, found: Finding) -> Finding:
+        register, declaration = self.register, self._subject.declaration
+        # An unfinished finding is a failure that none of these explained.
+        twin = register.twin_of(found, [] if found.complete else [one.id for one in self.known.firm()])
+        if twin and twin.id in register.open and register.open[twin.id].complete:
+            return self._repeat(found, register.open[twin.id])
+        entry = self.unseen_entries.get(twin.id) if twin else None
+        if (
+            entry
+            and (found.reproduces != ALWAYS or found.damages_memory)
+            and covers(entry, found, declaration)
+        ):
+            return self._repeat(found, register.enter(dataclasses.replace(entry, verdict=found.verdict)))
+        name, part_of = (twin.id, twin.part_of) if twin else (register.free_id(found.id), "")
+        found = register.enter(dataclasses.replace(found, id=name, part_of=part_of))
+        self._take_on_trust(found)
+        return found
+
+    def _repeat(self, found: Finding, finding: Finding) -> Finding:
+        """Let `found` account for the failures like it, which then count to `finding`."""
+        key = f"{finding.id} {found.case.to_json()} {found.signature.error}"
+        self._repeats[key] = dataclasses.replace(found, id=finding.id, excuses=())
+        return finding
 
     def _note_draft(self, draft: Finding | None) -> None:
         self.draft = draft
@@ -286,14 +309,14 @@ class Triage:
 
     def _look_behind(self, case: Case, verdict: Verdict) -> None:
         """Undo each condition of a known trigger. What still fails then is another bug."""
-        probe = Probe(self._subject, self._subject.verdict, self._leads.recent)
+        probe = Probe(self._subject, self._subject.verdict, self._backlog.recent)
         probe.verdicts[case] = verdict
         queue = deque([case])
         # Each undoing of a large case costs about as much as the case itself.
         most_calls = 1 if is_large(case) else _MOST_UNDOINGS
         while queue:
             current = queue.popleft()
-            if self.known.reproducing(current, probe(current)):
+            if any(map(self.known.judged(current, probe(current)).is_reproduced_by, self.known.firm())):
                 continue
             for other in list(self.escapes(current)):
                 if other not in probe.verdicts and probe.calls < most_calls and probe(other).failed:

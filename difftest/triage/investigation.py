@@ -10,18 +10,18 @@ from typing import Any
 from difftest.case import Case, has_extreme_numbers
 from difftest.case.cost import is_large
 from difftest.case.edits import edited
-from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Pattern, mint_id
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, mint_id
 from difftest.findings.known import KnownBugs
-from difftest.findings.manner import SLIGHT_ERROR
-from difftest.judging.signs import WRONG_NUMBERS, Sign, akin, signs_of, unsteady_kin
-from difftest.judging.verdict import Verdict
-from difftest.triage.corroboration import is_borne_out
-from difftest.triage.explain import COSTLY_KINDS, Effort, explanations, reseeded
+from difftest.findings.signature import SLIGHT_ERROR, Signature
+from difftest.judging.symptoms import WRONG_NUMBERS, Symptom, symptoms_in
+from difftest.judging.verdict import FAILED, Verdict
+from difftest.triage.evidence import Effort
+from difftest.triage.explain import explanations, is_borne_out
 from difftest.triage.flakiness import passes_needed, sample, within
 from difftest.triage.growth import outgrown
-from difftest.triage.moves import complexity, may_hide_by_luck, simplifications
+from difftest.triage.moves import complexity, may_hide_by_luck, reseeded, simplifications
 from difftest.triage.reduce import reduce
-from difftest.triage.stability import Stability, classify, steady_signs
+from difftest.triage.stability import Stability, classify, steady_symptoms
 from difftest.triage.subject import Probe, Subject
 
 _MOST_RESEEDED_CALLS = 120
@@ -47,9 +47,9 @@ class _Unsteady(Exception):
 
 def first_account(case: Case, verdict: Verdict, subject: Subject, known: KnownBugs) -> Finding:
     """What `known` leaves unexplained in a failure, as an unfinished finding."""
-    signs, name = known.unexplained(case, verdict), subject.declaration.name
-    pattern = Pattern(signs, error=verdict.error_in({sign.where for sign in signs}))
-    return Finding(mint_id(name, case, verdict), name, case, verdict, pattern)
+    symptoms, name = known.unexplained(case, verdict), subject.declaration.name
+    signature = Signature(symptoms, error=verdict.error_in({symptom.where for symptom in symptoms}))
+    return Finding(mint_id(name, case, verdict), name, case, verdict, signature)
 
 
 class Investigation:
@@ -73,6 +73,7 @@ class Investigation:
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
         self.met = self._probe.verdicts  # the cases that it has run, but for those of an unsteady failure
+        self.has_only_grown = False  # then `run` gives a known bug, with a larger error
         self.finding = first_account(case, verdict, subject, known)
         self._aim()
 
@@ -88,8 +89,9 @@ class Investigation:
             if stable:
                 self._reduce()
         elif stable := self._reduce_unless_unsteady():
-            self._shed_chance_signs()
+            self._shed_chance_symptoms()
             if grown := outgrown(self.finding.case, self._probe, self._known):
+                self.has_only_grown = True
                 return grown
             case = self.finding.case
             stable = self._is_steady(case, self._subject.fresh_verdict([case]))
@@ -132,12 +134,11 @@ class Investigation:
 
         def is_gross(other: Case) -> bool:
             own = self._probe(other)
-            margins = (one.error / one.tolerance for one in own.mismatches if one.error and one.tolerance)
-            gross = max(margins, default=_GROSS_MARGIN) >= _GROSS_MARGIN
+            gross = own.margin_in(own.outputs) >= _GROSS_MARGIN
             return self._shows_in(other, own) and own.calls == verdict.calls and gross
 
         return (
-            verdict.kind not in COSTLY_KINDS
+            not self.finding.is_costly
             and not (has_extreme_numbers(case) or may_hide_by_luck(case) or case.later_calls == "varied")
             and not self._known.maybe_by_chance(case, verdict)
             and all(map(is_gross, (case, *reseeded(case))))
@@ -147,7 +148,9 @@ class Investigation:
         """False if its trigger is not borne out. Such a bug may need luck after all, or come and go."""
         steady = dataclasses.replace(self.finding, reproduces=ALWAYS)
         *_, explained = explanations(steady, self._probe, self._known, True, Effort.BRISK)
-        if borne_out := is_borne_out(explained, self._probe, self._shows_in):
+        if borne_out := is_borne_out(
+            explained, self._probe, lambda one: self._shows_in(one, self._probe(one))
+        ):
             self._update(**vars(explained))
         return borne_out
 
@@ -156,26 +159,31 @@ class Investigation:
         self._on_progress(self.finding)
 
     def _aim(self) -> None:
-        """Follow the signs of the finding so far. Those of a known flaky bug would lead back to that."""
-        signs = self._signs_beyond_chance() or self.finding.pattern.signs
-        self._target = (unsteady_kin if self.finding.reproduces == FLAKY else akin)(signs)
+        """Follow the symptoms of the finding so far. Those of a known flaky bug would lead back to that."""
+        symptoms = self._symptoms_beyond_chance() or self.finding.signature.symptoms
+        # Only the symptoms are held to, since the rest of a failure changes as its case shrinks.
+        self._target = Finding("", "", Case(), Verdict(FAILED), Signature(symptoms))
+        if self.finding.reproduces == FLAKY:
+            self._target = dataclasses.replace(self._target, reproduces=FLAKY)
 
-    def _signs_beyond_chance(self) -> frozenset[Sign]:
+    def _symptoms_beyond_chance(self) -> frozenset[Symptom]:
         finding = self.finding
-        return finding.pattern.signs - self._known.maybe_by_chance(finding.case, finding.verdict)
+        return finding.signature.symptoms - self._known.maybe_by_chance(finding.case, finding.verdict)
 
     def _adopt(self, case: Case, verdict: Verdict) -> None:
         account = first_account(case, verdict, self._subject, self._known)
         self._update(
-            **{name: getattr(account, name) for name in ("id", "case", "verdict", "pattern")},
+            **{name: getattr(account, name) for name in ("id", "case", "verdict", "signature")},
             sequence=self._stability.sequence(case) if self._stability else (),
         )
 
     def _shows_in(self, case: Case, verdict: Verdict) -> bool:
-        return verdict.failed and bool(self._target & self._known.unexplained(case, verdict))
+        return verdict.failed and bool(self._known.shows(self._target, case, verdict))
 
     def _is_steady(self, case: Case, again: Verdict) -> bool:
-        return self._shows_in(case, again) and bool(self._target & steady_signs(self._probe(case), again))
+        return self._shows_in(case, again) and bool(
+            self._target.possible_symptoms & steady_symptoms(self._probe(case), again)
+        )
 
     def _reduce(
         self, most_calls: float = float("inf"), before_call: Callable[[], None] = lambda: None
@@ -215,11 +223,11 @@ class Investigation:
             minimal=minimal, shrink_calls=self.finding.shrink_calls + self._probe.calls - calls_before
         )
 
-    def _shed_chance_signs(self) -> None:
+    def _shed_chance_symptoms(self) -> None:
         """Look for a call of the minimal case that a known flaky bug has spared."""
         case = self.finding.case
         for _ in range(_REPEATS_BESIDE_A_FLAKY_BUG):
-            if self._signs_beyond_chance() in (frozenset(), self.finding.pattern.signs):
+            if self._symptoms_beyond_chance() in (frozenset(), self.finding.signature.symptoms):
                 return
             if self._shows_in(case, again := self._probe.again(case)):
                 self._probe.verdicts[case] = again
@@ -227,8 +235,8 @@ class Investigation:
 
     def _repeats(self) -> bool:
         case, verdict = self.finding.case, self.finding.verdict
-        repeats = _REPEATS if self._signs_beyond_chance() else _REPEATS_BESIDE_A_FLAKY_BUG
-        verdicts = (self._probe.again(case) for _ in range(1 if verdict.kind in COSTLY_KINDS else repeats))
+        repeats = _REPEATS if self._symptoms_beyond_chance() else _REPEATS_BESIDE_A_FLAKY_BUG
+        verdicts = (self._probe.again(case) for _ in range(1 if self.finding.is_costly else repeats))
         if not all(self._is_steady(case, again) for again in verdicts):
             return False
         # A seed that passes shows that the fault needs certain numbers, unless it fails when tried again.
@@ -303,10 +311,12 @@ class Investigation:
         case, rate = self.finding.case, self.finding.rate
         seen = [self.finding.verdict, *failures]
         self._adopt(case, min(seen, key=lambda one: [one.kind != kind for kind in WRONG_NUMBERS]))
-        signs = self._target & frozenset().union(*map(signs_of, seen))
-        errors = [one.error_in({sign.where for sign in signs}) or SLIGHT_ERROR for one in (*seen, *larger)]
+        symptoms = self._target.possible_symptoms & frozenset().union(*map(symptoms_in, seen))
+        errors = [
+            one.error_in({symptom.where for symptom in symptoms}) or SLIGHT_ERROR for one in (*seen, *larger)
+        ]
         # Unless they are slight, the errors of a flaky failure may be of any size.
-        self._update(pattern=Pattern(signs, error=max(errors) if max(errors) < SLIGHT_ERROR else None))
+        self._update(signature=Signature(symptoms, error=max(errors) if max(errors) < SLIGHT_ERROR else None))
         if (
             rate
             and rate[0] == rate[1] >= _FAILURES_FOR_A_RATE

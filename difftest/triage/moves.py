@@ -1,22 +1,35 @@
-"""What "simpler" means, and the single steps towards it."""
+"""Single steps from a case: to a simpler one, to other numbers, out of a condition, or towards another."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from itertools import combinations, groupby
+from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import COUNTS, axes_of
+from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
 from difftest.case.calls import call_names, standing_for
+from difftest.case.conditions import Condition
 from difftest.case.edits import edited, with_rows
-from difftest.case.kinds import Axis, Scale, Seed
+from difftest.case.kinds import Axis, Choice, Scale, Seed
 from difftest.case.rows import TRAITS, live_rows
+from difftest.case.rules import axes_in
 from difftest.case.space import Space
 
 # Up to this many positions, each step of a mask or length is tried on its own.
 _FINE_POSITIONS = 64
 _FINE_ROWS = 32  # and up to this many rows, each of those
 _ROOMY_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 8, "batch": 4}
+# Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
+_OTHER_SEEDS = 2
+# Under a clip, or on one side of an activation's kink, about every second seed hides a fault.
+_OTHER_SEEDS_WITH_KINKS = 8
+
+
+def reseeded(case: Case, count: int | None = None) -> list[Case]:
+    count = count or (_OTHER_SEEDS_WITH_KINKS if has_kinks(case) else _OTHER_SEEDS)
+    return [replace(case, seed=seed) for seed in range(count + 1) if seed != case.seed][:count]
 
 
 def has_kinks(case: Case) -> bool:
@@ -144,3 +157,45 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
                 yield edited(
                     case, space, **dict.fromkeys(others, 1), **{kept: getattr(case, kept) + surplus - 1}
                 )
+
+
+def undoings(case: Case, condition: Condition, space: Space) -> Iterator[Case]:
+    """Cases near `case` that do not meet `condition`, nearest first."""
+    for changes in _undoing_changes(case, condition, space):
+        other = edited(case, space, **changes)
+        if other and not space.meets(other, [condition]):
+            yield other
+
+
+def _undoing_changes(case: Case, condition: Condition, space: Space) -> Iterator[dict[str, Any]]:
+    axis = space.axes.get(condition.axis)
+    if condition.axis in TRAITS:
+        yield {condition.axis: False}
+    elif isinstance(axis, Choice):
+        yield from ({axis.name: value} for value in axis.values)
+    elif isinstance(axis, Scale):
+        yield from ({axis.name: scale} for scale in axis.values[:2])
+    elif " * " in condition.axis:
+        first, second = condition.axis.split(" * ")
+        yield {first: (condition.value - 1) // getattr(case, second)}
+        yield {first: condition.value - 1, second: 1}
+    else:
+        name, *compared = axes_in(condition, AXES)
+        size, least = getattr(case, name), COUNTS[name].least if name in COUNTS else 0
+        yield from ({name: other} for other in (*reversed(range(least, size)), *range(size + 1, size + 33)))
+        yield from ({name: getattr(case, other)} for other in compared)
+
+
+def drawn_towards(case: Case, goal: Case, keeps: Callable[[Case], bool], space: Space) -> Case:
+    """`case`, as like `goal` as `keeps` allows. What still differs is why the two behave differently."""
+    for name in (*SIZE_NAMES, *space.axes):
+        own, wanted = space.value(case, name), space.value(goal, name)
+        for value in (
+            wanted,
+            *([wanted + 1, (own + wanted) // 2] if name in COUNTS and own > wanted else ()),
+        ):
+            other = edited(case, space, **{name: value})
+            if other and (other == case or keeps(other)):
+                case = other
+                break
+    return case

@@ -27,7 +27,7 @@ _MOST_RATIO = 4  # between its error and a format's. Those of the two formats di
 
 def lowered_precision(finding: Finding, values: list[WrongValues], probe: Probe) -> str | None:
     """`values` are the wrong ones of every case that showed the bug."""
-    verdict, error = finding.verdict, finding.pattern.error
+    verdict, error = finding.verdict, finding.signature.error
     if finding.case.precision != "full":
         return None
     if halved := [
@@ -41,7 +41,7 @@ def lowered_precision(finding: Finding, values: list[WrongValues], probe: Probe)
     for half in plausible if len(np.unique(actual)) >= _LEAST_ROUNDED_VALUES else ():
         if np.array_equal(half.cast(actual), actual):
             return f"reduced precision: {_are(list(verdict.outputs))} rounded to {half.name}{half.remedy}"
-    rounds = plausible and not finding.pattern.data_dependent and _ignores_low_bits(finding.case, probe)
+    rounds = plausible and not finding.signature.data_dependent and _ignores_low_bits(finding.case, probe)
     if rounds and (like := _format_with_such_errors(finding.case, probe)):
         return f"reduced precision: it computes with about the precision of {like.name}{like.remedy}"
     return None

@@ -10,7 +10,7 @@ import numpy as np
 
 from difftest.case import Case
 from difftest.findings.finding import ALWAYS, SEQUENCE
-from difftest.judging.signs import Sign, akin, signs_of
+from difftest.judging.symptoms import Symptom, akin, symptoms_in
 from difftest.judging.verdict import Verdict
 from difftest.triage.subject import Subject
 
@@ -28,7 +28,7 @@ class Stability:
     sequence: Callable[[Case], tuple[Case, ...]] = lambda case: ()
 
 
-def steady_signs(first: Verdict, second: Verdict) -> frozenset[Sign]:
+def steady_symptoms(first: Verdict, second: Verdict) -> frozenset[Symptom]:
     """What is wrong in two verdicts of one case, with the same numbers in both."""
 
     def same_numbers(output: str) -> bool:
@@ -40,7 +40,9 @@ def steady_signs(first: Verdict, second: Verdict) -> frozenset[Sign]:
         slack = error / 10 if error else 1e-3
         return one.shape == other.shape and np.allclose(one, other, rtol=1e-4, atol=slack, equal_nan=True)
 
-    return frozenset(sign for sign in signs_of(first) & akin(signs_of(second)) if same_numbers(sign.where))
+    return frozenset(
+        symptom for symptom in symptoms_in(first) & akin(symptoms_in(second)) if same_numbers(symptom.where)
+    )
 
 
 def classify(
@@ -57,7 +59,7 @@ def classify(
     if fails(alone := subject.fresh_verdict([case])):
         repeats = {fails(subject.verdict(case)) for _ in range(_WARM_REPEATS)}
         others = (subject.fresh_verdict([case]) for _ in range(_AGREEING_RUNS - 1))
-        if len(repeats) == 1 and all(fails(other) and steady_signs(alone, other) for other in others):
+        if len(repeats) == 1 and all(fails(other) and steady_symptoms(alone, other) for other in others):
             # Such as a failure that only a process's first case has.
             return Stability(ALWAYS, lambda other: subject.fresh_verdict([other]))
     elif after([case]):

@@ -8,6 +8,7 @@ _COMPLAINT = re.compile(
     r"|in(valid|consistent|compatible)|mismatch\w*|missing|expected)\b",
     re.IGNORECASE,
 )
+_CONTEXT = re.compile(r"(while|when|during|in|at) ", re.IGNORECASE)  # such a line says where, and not what
 _BULLET = re.compile(r"^[-*]+ ")
 _BRACKETS = re.compile(r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
 _DUMP_WIDTH = 60  # brackets that hold more are a dump of some object
@@ -25,7 +26,8 @@ def key_line(message: str) -> str:
         statements = [line for line in lines if not line.endswith(":")]
         # Items of a list are summaries or advice.
         complaints = [line for line in statements if _COMPLAINT.search(line) and not _BULLET.match(line)]
-        line = _BULLET.sub("", (complaints or statements or lines)[-1])
+        causes = [line for line in statements if not _CONTEXT.match(line)]
+        line = _BULLET.sub("", (complaints or causes or statements or lines)[-1])
     if len(line) > _WIDTH:
         line = _BRACKETS.sub(
             lambda dump: dump[0] if len(dump[0]) < _DUMP_WIDTH else "(...)", line[: 20 * _WIDTH]

@@ -3,11 +3,11 @@ from itertools import islice
 from hypothesis import given
 
 from difftest import Case
-from difftest.campaign.enlarging import with_large_cases
 from difftest.case.axes import COUNTS, SIZE_NAMES
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.space import Space
 from difftest.runtime.pace import Pace
+from difftest.search.enlarging import with_large_cases
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from tests.support import quick

@@ -7,13 +7,13 @@ import pytest
 
 from difftest.campaign.recheck import known_bugs
 from difftest.campaign.session import Session
-from difftest.campaign.settings import Settings
-from difftest.campaign.trigger_trial import TriggerTester
 from difftest.export.folder import read_exported, read_findings
-from difftest.export.trial_run import run_script
+from difftest.export.script_run import run_script
+from difftest.export.trigger_check import TriggerTester
 from difftest.findings.baseline import read_baseline
 from difftest.runtime.generator import Generator
 from difftest.runtime.target import Limits
+from difftest.settings import Settings
 from tests.support import ROOT
 
 pytestmark = pytest.mark.converter

@@ -5,8 +5,8 @@ import pytest
 from difftest import Case
 from difftest.campaign.events import Found
 from difftest.campaign.run import Campaign
-from difftest.campaign.settings import Settings
 from difftest.campaign.setup import plan_of, target_of
+from difftest.settings import Settings
 from tests.backends.expectations import built_in_verdicts
 
 pytestmark = pytest.mark.converter

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from difftest.campaign.blame import blame_of
+from difftest.export.blame import blame_of
 from difftest.export.causes import causes_of
 from difftest.export.folder import read_findings
 from difftest.findings.finding import Finding

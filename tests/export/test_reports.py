@@ -15,7 +15,7 @@ from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
 from difftest.export import exporter, newest
 from difftest.export.folder import read_exported, read_findings
-from difftest.export.trial_run import TrialRun
+from difftest.export.script_run import ScriptRun
 from difftest.export.words import Words
 from difftest.findings.facts import title
 from difftest.findings.finding import Blame
@@ -31,7 +31,7 @@ FROZEN = ROOT / "tests/frozen/project/reports"
 @pytest.fixture
 def toy(tmp_path, monkeypatch):
     """Its adapter lives in this process, where no script can import it."""
-    monkeypatch.setattr(exporter, "run_script", lambda *_: TrialRun(1, "", True))
+    monkeypatch.setattr(exporter, "run_script", lambda *_: ScriptRun(1, "", True))
     return Converter(tmp_path, supports={**SMALL, "cell": ["lstm", "gru"], "batch": range(1, 13)})
 
 
@@ -47,7 +47,7 @@ def exported(toy, *subjects):
     reports = {}
     for entry in result["reports"]:
         folder = toy.folder / entry["folder"]
-        triggers = set(map(phrase, read_exported(folder).pattern.triggers))
+        triggers = set(map(phrase, read_exported(folder).triggers))
         reports[entry["id"]] = {**entry, "text": (folder / "report.md").read_text(), "triggers": triggers}
     return reports
 
@@ -211,9 +211,14 @@ def test_every_feature_and_diagnosis_has_plain_words(dialect):
     ("released", "trial", "fails", "said"),
     [
         ("1.24.0", None, True, "It fails on the newest release, onnx 1.24.0."),
-        ("2.0", TrialRun(1, "", True), True, "It still fails on the newest release, onnx 2.0."),
-        ("2.0", TrialRun(0, "", False), False, "It is fixed in the newest release, onnx 2.0."),
-        ("2.0", TrialRun(2, "ImportError: gone", False), None, "stops for another reason: ImportError: gone"),
+        ("2.0", ScriptRun(1, "", True), True, "It still fails on the newest release, onnx 2.0."),
+        ("2.0", ScriptRun(0, "", False), False, "It is fixed in the newest release, onnx 2.0."),
+        (
+            "2.0",
+            ScriptRun(2, "ImportError: gone", False),
+            None,
+            "stops for another reason: ImportError: gone",
+        ),
     ],
 )
 def test_what_is_said_of_the_newest_release(monkeypatch, released, trial, fails, said):

@@ -14,12 +14,13 @@ from difftest.backends.catalogue import BUILT_IN
 from difftest.backends.onnx_routes import OPSETS
 from difftest.case.space import Space
 from difftest.export.folder import write_script
+from difftest.export.script_run import run_script
 from difftest.export.scripts import from_onnx
 from difftest.export.scripts.candidates import ROUTES, candidates, script_by
 from difftest.export.scripts.copied import copied
-from difftest.export.trial_run import run_script
-from difftest.findings.finding import Blame, Finding, Pattern
-from difftest.judging.signs import signs_of
+from difftest.findings.finding import Blame, Finding
+from difftest.findings.signature import Signature
+from difftest.judging.symptoms import symptoms_in
 from difftest.judging.verdict import Mismatch, Verdict
 from difftest.runtime.target import Limits
 from difftest.strategies import cases
@@ -57,14 +58,14 @@ def with_wrong_values(name, case, **more):
     """A finding that is not true, so its script must exit 0."""
     wrong = tuple(Mismatch(output, "value", "", "", "") for output in case.output_names)
     verdict = Verdict("failed", "value", "run", mismatches=wrong, route=("torch.onnx.export",))
-    return Finding("0", name, case, verdict, Pattern(signs_of(verdict)), adapter=name, **more)
+    return Finding("0", name, case, verdict, Signature(symptoms_in(verdict)), adapter=name, **more)
 
 
 def with_error(name, case, message):
     verdict = Verdict(
         "failed", "exception", "convert", fault=Fault("exception", "convert", message, "KeyError")
     )
-    return Finding("0", name, case, verdict, Pattern(signs_of(verdict)), adapter=name)
+    return Finding("0", name, case, verdict, Signature(symptoms_in(verdict)), adapter=name)
 
 
 def scripts_of(finding):

@@ -11,12 +11,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from difftest import DifftestError
-from difftest.campaign.settings import Settings, key_of, load_settings
 from difftest.case.space import Space
 from difftest.findings.baseline import read_baseline
 from difftest.findings.facts import title
 from difftest.findings.finding import Finding
 from difftest.reporting.console import finding_lines
+from difftest.settings import Settings, key_of, load_settings
 from tests.formats.test_released_formats import SAMPLES, saved
 from tests.support import quick
 
@@ -78,8 +78,8 @@ def test_a_finding(document):
 def test_a_baseline(folder, document):
     (folder / "baseline.toml").write_text(tomlkit.dumps(document), "utf-8")
     for bug in usable_or_refused(lambda: read_baseline(folder / "baseline.toml")) or ():
-        conditions = [condition for trigger in bug.pattern.triggers for condition in trigger]
-        assert all(condition.holds(bug.case, {}) in (False, True) for condition in conditions)
+        conditions = [condition for trigger in bug.ways[0].triggers for condition in trigger]
+        assert all(condition.holds(bug.ways[0].case, {}) in (False, True) for condition in conditions)
 
 
 @quick(300)

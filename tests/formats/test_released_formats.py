@@ -15,7 +15,7 @@ from difftest.export.folder import read_exported
 from difftest.findings.baseline import read_baseline
 from tests.nightly.project import TOY, Project, statuses
 from tests.support import lost
-from tests.test_baseline import EVERYTHING
+from tests.test_baseline import EVERYTHING, changed
 
 SAMPLES = Path(__file__).with_name("1")
 KNOWN, RAISES, FIXED = "65992f27", "887f92d2", "c132676b"
@@ -44,8 +44,8 @@ def test_a_case():
 
 def test_a_baseline():
     known, elaborate = read_baseline(SAMPLES / "difftest-baseline.toml")
-    assert (known.id, known.case, known.reason) == (KNOWN, Case(layers=2), "Wrong since 1.0")
-    assert vars(elaborate) == {**vars(EVERYTHING), "backend": "other"}
+    assert (known.id, known.ways[0].case, known.reason) == (KNOWN, Case(layers=2), "Wrong since 1.0")
+    assert elaborate == changed(EVERYTHING, backend="other")
 
 
 def test_an_exported_report(project):

@@ -10,8 +10,8 @@ import onnx
 import pytest
 
 from difftest.errors import InvalidInput
-from difftest.inquiry.inputs import given_calls, read_carry
 from difftest.modelfiles.onnx_file import inputs_of, read_onnx
+from difftest.usermodel.inputs import given_calls, read_carry
 from tests.models import graphs
 from tests.models.support import CARRY, planted
 from tests.support import difftest

@@ -5,18 +5,18 @@ import pytest
 from hypothesis import given
 
 from difftest import Case, Model
-from difftest.campaign.likeness import foci_like
 from difftest.case.calls import FIRST_CALL
 from difftest.case.own import holding
 from difftest.case.sources import KERAS, ONNX, PYTORCH
 from difftest.case.space import Space
 from difftest.errors import InvalidInput
-from difftest.inquiry.halving import fewest
 from difftest.modelfiles.sample import Layer, Sample
 from difftest.network import data
 from difftest.network.reference import Reference
 from difftest.network.terms import feeds
+from difftest.search.similar_cases import foci_like
 from difftest.strategies import cases
+from difftest.usermodel.halving import fewest
 from tests.support import quick
 
 SMALL = {"steps": range(1, 5), "input_size": range(1, 5), "hidden_size": range(1, 5), "batch": range(1, 4)}

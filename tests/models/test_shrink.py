@@ -8,7 +8,7 @@ import numpy as np
 import onnx
 import pytest
 
-from difftest.inquiry.subgraph import minimized
+from difftest.usermodel.subgraph import minimized
 from tests.models import graphs
 from tests.models.support import compared, content_of, own_adapter, planted, shrunk
 from tests.support import difftest, difftest_json

@@ -104,7 +104,7 @@ def test_the_page_puts_what_is_new_first(page, reported):
 
 def test_a_bug_stands_under_the_feature_that_it_needs(page):
     def cell(feature):
-        return select(page, f'.standings td[title="toy, {feature}"]')[0]
+        return select(page, f'.support td[title="toy, {feature}"]')[0]
 
     assert cell("batch first").text == "untested"
     (link,) = select(cell("stacked"), "a")

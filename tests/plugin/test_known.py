@@ -1,18 +1,16 @@
-import dataclasses
-
 from difftest import Case
 from difftest.case.conditions import Condition
 from difftest.findings.baseline import add_to_baseline
-from difftest.findings.finding import Pattern
-from difftest.judging.signs import Sign
+from difftest.findings.signature import Signature
+from difftest.judging.symptoms import Symptom
 from tests.plugin.planted import plant
-from tests.test_baseline import NAME, PLAIN
+from tests.test_baseline import NAME, PLAIN, changed
 
 pytest_plugins = ["pytester"]
 
 
 def test_a_known_bug_is_expected_and_another_still_fails(project):
-    add_to_baseline(project.path / NAME, [PLAIN, dataclasses.replace(PLAIN, id="other", backend="other")])
+    add_to_baseline(project.path / NAME, [PLAIN, changed(PLAIN, id="other", backend="other")])
     project.toy("deep", "reverse")
     run = project.pytest("--difftest-seed=9")
     assert run.having("failed") == {"direction-bidirectional"}
@@ -27,13 +25,15 @@ def test_a_known_bug_is_expected_and_another_still_fails(project):
 
 def test_an_entry_may_be_fixed_changed_renamed_or_untestable(project):
     def raising(name, exception):
-        signs = frozenset({Sign("exception", f"convert {exception} name_in_an_older_release")})
-        pattern = Pattern(signs, ((Condition("layout", "==", "batch_first"),),))
-        return dataclasses.replace(PLAIN, id=name, case=Case(layout="batch_first"), pattern=pattern)
+        signs = frozenset({Symptom("exception", f"convert {exception} name_in_an_older_release")})
+        triggers = ((Condition("layout", "==", "batch_first"),),)
+        return changed(
+            PLAIN, id=name, case=Case(layout="batch_first"), signature=Signature(signs), triggers=triggers
+        )
 
-    changed = dataclasses.replace(PLAIN, id="changed", case=Case(direction="bidirectional"))
-    untestable = dataclasses.replace(PLAIN, id="gru", case=Case(cell="gru"))
-    add_to_baseline(project.path / NAME, [PLAIN, changed, raising("renamed", "KeyError"), untestable])
+    other_way = changed(PLAIN, id="changed", case=Case(direction="bidirectional"))
+    untestable = changed(PLAIN, id="gru", case=Case(cell="gru"))
+    add_to_baseline(project.path / NAME, [PLAIN, other_way, raising("renamed", "KeyError"), untestable])
     project.toy("reverse", "raise")
     run = project.pytest("-k", "known")
     assert run.outcomes == {
@@ -47,7 +47,7 @@ def test_an_entry_may_be_fixed_changed_renamed_or_untestable(project):
 
 
 def test_what_an_entry_excuses_ends_when_its_own_case_changes(project):
-    add_to_baseline(project.path / NAME, [dataclasses.replace(PLAIN, case=Case(layers=2, bias=False))])
+    add_to_baseline(project.path / NAME, [changed(PLAIN, case=Case(layers=2, bias=False))])
     with (project.path / NAME).open("a") as baseline:
         baseline.write('excuses = ["layers >= 2"]\n')
     project.toy("deep", "raise", keywords="regressions='found'")

@@ -11,6 +11,7 @@ from benchmarks.port import Port
 from difftest import Case
 from difftest.case.conditions import Condition, phrase
 from difftest.findings.facts import facts, title
+from difftest.findings.grouping import grouped, linked
 from difftest.findings.known import KnownBugs
 from difftest.network.reference import Reference
 from difftest.strategies import cases
@@ -26,6 +27,11 @@ LARGE = Case(
 DRAWN = [case for case in sample(cases(with_faults(), weight_scale=1.0), 0, 300) if case.steps < 110]
 
 
+def findings_of(triage):
+    ways = triage.register.open
+    return grouped(linked(list(ways.values()), [], ways))
+
+
 def absorb(backend, *failing):
     subject = LocalSubject(backend)
     triage = Triage(subject)
@@ -33,7 +39,7 @@ def absorb(backend, *failing):
         verdict = subject.verdict(case)
         assert verdict.failed
         assert triage.absorb(case, verdict)
-    return list(triage.register.open.values())
+    return findings_of(triage)
 
 
 def wrong_when(**conditions):
@@ -59,7 +65,7 @@ def test_each_structural_fault_gives_one_finding_at_its_minimum_with_no_wrong_di
     large = next(case for case in reversed(DRAWN) if subject.verdict(case).failed)
     (finding,) = absorb(with_faults(name), large, fault.minima[-1])
     assert finding.case in fault.minima
-    assert finding.pattern.variant == fault.diagnosis
+    assert finding.signature.variant == fault.diagnosis
     assert (finding.failures, finding.minimal, finding.reproduces) == (2, True, "always")
 
 
@@ -134,7 +140,7 @@ def test_one_line_that_raises_for_two_reasons_is_one_bug_and_two_lines_are_two()
             raise RuntimeError("too large")
         return Port(model)
 
-    assert sorted(len(finding.pattern.triggers) for finding in absorb(convert, LARGE)) == [1, 2]
+    assert sorted(len(finding.ways) for finding in absorb(convert, LARGE)) == [1, 2]
 
 
 def test_a_fault_that_depends_on_the_numbers_is_one_finding_and_says_so():
@@ -144,7 +150,7 @@ def test_a_fault_that_depends_on_the_numbers_is_one_finding_and_says_so():
         for seed in (1, 2)
     ]
     (finding,) = absorb(with_faults("CellClipped"), *starts)
-    assert finding.pattern.data_dependent
+    assert finding.signature.data_dependent
 
 
 def test_errors_that_share_their_boilerplate_stay_apart_and_show_their_summaries():
@@ -169,7 +175,7 @@ def test_errors_that_differ_only_in_the_name_of_a_node_are_one_finding():
         return Port(model)
 
     (finding,) = absorb(backend, Case(layers=2), Case(bias=False))
-    assert len(finding.pattern.triggers) == 2
+    assert len(finding.ways) == 2
 
 
 def test_another_failure_that_reduction_meets_is_run_next_unless_it_is_out_of_focus():
@@ -191,7 +197,7 @@ def test_another_failure_that_reduction_meets_is_run_next_unless_it_is_out_of_fo
     subject = LocalSubject(two_bugs)
     triage = Triage(subject)
     triage.absorb(stacked, subject.verdict(stacked))
-    assert triage.take_lead(subject.space.narrowed([Condition("layers", ">=", 2)])) is None
+    assert triage.take_from_backlog(subject.space.narrowed([Condition("layers", ">=", 2)])) is None
 
 
 def test_a_diagnosed_bug_of_either_dynamic_axis_is_one_finding():
@@ -205,7 +211,7 @@ def test_a_diagnosed_bug_of_either_dynamic_axis_is_one_finding():
 
     shapes = ({"steps": 4, "batch": 2}, {"steps": 3, "batch": 4})
     (finding,) = absorb(backend, *(Case(steps=3, batch=2, lengths=[3, 1], traced_at=at) for at in shapes))
-    assert finding.diagnosis == "the lengths or mask are ignored" and len(finding.pattern.triggers) == 2
+    assert finding.diagnosis == "the lengths or mask are ignored" and len(finding.ways) == 2
 
 
 def test_a_feature_that_is_kept_only_because_the_simpler_case_is_declined_is_said_to_be():
@@ -237,7 +243,7 @@ def test_failures_left_when_time_runs_out_join_a_bug_that_raises_the_same():
     left = [Case(bias=False), Case(bias=False, steps=2), Case(batch=2)]
     triage.waiting.update({case: subject.verdict(case) for case in left})
     triage.wind_up()
-    assert [finding.case for finding in triage.register.open.values()] == [Case(layers=2), Case(batch=2)]
+    assert [finding.case for finding in findings_of(triage)] == [Case(layers=2), Case(batch=2)]
 
 
 @pytest.mark.parametrize(
@@ -286,16 +292,16 @@ def test_an_initial_state_that_is_returned_is_not_taken_for_one_step_too_early()
         return run
 
     (finding,) = absorb(backend, Case(initial_state="random"), LARGE)
-    assert finding.pattern.variant == "state-unchanged"
+    assert finding.signature.variant == "state-unchanged"
 
 
 def test_a_lost_axis_does_not_excuse_another_wrong_shape():
     backend = with_final_h(lambda case, h_n, y: y if case.layers > 1 else h_n[:, 0])
     lost, other = absorb(backend, Case())[0], Case(layers=2, steps=3)
     subject = LocalSubject(backend)
-    wide = replace(lost, pattern=replace(lost.pattern, triggers=((),)))
+    wide = replace(lost, triggers=((),))
     triage = Triage(subject)
-    triage.register.confirm(wide)
+    triage.register.enter(wide)
     triage.absorb(other, subject.verdict(other))
     assert [one.case for one in triage.register.open.values()] == [Case(), Case(layers=2)]
     assert phrase([*triage.register.open.values()][1].trigger) == "layers >= 2"
@@ -330,7 +336,7 @@ def test_an_output_mistaken_for_another_is_one_bug_in_each_kind_of_layer():
         return run
 
     (finding,) = absorb(backend, Case(cell="gru", returns="state"), Case(bias=False, returns="state"))
-    assert len(finding.pattern.triggers) == 2
+    assert len(finding.ways) == 2
 
 
 def test_a_diagnosis_does_not_excuse_a_case_in_which_an_output_that_it_would_spoil_is_right():
@@ -347,9 +353,9 @@ def test_a_diagnosis_does_not_excuse_a_case_in_which_an_output_that_it_would_spo
         return run
 
     (dropped,) = absorb(backend, Case(initial_state="random"))
-    assert dropped.pattern.variant == "no-initial-state"
+    assert dropped.signature.variant == "no-initial-state"
     flat = ((Condition("layers", "==", 1),),)
-    loose = replace(dropped, pattern=replace(dropped.pattern, triggers=flat, scope=(), exact=False))
+    loose = replace(dropped, triggers=flat, scope=(), signature=replace(dropped.signature, exact=False))
     subject, other = LocalSubject(backend), Case(layers=2, initial_state="random")
     known = KnownBugs({loose.id: loose}, subject.declaration)
     assert known.unexplained(other, subject.verdict(other)) == {("value", "h_n")}
@@ -360,10 +366,10 @@ def test_a_trigger_is_not_worked_out_again_past_its_time():
     (finding,) = absorb(backend, Case(layers=2, bias=False))
     wide = ((Condition("layers", ">=", 2),),)
     triage = Triage(LocalSubject(backend))
-    triage.remember(replace(finding, pattern=replace(finding.pattern, triggers=wide)))
-    triage.retrace(finding.id, until=0)
-    assert [one.pattern.triggers for one in triage.on_trust()] == [wide]
-    triage.retrace(finding.id)
+    triage.remember(replace(finding, triggers=wide))
+    triage.refit(finding.id, until=0)
+    assert [one.triggers for one in triage.on_trust()] == [wide]
+    triage.refit(finding.id)
     assert set(triage.register.open[finding.id].trigger) == set(finding.trigger)
 
 

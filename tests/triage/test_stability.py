@@ -5,16 +5,16 @@ from dataclasses import replace
 import pytest
 
 from difftest import Case
-from difftest.campaign.trigger_trial import TriggerTester
 from difftest.case.axes import AXES
 from difftest.case.grammar import read_conditions
+from difftest.export.trigger_check import TriggerTester
 from difftest.findings.facts import facts, timing_rows
-from difftest.findings.finding import Finding, Pattern
+from difftest.findings.finding import Finding
 from difftest.findings.known import KnownBugs
 from difftest.findings.register import Register
-from difftest.findings.ways_in import two_ways_in
-from difftest.judging.signs import Sign
-from difftest.judging.verdict import Mismatch, Verdict
+from difftest.findings.signature import Signature
+from difftest.judging.symptoms import Symptom
+from difftest.judging.verdict import Verdict
 from difftest.runtime.generator import Generator
 from difftest.runtime.target import Limits
 from difftest.triage.failures import Triage
@@ -49,7 +49,7 @@ def test_a_known_crash_whose_own_case_gets_by_is_still_known():
     lucky = replace(entry, case=Case(layers=2, seed=1), known=True)
     with started(own_backend("damages_memory")) as runner:
         triage = Triage(runner, Register([lucky], {runner.name: runner.declaration}))
-        triage.excusable = {entry.id}
+        triage.unseen_entries = {entry.id: lucky}
         triage.absorb(Case(layers=3), runner.verdict(Case(layers=3)))
     assert [(one.id, one.known) for one in triage.register.open.values()] == [(entry.id, True)]
 
@@ -73,7 +73,7 @@ def test_no_case_follows_one_that_an_entry_excuses():
     with started(own_backend("poisoned")) as runner:
         triage, poison = Triage(runner), Case(bias=False)
         excuses = (tuple(read_conditions("not bias", AXES)),)
-        triage.register.confirm(replace(wrong("value", "layers >= 2"), excuses=excuses))
+        triage.register.enter(replace(crash("layers >= 2"), excuses=excuses))
         runner.damages_memory = triage.known.may_damage_memory
         assert runner.verdict(poison).passed and runner.verdict(Case()).passed
 
@@ -132,58 +132,11 @@ def test_the_trigger_of_a_crash_does_not_take_in_that_of_another():
     with started(own_backend("crashes_in_two_ways")) as runner, Generator() as generator:
         others = KnownBugs({both.id: both}, runner.declaration)
         trial = TriggerTester([reverse], others, runner, generator, 0).corrected()
-    assert trial.triggers == reverse.pattern.triggers
+    assert trial.triggers == reverse.triggers
 
 
 def crash(trigger, signals=("SIGSEGV",)):
     verdict = Verdict("failed", "crash", "run", fault=Fault("crash", "run", "", signals[0]))
-    signs = frozenset(Sign("crash", f"run {name}") for name in signals)
-    pattern = Pattern(signs, (tuple(read_conditions(trigger, AXES)),))
-    return Finding("0", "toy", Case(), verdict, pattern, reproduces="always")
-
-
-@pytest.mark.parametrize(("signals", "same"), [(["SIGSEGV"], False), (["SIGSEGV", "SIGABRT"], True)])
-def test_one_shared_feature_joins_crashes_only_if_their_signals_vary(signals, same):
-    first = crash("not bias and cell = gru", signals)
-    assert two_ways_in(first, crash("not bias and layout = batch_first", signals)) == same
-    assert not two_ways_in(first, crash("layout = batch_first", signals))
-
-
-@pytest.mark.parametrize(
-    ("other", "same"), [("not bias and layout = batch_first", True), ("layout = batch_first", False)]
-)
-def test_a_crash_that_needs_one_more_feature_is_the_same_damage(other, same):
-    assert two_ways_in(crash("not bias and steps = 1"), crash(other)) == same
-
-
-def wrong(kind, trigger):
-    verdict = Verdict(
-        "failed", kind, "run", mismatches=(Mismatch("h_n", kind.replace("state_leak", "value"), "", "", ""),)
-    )
-    pattern = Pattern(frozenset({Sign(kind, "h_n")}), (tuple(read_conditions(trigger, AXES)),))
-    return Finding("0", "toy", Case(), verdict, pattern, reproduces="always")
-
-
-@pytest.mark.parametrize(
-    ("kind", "first", "second", "same"),
-    [
-        ("state_leak", "returns = state and not bias", "returns = state and cell = gru", True),
-        ("state_leak", "returns = state and not bias", "cell = gru", False),
-        ("value", "returns = state and not bias", "returns = state and cell = gru", False),
-        (
-            "shape",
-            "layout = batch_first and batch >= 2",
-            "layout = batch_first and direction = bidirectional",
-            True,
-        ),
-        ("shape", "layout = batch_first and batch >= 2", "layout = batch_first and not bias", False),
-        (
-            "value",
-            "layout = batch_first and batch >= 2",
-            "layout = batch_first and direction = bidirectional",
-            False,
-        ),
-    ],
-)
-def test_an_omitted_sequence_or_a_misread_layout_joins_only_its_own_symptom(kind, first, second, same):
-    assert two_ways_in(wrong(kind, first), wrong(kind, second)) == same
+    signature = Signature(frozenset(Symptom("crash", f"run {name}") for name in signals))
+    triggers = (tuple(read_conditions(trigger, AXES)),)
+    return Finding("0", "toy", Case(), verdict, signature, triggers, reproduces="always")

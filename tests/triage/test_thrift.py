@@ -7,11 +7,11 @@ from benchmarks.faults import with_faults
 from benchmarks.local import LocalSubject
 from benchmarks.port import Port
 from difftest import Case
-from difftest.campaign.steering import steer
 from difftest.case.conditions import phrase
 from difftest.case.cost import nominal_seconds
 from difftest.judging.coverage import Coverage
 from difftest.runtime.generator import Generator
+from difftest.search.steering import steer
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from difftest.triage.failures import Triage

@@ -18,7 +18,7 @@ from difftest.findings.store import Store
 from difftest.runtime.machine import default_workers
 from tests.nightly.project import TOY, wait_for
 from tests.support import difftest_command
-from tests.test_baseline import NAME, PLAIN
+from tests.test_baseline import NAME, PLAIN, changed
 from tests.trust.inline import negated_where, right
 
 GIB = 2**30
@@ -119,7 +119,7 @@ def test_the_default_worker_count_respects_a_containers_memory(
 
 
 def entries(count):
-    return [dataclasses.replace(PLAIN, id=f"{number:08x}") for number in range(count)]
+    return [changed(PLAIN, id=f"{number:08x}") for number in range(count)]
 
 
 def test_additions_to_the_baseline_at_once_lose_nothing(tmp_path):
@@ -131,7 +131,7 @@ def test_additions_to_the_baseline_at_once_lose_nothing(tmp_path):
 
     with ThreadPoolExecutor(8) as threads:
         list(threads.map(add, entries(8)))
-    assert set(read_baseline(tmp_path / NAME)) == set(entries(8))
+    assert sorted(read_baseline(tmp_path / NAME), key=lambda entry: entry.id) == entries(8)
 
 
 def test_adding_300_findings_parses_the_baseline_no_more_often_than_adding_two(converter):
@@ -139,7 +139,7 @@ def test_adding_300_findings_parses_the_baseline_no_more_often_than_adding_two(c
     converter.run()
 
     def parses_to_add(count):
-        (converter.folder / NAME).unlink(missing_ok=True)
+        (converter.folder / NAME).write_text("format = 1\n")
         with Store(converter.folder / ".difftest") as store, store.transaction():
             run, finding = store.begin_run(0), store.findings()[0]
             for entry in entries(count - 1):
@@ -157,8 +157,7 @@ def test_an_unfinished_finding_is_named_and_keeps_no_other_out_of_the_baseline(c
     (finished,) = converter.run()["findings"]
     with Store(converter.folder / ".difftest") as store:
         finding = store.finding(finished["id"])
-        pattern = dataclasses.replace(finding.pattern, triggers=())
-        store.save(store.begin_run(0).id, dataclasses.replace(finding, id="00000000", pattern=pattern))
+        store.save(store.begin_run(0).id, dataclasses.replace(finding, id="00000000", triggers=()))
     result = converter.json("baseline", "add")
     assert (result["exit"], result["added"]) == (2, [finished["id"]])
     assert "00000000" in result["said"]

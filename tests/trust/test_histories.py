@@ -109,7 +109,7 @@ class Life(RuleBasedStateMachine):
         self.check(result)
         named = {one["id"] for group in ("findings", "fixed", "not_rechecked") for one in result[group]}
         with Store(self.folder / state) as store:
-            assert {store.aliases().get(name, name) for name in before} <= named, result["said"]
+            assert {store.history().aliases.get(name, name) for name in before} <= named, result["said"]
 
     @rule()
     def add_to_the_baseline(self):

@@ -23,9 +23,9 @@ from difftest.campaign.cluster.gathering import Gathering
 from difftest.campaign.cluster.task import PULSE_SECONDS, Task, run_task
 from difftest.campaign.events import Event, Finished, Quiet, Started
 from difftest.campaign.plan import Plan
-from difftest.campaign.settings import Settings
 from difftest.errors import DifftestError
 from difftest.runtime.target import Target
+from difftest.settings import Settings
 
 _CONNECT_SECONDS = 10
 _GRACE_SECONDS = 4.0  # for tasks to hand in their results once they are told to stop

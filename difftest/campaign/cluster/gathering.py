@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -13,7 +14,8 @@ from difftest.campaign.events import Amended, Counted, Event, Found, Outdated, O
 from difftest.campaign.plan import Plan
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.case import Case
-from difftest.findings.finding import FIXED, NEW, Finding
+from difftest.findings.finding import NEW, Finding
+from difftest.findings.grouping import linked
 from difftest.findings.register import Register
 
 _OVERDUE_MARGIN = 2  # a case's limit leaves out the time that it waits for a core
@@ -28,6 +30,8 @@ class Gathering:
         self._register = Register(plan.earlier, aliases=plan.aliases)
         self._results = [BackendResult() for _ in plan.targets]
         self._late_errors: dict[int, str] = {}
+        self._lasting: dict[tuple[int, str], str] = {}  # by task and its own id for a finding
+        self._accounts: dict[str, dict[tuple[int, str], Finding]] = defaultdict(dict)
         self._unfinished: list[tuple[int, Finding]] = []
         self.waits_until = 0.0  # for an overdue case, on the monotonic clock
 
@@ -44,7 +48,7 @@ class Gathering:
                 self._register.declarations[name] = declaration
                 yield Ready(self._plan.targets[position], name, message["versions"], declaration)
         elif "found" in message:
-            yield from self._add(message["task"], self._finding(message["found"]))
+            yield Found(self._enter(message["task"], self._finding(message["found"])))
         elif "amended" in message:
             yield Amended(self._finding(message["amended"]))
         elif "overdue" in message:
@@ -65,20 +69,25 @@ class Gathering:
                 self._late_errors[position], part.error = part.error, None
             self._results[position].add(part)
         for finding in map(self._finding, result["fixed"]):
-            self._register.identify(finding, task, finding.id)
-            self._register.enter(finding, task)
+            self._enter(task, finding)
         for document in result["not_rechecked"]:
             self._register.leave_open(Finding.from_dict(document), document["reason"])
         for finding in map(self._finding, result["findings"]):
             if finding.complete:
-                yield from self._add(task, finding)
+                yield Found(self._enter(task, finding))
             else:
                 self._unfinished.append((task, finding))
 
     def finish(self) -> Iterator[Event]:
         """Unfinished reductions come last, since another task has often finished the same bug."""
         for task, finding in self._unfinished:
-            yield from self._add(task, finding)
+            yield Found(self._enter(task, finding))
+        register = self._register
+        for way in linked(
+            [*{**register.earlier, **register.open}.values()], [register.earlier], register.open
+        ):
+            if way.id in register.open and way.part_of != register.open[way.id].part_of:
+                yield Found(register.enter(way))
 
     def result(self, stopped: bool) -> RunResult:
         findings = sorted(
@@ -91,13 +100,10 @@ class Gathering:
                     f"No Dask worker finished a case of {name} in the time given. "
                     "Check that the cluster has workers, or raise --max-time."
                 )
-        return RunResult(
-            self._plan.seed,
-            dict(zip(self._names, self._results, strict=True)),
-            findings,
-            list(self._register.fixed.values()),
-            list(self._register.unsettled.values()),
-        )
+        backends = dict(zip(self._names, self._results, strict=True))
+        whole = RunResult(self._plan.seed, backends, unsettled=list(self._register.unsettled.values()))
+        whole.group(findings, list(self._register.fixed.values()), self._plan.earlier)
+        return whole
 
     def _finding(self, document: dict[str, Any]) -> Finding:
         finding = unpacked(document)
@@ -105,8 +111,14 @@ class Gathering:
         adapter = self._plan.targets[self._names.index(finding.backend)].spec
         return dataclasses.replace(finding, adapter=adapter)
 
-    def _add(self, task: int, finding: Finding) -> Iterator[Event]:
-        self._register.identify(finding, task, None if finding.status == NEW else finding.id)
-        entered = self._register.enter(finding, task)
-        if entered.status == finding.status or FIXED not in (entered.status, finding.status):
-            yield Found(entered)
+    def _enter(self, task: int, finding: Finding) -> Finding:
+        register, key = self._register, (task, finding.id)
+        if key not in self._lasting:
+            # What one task holds apart, it has told apart by running both.
+            apart = [name for (other, _), name in self._lasting.items() if other == task and finding.complete]
+            twin = finding if finding.status != NEW else register.twin_of(finding, apart)
+            self._lasting[key] = twin.id if twin else register.free_id(finding.id)
+        accounts = self._accounts[name := self._lasting[key]]
+        part_of = self._lasting.get((task, finding.part_of), finding.part_of)
+        accounts[key] = dataclasses.replace(finding, id=name, part_of="" if part_of == name else part_of)
+        return register.enter(*accounts.values())

@@ -29,10 +29,10 @@ from difftest.campaign.events import (
 )
 from difftest.campaign.plan import Plan
 from difftest.campaign.run import Campaign
-from difftest.campaign.settings import Settings
 from difftest.campaign.setup import target_of
 from difftest.errors import DifftestError
 from difftest.findings.finding import FIXED, Finding
+from difftest.settings import Settings
 
 PULSE_SECONDS = 0.5
 _SILENCE_SECONDS = 15.0  # of the coordinator, after which it is taken to have been killed
@@ -79,7 +79,10 @@ def run_task(task: Task) -> str | None:
     assert isinstance(event, Finished)
     result = event.result
     late = bool(seconds and task.plan.max_time and seconds < task.plan.max_time / 2)
-    return json.dumps({**result.to_dict(), "findings": list(map(packed, result.findings)), "late": late})
+    failing, fixed = (
+        [packed(way) for one in group for way in one.ways] for group in (result.findings, result.fixed)
+    )
+    return json.dumps({**result.to_dict(), "findings": failing, "fixed": fixed, "late": late})
 
 
 def packed(finding: Finding) -> dict[str, Any]:

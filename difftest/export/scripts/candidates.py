@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import listing_of
-from difftest.campaign.blame import owner_at_fault
 from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn, on_device
@@ -17,6 +16,7 @@ from difftest.export.scripts.copied import copied
 from difftest.export.scripts.program import Brief, Writer
 from difftest.export.scripts.torch_module import as_one_step
 from difftest.export.scripts.wrapping import Script, checks, wrapped
+from difftest.findings.blame import owner_at_fault
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits
 

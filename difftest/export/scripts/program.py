@@ -15,7 +15,7 @@ from difftest.case import Case, gives_every_step
 from difftest.case.calls import as_called
 from difftest.case.hashed import Array, Arrays
 from difftest.case.rows import live_rows
-from difftest.findings.manner import GROSSER, SLIGHT_ERROR
+from difftest.findings.signature import GROSSER, SLIGHT_ERROR
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import Verdict
 from difftest.network import data

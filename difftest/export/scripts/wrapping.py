@@ -96,6 +96,7 @@ class Script:
     files: dict[str, bytes]  # which it reads, beside it
     words: str
     oracle: str
+    replays: bool = False  # it only calls `difftest replay`
 
     @property
     def imports_difftest(self) -> bool:

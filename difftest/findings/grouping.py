@@ -1,0 +1,188 @@
+"""Guess which ways to fail have one cause. That decides how they are shown, and never the exit status."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import defaultdict
+from collections.abc import Collection, Container, Iterable, Sequence
+from dataclasses import replace
+
+from difftest.case import Case
+from difftest.case.axes import AXES, COUNTS
+from difftest.case.conditions import OPTION_PREFIX
+from difftest.case.kinds import Choice
+from difftest.case.rules import axes_in
+from difftest.findings.finding import FIXED, Finding
+from difftest.findings.signature import GROSSER, are_misshapen_apart, gist, is_grosser, likeness
+from difftest.judging.symptoms import akin
+
+_LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
+
+
+def share_a_cause(first: Finding, second: Finding) -> bool:
+    """For two findings of one backend."""
+    if first.attachment or second.attachment or first.signature.contradicts(second.signature):
+        return False
+    if _raise_the_same(first, second):
+        return True
+    if not (first.complete and second.complete):
+        return False
+    return (
+        _make_one_mistake(first, second)
+        or _need_much_the_same(first, second)
+        or _is_another_symptom(first, second)
+        or _is_another_symptom(second, first)
+    )
+
+
+def _raise_the_same(first: Finding, second: Finding) -> bool:
+    """One line raised both, and said the same but for names and numbers."""
+    one, other = first.verdict.fault, second.verdict.fault
+    if not (one and other and one.kind == other.kind == "exception" and one.location == other.location):
+        return False
+    ours, theirs = ((fault.key_line, fault.message.rpartition("\n")[2]) for fault in (one, other))
+    return first.signature.symptoms == second.signature.symptoms and all(
+        likeness(*(gist(re.sub(r"\btmp\w{8}\b", "", line)) for line in lines)) >= _LEAST_LIKENESS
+        for lines in zip(ours, theirs, strict=True)
+    )
+
+
+def _make_one_mistake(first: Finding, second: Finding) -> bool:
+    return first.signature.variant is not None and first.signature.variant == second.signature.variant
+
+
+def _need_much_the_same(first: Finding, second: Finding) -> bool:
+    """They look alike, and one needs what the other does, in another mix of sizes or by a stand-in."""
+    if not _look_alike(first, second):
+        return False
+    (few, few_sizes), (many, many_sizes) = sorted(
+        (_needs(first), _needs(second)), key=lambda one: len(one[0])
+    )
+    if few == many:
+        sizes = sorted((few_sizes, many_sizes), key=len)
+        return sizes[0] <= sizes[1] and (len(sizes[1]) > 1 or bool(few and sizes[0] == sizes[1]))
+    if _with_stand_ins(first) == _with_stand_ins(second):
+        return True
+    # Many mistakes give wrong values. Other symptoms are rare enough to tell something.
+    return bool(few & many) and first.verdict.kind not in ("value", "nonfinite")
+
+
+def _is_another_symptom(inner: Finding, outer: Finding) -> bool:
+    """`inner` lies inside the trigger of `outer`, and chance or a wrong shape accounts for how it differs."""
+    if not (outer.trigger and _lies_inside(inner, outer)):
+        return False
+    if outer.verdict.kind == "shape" and inner.verdict.kind == "exception" and _needs(outer)[0]:
+        return _needs(inner)[0] == _needs(outer)[0]
+    if _needs(inner)[0] != _needs(outer)[0]:
+        return False
+    return inner.erratic or outer.erratic or _lies_inside(outer, inner)
+
+
+def _has_spread(narrow: Finding, wide: Finding) -> bool:
+    same_numbers = narrow.signature.distortion == wide.signature.distortion
+    is_grosser_now = is_grosser(wide.signature.error, narrow.signature.error)
+    return _look_alike(narrow, wide) and same_numbers and not is_grosser_now and _lies_inside(narrow, wide)
+
+
+def _look_alike(first: Finding, second: Finding) -> bool:
+    ours, theirs = first.signature, second.signature
+    errors = sorted((ours.error or 0, theirs.error or 0))
+    return (
+        first.verdict.kind == second.verdict.kind != "exception"
+        and bool(ours.symptoms & theirs.symptoms)
+        and (ours.outputs == theirs.outputs or first.verdict.kind != "value")
+        and ours.variant == theirs.variant
+        and (first.reproduces == second.reproduces or first.damages_memory)
+        # Each minimal case may be near the tolerance by chance, so their errors differ more.
+        and not is_grosser(errors[1], errors[0], GROSSER**2)
+        and not any(are_misshapen_apart(first.verdict, second.verdict, name) for name in ours.outputs)
+    )
+
+
+def _lies_inside(inner: Finding, outer: Finding) -> bool:
+    return any(all(one.holds(inner.case, inner.options) for one in trigger) for trigger in outer.triggers)
+
+
+def _needs(finding: Finding) -> tuple[set[tuple[str, object]], set[str]]:
+    """The features that its case has switched on, and the sizes that its trigger names."""
+    case, default = finding.case, Case()
+    choices = (name for name, axis in AXES.items() if isinstance(axis, Choice) and not axis.follows_rows)
+    features = {
+        (name, getattr(case, name)) for name in choices if getattr(case, name) != getattr(default, name)
+    }
+    features |= {(OPTION_PREFIX + name, value) for name, value in case.options.items()}
+    return features, {name for condition in finding.trigger or () for name in axes_in(condition, COUNTS)}
+
+
+def _with_stand_ins(finding: Finding) -> set[object]:
+    features, sizes = _needs(finding)
+    stand_ins = (AXES[name].stands_in_for.get(value) if name in AXES else None for name, value in features)
+    return {*sizes, *(other or feature for feature, other in zip(features, stand_ins, strict=True))}
+
+
+def linked(
+    ways: Sequence[Finding], settled: Sequence[Collection[str]], failing: Container[str]
+) -> list[Finding]:
+    """`ways`, oldest first. Each of the `failing` is part of the oldest with which it seems to share a cause.
+
+    Each of `settled` holds ids that were grouped before. Two of their groups are never joined, so that a
+    finding keeps its id. Nor is a way that the baseline lacks ever joined to one that it has.
+    """
+    roots = _roots(ways)
+    order = {root: place for place, root in reversed(list(enumerate(roots.values())))}
+    for first, second in itertools.combinations((way for way in ways if way.id in failing), 2):
+        kept, absorbed = sorted((roots[first.id], roots[second.id]), key=order.__getitem__)
+        if kept == absorbed or (first.backend, first.known) != (second.backend, second.known):
+            continue
+        if any({kept, absorbed} <= {roots.get(name) for name in names} for names in settled):
+            continue
+        is_older = any(first.id in names for names in settled)
+        if share_a_cause(first, second) or (is_older and _has_spread(first, second)):
+            roots = {name: kept if root == absorbed else root for name, root in roots.items()}
+    return [replace(way, part_of="" if roots[way.id] == way.id else roots[way.id]) for way in ways]
+
+
+def _roots(ways: Sequence[Finding]) -> dict[str, str]:
+    parents = {way.id: way.part_of for way in ways if way.part_of}
+
+    def root(name: str) -> str:
+        chain = [name]
+        while chain[-1] in parents and parents[chain[-1]] not in chain:
+            chain.append(parents[chain[-1]])
+        # Two jobs may each have made the other's finding a part of their own.
+        return min(chain[chain.index(parents[chain[-1]]) :]) if chain[-1] in parents else chain[-1]
+
+    return {way.id: root(way.id) for way in ways}
+
+
+def grouped(ways: Sequence[Finding]) -> list[Finding]:
+    """One finding for each group, under the id of its oldest way. It is fixed only once all of them are."""
+    roots, known = _roots(ways), {way.id: way.known for way in ways}
+    groups: dict[str, list[Finding]] = defaultdict(list)
+    for way in ways:
+        root = roots[way.id]
+        groups[root if known.get(root, way.known) == way.known else way.id].append(way)
+    findings = []
+    for root, members in groups.items():
+        failing = [way for way in members if way.status != FIXED]
+        lead, *others = sorted(failing or members, key=lambda way: (not way.complete, way.id != root))
+        if lead.id != root:
+            others = [replace(way, id=lead.id) if way.id == root else way for way in others]
+        failures = sum(way.failures for way in members)
+        others = [replace(way, part_of=root) for way in others]
+        findings.append(replace(lead, id=root, part_of="", failures=failures, other_ways=tuple(others)))
+    return findings
+
+
+def resembled(finding: Finding, entries: Iterable[Finding]) -> str:
+    """The id of the baseline's entry that a new finding is most like, if any."""
+
+    def resemblance(way: Finding) -> tuple[bool, bool, bool, int]:
+        same_symptom = bool(akin(way.signature.symptoms) & finding.signature.symptoms)
+        inside = bool(way.trigger) and _lies_inside(finding, way)
+        shared = len(_needs(way)[0] & _needs(finding)[0])
+        return share_a_cause(way, finding), same_symptom, inside, shared if same_symptom or inside else 0
+
+    best = max(entries, key=resemblance, default=None)
+    return (best.part_of or best.id) if best and any(resemblance(best)) and not finding.attachment else ""

@@ -1,0 +1,108 @@
+"""Choose the next case from what Hypothesis draws: small at first, unseen, and outside known triggers."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+
+from difftest.case import Case, unrolled_cells
+from difftest.case.conditions import Condition
+from difftest.case.space import Space
+from difftest.judging.coverage import Coverage
+from difftest.search.avoiding import Avoidance
+from difftest.search.enlarging import with_large_cases
+from difftest.search.pairing import UnseenPairs
+from difftest.triage.failures import Triage
+
+Focus = tuple[Condition, ...]
+
+_MOST_LOOKS = 8  # candidates per choice
+_MOST_LOOKS_PAST_REFUSALS = 32
+_MOST_PASSED_OVER = 400
+_UNSTEERED_EVERY = 8  # some cases still go inside known triggers, where a new symptom may wait
+_MOST_ESCAPES = 4
+_EXTRA_CASES = 5
+_NOTED_CASES = 200
+
+
+def planned(
+    foci: Sequence[Focus],
+    extra_foci: Sequence[Focus],
+    max_cases: int | None,
+    space: Space,
+    draw: Callable[[Space], Iterator[Case]],
+    triage: Triage,
+    coverage: Coverage,
+    avoidance: Avoidance,
+    is_affordable: Callable[[Case], bool],
+) -> Iterator[Case]:
+    """The cases of each focus in turn, and then a few for each extra focus that they did not reach."""
+
+    def within(focus: Focus) -> Iterator[Case]:
+        narrowed = space.narrowed(focus)
+        small = steer(draw(narrowed), narrowed, triage, coverage, avoidance.avoids, draw)
+        cases = with_large_cases(small, narrowed, triage.expects_failure, is_affordable)
+        return avoidance.with_probes(cases, narrowed, draw)
+
+    turns = itertools.zip_longest(*map(within, foci))
+    noted: list[Case] = []
+    for case in itertools.islice(filter(None, itertools.chain.from_iterable(turns)), max_cases):
+        noted += [case] * (len(noted) < _NOTED_CASES)
+        yield case
+    for focus in extra_foci:
+        own = [case for case in noted if space.meets(case, focus)]
+        if len(own) < _EXTRA_CASES and all(map(triage.expects_failure, own)):
+            extra = list(itertools.islice(within(focus), min(_EXTRA_CASES, max_cases or _EXTRA_CASES)))
+            noted += extra
+            yield from extra
+
+
+def steer(
+    candidates: Iterator[Case],
+    space: Space,
+    triage: Triage,
+    coverage: Coverage,
+    is_declined: Callable[[Case], bool] = lambda case: False,
+    draw: Callable[[Space], Iterator[Case]] = lambda space: iter(()),
+) -> Iterator[Case]:
+    """Each choice depends on `candidates` and on the triage as it is at that moment, and on nothing else."""
+    unseen = UnseenPairs(coverage, space, is_declined, draw)
+    passed_over: list[Case] = []
+
+    def flaws(case: Case) -> tuple[bool, ...]:
+        # A slow converter should show its common bugs before it is given a long case.
+        is_long = unrolled_cells(case) > 4 + 2 * number
+        return is_declined(case), is_long, avoid and triage.expects_failure(case)
+
+    for number in itertools.count():
+        # It may lie inside a known trigger, where few other cases will go.
+        if lead := triage.take_from_backlog(space):
+            yield lead
+            continue
+        avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
+        ranked: dict[Case, tuple[bool, ...]] = {}
+        for look, case in enumerate(itertools.islice(candidates, _MOST_LOOKS_PAST_REFUSALS), start=1):
+            if not any(ranked.setdefault(case, flaws(case))):
+                break
+            if look >= _MOST_LOOKS and not all(declined for declined, *_ in ranked.values()):
+                break
+        if not ranked:
+            yield from passed_over  # the space is so small that it ran out
+            return
+        chosen = min(ranked, key=ranked.__getitem__)
+        if len(passed_over) < _MOST_PASSED_OVER:
+            passed_over += [case for case in ranked if case is not chosen]
+        if avoid:
+            chosen = _escape(
+                chosen, number, lambda case: space.admits(case) and not is_declined(case), triage
+            )
+        yield unseen.added_to(chosen, flaws) if number else chosen
+
+
+def _escape(case: Case, number: int, is_open: Callable[[Case], bool], triage: Triage) -> Case:
+    """Where known triggers cover nearly everything, drawing alone seldom gets outside them."""
+    for _ in range(_MOST_ESCAPES):
+        if not (others := list(filter(is_open, triage.escapes(case)))):
+            break
+        case = others[number % len(others)]
+    return case

@@ -1,0 +1,274 @@
+"""`Evidence`: which cases near a minimal one show its bug. It proposes and runs them, for `fit_triggers`."""
+
+from __future__ import annotations
+
+from collections.abc import Container, Iterable, Iterator
+from enum import Enum, auto
+from typing import Any
+
+from difftest.case import Case
+from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
+from difftest.case.edits import edited
+from difftest.case.kinds import Choice, Scale
+from difftest.case.rows import TRAITS
+from difftest.case.rules import axes_in
+from difftest.findings.finding import Finding, Trigger
+from difftest.findings.known import KnownBugs, may_hide
+from difftest.judging.symptoms import symptoms_in
+from difftest.triage.moves import drawn_towards, has_kinks, may_hide_by_luck, reseeded, widened
+from difftest.triage.screening import Change, Screen, larger_sizes
+from difftest.triage.subject import Probe
+from difftest.triage.trigger import LEAST_PRODUCT, fit_triggers
+
+MOST_TRIGGERS = 4  # more would describe the samples, and no bug
+NEAR_THE_TOLERANCE = 2  # an error of fewer tolerances may as well have passed
+_SWEEP = (2, 3, 4, 7, 8, 16)  # added to a size that the bug needs to be small, to find its rule
+_FAR_SWEEP = (32, 64, 128)
+_ERRATIC_SIZES = 2  # a rule may bound one size from above, but seldom more
+
+
+class Effort(Enum):
+    """Each is the next resort, if what the one before it saw does not agree."""
+
+    BRISK = auto()  # for a bug that shows whatever the numbers: a pass is taken at its word
+    PATIENT = auto()  # a pass must hold on other seeds
+    SINGLY = auto()  # and no two axes are varied in one call
+
+
+class Evidence:
+    def __init__(
+        self, finding: Finding, probe: Probe, others: KnownBugs, effort: Effort, within: Trigger = ()
+    ) -> None:
+        """No case is run that is not `within`."""
+        self.table: dict[Case, bool] = {finding.case: True}
+        self.screened: list[Case] = []
+        self.erratic = False
+        self._finding, self._case, self._probe, self._space = finding, finding.case, probe, probe.space
+        self._others, self._effort, self._within = others, effort, within
+        self._fitted: Trigger | None = None
+
+    def triggers(self, most: int = 1) -> tuple[Trigger, ...]:
+        return fit_triggers(self._case, self.table, self._space, self._within, most)
+
+    def glance(self, case: Case | None) -> bool | None:
+        """Whether one run of `case` shows the bug, clear of the tolerance."""
+        if case is None or may_hide(case, self._finding):
+            return None
+        verdict = self._probe(case)
+        if verdict.margin_in(self._finding.signature.outputs) < NEAR_THE_TOLERANCE and case != self._case:
+            return None
+        return self._others.shows(self._finding, case, verdict)
+
+    def observe(self, case: Case | None) -> bool | None:
+        """Enter `case` in the table, unless it cannot tell."""
+        if case is None or not self._space.meets(case, self._within):
+            return None
+        if (shown := self._shows_on_any_seed(case)) is not None:
+            self.table[case] = shown
+            self._fitted = self._fitted if shown else None
+        return shown
+
+    def take_simpler_cases(self) -> None:
+        """Only what reduction has run. For a failure that is costly or a matter of luck."""
+        for case in (*self._simpler_cases(), *self._smaller_cases()):
+            if case in self._probe.verdicts and self._probe(case).passed:
+                self.table[case] = False
+
+    def explore(self) -> None:
+        """Vary each axis of the minimal case."""
+        screen = Screen(self._case, self.glance, self._is_telling, self._space)
+        if self._effort != Effort.SINGLY:
+            self.screened = screen.run().cases
+            self.table.update(dict.fromkeys(self.screened, True))
+        for case in self._simpler_cases():
+            self.observe(case)
+        for name, value in self._other_values():
+            # A value may bring other changes with it. If those undo the bug, a call would tell nothing.
+            other = None if (name, value) in screen.cleared else self._with(**{name: value})
+            if self._keeps_features(other, name):
+                self.observe(other)
+        self._vary_sizes(screen.cleared)
+
+    def need_what_cannot_be_undone(self) -> None:
+        """A published trigger names a feature without which the case is declined, or fails in another way."""
+        for axis in self._space.choice_axes:
+            if case := self._with(**{axis.name: axis.default}):
+                self.table.setdefault(case, False)
+
+    def learn_from(self, miss: Case) -> None:
+        """For a case that the triggers get wrong: find which of its differences is the cause."""
+        triggers = self.triggers(MOST_TRIGGERS)
+
+        def is_inside(case: Case) -> bool:
+            return any(self._space.meets(case, trigger) for trigger in triggers)
+
+        shown = self.observe(miss)
+        if shown is None or shown == is_inside(miss):
+            return
+        nearest = drawn_towards(
+            miss, self._case, lambda case: is_inside(case) != shown == self.observe(case), self._space
+        )
+        for name in (name for name in SIZE_NAMES if getattr(nearest, name) != getattr(self._case, name)):
+            for step in (-1, 1):
+                self.observe(edited(nearest, self._space, **{name: getattr(nearest, name) + step}))
+        if shown:  # it starts another trigger, whose features are not known yet
+            for axis in self._space.choices_around(self._case):
+                for value in axis.values:
+                    self.observe(edited(nearest, self._space, **{axis.name: value}))
+
+    def _shows_on_any_seed(self, case: Case) -> bool | None:
+        shown = self.glance(case)
+        takes_its_word = self._effort == Effort.BRISK and not may_hide_by_luck(case)
+        if shown is not False or takes_its_word or self._finding.verdict.fault:
+            return shown
+        others = reseeded(case)
+        same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)
+        if has_kinks(case) and same_width and (wide := widened(case, self._space)):
+            others += [wide, *reseeded(wide, 2)]
+        if any(map(self.glance, others)):
+            return True
+        # The one seed that was free may have missed the kink, while another bug hides this one in the rest.
+        is_hidden = any(self._probe(other).failed and self.glance(other) is None for other in others)
+        return None if is_hidden and has_kinks(case) else False
+
+    def _with(self, **changes: Any) -> Case | None:
+        return edited(self._case, self._space, **changes)
+
+    def _value(self, name: str) -> Any:
+        return self._space.value(self._case, name)
+
+    def _is_by_chance(self, name: str) -> bool:
+        """Where calls must differ, their number and the first one's rows only decide how they do."""
+        if self._case.later_calls != "varied":
+            return False
+        axis = AXES.get(name)
+        if isinstance(axis, Choice) and not axis.follows_rows:
+            return axis.varies_by_call and self._value(name) == axis.default
+        return name in TRAITS or bool(axis and axis.varies_by_call)
+
+    def _simpler_cases(self) -> Iterator[Case]:
+        axes = [*self._space.choices_around(self._case), *axes_of(Scale)]
+        changes = [
+            (axis.name, value)
+            for axis in axes
+            for value in ([axis.default] if isinstance(axis, Scale) else axis.simpler(self._value(axis.name)))
+        ]
+        of_the_rows = (name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.follows_rows)
+        changes += [(name, False) for name in (*TRAITS, *of_the_rows)]
+        changes += [
+            (name, self._value(name) - 1) for name, axis in COUNTS.items() if self._value(name) > axis.least
+        ]
+        cases = (self._with(**{name: value}) for name, value in changes if not self._is_by_chance(name))
+        return (case for case in cases if case and case != self._case)
+
+    def _smaller_cases(self) -> Iterator[Case]:
+        sizes = [name for name in SIZE_NAMES if not self._is_by_chance(name)]
+        cases = (
+            self._with(**{name: size}) for name in sizes for size in COUNTS[name].simpler(self._value(name))
+        )
+        return filter(None, cases)
+
+    def _other_values(self) -> Iterator[Change]:
+        for axis in self._space.choices_around(self._case):
+            if not self._is_by_chance(axis.name):
+                yield from ((axis.name, value) for value in axis.values if value != self._value(axis.name))
+
+    def _keeps_features(self, case: Case | None, varied: str) -> bool:
+        if self._fitted is None:
+            (self._fitted,) = self.triggers()
+        features = (one for one in self._fitted if one.axis != varied and not axes_in(one, COUNTS))
+        return case is not None and self._space.meets(case, features)
+
+    def _is_telling(self, case: Case) -> bool:
+        refusals = self._probe.subject.declaration.refusals
+        return (
+            self._probe.subject.admits(case)
+            and not any(self._space.meets(case, refusal.conditions) for refusal in refusals)
+            and set(self._others.triggers_met(case)) <= set(self._others.triggers_met(self._case))
+            # Another wrong output would keep a group failing, and say nothing of this one.
+            and set(self._finding.verdict.outputs) <= set(case.output_names)
+            and not may_hide(case, self._finding)
+        )
+
+    def _vary_sizes(self, cleared: Container[Change]) -> None:
+        names = [name for name in SIZE_NAMES if not self._is_by_chance(name)]
+        larger = {
+            name: self._resized(
+                name, (size for size in larger_sizes(self._case, name) if (name, size) not in cleared)
+            )
+            for name in names
+        }
+        for case in self._smaller_cases():
+            if case in self._probe.verdicts:
+                self.observe(case)
+        changing = [name for name in names if any(map(self._fails_otherwise, larger[name]))]
+        self.erratic = len(changing) >= _ERRATIC_SIZES
+        if self.erratic:  # then only a pass bounds the bug
+            self._only_passes_are_free()
+        for name in names:
+            size = self._value(name)
+            if any(self.table.get(case) is False for case in larger[name]):
+                far = [step for step in _FAR_SWEEP if size >= max(128, 2 * step)]
+                self._resized(name, (size + step for step in (*_SWEEP, *far, size)))
+                self._try_raising_others(name)
+            elif (
+                size >= LEAST_PRODUCT
+                and self.table.get(self._with(**{name: size - 1}) or self._case) is False
+            ):
+                self._try_products(name)
+        tried: set[Trigger] = set()
+        while not self.erratic and (trigger := self.triggers()[0]) not in tried:
+            tried.add(trigger)
+            self._try_relations(trigger)
+        if self.erratic:
+            self._only_passes_are_free()
+
+    def _resized(self, name: str, sizes: Iterable[int]) -> list[Case]:
+        cases = [case for size in sizes if (case := self._with(**{name: size}))]
+        cases = [case for case in cases if self._keeps_features(case, name)]
+        for case in cases:
+            self.observe(case)
+        return cases
+
+    def _fails_otherwise(self, case: Case) -> bool:
+        """Whether it has a new symptom in place of this one, and no bug from elsewhere accounts for that."""
+        if not (verdict := self._probe.verdicts.get(case)) or self.table.get(case):
+            return False
+        beside = symptoms_in(self._probe(self._case)) - self._finding.signature.symptoms
+        from_elsewhere = (
+            other.trigger_met_by(self._case, self._space) is None
+            for other in self._others.explaining(case, verdict)
+        )
+        return bool(symptoms_in(verdict) - beside) and not any(from_elsewhere)
+
+    def _only_passes_are_free(self) -> None:
+        for case in [case for case, shown in self.table.items() if not shown and self._fails_otherwise(case)]:
+            if any(getattr(case, name) != self._value(name) for name in SIZE_NAMES):
+                del self.table[case]
+
+    def _try_products(self, name: str) -> None:
+        """Whether doubling another size makes up for halving this one."""
+        half = (self._value(name) + 1) // 2
+        doubled = {other: 2 * self._value(other) for other in SIZE_NAMES if other != name}
+        if self.glance(self._with(**{name: half}, **doubled)) is False:
+            return
+        for other, size in doubled.items():
+            traded, control = (self._with(**{name: own, other: size}) for own in (half, max(1, half // 2)))
+            # Without the control, a bug that needs only the other size would pass for this one.
+            if self.glance(traded) and self.observe(control) is False:
+                self.observe(traded)
+                return
+
+    def _try_raising_others(self, name: str) -> None:
+        """Whether the bound on a size moves along with another size."""
+        raised = {other: self._value(other) + 1 for other in SIZE_NAMES}
+        if self.glance(self._with(**raised)) is not False:
+            for other in (other for other in SIZE_NAMES if other != name):
+                self.observe(self._with(**{name: raised[name], other: raised[other]}))
+
+    def _try_relations(self, trigger: Trigger) -> None:
+        """At the sizes next to those from which each was guessed."""
+        for name, _, other in trigger:
+            if name in SIZE_NAMES and other in SIZE_NAMES:
+                for size in (self._value(other) + 1, self._value(other) - 1):
+                    self.observe(self._with(**{name: size, other: size}))

@@ -1,0 +1,105 @@
+"""From the words of a command line to a model that is ready to be run."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from importlib.util import find_spec
+from pathlib import Path
+
+from difftest.backends.catalogue import BUILT_IN, find_module
+from difftest.campaign.session import Session
+from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
+from difftest.errors import DifftestError, InvalidInput
+from difftest.files import naming
+from difftest.modelfiles.keras_file import copy_keras
+from difftest.modelfiles.sample import MAX_MODEL_BYTES, Sample
+from difftest.runtime.scratch import private_scratch
+from difftest.usermodel.original import Hosted, Original
+from difftest.usermodel.progress import Progress
+from difftest.usermodel.trusted import Trusted
+
+# The first of each that is installed.
+_TRUSTED = {ONNX: ("onnx-to-onnxruntime",), KERAS: ("keras", "keras-torch"), PYTORCH: ("torch",)}
+_TRUSTED_OPTIONS = {"onnx-to-onnxruntime": {"optimize": False}}
+_SUFFIXES = {".onnx": ONNX, ".keras": KERAS}
+_PICKLES = (".pt", ".pth", ".pkl", ".pickle", ".ckpt", ".bin", ".jit", ".pt2")
+_OTHER_MODELS = (".h5", ".hdf5", ".pb", ".tflite", ".safetensors", ".ort", ".py")
+_KINDS = "Name an .onnx or .keras file, or file.py:function that returns a PyTorch module and its inputs."
+
+
+def names_a_model(path: Path) -> bool:
+    """Or a file that is meant as one."""
+    has_the_suffix = path.suffix.lower() in (*_SUFFIXES, *_PICKLES, *_OTHER_MODELS)
+    return (has_the_suffix or _is_function(str(path))) and not path.is_dir()
+
+
+def _is_function(spec: str) -> bool:
+    return spec.rpartition(":")[0].endswith(".py")
+
+
+def _source_of(spec: str) -> str:
+    path = Path(spec.rpartition(":")[0] if _is_function(spec) else spec)
+    suffix = path.suffix.lower()
+    if not (_is_function(spec) or suffix in _SUFFIXES):
+        raise InvalidInput(
+            "Such a file holds a pickle, which would run code. " * (suffix in _PICKLES) + _KINDS
+        )
+    if not path.is_file():
+        raise InvalidInput(f"There is no file {path}. Check the path.")
+    if path.stat().st_size > MAX_MODEL_BYTES:
+        raise InvalidInput(
+            f"It is over the limit of {MAX_MODEL_BYTES // 2**30} GB. Save its recurrent part alone."
+        )
+    return _SUFFIXES.get(suffix, PYTORCH)
+
+
+def _checked(spec: str, source: str, scratch: Path, progress: Progress) -> Callable[[Trusted], Original]:
+    """Whatever can be refused without a worker is refused here. Only a copy of the file is ever used."""
+    if source == ONNX:
+        if not find_spec("onnx"):
+            raise DifftestError(f"An ONNX file needs onnx. In a clone of difftest, run: {_install(ONNX)}")
+        from difftest.modelfiles.onnx_file import read_onnx
+        from difftest.usermodel.onnx_original import OnnxOriginal
+
+        model = read_onnx(Path(spec))
+        return lambda trusted: OnnxOriginal(model, trusted, scratch, progress)
+    if source == KERAS:
+        copy_keras(Path(spec), copy := scratch / "model.keras")
+        whole = Sample(KERAS, str(copy))
+    else:
+        file, _, function = spec.rpartition(":")
+        whole = Sample(PYTORCH, str(scratch / "state.npz"), function=f"{Path(file).resolve()}:{function}")
+    return lambda trusted: Hosted(whole, trusted, scratch, progress)
+
+
+def _install(source: str) -> str:
+    return BUILT_IN[_TRUSTED[source][0]].install
+
+
+@contextlib.contextmanager
+def opened(spec: str, session: Session, against: str | None = None) -> Iterator[Original]:
+    with contextlib.ExitStack() as stack:
+        scratch, progress = (
+            stack.enter_context(private_scratch()),
+            stack.enter_context(Progress(session.notify)),
+        )
+        with naming(spec):
+            try:
+                make = _checked(spec, source := _source_of(spec), scratch, progress)
+            except OSError as error:
+                raise InvalidInput(f"{error.strerror}. Check the file.") from None
+        progress.stage("loading the model")
+        installed = (name for name in _TRUSTED[source] if all(map(find_module, BUILT_IN[name].modules)))
+        name = against or next(installed, _TRUSTED[source][0])
+        # --env and --with are meant for the backend under test.
+        runner = stack.enter_context(
+            session.changed(env=None, overlays=(), require=(), timeout=None).started(name)
+        )
+        if runner.declaration.source != source:
+            raise InvalidInput(
+                f"--against {name} does not start from {SOURCES[source].title}. Name a backend that does."
+            )
+        with naming(spec):
+            original = make(Trusted(runner, {} if against else _TRUSTED_OPTIONS.get(name, {})))
+        yield original
