@@ -215,7 +215,17 @@ def _with_stored_account(way: Finding, stored: Finding | None) -> Finding:
     """What the baseline says, with the store's verdict and details of the same case."""
     if not (stored and stored.complete and stored.case == way.case):
         return way
-    written = ("triggers", "scope", "known", "excuses", "part_of", "reproduces", "sequence", "required")
+    written = (
+        "triggers",
+        "scope",
+        "erratic",
+        "known",
+        "excuses",
+        "part_of",
+        "reproduces",
+        "sequence",
+        "required",
+    )
     return replace(
         stored,
         **{name: getattr(way, name) for name in written},

@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 from difftest.case import rows
 from difftest.case.axes import AXES, RULES, Fields
-from difftest.case.conditions import is_option_value
+from difftest.case.conditions import OPTION_PREFIX, is_option_value
 from difftest.case.grammar import name_hint
-from difftest.case.kinds import show
+from difftest.case.kinds import Choice, show
 from difftest.errors import InvalidInput
 from difftest.files import check_format, parse_json
 
@@ -156,6 +156,15 @@ def weight_count(case: Case) -> int:
     width = direction_count(case) * case.hidden_size
     convolution = 3 * case.input_size**2 * (case.front == "convolution")
     return 4 * width * (case.input_size + case.layers * (width + case.hidden_size) - width) + convolution
+
+
+def switched_on(case: Case) -> set[tuple[str, Any]]:
+    """Each feature and option that is not at its default, with its value. Sizes and rows are no features."""
+    features = (axis for axis in AXES.values() if isinstance(axis, Choice) and not axis.follows_rows)
+    values = {
+        (axis.name, getattr(case, axis.name)) for axis in features if getattr(case, axis.name) != axis.default
+    }
+    return values | {(OPTION_PREFIX + name, value) for name, value in case.options.items()}
 
 
 def is_in_a_graph(case: Case) -> bool:

@@ -124,13 +124,10 @@ class TriggerTester:
 
     def _refitted(self, way: Finding, evidence: Evidence) -> Finding:
         """A case in which another of the ways shows is neither for this one's trigger nor against it."""
-        for case in [case for case in evidence.table if case != way.case]:
-            siblings = (
-                one
-                for one in self.ways
-                if one.id != way.id and one.trigger_met_by(case, self._space) is not None
-            )
-            if any(siblings) and way.trigger_met_by(case, self._space) is None:
+        siblings = [other for other in self._evidence if other is not evidence]
+        for case, shown in list(evidence.table.items()):
+            is_a_miss = shown != self._inside(case, way.triggers)
+            if is_a_miss and case in self._probe.verdicts and any(other.glance(case) for other in siblings):
                 del evidence.table[case]
         self._seen.update(case for case, shown in evidence.table.items() if shown)
         if all(self._inside(case, way.triggers) == shown for case, shown in evidence.table.items()):

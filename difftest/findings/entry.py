@@ -38,7 +38,7 @@ _TYPES: dict[str, Any] = {
     **dict.fromkeys(("rate", "distortion"), list),
     "options": (dict, str),
     "checked-with": dict,
-    **dict.fromkeys(("data-dependent", "exact"), bool),
+    **dict.fromkeys(("data-dependent", "exact", "erratic"), bool),
     **dict.fromkeys(("timeout", "error"), (int, float)),
 }
 _TYPE_NAMES = {str: "text", list: "a list", bool: "true or false", (dict, str): "a table", dict: "a table"}
@@ -124,6 +124,7 @@ def _way_fields(way: Finding) -> dict[str, Any]:
         "variant": signature.variant,
         "scope": scope,
         "data-dependent": signature.data_dependent,
+        "erratic": way.erratic,
         "error": signature.error,
         "exact": signature.exact,
         "distortion": list(signature.distortion or ()),
@@ -224,6 +225,7 @@ def _read_way(table: Mapping[str, Any], backend: Any, types: Mapping[str, Any]) 
         tuple(map(_read_trigger, (table["trigger"], *table.get("other-triggers", ())))),
         _read_trigger(table.get("scope", [])),
         tuple((name, str(version)) for name, version in table.get("checked-with", {}).items()),
+        table.get("erratic", False),
         minimal=True,
         reproduces=known_value("reproduces", table.get("reproduces", ALWAYS), (ALWAYS, SEQUENCE, FLAKY)),
         sequence=tuple(map(_read_case, table.get("sequence", ()))),

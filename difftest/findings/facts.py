@@ -98,8 +98,11 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
 
 
 def _other_way(way: Finding, finding: Finding) -> str:
+    text = symptom(way.verdict) if way.triggers == finding.triggers else headline(way)
+    if error := way.verdict.error_in(way.signature.outputs):
+        text += f" (off by {error:.2g})"
     status = "" if way.status == finding.status else f", {way.status}"
-    return f"{headline(way)}; case {describe(way.case)} ({way.id}{status})"
+    return f"{text}. Case: {describe(way.case)} ({way.id}{status})"
 
 
 def _resemblance(finding: Finding) -> list[tuple[str, str]]:
@@ -160,6 +163,8 @@ def _trigger(finding: Finding) -> str:
         text = "; or ".join(_phrase(trigger) or "the simplest case" for trigger in finding.triggers)
     if finding.attachment:
         return f"{text} (with those numbers)"
+    if finding.erratic:
+        return f"{text} (sizes decide the symptom)"
     cause = "the numbers" if finding.signature.data_dependent else "how the calls differ"
     return f"{text} (a rough guide: it depends on {cause})" if finding.has_rough_trigger else text
 

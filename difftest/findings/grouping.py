@@ -8,14 +8,15 @@ from collections import defaultdict
 from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import replace
 
-from difftest.case import Case
+from difftest.case import switched_on
 from difftest.case.axes import AXES, COUNTS
-from difftest.case.conditions import OPTION_PREFIX
-from difftest.case.kinds import Choice
+from difftest.case.cost import nominal_seconds
 from difftest.case.rules import axes_in
 from difftest.findings.finding import FIXED, Finding
 from difftest.findings.signature import GROSSER, are_misshapen_apart, gist, is_grosser, likeness
-from difftest.judging.symptoms import akin
+from difftest.judging.symptoms import akin, symptoms_in
+
+Feature = tuple[str, object]  # an axis or option, and its value
 
 _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 
@@ -29,8 +30,7 @@ def share_a_cause(first: Finding, second: Finding) -> bool:
     if not (first.complete and second.complete):
         return False
     return (
-        _make_one_mistake(first, second)
-        or _need_much_the_same(first, second)
+        _need_much_the_same(first, second)
         or _is_another_symptom(first, second)
         or _is_another_symptom(second, first)
     )
@@ -48,35 +48,32 @@ def _raise_the_same(first: Finding, second: Finding) -> bool:
     )
 
 
-def _make_one_mistake(first: Finding, second: Finding) -> bool:
-    return first.signature.variant is not None and first.signature.variant == second.signature.variant
-
-
 def _need_much_the_same(first: Finding, second: Finding) -> bool:
-    """They look alike, and one needs what the other does, in another mix of sizes or by a stand-in."""
+    """They look alike, and need the same. The more their looks tell, the more else they may need."""
     if not _look_alike(first, second):
         return False
-    (few, few_sizes), (many, many_sizes) = sorted(
-        (_needs(first), _needs(second)), key=lambda one: len(one[0])
-    )
-    if few == many:
-        sizes = sorted((few_sizes, many_sizes), key=len)
-        return sizes[0] <= sizes[1] and (len(sizes[1]) > 1 or bool(few and sizes[0] == sizes[1]))
-    if _with_stand_ins(first) == _with_stand_ins(second):
+    (few, few_sizes), (many, many_sizes) = sorted(map(_needs, (first, second)), key=lambda one: len(one[0]))
+    if first.signature.variant and _with_stand_ins(few) <= _with_stand_ins(many):
+        return True
+    if few == many:  # in another mix of sizes
+        fewer, more = sorted((few_sizes, many_sizes), key=len)
+        return fewer <= more and (len(more) > 1 or bool(few and fewer == more))
+    if _with_stand_ins(few) | few_sizes == _with_stand_ins(many) | many_sizes:
         return True
     # Many mistakes give wrong values. Other symptoms are rare enough to tell something.
-    return bool(few & many) and first.verdict.kind not in ("value", "nonfinite")
+    is_near = few <= many or len(few ^ many) == 2
+    return bool(few & many) and is_near and first.verdict.kind not in ("value", "nonfinite")
 
 
 def _is_another_symptom(inner: Finding, outer: Finding) -> bool:
     """`inner` lies inside the trigger of `outer`, and chance or a wrong shape accounts for how it differs."""
     if not (outer.trigger and _lies_inside(inner, outer)):
         return False
-    if outer.verdict.kind == "shape" and inner.verdict.kind == "exception" and _needs(outer)[0]:
-        return _needs(inner)[0] == _needs(outer)[0]
-    if _needs(inner)[0] != _needs(outer)[0]:
-        return False
-    return inner.erratic or outer.erratic or _lies_inside(outer, inner)
+    (inner_features, _), (outer_features, _) = _needs(inner), _needs(outer)
+    if outer_features and (outer.verdict.kind, inner.verdict.kind) == ("shape", "exception"):
+        return True
+    by_chance = inner.erratic or outer.erratic or _lies_inside(outer, inner)
+    return by_chance and inner_features == outer_features
 
 
 def _has_spread(narrow: Finding, wide: Finding) -> bool:
@@ -90,8 +87,8 @@ def _look_alike(first: Finding, second: Finding) -> bool:
     errors = sorted((ours.error or 0, theirs.error or 0))
     return (
         first.verdict.kind == second.verdict.kind != "exception"
-        and bool(ours.symptoms & theirs.symptoms)
-        and (ours.outputs == theirs.outputs or first.verdict.kind != "value")
+        and bool(symptoms_in(first.verdict) & symptoms_in(second.verdict))
+        and (ours.outputs == theirs.outputs or first.verdict.kind != "value" or bool(ours.variant))
         and ours.variant == theirs.variant
         and (first.reproduces == second.reproduces or first.damages_memory)
         # Each minimal case may be near the tolerance by chance, so their errors differ more.
@@ -104,43 +101,44 @@ def _lies_inside(inner: Finding, outer: Finding) -> bool:
     return any(all(one.holds(inner.case, inner.options) for one in trigger) for trigger in outer.triggers)
 
 
-def _needs(finding: Finding) -> tuple[set[tuple[str, object]], set[str]]:
+def _needs(finding: Finding) -> tuple[set[Feature], set[str]]:
     """The features that its case has switched on, and the sizes that its trigger names."""
-    case, default = finding.case, Case()
-    choices = (name for name, axis in AXES.items() if isinstance(axis, Choice) and not axis.follows_rows)
-    features = {
-        (name, getattr(case, name)) for name in choices if getattr(case, name) != getattr(default, name)
+    sizes = {name for condition in finding.trigger or () for name in axes_in(condition, COUNTS)}
+    return switched_on(finding.case), sizes
+
+
+def _with_stand_ins(features: set[Feature]) -> set[Feature | str]:
+    return {
+        (name in AXES and AXES[name].stands_in_for.get(value)) or (name, value) for name, value in features
     }
-    features |= {(OPTION_PREFIX + name, value) for name, value in case.options.items()}
-    return features, {name for condition in finding.trigger or () for name in axes_in(condition, COUNTS)}
-
-
-def _with_stand_ins(finding: Finding) -> set[object]:
-    features, sizes = _needs(finding)
-    stand_ins = (AXES[name].stands_in_for.get(value) if name in AXES else None for name, value in features)
-    return {*sizes, *(other or feature for feature, other in zip(features, stand_ins, strict=True))}
 
 
 def linked(
     ways: Sequence[Finding], settled: Sequence[Collection[str]], failing: Container[str]
 ) -> list[Finding]:
-    """`ways`, oldest first. Each of the `failing` is part of the oldest with which it seems to share a cause.
+    """`ways`, oldest first. Each of the `failing` joins those with which it seems to share a cause.
 
     Each of `settled` holds ids that were grouped before. Two of their groups are never joined, so that a
-    finding keeps its id. Nor is a way that the baseline lacks ever joined to one that it has.
+    finding keeps its id. A new group takes that of its simplest case.
+    Nor is a way that the baseline lacks ever joined to one that it has.
     """
     roots = _roots(ways)
-    order = {root: place for place, root in reversed(list(enumerate(roots.values())))}
+    older = {way.id: way for way in ways if any(way.id in names for names in settled)}
+    newer = sorted((way for way in ways if way.id not in older), key=_simplicity)
+    order = list(dict.fromkeys(roots[way.id] for way in (*older.values(), *newer)))
     for first, second in itertools.combinations((way for way in ways if way.id in failing), 2):
-        kept, absorbed = sorted((roots[first.id], roots[second.id]), key=order.__getitem__)
+        kept, absorbed = sorted((roots[first.id], roots[second.id]), key=order.index)
         if kept == absorbed or (first.backend, first.known) != (second.backend, second.known):
             continue
         if any({kept, absorbed} <= {roots.get(name) for name in names} for names in settled):
             continue
-        is_older = any(first.id in names for names in settled)
-        if share_a_cause(first, second) or (is_older and _has_spread(first, second)):
+        if share_a_cause(first, second) or (first.id in older and _has_spread(first, second)):
             roots = {name: kept if root == absorbed else root for name, root in roots.items()}
     return [replace(way, part_of="" if roots[way.id] == way.id else roots[way.id]) for way in ways]
+
+
+def _simplicity(way: Finding) -> tuple[bool, int, float]:
+    return not way.complete, len(switched_on(way.case)), nominal_seconds(way.case)
 
 
 def _roots(ways: Sequence[Finding]) -> dict[str, str]:
@@ -157,7 +155,7 @@ def _roots(ways: Sequence[Finding]) -> dict[str, str]:
 
 
 def grouped(ways: Sequence[Finding]) -> list[Finding]:
-    """One finding for each group, under the id of its oldest way. It is fixed only once all of them are."""
+    """One finding for each group, under the id of its first way. It is fixed only once all of them are."""
     roots, known = _roots(ways), {way.id: way.known for way in ways}
     groups: dict[str, list[Finding]] = defaultdict(list)
     for way in ways:

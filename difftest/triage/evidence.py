@@ -14,7 +14,6 @@ from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.findings.finding import Finding, Trigger
 from difftest.findings.known import KnownBugs, may_hide
-from difftest.judging.symptoms import symptoms_in
 from difftest.triage.moves import drawn_towards, has_kinks, may_hide_by_luck, reseeded, widened
 from difftest.triage.screening import Change, Screen, larger_sizes
 from difftest.triage.subject import Probe
@@ -24,7 +23,6 @@ MOST_TRIGGERS = 4  # more would describe the samples, and no bug
 NEAR_THE_TOLERANCE = 2  # an error of fewer tolerances may as well have passed
 _SWEEP = (2, 3, 4, 7, 8, 16)  # added to a size that the bug needs to be small, to find its rule
 _FAR_SWEEP = (32, 64, 128)
-_ERRATIC_SIZES = 2  # a rule may bound one size from above, but seldom more
 
 
 class Effort(Enum):
@@ -42,7 +40,6 @@ class Evidence:
         """No case is run that is not `within`."""
         self.table: dict[Case, bool] = {finding.case: True}
         self.screened: list[Case] = []
-        self.erratic = False
         self._finding, self._case, self._probe, self._space = finding, finding.case, probe, probe.space
         self._others, self._effort, self._within = others, effort, within
         self._fitted: Trigger | None = None
@@ -201,10 +198,6 @@ class Evidence:
         for case in self._smaller_cases():
             if case in self._probe.verdicts:
                 self.observe(case)
-        changing = [name for name in names if any(map(self._fails_otherwise, larger[name]))]
-        self.erratic = len(changing) >= _ERRATIC_SIZES
-        if self.erratic:  # then only a pass bounds the bug
-            self._only_passes_are_free()
         for name in names:
             size = self._value(name)
             if any(self.table.get(case) is False for case in larger[name]):
@@ -217,11 +210,9 @@ class Evidence:
             ):
                 self._try_products(name)
         tried: set[Trigger] = set()
-        while not self.erratic and (trigger := self.triggers()[0]) not in tried:
+        while (trigger := self.triggers()[0]) not in tried:
             tried.add(trigger)
             self._try_relations(trigger)
-        if self.erratic:
-            self._only_passes_are_free()
 
     def _resized(self, name: str, sizes: Iterable[int]) -> list[Case]:
         cases = [case for size in sizes if (case := self._with(**{name: size}))]
@@ -229,22 +220,6 @@ class Evidence:
         for case in cases:
             self.observe(case)
         return cases
-
-    def _fails_otherwise(self, case: Case) -> bool:
-        """Whether it has a new symptom in place of this one, and no bug from elsewhere accounts for that."""
-        if not (verdict := self._probe.verdicts.get(case)) or self.table.get(case):
-            return False
-        beside = symptoms_in(self._probe(self._case)) - self._finding.signature.symptoms
-        from_elsewhere = (
-            other.trigger_met_by(self._case, self._space) is None
-            for other in self._others.explaining(case, verdict)
-        )
-        return bool(symptoms_in(verdict) - beside) and not any(from_elsewhere)
-
-    def _only_passes_are_free(self) -> None:
-        for case in [case for case, shown in self.table.items() if not shown and self._fails_otherwise(case)]:
-            if any(getattr(case, name) != self._value(name) for name in SIZE_NAMES):
-                del self.table[case]
 
     def _try_products(self, name: str) -> None:
         """Whether doubling another size makes up for halving this one."""

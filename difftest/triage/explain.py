@@ -21,6 +21,7 @@ from difftest.judging.prediction import Prediction
 from difftest.judging.symptoms import Symptom, akin, symptoms_in
 from difftest.judging.variants import Variant, variants
 from difftest.triage.diagnose import diagnose
+from difftest.triage.erratic import known_region, region_if_erratic
 from difftest.triage.evidence import MOST_TRIGGERS, NEAR_THE_TOLERANCE, Effort, Evidence
 from difftest.triage.moves import has_kinks, reseeded, undoings, widened
 from difftest.triage.precision import lowered_precision
@@ -40,11 +41,14 @@ def explanations(
     evidence = Evidence(sought, probe, known, effort)
     data_dependent = steady and effort != Effort.BRISK and _needs_luck(sought, probe, known)
     explore = steady and not data_dependent and not finding.is_costly
-    if explore:
-        evidence.explore()
-    else:
+    region = known_region(sought, probe, known) if explore else None
+    if not explore:
         evidence.take_simpler_cases()
-    finding = _with_triggers(replace(finding, erratic=evidence.erratic), evidence.triggers(), probe)
+    elif not region:
+        evidence.explore()
+        region = region_if_erratic(sought, probe, known)
+    triggers = (region,) if region else evidence.triggers()
+    finding = _with_triggers(replace(finding, erratic=bool(region)), triggers, probe)
     wrong = _wrong_outputs(finding, probe, known)
     signature = replace(
         sought.signature,
@@ -67,8 +71,10 @@ def explanations(
     sought = replace(sought, signature=replace(sought.signature, variant=variant.name), scope=trigger)
     # Wrong values that the diagnosed mistake cannot cause are another bug's, and may have widened the trigger.
     seen = (known.judged(case, probe(case)) for case in list(probe.verdicts))
-    if explore and any(
-        one.is_beyond_the_diagnosis(sought) and one.symptoms & signature.symptoms for one in seen
+    if (
+        explore
+        and not region
+        and any(one.is_beyond_the_diagnosis(sought) and one.symptoms & signature.symptoms for one in seen)
     ):
         evidence = Evidence(sought, probe, known, effort)
         evidence.explore()

@@ -71,11 +71,8 @@ class Triage:
         self._take_on_trust(finding)
 
     def _take_on_trust(self, finding: Finding) -> None:
-        if (
-            finding.complete
-            and finding.reproduces == ALWAYS
-            and not (finding.has_rough_trigger or finding.is_costly)
-        ):
+        is_rough = finding.has_rough_trigger or finding.has_rough_sizes or finding.erratic
+        if finding.complete and not is_rough:
             self._on_trust[finding.id] = deque(maxlen=_MOST_RETRIED)
 
     def on_trust(self) -> list[Finding]:

@@ -20,6 +20,7 @@ Table = Mapping[Case, bool]  # whether each case shows the bug
 
 LEAST_PRODUCT = 4  # below this, "a * b >= n" cannot be told from two bugs
 _MODULI = (2, 4, 8, 16, 32, 3, 64, 128, 256)
+_FEATURE, _FLOOR, _BOUND, _RELATION, _MULTIPLE, _NO_MULTIPLE, _LIST = range(7)  # simplest first
 _LONGEST_LIST = 5  # of an axis's failing values; past it, those that pass are named
 
 
@@ -89,7 +90,8 @@ class _Fitter:
         of_the_rows = {*TRAITS, *(name for name, axis in space.axes.items() if _follows_rows(axis))}
 
         def resized(cases: Sequence[Case]) -> list[Case]:
-            return [case for case in cases if self._differing(case, seed) <= {*SIZE_NAMES, *of_the_rows}]
+            changes = ((case, self._differing(case, seed) - of_the_rows) for case in cases)
+            return [case for case, names in changes if len(names) <= 2 and names <= {*SIZE_NAMES}]
 
         showing_resized, free_resized = resized(self.showing), resized(self._free)
 
@@ -98,10 +100,11 @@ class _Fitter:
 
         def merit(ranked: tuple[int, Condition]) -> tuple[int, ...]:
             rank, condition = ranked
-            kept = count(showing_resized, condition), count(self.showing, condition)
-            return *kept, -rank, -count(free_resized, condition)
+            # A far case may show another bug. So only near ones can speak for a rule against a plain bound.
+            near, far = count(showing_resized, condition), count(self.showing, condition)
+            return near, rank <= _BOUND, far, -rank, -count(free_resized, condition)
 
-        candidates = [(0, condition) for condition in self._on_features(free, seed, differing)]
+        candidates = [(_FEATURE, condition) for condition in self._on_features(free, seed, differing)]
         if not differing.isdisjoint(COUNTS):
             candidates += self._on_sizes(free, seed, differing, by_rules=free in free_resized)
         telling = [one for one in candidates if count([seed], one[1]) and not count([free], one[1])]
@@ -125,18 +128,20 @@ class _Fitter:
         for name in (name for name in COUNTS if name in differing):
             own, other = getattr(seed, name), getattr(free, name)
             seen = sorted({own, *(getattr(case, name) for case in self.showing)})
-            yield from ((1, Condition(name, ">=", size)) for size in reversed(seen))
-            yield 2, Condition(name, "==", own)
-            yield from ((2, Condition(name, "<=", size)) for size in seen)
+            yield from ((_FLOOR, Condition(name, ">=", size)) for size in reversed(seen))
+            yield _BOUND, Condition(name, "==", own)
+            yield from ((_BOUND, Condition(name, "<=", size)) for size in seen)
             for modulus in _MODULI if by_rules and name in SIZE_NAMES else ():
-                yield 4, Condition(f"{name} % {modulus}", "==", own % modulus)
-                yield 5, Condition(f"{name} % {modulus}", "!=", 0)
-            yield 6, Condition(name, "!=", other)
+                yield _MULTIPLE, Condition(f"{name} % {modulus}", "==", own % modulus)
+                yield _NO_MULTIPLE, Condition(f"{name} % {modulus}", "!=", 0)
+            yield _LIST, Condition(name, "!=", other)
         for operator in ("==", "!=", "<", "<=") if by_rules else ():
-            yield from ((3, Condition(one, operator, two)) for one, two in permutations(SIZE_NAMES, 2))
+            yield from (
+                (_RELATION, Condition(one, operator, two)) for one, two in permutations(SIZE_NAMES, 2)
+            )
         for one, two in combinations(SIZE_NAMES, 2) if by_rules else ():
             if (product := getattr(seed, one) * getattr(seed, two)) >= LEAST_PRODUCT:
-                yield 4, Condition(f"{one} * {two}", ">=", product)
+                yield _MULTIPLE, Condition(f"{one} * {two}", ">=", product)
 
     def _restated(self, conditions: list[Condition], seed: Case) -> Trigger:
         """In the order of the axes, with one condition for each feature and one list for each size."""
