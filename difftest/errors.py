@@ -28,7 +28,7 @@ def suggest(word: object, known: Iterable[str]) -> str:
     close = get_close_matches(str(word).lower(), choices, n=1)
     if close:
         return f"Did you mean {close[0]!r}?"
-    more = f" and {len(choices) - _MOST_CHOICES} more" * (len(choices) > _MOST_CHOICES)
+    more = f" and {len(choices) - _MOST_CHOICES} more" if len(choices) > _MOST_CHOICES else ""
     return (
         f"Choose from: {', '.join(choices[:_MOST_CHOICES])}{more}."
         if choices

@@ -45,7 +45,7 @@ def bisections(finding: Finding, pins: Mapping[str, Version]) -> Iterator[str]:
 def main(state: str, out: str) -> None:
     with Store(Path(state), create=False) as store:
         new = [finding for finding in store.findings() if not finding.known and finding.status != FIXED]
-    parts = ["# Bisections"] * bool(new)
+    parts = ["# Bisections"] if new else []
     for finding in new:
         parts.append(f"## {escaped(f'{finding.id} {title(finding)}')}")
         parts += list(bisections(finding, pins_of(finding.backend))) or ["Its packages are at their pins."]

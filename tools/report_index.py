@@ -95,7 +95,8 @@ def index() -> str:
     numbered = 0
     for name, members in sections.items():
         items = (_item(number, one, entries) for number, one in enumerate(members, start=numbered + 1))
-        parts += [f"## {_SECTIONS[name]}", "\n".join(items)] * bool(members)
+        if members:
+            parts += [f"## {_SECTIONS[name]}", "\n".join(items)]
         numbered += len(members)
     return "\n\n".join(parts) + "\n"
 

@@ -16,6 +16,6 @@ def build_keras(case: Case, unroll: bool) -> Any:
         raise BackendError('model.keras needs Keras 3. Run: pip install "keras>=3"')
     keras.config.disable_traceback_filtering()  # or all its errors have one place, and end alike
     names = {"keras": keras, "tempfile": tempfile, "weights": model_weights(case, data.weights(case))}
-    source = model_source(case, "True" * unroll, ["model.set_weights(weights)"])
+    source = model_source(case, "True" if unroll else "", ["model.set_weights(weights)"])
     exec(compile("\n".join(source), "keras_model.py", "exec"), names)
     return names["model"]

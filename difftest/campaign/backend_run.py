@@ -295,7 +295,7 @@ class BackendRun:
         lines = []
         for message, cases in itertools.islice(self._mistakes.items(), _MISTAKES_SHOWN):
             shown = "; ".join(sorted(map(describe, cases), key=len)[:_MISTAKES_SHOWN])
-            count = f"{len(cases)} case{'s' * (len(cases) > 1)}"
+            count = f"{len(cases)} case{'s' if len(cases) > 1 else ''}"
             lines.append(f"{message}\n  This left {count} untested, such as: {shown}")
         return "\n".join(lines) or None
 

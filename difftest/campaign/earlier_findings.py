@@ -140,7 +140,7 @@ class EarlierFindings:
                 triage.waiting[finding.case] = verdict
         elif not verdict.passed:
             self._leave_open(
-                finding, f"{'it is now declined: ' * (verdict.status == UNSUPPORTED)}{verdict.reason}"
+                finding, f"{'it is now declined: ' if verdict.status == UNSUPPORTED else ''}{verdict.reason}"
             )
             if finding.passes and (stored := self._stored.get(finding.id)):
                 self._emit(Amended(replace(stored, passes=finding.passes)))

@@ -90,7 +90,7 @@ class RunResult:
         return FOUND if any(way.status != STILL_FAILING or not only_new for way in ways) else CLEAN
 
     def group(self, failing: list[Finding], fixed: list[Finding], earlier: Iterable[Finding]) -> None:
-        """Set the findings from single ways to fail. A stale entry is told every time, and any other fix once."""
+        """From single ways to fail. A stale entry is told every time, and any other fix once."""
         self.findings = grouped(failing)
         left = (*failing, *(one.finding for one in self.unsettled))
         unfixed = {way.part_of or way.id for way in left}

@@ -1,6 +1,7 @@
 """The one declaration of each axis. `kinds.py` says what each keyword does.
 
-Validation, `supports`, conditions, generation, reduction, triggers and coverage all follow from it.
+Validation, `supports`, conditions, generation, reduction, enlarging, triggers, coverage and the words of
+reports all follow from it.
 """
 
 import dataclasses
@@ -35,18 +36,22 @@ class _Derived(Generic[T]):
         return self if case is None else self.read(case)  # type: ignore[return-value]
 
 
-def _switch(meaning: str, *rules: str, elsewhere: str = "") -> Any:
+def _switch(meaning: str, *rules: str, elsewhere: str = "", **more: Any) -> Any:
     names = {elsewhere: ""} if elsewhere else {}
-    return Choice((False, True), rules=rules, weights=_SELDOM, meaning=meaning, elsewhere=names).as_field()
+    return Choice(
+        (False, True), rules=rules, weights=_SELDOM, meaning=meaning, elsewhere=names, **more
+    ).as_field()
 
 
 def _cells_per_layer(drawn: Mapping[str, Any]) -> int:
     return int(drawn["steps"]) * (2 if drawn["direction"] == "bidirectional" else 1)
 
 
-def _around(values: tuple[str, ...], meaning: str, *rules: str) -> Any:
+def _around(values: tuple[str, ...], meaning: str, *rules: str, **more: Any) -> Any:
     """An axis of the graph around the layer."""
-    return Choice(values, rules=rules, weights={values[0]: 8}, meaning=meaning, incidental=True).as_field()
+    return Choice(
+        values, rules=rules, weights={values[0]: 8}, meaning=meaning, incidental=True, **more
+    ).as_field()
 
 
 def _in_a_graph(condition: str) -> str:
@@ -56,16 +61,18 @@ def _in_a_graph(condition: str) -> str:
     )
 
 
-def _dynamic(name: str, words: str) -> _Derived[bool]:
+def _dynamic(name: str, size: str, axis: str) -> _Derived[bool]:
     return _Derived(
         lambda case: rows.is_dynamic(case, name),
         Choice(
             (False, True),
             rules=(f"dynamic_{name} needs {name} >= 2",),
             weights=_SELDOM,
-            meaning=f"{words} is marked as dynamic, and differs from the example's",
+            meaning=f"{size} is marked as dynamic, and differs from the example's",
             write=lambda case, on: rows.dynamic(case, **{name: on}),
             varies_by_call=True,
+            presentation=True,
+            words={True: f"the {axis} axis is dynamic", False: f"the {axis} axis is static"},
             stands_in_for={True: "dynamic_steps"},  # either leaves a converter without a static shape
         ),
     )
@@ -89,14 +96,27 @@ class Fields:
         weights={"fused": 10},
         meaning="`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
         firm=True,
+        words={
+            "fused": "the layer is the built-in one, and no hand-written loop",
+            "loop": "the model steps a cell in a loop and adds lists of its outputs",
+            "loop_append": "the model steps a cell in a loop and appends its outputs to a list",
+            "decoder": "the model feeds each step's output back as the next step's input",
+            ("loop", "loop_append"): "the model steps a cell in a loop and stacks its outputs",
+        },
+        dialects={"onnx": {"fused": "the graph uses a recurrent operator"}},
     ).as_field()
     direction: str = Choice(
         ("forward", "reverse", "bidirectional"),
         standard=("forward", "bidirectional"),
         weights={"forward": 3, "bidirectional": 3},
         elsewhere={"bidirectional": "'bidirectional'"},
-        stands_in_for={"bidirectional": "layers"},  # both add to the first axis of the states
         shapes=True,
+        words={
+            "forward": "the layer runs forward",
+            "reverse": "the layer runs backward",
+            "bidirectional": "the layer runs in both directions",
+        },
+        dialects={"returnn": {"reverse": "the layer runs with direction=-1"}},
     ).as_field()
     layers: int = Count(
         range(1, 9),
@@ -105,12 +125,33 @@ class Fields:
         elsewhere={"num_layers": ""},
         turn=5,
         most=lambda drawn: MOST_UNROLLED_CELLS // _cells_per_layer(drawn),
+        tiny=2,
+        counts="layers",
     ).as_field()
     input_size: int = Count(
-        range(1, 67), standard=ANY, weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES}, stride=16, turn=3
+        range(1, 67),
+        standard=ANY,
+        weights={1: 6, 2: 13, 3: 13, 4: 9, 5: 7, **_EDGES},
+        stride=16,
+        turn=3,
+        rarely_matters=True,
+        tiny=3,
+        roomy=8,
+        in_production=1024,
+        enlarged_with=("batch", "steps"),
     ).as_field()
     hidden_size: int = Count(
-        range(1, 67), standard=ANY, weights={1: 3, 2: 11, 3: 11, 4: 9, 5: 7, **_EDGES}, stride=16, turn=4
+        range(1, 67),
+        standard=ANY,
+        weights={1: 3, 2: 11, 3: 11, 4: 9, 5: 7, **_EDGES},
+        stride=16,
+        turn=4,
+        rarely_matters=True,
+        tiny=3,
+        roomy=8,
+        in_production=1024,
+        enlarged_with=("batch", "steps", "input_size"),
+        aligned_first=True,
     ).as_field()
     steps: int = Count(
         range(1, 131),
@@ -121,6 +162,11 @@ class Fields:
         varies_by_call=True,
         stride=4,
         turn=1,
+        tiny=3,
+        roomy=8,
+        in_production=2048,
+        enlarged_with=("batch",),
+        counts="steps",
     ).as_field()
     batch: int = Count(
         range(1, 19),
@@ -131,6 +177,11 @@ class Fields:
         varies_by_call=True,
         stride=8,
         turn=2,
+        tiny=3,
+        roomy=4,
+        in_production=256,
+        aligned_first=True,
+        counts="sequences in the batch",
     ).as_field()
     proj_size: int = Count(
         range(66),
@@ -143,7 +194,14 @@ class Fields:
         ),
         switch="projection",
     ).as_field()
-    bias: bool = Choice((True, False), standard=ANY).as_field()
+    bias: bool = Choice(
+        (True, False),
+        standard=ANY,
+        words={
+            True: "the layer has a bias",
+            False: "the layer has no bias",
+        },
+    ).as_field()
     layout: str = Choice(
         ("time_major", "batch_first", "unbatched"),
         standard=("time_major", "batch_first"),
@@ -151,29 +209,66 @@ class Fields:
         weights={"unbatched": 1},
         elsewhere={"batch_first": "'batch_first'"},
         shapes=True,
+        presentation=True,
+        words={
+            "time_major": "the input is time-major",
+            "batch_first": "the input is batch-first",
+            "unbatched": "the input is unbatched",
+            ("time_major", "batch_first"): "the input has a batch axis",
+        },
+        dialects={"onnx": {"time_major": "layout is 0", "batch_first": "layout is 1"}},
     ).as_field()
     lengths: tuple[int, ...] | None = None
     mask: tuple[tuple[int, ...], ...] | None = None
     initial_state: str = Choice(
         ("none", "zeros", "random"),
         standard=ANY,
-        stands_in_for={"random": "steps"},  # like a second step, it gives the recurrence a state to work on
+        stands_in_for={"random": "steps"},
+        words={
+            "none": "the initial state is left out",
+            "zeros": "the initial state is given as zeros",
+            "random": "the initial state is given and not zero",
+            ("zeros", "random"): "the initial state is given",
+        },  # like a second step, it gives the recurrence a state to work on
     ).as_field()
     returns: str = Choice(
         ("all", "sequence", "state", "last"),
         weights={"all": 8},
         meaning="the model returns the `sequence`, the final `state`, `all` of these, or the `last` output",
+        presentation=True,
+        words={
+            "all": "the model returns the sequence and the final states",
+            "sequence": "the model returns only the sequence",
+            "state": "the model returns only the final states",
+            "last": "the model returns only the last output",
+            ("all", "sequence"): "the model returns the sequence",
+            ("all", "state"): "the model returns the final states",
+        },
     ).as_field()
     dtype: str = Choice(
         ("float32", "float64"),
         weights={"float32": 10},
         misplaced=dict.fromkeys(("float16", "bfloat16"), "precision"),
+        words={
+            "float32": "the dtype is float32",
+            "float64": "the dtype is float64",
+        },
     ).as_field()
     traced_at: Mapping[str, int] | None = None
-    weight_scale: float = Scale((1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY).as_field()
-    seed: int = Seed(range(1000), standard=ANY).as_field()
+    weight_scale: float = Scale(
+        (1.0, 2.0, 0.5, 4.0, 0.125, 8.0), standard=ANY, rarely_matters=True, tiny=1
+    ).as_field()
+    seed: int = Seed(range(1000), standard=ANY, rarely_matters=True).as_field()
     clip: float = Limit(
-        (0, 0.5, 1.25), weights={0: 12}, meaning="the bound on each activation's input; 0 for none"
+        (0, 0.5, 1.25),
+        weights={0: 12},
+        meaning="the bound on each activation's input; 0 for none",
+        words={
+            0: "clip is not set",
+            0.5: "clip is set to 0.5",
+            1.25: "clip is set to 1.25",
+            (0.5, 1.25): "clip is set",
+        },
     ).as_field()
     activations: str = Choice(
         (
@@ -184,6 +279,7 @@ class Fields:
         weights={"default": 26},
         meaning="the function that replaces the cell's own, at `activation_place`",
         elsewhere={"activation": "", "recurrent_activation": ""},
+        words={"default": "the activations are the default ones"},
     ).as_field()
     activation_place: str = Choice(
         ("state", "gates", "all", "candidate", "output"),
@@ -193,11 +289,24 @@ class Fields:
         ),
         weights={"state": 4},
         meaning="`state` replaces each tanh, `gates` each sigmoid, and `candidate` or `output` one tanh",
+        words={
+            "state": "the activation replaces each tanh",
+            "gates": "the activation replaces the gates' sigmoid",
+            "all": "the activation replaces every function of the cell",
+            "candidate": "the activation replaces g alone",
+            "output": "the activation replaces h alone",
+        },
     ).as_field()
     activation_direction: str = Choice(
         ("both", "forward", "backward"),
         rules=("activation_direction != both needs activations != default and direction = bidirectional",),
         meaning="which direction gets `activations`",
+        words={
+            "both": "the directions have the same activations",
+            "forward": "the activation is set only for the forward direction",
+            "backward": "the activation is set only for the backward direction",
+            ("forward", "backward"): "the directions have different activations",
+        },
     ).as_field()
     activation_parameters: str = Choice(
         ("usual", "varied", "omitted"),
@@ -207,32 +316,87 @@ class Fields:
         ),
         meaning="alpha and beta are the `usual` ones, `varied` from place to place, or `omitted`",
         elsewhere={"activation_alpha": "", "activation_beta": ""},
+        words={
+            "usual": "alpha and beta have their usual values",
+            "varied": "alpha and beta have a value of their own for each activation",
+            "omitted": "activation_alpha and activation_beta are left out",
+        },
     ).as_field()
-    peepholes: bool = _switch("the gates also read the cell state", "peepholes needs cell = lstm")
+    peepholes: bool = _switch(
+        "the gates also read the cell state",
+        "peepholes needs cell = lstm",
+        words={
+            True: "the peepholes P are given",
+            False: "there are no peepholes",
+        },
+    )
     coupled_gates: bool = _switch(
-        "the input and forget gates add up to 1", "coupled_gates needs cell = lstm", elsewhere="input_forget"
+        "the input and forget gates add up to 1",
+        "coupled_gates needs cell = lstm",
+        elsewhere="input_forget",
+        words={
+            True: "input_forget is 1",
+            False: "input_forget is 0",
+        },
     )
     gru_reset: str = Choice(
         ("after", "before"),
         rules=("gru_reset = before needs cell = gru",),
         meaning="whether the reset gate is applied `after` the recurrent product or `before` it",
         elsewhere={"linear_before_reset": "'after'", "reset_after": "'after'"},
+        words={
+            "after": "the reset gate comes after the recurrent product",
+            "before": "the reset gate comes before the recurrent product",
+        },
+        dialects={
+            "onnx": {"after": "linear_before_reset is 1", "before": "linear_before_reset is 0"},
+            "keras": {"after": "reset_after is True", "before": "reset_after is False"},
+        },
     ).as_field()
     given_states: str = Choice(
         ("both", "h", "c"),
         rules=("given_states != both needs cell = lstm and initial_state != none",),
         weights={"both": 12},
         meaning="which of an LSTM's initial states are given",
+        words={
+            "both": "initial_h and initial_c are both given or both left out",
+            "h": "initial_h is given without initial_c",
+            "c": "initial_c is given without initial_h",
+            ("both", "c"): "initial_h is not given without initial_c",
+            ("both", "h"): "initial_c is not given without initial_h",
+        },
     ).as_field()
     final_states: str = Choice(
         ("both", "h", "c"),
         rules=("final_states != both needs cell = lstm and returns in [all, state]",),
         weights={"both": 12},
         meaning="which of an LSTM's final states are returned",
+        presentation=True,
+        words={
+            "both": "neither Y_h nor Y_c is left out alone",
+            "h": "Y_c is left out",
+            "c": "Y_h is left out",
+            ("both", "c"): "Y_c is not left out",
+            ("both", "h"): "Y_h is not left out",
+        },
     ).as_field()
-    blank_names: bool = _switch("a node's last inputs and outputs are left out by empty names")
+    blank_names: bool = _switch(
+        "a node's last inputs and outputs are left out by empty names",
+        presentation=True,
+        words={
+            True: "the last optional inputs and outputs have empty names",
+            False: "the last optional inputs and outputs are simply omitted",
+        },
+    )
     weights_as: str = Choice(
-        ("initializers", "inputs"), weights={"initializers": 8}, meaning="how the graph gets its weights"
+        ("initializers", "inputs"),
+        weights={"initializers": 8},
+        meaning="how the graph gets its weights",
+        presentation=True,
+        words={
+            "initializers": "the weights are initializers",
+            "inputs": "the weights are inputs of the graph",
+        },
     ).as_field()
     merge: str = Choice(
         ("concat", "sum", "mul", "ave", "none"),
@@ -241,6 +405,13 @@ class Fields:
         meaning="how the outputs of the two directions are joined",
         elsewhere={"merge_mode": ""},
         shapes=True,
+        words={
+            "concat": "merge_mode is concat",
+            "sum": "merge_mode is sum",
+            "mul": "merge_mode is mul",
+            "ave": "merge_mode is ave",
+            "none": "merge_mode is None",
+        },
     ).as_field()
     mask_from: str = Choice(
         ("argument", "masking_layer", "embedding"),
@@ -252,6 +423,13 @@ class Fields:
         weights={"argument": 3},
         meaning="the mask is an `argument`, or comes from a `masking_layer` or an `embedding`",
         elsewhere={"mask_zero": "'embedding'"},
+        presentation=True,
+        words={
+            "argument": "the mask is passed as an argument",
+            "masking_layer": "the mask comes from a Masking layer",
+            "embedding": "the mask comes from an Embedding with mask_zero",
+            ("masking_layer", "embedding"): "the mask comes from an earlier layer",
+        },
     ).as_field()
     zero_output_for_mask: bool = Choice(
         (True, False),
@@ -260,16 +438,38 @@ class Fields:
             "not zero_output_for_mask needs direction != bidirectional",  # Keras's wrapper turns it on
         ),
         meaning="a masked step outputs zeros, and does not repeat the output before it",
+        presentation=True,
+        words={
+            True: "the layer has zero_output_for_mask=True",
+            False: "the layer has zero_output_for_mask=False",
+        },
     ).as_field()
     stateful: bool = _switch(
         "each call starts from the final states of the one before",
         "stateful needs initial_state = none and not dynamic_batch",
+        presentation=True,
+        words={
+            True: "the layer is stateful",
+            False: "the layer is not stateful",
+        },
     )
     stacked_cells: bool = _switch(
         "one generic RNN layer steps the cells of all layers",
         "stacked_cells and direction = bidirectional needs layers = 1",
+        presentation=True,
+        words={
+            True: "the cells are wrapped in keras.layers.RNN",
+            False: "the cells are not wrapped in keras.layers.RNN",
+        },
     )
-    reloaded: bool = _switch("the model was saved and loaded again")
+    reloaded: bool = _switch(
+        "the model was saved and loaded again",
+        presentation=True,
+        words={
+            True: "the model was saved and loaded",
+            False: "the model was not reloaded",
+        },
+    )
     frames: str = Choice(
         ("plain", "silent", "repeated", "one_hot", "tiny", "loud"),
         standard=ANY,
@@ -278,6 +478,15 @@ class Fields:
         weights={"plain": 24},
         meaning="some of the input's frames are `silent`, `repeated`, `one_hot`, `tiny` or `loud`",
         incidental=True,
+        rarely_matters=True,
+        words={
+            "plain": "the input has ordinary values",
+            "silent": "the input has frames of zeros",
+            "repeated": "the input has repeated frames",
+            "one_hot": "the input has one-hot frames",
+            "tiny": "the input has tiny values",
+            "loud": "the input has large values",
+        },
     ).as_field()
     weight_spread: str = Choice(
         ("even", "trained"),
@@ -285,6 +494,11 @@ class Fields:
         weights={"even": 16},
         meaning="`trained` weights are mostly small, with some zeros and a few very large ones",
         incidental=True,
+        rarely_matters=True,
+        words={
+            "even": "the weights are all of similar size",
+            "trained": "the weights are spread as trained ones are",
+        },
     ).as_field()
     calls: int = Count(
         range(2, 18),
@@ -294,6 +508,9 @@ class Fields:
         meaning="how often one converted model is called",
         most=lambda drawn: _MOST_CALLED_CELLS // (drawn["layers"] * _cells_per_layer(drawn)),
         incidental=True,
+        rarely_matters=True,
+        tiny=2,
+        counts="calls",
     ).as_field()
     later_calls: str = Choice(
         ("alike", "varied", "streamed"),
@@ -309,18 +526,34 @@ class Fields:
         meaning="`varied` calls have other lengths, masks and dynamic sizes; "
         "`streamed` ones are given the states that the call before returned",
         incidental=True,
+        words={
+            "alike": "the calls have the same lengths and shapes",
+            "varied": "the calls differ in lengths or shapes",
+            "streamed": "the calls each take the states that the one before returned",
+        },
     ).as_field()
     front: str = _around(
         ("none", "embedding", "convolution"),
         "what stands before the layer",
         _in_a_graph("front != none"),
         "front = embedding needs frames = plain",
+        words={
+            "none": "the layer reads the model's input",
+            "embedding": "the layer follows an embedding",
+            "convolution": "the layer follows a convolution",
+        },
     )
     head: str = _around(
         ("none", "per_step", "last_step", "final_states"),
         "`y` comes from a linear layer `per_step`, on the `last_step`, or on the `final_states`",
         _in_a_graph("head != none"),
         "head = last_step needs masking = none",
+        words={
+            "none": "no linear layer follows",
+            "per_step": "a linear layer reads every step",
+            "last_step": "a linear layer reads the last step",
+            "final_states": "a linear layer reads the final states",
+        },
     )
     wiring: str = _around(
         ("plain", "residual", "shared", "branch"),
@@ -329,6 +562,12 @@ class Fields:
         "wiring in [residual, shared] needs head != final_states",
         "wiring = residual needs input_size = hidden_size and not projection and merge = concat",
         "wiring = shared needs not stateful",
+        words={
+            "plain": "the layer is simply called once",
+            "residual": "the layer has a residual connection",
+            "shared": "the layer is applied to two inputs",
+            "branch": "the layer stands in a branch",
+        },
     )
     precision: str = Choice(
         ("full", "float16", "bfloat16"),
@@ -336,6 +575,12 @@ class Fields:
         weights={"full": 4},
         meaning="the format in which the converted model may compute",
         incidental=True,
+        presentation=True,
+        words={
+            "full": "the model computes in full precision",
+            "float16": "the model computes in float16",
+            "bfloat16": "the model computes in bfloat16",
+        },
     ).as_field()
     options: Mapping[str, Any] = field(default_factory=dict)
 
@@ -348,6 +593,17 @@ class Fields:
             meaning="how padding is given: `lengths` per row, or a `mask` of 0 and 1",
             write=rows.masking,
             varies_by_call=True,
+            words={
+                "none": "the input has no lengths or mask",
+                "lengths": "the input has lengths",
+                "mask": "the input has a mask",
+                ("lengths", "mask"): "the input has lengths or a mask",
+                ("none", "lengths"): "the input has no mask other than lengths",
+            },
+            dialects={
+                "onnx": {"lengths": "sequence_lens is given"},
+                "keras": {"lengths": "the input has a mask"},
+            },
         ),
     )
     short_rows = _Derived(
@@ -364,6 +620,10 @@ class Fields:
             write=rows.short_rows,
             follows_rows=True,
             varies_by_call=True,
+            words={
+                True: "every sequence in the batch is padded",
+                False: "some sequence fills all steps",
+            },
         ),
     )
     zero_lengths = _Derived(
@@ -379,6 +639,10 @@ class Fields:
             write=rows.zero_lengths,
             follows_rows=True,
             varies_by_call=True,
+            words={
+                True: "a sequence has length 0",
+                False: "no sequence has length 0",
+            },
         ),
     )
     projection = _Derived(
@@ -389,10 +653,14 @@ class Fields:
             meaning="`proj_size` is above 0",
             write=lambda case, on: {"proj_size": int(on)},
             shapes=True,
+            words={
+                True: "proj_size is set",
+                False: "proj_size is not set",
+            },
         ),
     )
-    dynamic_steps = _dynamic("steps", "the number of steps")
-    dynamic_batch = _dynamic("batch", "the batch size")
+    dynamic_steps = _dynamic("steps", "the number of steps", "time")
+    dynamic_batch = _dynamic("batch", "the batch size", "batch")
     from_batch_one = _Derived(
         rows.is_from_batch_one,
         Choice(
@@ -402,6 +670,10 @@ class Fields:
             meaning="the example has one row, and the calls have more",
             write=rows.from_batch_one,
             incidental=True,
+            words={
+                True: "the model is converted with batch size 1 and run with more",
+                False: "the model is converted with a batch size above 1",
+            },
         ),
     )
 
@@ -414,6 +686,7 @@ AXES: dict[str, Axis] = {
 RULES = tuple(read_rules(AXES))
 COUNTS = {name: axis for name, axis in AXES.items() if isinstance(axis, Count)}
 SIZE_NAMES = tuple(name for name, axis in COUNTS.items() if not (axis.switch or axis.incidental))
+ROOMY_SIZES = {name: axis.roomy for name, axis in COUNTS.items() if axis.roomy}
 INCIDENTAL = tuple(name for name, axis in AXES.items() if axis.incidental)
 
 

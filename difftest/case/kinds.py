@@ -58,6 +58,8 @@ class Axis:
     varies_by_call: bool = False  # where the calls differ, it only decides how they do
     # A value that may do for a bug what another axis does. Two findings that differ only so are grouped.
     stands_in_for: Mapping[Any, str] = field(default_factory=dict)
+    rarely_matters: bool = False  # reduction resets these first, all at once
+    tiny: float | None = None  # the most that it may be while other sizes are enlarged
 
     @property
     def default(self) -> Any:
@@ -94,6 +96,12 @@ class Choice(Axis):
     shapes: bool = False  # it changes the shapes of the outputs
     follows_rows: bool = False  # it is simplified and tried with the rows, and not by itself
     misplaced: Mapping[str, str] = field(default_factory=dict)  # values that belong to another axis
+    presentation: bool = False  # another value computes the same, or returns more of it
+    # A report's clause for each value, or for a tuple of values that have a name together.
+    words: Mapping[Any, str] = field(default_factory=dict)
+    dialects: Mapping[str, Mapping[Any, str]] = field(
+        default_factory=dict
+    )  # where a project says it otherwise
 
     def parse(self, value: Any) -> Any:
         if isinstance(value, str) and (other := self.misplaced.get(value)):
@@ -128,6 +136,11 @@ class Count(Axis):
     """A range of whole numbers. Without weights, all are drawn alike."""
 
     stride: int = 1  # triggers try the next multiple of this, where kernels take another path
+    aligned_first: bool = False  # in the first group that a trigger tries, so that sizes differ there
+    roomy: int = 0  # enough to give a fault the numbers that it needs
+    in_production: int = 0  # large cases go up to this
+    enlarged_with: tuple[str, ...] = ()  # the sizes that are large together with it, one at a time
+    counts: str = ""  # what a report says that there are so many of
     switch: str = ""  # the boolean axis that says whether it is above its default
     turn: float = math.inf  # counts are drawn in this order, and each may copy an earlier one
     most: Callable[[Mapping[str, Any]], int] | None = (
@@ -173,7 +186,7 @@ class Scale(Axis):
         )
 
     def band(self, value: float) -> str:
-        return f"{'<' * (value < self.default)}{'>' * (value > self.default)}{self.default:g}"
+        return f"{'<' if value < self.default else ''}{'>' if value > self.default else ''}{self.default:g}"
 
     def bands(self) -> dict[str, Any]:
         return {self.band(value): value for value in (self.default, *sorted(self.values))}

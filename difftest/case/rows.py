@@ -5,6 +5,7 @@ Each function that is named after an axis gives the fields with which a case has
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from itertools import pairwise
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from difftest.case.kinds import whole_number
@@ -21,6 +22,8 @@ class Trait(NamedTuple):
     holds: Callable[[Rows], bool]
     removed: Callable[[Rows], Rows]
     rules: tuple[str, ...]  # what a case with it needs, written as an axis's rules are
+    words: Mapping[Any, str]  # like an axis's
+    dialects: Mapping[str, Mapping[Any, str]] = MappingProxyType({})
 
 
 _PADDING = ("masking != none", "masking = lengths and not zero_lengths needs steps >= 2")
@@ -31,30 +34,36 @@ TRAITS = {
         lambda rows: not all(map(all, rows)),
         lambda rows: [[1] * len(row) for row in rows],
         _PADDING,
+        {True: "a sequence is padded", False: "no sequence is padded"},
+        {"keras": {True: "a step is masked"}},
     ),
     "ragged": Trait(
         "the rows differ in length",
         lambda rows: len({sum(row) for row in rows}) > 1,
         lambda rows: [min(rows, key=sum)] * len(rows),
         (*_PADDING, "batch >= 2"),
+        {True: "the sequences differ in length", False: "the sequences are of one length"},
     ),
     "unsorted": Trait(
         "a row is longer than the one before it",
         lambda rows: any(sum(first) < sum(second) for first, second in pairwise(rows)),
         lambda rows: sorted(rows, key=sum, reverse=True),
         (*_PADDING, "batch >= 2"),
+        {True: "the batch is not sorted by length", False: "the batch is sorted by length"},
     ),
     "gaps": Trait(
         "a live step follows padding",
         lambda rows: any(first < second for row in rows for first, second in pairwise(row)),
         lambda rows: [sorted(row, reverse=True) for row in rows],
         ("masking = mask and steps >= 2",),
+        {True: "a step follows a masked one", False: "no step follows a masked one"},
     ),
     "empty_rows": Trait(
         "some row has no live step",
         lambda rows: not all(map(any, rows)),
         lambda rows: [row if any(row) else [1, *row[1:]] for row in rows],
         ("masking != none", "masking = lengths needs zero_lengths"),
+        {True: "a sequence is wholly masked", False: "no sequence is wholly masked"},
     ),
 }
 
@@ -109,7 +118,7 @@ def short_rows(case: Any, short: bool) -> Fields:
 
 
 def zero_lengths(case: Any, present: bool) -> Fields:
-    lengths = [max(1, sum(row)) for row in live_rows(case)] + [0] * present
+    lengths = [max(1, sum(row)) for row in live_rows(case)] + ([0] if present else [])
     return {**_shape(case, case.steps, len(lengths)), "lengths": lengths, "mask": None}
 
 

@@ -95,4 +95,4 @@ def merge(folders: tuple[Path, ...], json_path: Path | None, **flags: Any) -> No
 
 
 def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
+    return f"{number} {noun}{'s' if number != 1 else ''}"

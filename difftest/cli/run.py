@@ -62,7 +62,9 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
             tuple(name for name in specs if name in fitting),
             [one for one in missing if one in fitting],
         )
-    terminal.say(f"difftest run: {len(specs)} backend{'s' * (len(specs) != 1)}, seed {settings.seed}", "bold")
+    terminal.say(
+        f"difftest run: {len(specs)} backend{'s' if len(specs) != 1 else ''}, seed {settings.seed}", "bold"
+    )
     # Among all installed backends, some are bound to have no case within a focus.
     skip_unfitting = not settings.backend and bool(settings.where or settings.require or like)
     result = run_campaign(

@@ -38,7 +38,7 @@ from difftest.runtime.target import Limits
 def disclosed(
     finding: Finding, folder: Path, runner: Runner | None, include_numbers: bool
 ) -> tuple[Finding, dict[str, bytes]]:
-    """The finding as the report in `folder` may tell it, and its files. Private ones go in only if asked for."""
+    """The finding as its report may tell it, and its files. Private ones go in only if asked for."""
     if not (attachment := finding.attachment):
         return finding, {}
     own = Path(attachment.folder)

@@ -39,12 +39,14 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
         if not is_ours and (evidence := _against_graph(opinions)):
             return blamed(finding, stage, evidence, True)
         right = [name for name in RUNTIMES if opinions.of(name).passed and name != finding.verdict.route[-1]]
-        cleared[stage] = (
-            f"{listed(right)} {'give' if right[1:] else 'gives'} the expected values for the same graph."
-            if right
-            else "No other runtime gave the expected values for this graph, so the exporter may be at fault."
-            * (not is_ours)
-        )
+        if right:
+            verb = "give" if right[1:] else "gives"
+            cleared[stage] = f"{listed(right)} {verb} the expected values for the same graph."
+        else:
+            doubt = (
+                "No other runtime gave the expected values for this graph, so the exporter may be at fault."
+            )
+            cleared[stage] = "" if is_ours else doubt
     return last_stage(finding, cleared)
 
 

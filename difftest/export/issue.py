@@ -126,18 +126,20 @@ def issue_text(report: Report, folder_name: str) -> str:
 def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
     reason = report.newest.text if report.label == FIXED else deprecation(report.cause.lead)
-    kind = f"**{report.label.capitalize()}**" + f" ({escaped(reason.rstrip('.'))})" * bool(reason)
+    kind = f"**{report.label.capitalize()}**" + (f" ({escaped(reason.rstrip('.'))})" if reason else "")
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
         return f"{address}. {'Do not file it' if report.label == FIXED else 'It is unlikely to be acted on'}."
     linked = any(entry.link for entry in report.cause.entries)
-    return address + ". If the related thread is open and about the same bug, comment there instead." * linked
+    return address + (
+        ". If the related thread is open and about the same bug, comment there instead." if linked else ""
+    )
 
 
 def _summary(report: Report) -> str:
     finding, words = report.cause.lead, report.words
     api, clauses = api_of(finding), circumstances(words)
-    model = with_article(words.layer()) + f" when {listed(clauses)}" * bool(clauses)
+    model = with_article(words.layer()) + (f" when {listed(clauses)}" if clauses else "")
     if not finding.verdict.fault:
         what = f"{api} gives a wrong result, and no error, for {model}."
         if finding.signature.variant:
@@ -157,13 +159,16 @@ def _attached_graph(report: Report) -> str:
         return ""
     model = f"{with_article(words.layer())} ({words.shape(finding.case)})"
     torch = finding.verdict.versions.get("torch")
-    origin = f", as exported by torch {torch}" * bool(torch)
+    origin = f", as exported by torch {torch}" if torch else ""
     return f"The attached `{GRAPH_FILE}` holds {escaped(model + origin)}."
 
 
 def _script(report: Report) -> str:
     script, ran = report.script, report.script_run
-    notes = [_attached_graph(report), f"It reads the attached `{DATA_FILE}`." * (DATA_FILE in script.files)]
+    notes = [
+        _attached_graph(report),
+        f"It reads the attached `{DATA_FILE}`." if DATA_FILE in script.files else "",
+    ]
     if not ran:
         notes.append("**This script was not run when the report was made.**")
     elif not ran.same_failure:
@@ -262,14 +267,14 @@ def _steadiness(finding: Finding) -> str:
     cause = (
         "the numbers in the weights or inputs" if finding.signature.data_dependent else "how the calls differ"
     )
-    return f"It depends on {cause}." * finding.has_rough_trigger
+    return f"It depends on {cause}." if finding.has_rough_trigger else ""
 
 
 def _cause(report: Report) -> str:
     entries = report.cause.entries
     reason = next((entry.reason for entry in entries if entry.reason), "")
     links = dict.fromkeys(entry.link for entry in entries if entry.link)
-    paragraphs = [f"Likely cause: {prose(reason)}"] * bool(reason)
+    paragraphs = [f"Likely cause: {prose(reason)}"] if reason else []
     paragraphs += [
         f"Related: <{link}>" if re.fullmatch(r"https?://[^\s<>]+", link) else f"Related: {escaped(link)}"
         for link in links
@@ -294,9 +299,13 @@ def _environment(report: Report) -> str:
     # A route's later stages, or its exporter, may have no part in the script.
     whole = report.script.imports_difftest or report.script.replays or not listing_of(finding.adapter)
     imports = " ".join(line for line in block.splitlines() if line.startswith(("import ", "from ")))
-    imports += " onnx onnxscript onnxruntime" * ("dynamo=True" in block) + " onnx" * ("torch.onnx" in block)
-    imports += " tensorflow" * ("returnn.tf" in imports) + " torch" * ("backend_torch" in block)
-    imports += " opencv" * ("cv2" in imports) + " tf2onnx" * ('format="onnx"' in block)
+    imports += (" onnx onnxscript onnxruntime" if "dynamo=True" in block else "") + (
+        " onnx" if "torch.onnx" in block else ""
+    )
+    imports += (" tensorflow" if "returnn.tf" in imports else "") + (
+        " torch" if "backend_torch" in block else ""
+    )
+    imports += (" opencv" if "cv2" in imports else "") + (" tf2onnx" if 'format="onnx"' in block else "")
     imports += " " + " ".join(re.findall(r"KERAS_BACKEND\W+(\w+)", block))
     shown = [
         f"{name} {version}"

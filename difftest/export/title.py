@@ -30,7 +30,7 @@ def api_of(finding: Finding) -> str:
 def title(words: Words, label: str = "") -> str:
     finding = words.finding
     api, layer, fault = api_of(finding), words.layer(), finding.verdict.fault
-    sometimes = "sometimes " * (finding.reproduces == FLAKY)
+    sometimes = "sometimes " if finding.reproduces == FLAKY else ""
     if label == MISSING_FEATURE:
         start = f"{api} does not support {with_article(layer)}"
     elif fault and finding.blame and finding.blame.wrong_model:
@@ -85,14 +85,14 @@ def effect(words: Words) -> str:
     if verdict.kind == "nonfinite":
         return f"gives NaN or infinity for {outputs}"
     rounded = finding.diagnosis or (finding.case.dtype == "float64" and error and error < SLIGHT_ERROR**2)
-    return "loses precision" if rounded else "gives wrong values" + f" for {outputs}" * (not everything)
+    return "loses precision" if rounded else "gives wrong values" + ("" if everything else f" for {outputs}")
 
 
 def _telling(finding: Finding) -> list[Condition]:
     """The conditions that the layer's name and the effect leave unsaid, with the case's own values."""
     case = finding.case
     erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
-    said = ["cell", "form", *erratic, *["calls"] * (finding.verdict.kind == "state_leak")]
+    said = ["cell", "form", *erratic, *(["calls"] if finding.verdict.kind == "state_leak" else [])]
     conditions = [
         _as_in(case, finding, one)
         for one in finding.sure_conditions

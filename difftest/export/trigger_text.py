@@ -25,7 +25,7 @@ def trigger_paragraphs(words: Words, tested: TriggerCheck, in_several_ways: bool
             if items
             else "It happens with every model that was tried."
         ]
-    manner = "in this way" + " or one of those below" * in_several_ways
+    manner = "in this way" + (" or one of those below" if in_several_ways else "")
     counts = [f"Of {tested.inside} random models of this kind, {tested.failing} failed {manner}."]
     if tested.outside:
         counts.append(f"Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did.")

@@ -7,16 +7,13 @@ from typing import Any, NamedTuple
 
 from difftest.backends.catalogue import listing_of
 from difftest.case import Case
-from difftest.case.axes import AXES
+from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice, show
-from difftest.case.rows import TRAITS
+from difftest.case.rows import TRAITS, Trait
 from difftest.export.vocabulary import (
-    CLAUSES,
-    JOINT_CLAUSES,
     NAMES,
     OPTION_CLAUSES,
-    OWN_CLAUSES,
     ROUTE_CLAUSES,
 )
 from difftest.findings.finding import Finding
@@ -25,7 +22,6 @@ from difftest.network.activations import FUNCTIONS
 from difftest.network.keras_model import LAYERS
 from difftest.network.onnx_graph import OPERATORS
 
-_COUNTED = {"layers": "layers", "steps": "steps", "batch": "sequences in the batch", "calls": "calls"}
 _RELATIONS = {
     "==": "is",
     "!=": "is not",
@@ -58,7 +54,11 @@ class Words(NamedTuple):
     def layer(self) -> str:
         case = self.finding.case
         by_hand = case.form != "fused" or (case.masking == "mask" and self.dialect == "pytorch")
-        return "hand-written " * by_hand + self.cell(case.cell) + " decoder" * (case.form == "decoder")
+        return (
+            ("hand-written " if by_hand else "")
+            + self.cell(case.cell)
+            + (" decoder" if case.form == "decoder" else "")
+        )
 
     def without_implied(self, conditions: list[Condition]) -> list[Condition]:
         """A layer's plain name means the built-in one, which in PyTorch and ONNX takes no mask."""
@@ -68,7 +68,7 @@ class Words(NamedTuple):
             return conditions
         others = [one for one in conditions if one != built_in]
         if self.dialect in ("pytorch", "onnx"):
-            no_mask = JOINT_CLAUSES["masking", "none", "lengths"]
+            no_mask = joint_clause(Condition("masking", "!=", "mask"))
             others = [one for one in others if joint_clause(one) != no_mask]
         return others or [built_in]
 
@@ -88,12 +88,12 @@ class Words(NamedTuple):
             values = [value for value in axis.values if condition.accepts(value)] or [value]
             if name == "activations" and len(values) > len(axis.values) / 2 and "default" not in values:
                 spared = listed([self.function(one) for one in axis.values[1:] if one not in values], "or")
-                return "an activation is set" + f", other than {spared}" * bool(spared)
+                return "an activation is set" + (f", other than {spared}" if spared else "")
             return joint_clause(condition) or _either([self._clause(name, one) for one in values])
-        if operator in ("==", "in") and (name in CLAUSES or name.startswith(OPTION_PREFIX)):
+        if operator in ("==", "in") and (name in TRAITS or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
-        if operator == ">=" and name in _COUNTED and isinstance(value, int):
-            return f"there are {value} or more {_COUNTED[name]}"
+        if operator == ">=" and name in COUNTS and COUNTS[name].counts and isinstance(value, int):
+            return f"there are {value} or more {COUNTS[name].counts}"
         size, _, modulus = name.partition(" % ")
         if modulus and value == 0:
             return f"{self.name(size)} {_RELATIONS[operator]} a multiple of {modulus}"
@@ -110,23 +110,25 @@ class Words(NamedTuple):
             return f"the layer is {with_article(self.cell(value))}"
         if name == "activations" and value in FUNCTIONS:
             return f"the activation is {self.function(value)}"
-        if (name, value, case.form, self.dialect) == ("masking", "lengths", "fused", "pytorch"):
-            packs = self.finding.adapter != "pytorch-to-returnn" and listing_of(self.finding.adapter)
-            return "the input is a PackedSequence" if packs else CLAUSES[name][value]
-        known = CLAUSES if option == name else OPTION_CLAUSES if listing_of(self.finding.adapter) else {}
-        own = OWN_CLAUSES.get(self.dialect, {}).get((name, value))
-        return own or known.get(option, {}).get(value) or f"{option} is {value}"
+        packs = self.finding.adapter != "pytorch-to-returnn" and listing_of(self.finding.adapter)
+        if packs and (name, value, case.form, self.dialect) == ("masking", "lengths", "fused", "pytorch"):
+            return "the input is a PackedSequence"
+        if isinstance(declared := TRAITS.get(name) or AXES.get(name), (Trait, Choice)):
+            words = {**declared.words, **declared.dialects.get(self.dialect, {})}
+        else:
+            words = OPTION_CLAUSES.get(option, {}) if listing_of(self.finding.adapter) else {}
+        return words.get(value) or f"{option} is {value}"
 
     def shape(self, case: Case) -> str:
         units = [(case.layers, "layer"), (case.hidden_size, "hidden unit"), (case.steps, "step")]
-        counts = [f"{count} {unit}{'s' * (count != 1)}" for count, unit in units]
+        counts = [f"{count} {unit}{'s' if count != 1 else ''}" for count, unit in units]
         return ", ".join([*counts, f"batch size {case.batch}"])
 
 
 def joint_clause(condition: Condition) -> str | None:
     if not isinstance(axis := AXES.get(condition.axis), Choice):
         return None
-    return JOINT_CLAUSES.get((axis.name, *filter(condition.accepts, axis.values)))
+    return axis.words.get(tuple(filter(condition.accepts, axis.values)))
 
 
 def with_article(noun: str) -> str:

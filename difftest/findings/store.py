@@ -1,4 +1,4 @@
-"""`Store`: runs and the log of observations, in one SQLite file in the state folder. It holds JSON and text, never code."""
+"""`Store`: runs and the log of observations, in one SQLite file. It holds JSON and text, never code."""
 
 from __future__ import annotations
 

@@ -93,7 +93,7 @@ def ports(sample: Sample) -> dict[str, Any]:
     marks = [layer.mask_value for layer in layers if isinstance(layer, keras.layers.Masking)]
 
     def described(tensor: Any) -> Input:
-        shape = tuple(size or "batch" * (not axis) for axis, size in enumerate(tensor.shape))
+        shape = tuple(size or ("" if axis else "batch") for axis, size in enumerate(tensor.shape))
         # An Embedding takes its tokens as floats too.
         readers = (layer for layer in layers if isinstance(layer, keras.layers.Embedding))
         is_tokens = tables and ("int" in tensor.dtype or any(one.input is tensor for one in readers))

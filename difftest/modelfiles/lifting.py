@@ -81,7 +81,7 @@ def activation_fields(fields: dict[str, Any], wanted: Sequence[Sequence[Activati
     base = {"cell": fields["cell"], "direction": fields["direction"]}
     mixes = itertools.product(*(AXES[name].values for name in _ACTIVATION_AXES))
     ways = [dict(zip(_ACTIVATION_AXES, values, strict=True)) for values in mixes]
-    for way in ({}, *[{"cell": "rnn_relu"}] * (fields["cell"] == "rnn_tanh"), *ways):
+    for way in ({}, *([{"cell": "rnn_relu"}] if fields["cell"] == "rnn_tanh" else []), *ways):
         try:
             if fits(Case(**base | way)):
                 return way

@@ -153,12 +153,12 @@ def _returns_state(case: Case) -> bool:
 
 def _input(case: Case, port: Port) -> str:
     shape = tuple(None if isinstance(size, str) else size for size in port.shape(case))
-    dtype = f', dtype="{port.array.dtype}"' * (port.array.dtype != np.float32)
+    dtype = f', dtype="{port.array.dtype}"' if port.array.dtype != np.float32 else ""
     return f'{port.name} = keras.Input(batch_shape={shape}{dtype}, name="{port.name}")'
 
 
 def _dtype(case: Case) -> list[str]:
-    return ['dtype="float64"'] * (case.dtype == "float64")
+    return ['dtype="float64"'] if case.dtype == "float64" else []
 
 
 def _cell_arguments(case: Case, scan: Scan) -> list[str]:
@@ -227,7 +227,7 @@ def _call(case: Case, group: list[list[Scan]], is_top: bool, x: str, y: str) -> 
 
     results = [
         *(_sequence_names(case) if is_top and y == "y" else [y]),
-        *[states("_n") if y == "y" else "*_"] * _returns_state(case),
+        *([states("_n") if y == "y" else "*_"] if _returns_state(case) else []),
     ]
     optional = {
         "mask=mask": case.masking != "none" and case.mask_from == "argument",

@@ -32,7 +32,7 @@ class Graph(NamedTuple):
 
 
 def _ending(case: Case, layer: int) -> str:
-    return f"_l{layer}" * (case.layers > 1)
+    return f"_l{layer}" if case.layers > 1 else ""
 
 
 def _port(case: Case, name: str, origin: str, array: Array, dimensions: tuple[str, ...]) -> Port:
@@ -145,7 +145,9 @@ def _add_layers(graph: Wiring, given: set[str], x: str, top_y: str, tag: str, wa
         y = top_y if is_top else "Y" + ending
         slots = (name + ending * (name != "sequence_lens") for name in _SLOTS[1 : None if is_lstm else -2])
         results = _listed(
-            case, [y, "Y_h" + ending, *["Y_c" + ending] * is_lstm], {*wanted, *[y] * (not is_top)}
+            case,
+            [y, "Y_h" + ending, *(["Y_c" + ending] if is_lstm else [])],
+            {*wanted, *([] if is_top else [y])},
         )
         inputs, outputs = _listed(case, [x, *slots], {x, *given}), [name and name + tag for name in results]
         graph.nodes.append(Node(OPERATORS[case.cell], inputs, outputs, _attributes(case)))

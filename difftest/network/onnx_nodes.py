@@ -58,7 +58,7 @@ AddLayers = Callable[[Wiring, str, str, list[str]], str]
 def add_surrounded(graph: Wiring, weights: Arrays, layers: AddLayers, states: list[str], top_h: str) -> None:
     """From `X` to `Y` and `states`. `top_h` names the top layer's final state."""
     case, x = graph.case, _front(graph, weights)
-    states = list(dict.fromkeys([*states, *[top_h] * (case.head == "final_states")]))
+    states = list(dict.fromkeys([*states, *([top_h] if case.head == "final_states" else [])]))
     y = _branch(graph, x, layers, states) if case.wiring == "branch" else layers(graph, x, "", states)
     if case.wiring == "residual":
         added = graph.add("Concat", [x, x], "X_twice", axis=2) if direction_count(case) == 2 else x

@@ -32,7 +32,7 @@ def features_of(declared: Space, focused: Space) -> list[Feature]:
     for condition in _candidates(declared, focused):
         if has_cases(focused.narrowed([condition])):
             # -k takes no `=` or space.
-            value = show(condition.value) + "+" * (condition.operator == ">=")
+            value = show(condition.value) + ("+" if condition.operator == ">=" else "")
             name = re.sub(r"[^\w.+-]", "_", f"{condition.axis}-{value}")
             while name in features:
                 name += "_"

@@ -21,7 +21,7 @@ from difftest.pytest_plugin.tested import Tested
 
 def known_as(bugs: Iterable[Entry]) -> str:
     notes = ((bug.id, " ".join(f"{bug.reason or bug.title} {bug.link}".split())) for bug in bugs)
-    return "; ".join(f"known bug {name}{': ' * bool(note)}{note}" for name, note in notes)
+    return "; ".join(f"known bug {name}{': ' if note else ''}{note}" for name, note in notes)
 
 
 def replay_entry(tested: Tested, bug: Entry) -> Ending:

@@ -245,13 +245,13 @@ def _show_silent_first(terminal: Terminal, findings: list[Finding], replay_flags
 
 def _show_totals(terminal: Terminal, result: RunResult, state_flags: Sequence[str]) -> None:
     count = sum(not finding.known for finding in result.findings)
-    found = f"{count or 'No'} finding{'s' * (count != 1)}"
+    found = f"{count or 'No'} finding{'s' if count != 1 else ''}"
     found += " outside the baseline" if count < len(result.findings) else ""
     cases = sum(backend.cases for backend in result.backends.values())
     totals = f"{found} in {cases} cases, {result.seconds:.0f} s, seed {result.seed}."
     if unsettled := len(result.unsettled):
         totals += f" {unsettled} open finding{' was' if unsettled == 1 else 's were'} not rechecked."
-    terminal.say(f"\n{'Interrupted. ' * result.interrupted}{totals}", "bold")
+    terminal.say(f"\n{'Interrupted. ' if result.interrupted else ''}{totals}", "bold")
     if count:
         terminal.say(
             f"`{shlex.join(['difftest', 'export', *state_flags])}` writes a report and a script for each."

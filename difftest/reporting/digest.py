@@ -82,7 +82,7 @@ class Digest:
             return {}
         last = self.nights[-1]
         problems = {name: backend.error for name, backend in last.backends.items() if backend.error}
-        unfinished = ["It was killed, or is still going."] * (last.ending == "unfinished")
+        unfinished = ["It was killed, or is still going."] if last.ending == "unfinished" else []
         return {**problems, **({"run": " ".join(own)} if (own := [*last.errors, *unfinished]) else {})}
 
     @property

@@ -54,7 +54,9 @@ def show_layer(terminal: Terminal, layer: Layer, hits: Sequence[Hit], titles: di
             is_sure = not (provided or finding.has_rough_trigger)
             label = "hit by " if is_sure else "may hit"
             line = f"  {label}  {finding.id}  {finding.backend}: {titles[finding.id]}"
-            terminal.say(line + f"  [if {phrase(provided)}]" * bool(provided), "red" if is_sure else "yellow")
+            terminal.say(
+                line + (f"  [if {phrase(provided)}]" if provided else ""), "red" if is_sure else "yellow"
+            )
     if others := [f"{hit.finding.id} ({hit.finding.backend})" for hit in hits if hit.route == OTHER_FORMAT]:
         terminal.say(f"  In another format, such a layer would meet: {', '.join(others)}", "dim")
 
@@ -93,8 +95,8 @@ def show_survey(terminal: Terminal, backend: str, survey: Survey) -> None:
         summary = f"failed: lowered precision, and no sign of a bug. It is off by up to {size}"
         lines.append(f"It rounds about as {half.name} does, which would hide a slight bug{half.remedy}.")
     else:
-        summary = f"failed: {symptom(verdict)}" + f", from call {len(verdict.calls)} on" * bool(
-            verdict.calls[1:]
+        summary = f"failed: {symptom(verdict)}" + (
+            f", from call {len(verdict.calls)} on" if verdict.calls[1:] else ""
         )
     terminal.say(f"{backend}: {summary}", style_of(verdict))
     if first := found.first_wrong:
@@ -105,9 +107,8 @@ def show_survey(terminal: Terminal, backend: str, survey: Survey) -> None:
         lines.append(f"  {judge}: {symptom(lifted.verdict)}")
     elif verdict.failed and not found.precision:
         lines.append("  No recurrent layer shows it as a case." if first else "No part fails by itself.")
-        lines += ["  So no reference says which side is wrong. --against gives a second opinion."] * (
-            not verdict.fault
-        )
+        if not verdict.fault:
+            lines.append("  So no reference says which side is wrong. --against gives a second opinion.")
     for line in (*lines, *coverage_lines(survey), *found.remarks):
         terminal.say(f"  {line}")
     terminal.say(f"  versions: {versions_line(verdict.versions)}", "dim")

@@ -76,7 +76,7 @@ class Support(NamedTuple):
 
     @property
     def word(self) -> str:
-        return self.state + "*" * self.combined
+        return self.state + ("*" if self.combined else "")
 
     @property
     def count_text(self) -> str:
@@ -84,7 +84,7 @@ class Support(NamedTuple):
         if self.state == RIGHT:
             return f"{passed:,} of {passed + failed:,}" if failed else f"{passed:,}"
         if self.state in (WRONG, ERROR):
-            return f"{failed:,} of {passed + failed:,}" * bool(failed)
+            return f"{failed:,} of {passed + failed:,}" if failed else ""
         return {REFUSED: f"{self.cases.get(UNSUPPORTED, 0):,}", HIDDEN: f"{failed:,}"}.get(self.state, "")
 
 

@@ -4,35 +4,29 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import COUNTS
+from difftest.case.axes import AXES, COUNTS
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited, with_rows
 from difftest.case.rows import live_rows
 from difftest.case.space import Space
 
-_TOPS = {"batch": 256, "hidden_size": 1024, "input_size": 1024, "steps": 2048}
+_TOPS = {name: COUNTS[name].in_production for name in sorted(COUNTS) if COUNTS[name].in_production}
 # Each round divides the tops by the first number, and adds the second. One past a size finds every limit
 # below it, and the size itself a kernel for aligned sizes.
 _ROUNDS = ((1, 1), (1, 0), (2, 0), (1, 1), (1, -1), (4, 0), (2, 1), (8, 0))
-_PAIRS = (
-    *(("steps", "batch"), ("hidden_size", "batch"), ("hidden_size", "steps")),
-    *(("hidden_size", "input_size"), ("input_size", "batch"), ("input_size", "steps")),
-)
+_PAIRS = [
+    (name, other)
+    for name in sorted(_TOPS, key=lambda one: -_TOPS[one])
+    for other in COUNTS[name].enlarged_with
+]
 _PAIR_DIVISOR = 4
 _SMALL_FIRST = 40  # a common bug is found, and avoided, before any large case
 _SMALL_BETWEEN = 10
 _SHARE = 0.5  # of the small cases' cost
-_TINY = {
-    "batch": 3,
-    "hidden_size": 3,
-    "input_size": 3,
-    "steps": 3,
-    "layers": 2,
-    "calls": 2,
-    "weight_scale": 1,
-}
+_TINY = {name: AXES[name].tiny for name in (*_TOPS, *AXES) if AXES[name].tiny}
 _MOST_SECONDS_WITH_TWO_LAYERS = 0.3  # nominal
 _TRIES = 20  # small cases, until sizes that none of them can have are passed over
 
@@ -86,7 +80,7 @@ def _halvings(sizes: Sizes) -> Iterator[Sizes]:
 def enlarged(case: Case, sizes: Sizes, space: Space) -> Case | None:
     """With the features of `case`, and its other sizes as tiny as `space` allows."""
 
-    def capped(own: Case, name: str, most: int) -> Case:
+    def capped(own: Case, name: str, most: Any) -> Case:
         other = edited(own, space, **{name: min(most, getattr(own, name))})
         return other if other and space.admits(other) else own
 

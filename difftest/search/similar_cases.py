@@ -13,16 +13,11 @@ from difftest.errors import InvalidInput
 from difftest.search.steering import Focus
 
 DYNAMIC = ("dynamic_steps", "dynamic_batch")
-# Another value of these computes the same, or returns more of it.
-_PRESENTATION = (
-    *("layout", "returns", "final_states", "stacked_cells", "mask_from", "weights_as", "precision"),
-    *("blank_names", "reloaded", "stateful", "zero_output_for_mask", *DYNAMIC),
-)
 
 
 def nearest_supported(case: Case, space: Space) -> Case:
     """The same layer, presented as `space` asks. It may still lie outside."""
-    for name in _PRESENTATION:
+    for name in (axis.name for axis in space.choice_axes if axis.presentation):
         if any(condition.axis == name for condition in space.violations(case)):
             others = (edited(case, space, **{name: value}) for value in space.values(name))
             case = next(filter(None, others), case)

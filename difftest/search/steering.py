@@ -47,7 +47,8 @@ def planned(
     turns = itertools.zip_longest(*map(within, foci))
     noted: list[Case] = []
     for case in itertools.islice(filter(None, itertools.chain.from_iterable(turns)), max_cases):
-        noted += [case] * (len(noted) < _NOTED_CASES)
+        if len(noted) < _NOTED_CASES:
+            noted.append(case)
         yield case
     for focus in extra_foci:
         own = [case for case in noted if space.meets(case, focus)]

@@ -69,7 +69,7 @@ def explanations(
         yield _with_a_distortion(finding, wrong, probe, known)
         return
     sought = replace(sought, signature=replace(sought.signature, variant=variant.name), scope=trigger)
-    # Wrong values that the diagnosed mistake cannot cause are another bug's, and may have widened the trigger.
+    # Wrong values that the diagnosed mistake cannot cause are another bug's, and may widen the trigger.
     seen = (known.judged(case, probe(case)) for case in list(probe.verdicts))
     if (
         explore

@@ -8,7 +8,7 @@ from itertools import combinations, groupby
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
+from difftest.case.axes import AXES, COUNTS, ROOMY_SIZES, SIZE_NAMES, axes_of
 from difftest.case.calls import call_names, standing_for
 from difftest.case.conditions import Condition
 from difftest.case.edits import edited, with_rows
@@ -20,7 +20,6 @@ from difftest.case.space import Space
 # Up to this many positions, each step of a mask or length is tried on its own.
 _FINE_POSITIONS = 64
 _FINE_ROWS = 32  # and up to this many rows, each of those
-_ROOMY_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 8, "batch": 4}
 # Tiny cases hide faults by chance, so a pass counts only if it holds on this many more seeds.
 _OTHER_SEEDS = 2
 # Under a clip, or on one side of an activation's kink, about every second seed hides a fault.
@@ -139,15 +138,17 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
     """Give up a feature for larger sizes, where it may only have supplied the numbers that the bug needs."""
     if case.later_calls != "alike":
         yield from (standing_for(case, which) for which in call_names(case)[1:])
-    if case.initial_state == "random" and case.steps == 1:
-        yield edited(case, space, initial_state="none", steps=2)
+    for axis in space.choice_axes:
+        size = axis.stands_in_for.get(space.value(case, axis.name), "")
+        if size in SIZE_NAMES and getattr(case, size) == 1:
+            yield edited(case, space, **{axis.name: axis.default, size: 2})
     if TRAITS["empty_rows"].holds(live_rows(case)):  # any padding may do
         yield edited(case, space, masking="lengths", zero_lengths=False, short_rows=True)
     if has_kinks(case):
         plainer = (edited(case, space, **{axis.name: axis.default}) for axis in space.choice_axes)
         yield from (widened(other, space) for other in plainer if other and has_kinks(other))
     if case.weight_scale > 1:
-        sizes = {name: max(size, getattr(case, name)) for name, size in _ROOMY_SIZES.items()}
+        sizes = {name: max(size, getattr(case, name)) for name, size in ROOMY_SIZES.items()}
         yield edited(Case(weight_scale=case.weight_scale), space, **sizes)
         # Such a bug needs enough numbers, on whichever axis: gather two sizes in a third, for one unit less.
         for kept in ("input_size", "hidden_size", "batch"):

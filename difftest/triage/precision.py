@@ -8,6 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from difftest.case import Case
+from difftest.case.axes import ROOMY_SIZES
 from difftest.case.edits import edited
 from difftest.findings.finding import Finding
 from difftest.judging.distortion import WrongValues
@@ -21,7 +22,6 @@ _MOST_ROUNDINGS = 40  # a converter that computes in such a format is off by sev
 _LEAST_ROUNDED_VALUES = 3
 _NUDGE = 1 + 2.0**-17  # float32 tells it from 1, and half precision nearly never does
 _NUDGED_SEEDS = 3
-_TELLING_SIZES = {"input_size": 8, "hidden_size": 8, "steps": 4, "batch": 4}
 _MOST_RATIO = 4  # between its error and a format's. Those of the two formats differ by 8
 
 
@@ -64,7 +64,7 @@ def _ignores_low_bits(case: Case, probe: Probe) -> bool:
 
 
 def _format_with_such_errors(case: Case, probe: Probe) -> Format | None:
-    sizes = {name: max(size, getattr(case, name)) for name, size in _TELLING_SIZES.items()}
+    sizes = {name: max(size, getattr(case, name)) for name, size in ROOMY_SIZES.items()}
     if not (wide := edited(case, probe.space, **sizes)) or (verdict := probe(wide)).kind != "value":
         return None
     right = Expectation(wide, data.weights(wide), verdict.calls[-1])

@@ -7,7 +7,7 @@ from itertools import combinations
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import COUNTS, SIZE_NAMES, axes_of
+from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited
 from difftest.case.kinds import Scale, Seed
@@ -16,7 +16,7 @@ from difftest.triage.moves import complexity, condensed, simplifications
 
 # Thresholds in converters sit at or just past a power of two.
 _LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049)
-_RARELY_MATTER = ("seed", "weight_scale", "input_size", "hidden_size", "frames", "weight_spread", "calls")
+_RARELY_MATTER = [name for name, axis in reversed(AXES.items()) if axis.rarely_matters]
 
 
 def reduce(case: Case, fails: Callable[[Case], bool], space: Space) -> Case:

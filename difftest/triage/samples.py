@@ -23,7 +23,7 @@ def samples_inside(finding: Finding, subject: Subject) -> Iterator[Case]:
     values: dict[str, list[Any]] = {axis.name: list(axis.values) for axis in space.choices_around(own)}
     for name in SIZE_NAMES:
         size = getattr(own, name)
-        values[name] = [size + 1, size + 2] + [4 * size] * (name in bounded)
+        values[name] = [size + 1, size + 2, 4 * size] if name in bounded else [size + 1, size + 2]
     values["seed"] = [own.seed + 1, own.seed + 2]
 
     def changed(case: Case, name: str, value: Any) -> Case:

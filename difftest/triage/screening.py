@@ -16,8 +16,6 @@ Change = tuple[str, Any]  # an axis, and another value for it
 Shows = Callable[[Case | None], bool | None]
 
 _LEAST_GROUP = 3  # with its control, a smaller one saves nothing
-# These take the aligned size first. So any two sizes differ in some group, and partners do both ways.
-_ALIGNED_FIRST = ("hidden_size", "batch")
 
 
 def larger_sizes(case: Case, name: str) -> tuple[int, int]:
@@ -59,7 +57,7 @@ class Screen:
             if not (axis.firm or axis.name in self._needed):
                 yield from ((0, (axis.name, value)) for value in axis.values[1:])
         for name in SIZE_NAMES:
-            (near, aligned), early = larger_sizes(self._case, name), name in _ALIGNED_FIRST
+            (near, aligned), early = larger_sizes(self._case, name), COUNTS[name].aligned_first
             if name in self._needed:  # it stays as it is where its partner may become equal to it
                 yield int(early), (name, aligned)
             else:

@@ -124,7 +124,7 @@ class _Fitter:
     def _on_sizes(
         self, free: Case, seed: Case, differing: set[str], by_rules: bool
     ) -> Iterator[tuple[int, Condition]]:
-        """Each with its rank. A rule may fit by chance, so only a case with the same features suggests one."""
+        """Each with its rank. A rule may fit by chance, so only a near case suggests one."""
         for name in (name for name in COUNTS if name in differing):
             own, other = getattr(seed, name), getattr(free, name)
             seen = sorted({own, *(getattr(case, name) for case in self.showing)})

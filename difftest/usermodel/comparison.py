@@ -222,9 +222,10 @@ def _locate(found: Comparison) -> None:
         found.part = original.culprit(
             found.sample, Probes(fails, lambda layer: bool(wrong_layer(layer)), trial.is_harmless)
         )
-        found.remarks += [
-            f"Call {count} is right when it is made first, so an earlier one leaves something behind."
-        ] * (not alone)
+        if not alone:
+            found.remarks.append(
+                f"Call {count} is right when it is made first, so an earlier one leaves something behind."
+            )
     else:
         found.sample = dataclasses.replace(whole, calls=whole.calls[:count])
         found.remarks.append("Each call is right when it gets the trusted states, so small errors add up.")

@@ -91,7 +91,7 @@ def _is_stack(array: Array, wanted: Input, streams: bool) -> bool:
             f'Save it with .astype("{wanted.dtype}").'
         )
     if not array.size or not (fits(array.shape) or (streams and array.ndim and fits(array.shape[1:]))):
-        remedy = "Reshape it" + ", or stack its chunks along a new first axis" * streams
+        remedy = "Reshape it, or stack its chunks along a new first axis" if streams else "Reshape it"
         raise InvalidInput(
             f"{wanted.name} has shape {list(array.shape)}, and the model takes {wanted}. {remedy}."
         )

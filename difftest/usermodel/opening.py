@@ -43,7 +43,7 @@ def _source_of(spec: str) -> str:
     suffix = path.suffix.lower()
     if not (_is_function(spec) or suffix in _SUFFIXES):
         raise InvalidInput(
-            "Such a file holds a pickle, which would run code. " * (suffix in _PICKLES) + _KINDS
+            f"Such a file holds a pickle, which would run code. {_KINDS}" if suffix in _PICKLES else _KINDS
         )
     if not path.is_file():
         raise InvalidInput(f"There is no file {path}. Check the path.")

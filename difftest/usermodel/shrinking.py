@@ -14,7 +14,8 @@ from difftest.findings.attachment_folders import new_attachment_folder
 from difftest.findings.finding import ALWAYS, FLAKY, Attachment, Finding, Trigger
 from difftest.findings.known import KnownBugs
 from difftest.findings.privacy import withheld
-from difftest.findings.signature import Signature, message_of
+from difftest.findings.signature import Signature, message_of, says
+from difftest.findings.store import Store
 from difftest.judging.symptoms import akin, symptoms_in
 from difftest.judging.verdict import INCONCLUSIVE, Verdict
 from difftest.judging.whole import judge_whole
@@ -83,7 +84,7 @@ def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Ca
     trigger = _trigger_with(own, trial, lifted)
     count, names = own_numbers.count_of(own.numbers), listed(list(own.numbers))
     attachment = Attachment(
-        trial.runner.declaration.source, private=f"{own_numbers.counted(count)}, in {names}" * bool(count)
+        trial.runner.declaration.source, private=f"{own_numbers.counted(count)}, in {names}" if count else ""
     )
     verdict = trial.runner.as_found(lifted.required, None).fresh_verdict([own])
     if not _shows(trial, verdict, lifted):
@@ -163,7 +164,7 @@ def _finding(
     name, symptoms = trial.runner.name, symptoms_in(verdict)
     # No number goes into the id, since a single one could be found again from its hash.
     identity = json.dumps([name, sorted(symptoms), attachment.graph or [case.to_dict(), attachment.private]])
-    identifier = hashlib.sha256(identity.encode()).hexdigest()[:8]
+    identifier = _unless_another_error_has_it(identity, verdict, state)
     finding = Finding(
         identifier,
         name,
@@ -179,6 +180,16 @@ def _finding(
         ),
     )
     return labelled(finding, trial.runner, required)
+
+
+def _unless_another_error_has_it(identity: str, verdict: Verdict, state: Path) -> str:
+    """The id for `identity`. A finding replaces the stored one with its id, files and all."""
+    with Store(state) as store:
+        stored = store.history().records
+    while True:
+        identity = hashlib.sha256(identity.encode()).hexdigest()[:8]
+        if identity not in stored or says(verdict, message_of(stored[identity].finding.verdict)):
+            return identity
 
 
 def _confirmed(finding: Finding, trial: Trial, lifted: Lifted | None = None) -> Finding:

@@ -46,4 +46,5 @@ class Outcome:
             self.unended.append(name)
         elif name in self.unended:
             del self.unended[self.unended.index(name) :]
-            self.route += [name] * (name not in self.route)
+            if name not in self.route:
+                self.route.append(name)

@@ -15,7 +15,7 @@ _DIRECT = "model({})"
 def model_lines(brief: Brief) -> list[str]:
     """They define `model`, with the weights of `brief`."""
     arrays = list(map(brief.array, model_weights(brief.case, brief.weights)))
-    unroll = "True" * bool(brief.options.get("unroll"))
+    unroll = "True" if brief.options.get("unroll") else ""
     return model_source(brief.case, unroll, enclosed("model.set_weights([", arrays, "])"))
 
 
@@ -44,7 +44,7 @@ def _program(brief: Brief, call: str, stages: dict[str, list[str]] | None = None
     if brief.exact or (not brief.verdict.fault and (case.stateful or (call == _DIRECT and not unroll))):
         program.stages = {"Keras": model_lines(brief), **(stages or {})}
         return brief.expecting(program, KERAS, names)
-    built, program.truth = model_source(case, "True" * unroll), [calling("expected", _DIRECT)]
+    built, program.truth = model_source(case, "True" if unroll else ""), [calling("expected", _DIRECT)]
     program.oracle = "the Keras model, called directly"
     if call == _DIRECT and not brief.verdict.fault:
         built = [
@@ -74,7 +74,8 @@ def as_built(brief: Brief) -> Program:
 def called(brief: Brief) -> Program:
     if brief.options.get("predict"):
         program = _program(brief, f"model.predict({{}}, batch_size={brief.case.batch}, verbose=0)")
-        program.stages["Keras"] += ['keras.config.set_floatx("float64")'] * (brief.case.dtype == "float64")
+        if brief.case.dtype == "float64":
+            program.stages["Keras"].append('keras.config.set_floatx("float64")')
         return program
     return _program(brief, "tf.function(model)({})" if brief.options.get("graph") else _DIRECT)
 

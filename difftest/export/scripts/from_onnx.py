@@ -77,7 +77,7 @@ def on_mnn(model: str, brief: Brief) -> Loading:
         "names = [[port.name for port in ports] for ports in (model.graph.input, model.graph.output)]",
         'net = MNN.nn.load_module_from_file(path + ".mnn", *names)',
     )
-    kind = ', MNN.expr.int if a.dtype == "int32" else MNN.expr.float' * (brief.case.masking != "none")
+    kind = ', MNN.expr.int if a.dtype == "int32" else MNN.expr.float' if brief.case.masking != "none" else ""
     given = f"given = [MNN.expr.const(a, list(a.shape), MNN.expr.NCHW{kind}) for a in feeds.values()]"
     return Loading({"MNN": lines}, "[one.read().copy() for one in net.forward(given)]", (given,))
 
@@ -96,7 +96,7 @@ def on_litert(model: str, brief: Brief) -> Loading:
         converting = "onnx2tf.convert(onnx_graph=model, output_folder_path=folder, **options)"
         lines = [_IN_A_FOLDER, *indented([converting, loading])]
     lines = [*bound_dict("options", options), *lines]
-    resetting = ["interpreter.reset_all_variables()"] * (len(brief.calls) > 1)
+    resetting = ["interpreter.reset_all_variables()"] if len(brief.calls) > 1 else []
     feeding = ("results = interpreter.get_signature_runner()(**feeds)", *resetting)
     return Loading({"onnx2tf": lines}, "[results[port.name] for port in model.graph.output]", feeding)
 

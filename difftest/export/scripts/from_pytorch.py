@@ -58,8 +58,8 @@ def export(brief: Brief) -> Program:
 
 
 def compiled(brief: Brief) -> Program:
-    dynamic = ", dynamic=True" * bool(brief.model.dynamic_axes)
-    lines = ["torch._dynamo.config.allow_rnn = True"] * brief.options["allow_rnn"]
+    dynamic = ", dynamic=True" if brief.model.dynamic_axes else ""
+    lines = ["torch._dynamo.config.allow_rnn = True"] if brief.options["allow_rnn"] else []
     lines += [f"compiled = torch.compile(model{dynamic})", f"compiled(*{example_name(brief)})"]
     return _in_torch(brief, {"torch.compile": lines}, "compiled")
 
@@ -74,7 +74,7 @@ def _with_dynamo(brief: Brief, more: list[str]) -> dict[str, list[str]]:
 def _to_onnx(brief: Brief) -> dict[str, list[str]]:
     """Binds `graph` to a file in memory."""
     if brief.options.get("dynamo"):
-        named = [f"input_names={literal(list(brief.case.input_names))}"] * (not brief.ends_in_conversion)
+        named = [] if brief.ends_in_conversion else [f"input_names={literal(list(brief.case.input_names))}"]
         writing = ["graph = io.BytesIO(program.model_proto.SerializeToString())"]
         return _with_dynamo(brief, named) | {"ONNX Script": writing}
     source = "torch.jit.script(model)" if brief.options.get("scripted") else "model"
@@ -114,7 +114,7 @@ def onnx_reference(brief: Brief) -> Program:
 def dynamo(brief: Brief) -> Program:
     stages = {
         **_with_dynamo(brief, []),
-        "ONNX Runtime": ["program.initialize_inference_session()"] * brief.ends_in_conversion,
+        "ONNX Runtime": ["program.initialize_inference_session()"] if brief.ends_in_conversion else [],
     }
     return around_module(brief, stages, ["actual = program(*inputs)  # on ONNX Runtime"])
 
@@ -216,8 +216,8 @@ def to_returnn(brief: Brief) -> Program | None:
         *(f"{name} = drop_in.from_numpy({example_name(brief)}{item})" for name, item in items.items()),
         *(f"{name}_data = naming.register_input({name}, {text})" for name, text in described.items()),
         f"lstm = {constructor(case).replace('torch.', 'drop_in.')}",
-        *["# Nothing is packed here, since RETURNN's input carries its lengths."] * bool(case.lengths),
-        f"y, (h_n, c_n) = lstm(x{', (h0, c0)' * ('h0' in described)})",
+        *(["# Nothing is packed here, since RETURNN's input carries its lengths."] if case.lengths else []),
+        f"y, (h_n, c_n) = lstm(x{', (h0, c0)' if 'h0' in described else ''})",
         "layer = naming.modules[lstm].calls[0].returnn_layer",
         f"lstm.import_params_torch_to_returnn(layer=layer, torch_module={original})",
         "entries = [naming.tensors[tensor] for tensor in (y, h_n, c_n)]",

@@ -16,7 +16,7 @@ def _lengths(case: Case) -> list[int]:
 
 def _rec(brief: Brief, scan: Scan, unit: str) -> dict[str, Any]:
     """`unit` is RETURNN's name for it, or "subnetwork"."""
-    case, base = brief.case, "base:" * (unit == "subnetwork")
+    case, base = brief.case, "base:" if unit == "subnetwork" else ""
     cell: dict[str, Any] = {"unit": "standardlstm" if base else unit, "n_out": case.hidden_size}
     cell |= {"unit_opts": {"forget_bias": 0.0}} if cell["unit"] == "standardlstm" else {}
     if case.initial_state != "none":
@@ -106,8 +106,9 @@ def frontend(brief: Brief) -> Program | None:
     if brief.exact or not simple:
         return None
     setup = [f'in_dim, out_dim = Dim({case.input_size}, name="in"), Dim({case.hidden_size}, name="out")']
-    setup += ['rf.set_default_float_dtype("float64")'] * (case.dtype == "float64")
-    lstm = f"rf.LSTM(in_dim, out_dim{', with_bias=False' * (not case.bias)})"
+    if case.dtype == "float64":
+        setup.append('rf.set_default_float_dtype("float64")')
+    lstm = f"rf.LSTM(in_dim, out_dim{', with_bias=False' if not case.bias else ''})"
     dims = "batch_dim, time_dim" if case.layout == "batch_first" else "time_dim, batch_dim"
     if brief.options["engine"] == "torch":
         return _on_torch(brief, setup, lstm, dims)

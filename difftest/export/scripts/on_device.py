@@ -15,7 +15,7 @@ def _arrays_of_32_bits(brief: Brief) -> str:
 
 
 def executorch(brief: Brief) -> Program:
-    delegate = ", partitioner=[XnnpackPartitioner()]" * brief.options["xnnpack"]
+    delegate = ", partitioner=[XnnpackPartitioner()]" if brief.options["xnnpack"] else ""
     stages = {
         **exported(brief, bounded=True),
         "ExecuTorch lowering": [f"lowered = to_edge_transform_and_lower(program{delegate}).to_executorch()"],

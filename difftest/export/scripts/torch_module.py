@@ -104,7 +104,7 @@ def dynamic_shapes(brief: Brief, bounded: bool = False) -> list[str]:
     """As an argument, if there are any."""
     axes = brief.model.dynamic_axes
     largest = 2 * max(brief.case.steps, brief.case.batch, *(brief.case.traced_at or {}).values())
-    size = "torch.export.Dim.DYNAMIC" + f"(max={largest})" * bounded
+    size = "torch.export.Dim.DYNAMIC" + (f"(max={largest})" if bounded else "")
     shapes = (
         "{" + ", ".join(f"{axis}: {size}" for axis in axes.get(name, ())) + "}"
         for name in brief.case.input_names

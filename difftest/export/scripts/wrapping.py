@@ -149,7 +149,10 @@ def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None
             if len(readings := list(dict.fromkeys([expected, *others]))) > 1:
                 lines += enclosed("readings = [", readings, "]  # the specification allows each")
                 expected = f"min(readings, key=lambda one: abs({actual} - one).max())"
-        tolerance = [*["rtol=0"] * (brief.case.dtype == "float64"), f"atol={brief.tolerance(name):g}"]
+        tolerance = [
+            *(["rtol=0"] if brief.case.dtype == "float64" else []),
+            f"atol={brief.tolerance(name):g}",
+        ]
         lines += enclosed("np.testing.assert_allclose(", [actual, expected, *tolerance], ")")
         texts.append("Not equal to tolerance")
     if brief.verdict.kind == "overwrite":
@@ -187,10 +190,10 @@ def wrapped(
     block = [*standard, *settings, *others, "", *body[0], *body[1]]
     text = "\n".join(block).replace("'", '"')
     head = [line for use, line in _QUIET.items() if re.search(use, text) and line not in text]
-    head += [*prelude, *["os.chdir(Path(__file__).parent)"] * bool(files)]
+    head += [*prelude, *(["os.chdir(Path(__file__).parent)"] if files else [])]
     in_a_child = kind in ("crash", "flood")
     if in_a_child:
-        silence = ", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL" * (kind == "flood")
+        silence = ", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL" if kind == "flood" else ""
         head[:0] = _IN_A_CHILD.format(silence=silence).splitlines()
     found = " and ".join(f"{literal(text)} in traceback.format_exc()" for text in texts)
     exits = finding.verdict.fault and finding.verdict.fault.exception == "SystemExit"
@@ -200,7 +203,7 @@ def wrapped(
         f"except {'BaseException' if exits else 'Exception'}:",
         "    traceback.print_exc()",
         f"    sys.exit({12 if in_a_child else f'1 if {found} else 2' if found else 2})",
-        *["sys.exit(10)"] * in_a_child,
+        *(["sys.exit(10)"] if in_a_child else []),
     ]
     source = [_HEAD, *_imports([*head, *guarded], program)[0], "", *head, *guarded]
     return Script("\n".join(source) + "\n", "\n".join(block) + "\n", files, program.words, program.oracle)
@@ -275,7 +278,7 @@ def _imports(lines: list[str], program: Program) -> tuple[list[str], list[str]]:
     ordered = sorted(merged, key=lambda line: (line.startswith("from"), line))
     standard = [line for line in ordered if re.split("[ .]", line)[1] in sys.stdlib_module_names]
     plain = [line.removeprefix("import ") for line in standard if line.startswith("import ")]
-    first = [f"import {', '.join(plain)}"] * bool(plain) + standard[len(plain) :]
+    first = ([f"import {', '.join(plain)}"] if plain else []) + standard[len(plain) :]
     return first, [line for line in ordered if line not in standard]
 
 

@@ -47,7 +47,8 @@ class _Drawn(_Given):
     def _parameter(self, attribute: str, name: str) -> str:
         arguments = [*map(str, weights(self._case)[name].shape)]
         arguments[1:] = ["input_size"] if attribute == "weight_ih" else arguments[1:]
-        arguments += ["dtype=torch.float64"] * (self._case.dtype == "float64")
+        if self._case.dtype == "float64":
+            arguments.append("dtype=torch.float64")
         return f"self.{attribute} = torch.nn.Parameter(torch.randn({', '.join(arguments)}))"
 
 
@@ -184,7 +185,7 @@ def _stack(case: Case, network: Network, source: _Given) -> tuple[list[str], lis
     for pair in network.layers:
         for scan in pair:
             tag, backward, layer, row, _ = scan
-            init.append(f"self.{tag[1:]} = {'Backward' * backward}Layer({source.for_cell(scan)})")
+            init.append(f"self.{tag[1:]} = {'Backward' if backward else ''}Layer({source.for_cell(scan)})")
             initial = [_initial(case, state, row) for state in state_names(case)]
             targets = ["y" + (tag if len(pair) > 1 else ""), *(state + tag for state in state_names(case))]
             arguments = ["y" if layer else "x", *live, *initial]

@@ -17,7 +17,7 @@ def core_of(case: Case) -> Case:
 
 
 def surrounding_source(case: Case, drawn: bool) -> str:
-    size, dtype = case.input_size, ", dtype=torch.float64" * (case.dtype == "float64")
+    size, dtype = case.input_size, ", dtype=torch.float64" if case.dtype == "float64" else ""
     init = {
         "embedding": [f"self.front = torch.nn.Embedding({TOKENS}, {size}{dtype})"],
         "convolution": [
@@ -38,7 +38,7 @@ def surrounding_source(case: Case, drawn: bool) -> str:
 
 def _front(case: Case) -> list[str]:
     if case.front != "convolution":
-        return ["x = self.front(x)"] * (case.front == "embedding")
+        return ["x = self.front(x)"] if case.front == "embedding" else []
     if case.layout == "batch_first":
         return ["x = self.front(x.transpose(1, 2)).transpose(1, 2)"]
     return ["x = self.front(x.permute(1, 2, 0)).permute(2, 0, 1)"]
