@@ -4,9 +4,19 @@ import importlib
 import sys
 
 NAMES = (
-    *("discovery", "deployment", "separation", "grouping", "shrinking", "finishing", "spending", "declining"),
+    *(
+        "discovery",
+        "deployment",
+        "separation",
+        "grouping",
+        "reds",
+        "shrinking",
+        "finishing",
+        "spending",
+        "declining",
+    ),
     *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement"),
-    *("models", "model_sizes"),
+    *("declining", "models", "model_sizes"),
 )
 
 

@@ -6,6 +6,7 @@ Each function is one converter. It is given a case, and returns what each of its
 from __future__ import annotations
 
 import os
+import random
 import signal
 from collections.abc import Callable
 from typing import Any
@@ -251,3 +252,14 @@ def planted(model: difftest.Model) -> Any:
         return outputs
 
     return run
+
+
+@difftest.backend(forkable=True)
+def flaky(model: difftest.Model) -> Any:
+    """Now and then in one feature; or, as a race does, the more often the more work there is."""
+    case, port = model.case, Port(model)
+    chance = {
+        "seldom": 0.2 if case.direction == BOTH else 0,
+        "race": 0 if case.bias else min(0.9, 0.05 * case.steps * case.batch),
+    }[os.environ[SCENARIO]]
+    return lambda **inputs: bent(*port(**inputs)) if random.random() < chance else port(**inputs)

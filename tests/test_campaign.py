@@ -71,9 +71,9 @@ def test_a_finding_inside_anothers_trigger_says_so():
 
 
 def test_wrong_values_are_not_related_to_an_error_that_their_case_does_not_raise():
-    cases = (Case(bias=False, layout="batch_first"), Case(bias=False, layers=2))
-    error, wrong = run(own_backend("declines_the_neighbour"), given_cases=cases)[1].findings
-    assert (error.trigger, wrong.case, wrong.within) == ((("bias", "==", False),), cases[1], ())
+    cases = (Case(bias=False, layers=2), Case(bias=False, layout="batch_first"))
+    wrong, error = run(own_backend("declines_the_neighbour"), given_cases=cases)[1].findings
+    assert (error.trigger, wrong.case, wrong.within) == ((("bias", "==", False),), cases[0], ())
 
 
 def test_a_slow_backend_does_not_hold_up_another(tmp_path, monkeypatch):
@@ -136,7 +136,7 @@ def test_coverage_tells_passed_failed_declined_and_unseen_apart():
 
 def test_a_stored_finding_gives_way_to_a_baseline_entry_with_another_id():
     (finding,) = run(planted_backend("OnlyTopState"), given_cases=(Case(layers=2),))[1].findings
-    entry = dataclasses.replace(Entry.of(finding), id="0123abcd")
+    entry = Entry.of(dataclasses.replace(finding, id="0123abcd"))
     _, result = run(planted_backend("OnlyTopState"), max_cases=10, earlier=(finding,), baseline=(entry,))
     assert [(found.id, found.known) for found in result.findings] == [("0123abcd", True)]
 

@@ -103,6 +103,7 @@ class TriggerTester:
         with contextlib.suppress(_OutOfTime):
             for evidence in self._evidence:
                 evidence.explore()
+                evidence.sweep_listed_sizes()
                 evidence.need_what_cannot_be_undone()
             for rounds_left in reversed(range(_ROUNDS)):
                 before, self.ways = self.ways, list(map(self._refitted, self.ways, self._evidence))

@@ -82,7 +82,7 @@ class Entry:
                     f"{way.id} has no trigger yet, so its other failures could not be recognised. "
                     "Run difftest again to finish it."
                 )
-        return cls(finding.ways, printable(headline(finding)))
+        return cls(tuple(replace(way, known=True) for way in finding.ways), printable(headline(finding)))
 
     def with_ways_of(self, other: Entry) -> Entry:
         """Each replaces the way with its id or its case and symptoms, or else is added."""

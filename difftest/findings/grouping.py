@@ -85,6 +85,8 @@ def _has_spread(narrow: Finding, wide: Finding) -> bool:
 def _look_alike(first: Finding, second: Finding) -> bool:
     ours, theirs = first.signature, second.signature
     errors = sorted((ours.error or 0, theirs.error or 0))
+    if first.damages_memory and second.damages_memory and (first.erratic or second.erratic):
+        return True  # by whichever signal
     return (
         first.verdict.kind == second.verdict.kind != "exception"
         and bool(symptoms_in(first.verdict) & symptoms_in(second.verdict))

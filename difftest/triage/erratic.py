@@ -10,6 +10,7 @@ from dataclasses import replace
 
 from difftest.case import Case, switched_on
 from difftest.case.axes import SIZE_NAMES
+from difftest.case.conditions import is_erratic
 from difftest.findings.finding import Finding, Trigger
 from difftest.findings.known import KnownBugs, may_hide
 from difftest.judging.symptoms import Symptom, symptoms_in
@@ -28,8 +29,12 @@ def known_region(finding: Finding, probe: Probe, known: KnownBugs) -> Trigger | 
     return next(filter(None, (one.trigger_met_by(finding.case, probe.space) for one in alike)), None)
 
 
-def region_if_erratic(finding: Finding, probe: Probe, known: KnownBugs) -> Trigger | None:
-    """`probe` has run the neighbours of its case."""
+def region_if_erratic(finding: Finding, trigger: Trigger, probe: Probe, known: KnownBugs) -> Trigger | None:
+    """`trigger` was fitted to the neighbours of its case, which `probe` has run."""
+    if finding.damages_memory and any(map(is_erratic, trigger)):
+        # What lies near the damage decides whether the process survives it, so a pass says little.
+        (region,) = replace(finding, triggers=(trigger,)).triggers_without_sizes
+        return region or None
     evidence = _AnySymptom(finding, probe, known, finding)
     changes: dict[str, set[frozenset[Symptom]]] = defaultdict(set)
     for case, verdict in list(probe.verdicts.items()):
@@ -66,8 +71,9 @@ class _AnySymptom(Evidence):
         verdict = self._probe(case)
         if not symptoms_in(verdict) - self._beside or may_hide(case, self._found):
             return False
-        explaining = self._others.explaining(case, verdict)
+        features = switched_on(self._found.case)
         is_from_elsewhere = any(
-            one.trigger_met_by(self._found.case, self._space) is None for one in explaining
+            switched_on(other.case) != features or other.trigger_met_by(self._found.case, self._space) is None
+            for other in self._others.explaining(case, verdict)
         )
         return not (is_from_elsewhere or self._others.shows(self._found, case, verdict))

@@ -8,6 +8,7 @@ from typing import Any
 
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
+from difftest.case.conditions import is_erratic
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice, Scale
 from difftest.case.rows import TRAITS
@@ -22,6 +23,7 @@ from difftest.triage.trigger import LEAST_PRODUCT, fit_triggers
 MOST_TRIGGERS = 4  # more would describe the samples, and no bug
 NEAR_THE_TOLERANCE = 2  # an error of fewer tolerances may as well have passed
 _SWEEP = (2, 3, 4, 7, 8, 16)  # added to a size that the bug needs to be small, to find its rule
+_SWEPT_SIZES = 20
 _FAR_SWEEP = (32, 64, 128)
 
 
@@ -92,6 +94,11 @@ class Evidence:
             if case := self._with(**{axis.name: axis.default}):
                 self.table.setdefault(case, False)
 
+    def sweep_listed_sizes(self) -> None:
+        """Try each small value of a size that follows no rule."""
+        for name in {condition.axis for condition in self.triggers()[0] if is_erratic(condition)}:
+            self._resized(name, self._space.values(name)[:_SWEPT_SIZES])
+
     def learn_from(self, miss: Case) -> None:
         """For a case that the triggers get wrong: find which of its differences is the cause."""
         triggers = self.triggers(MOST_TRIGGERS)
@@ -99,12 +106,15 @@ class Evidence:
         def is_inside(case: Case) -> bool:
             return any(self._space.meets(case, trigger) for trigger in triggers)
 
-        shown = self.observe(miss)
+        shown = self._shows_on_any_seed(miss)
         if shown is None or shown == is_inside(miss):
             return
         nearest = drawn_towards(
-            miss, self._case, lambda case: is_inside(case) != shown == self.observe(case), self._space
+            miss, self._case, lambda case: is_inside(case) != shown == self.glance(case), self._space
         )
+        if nearest.seed != self._case.seed or self.observe(nearest) != shown:
+            return  # it was the numbers, which no trigger can name
+        self.observe(miss)
         for name in (name for name in SIZE_NAMES if getattr(nearest, name) != getattr(self._case, name)):
             for step in (-1, 1):
                 self.observe(edited(nearest, self._space, **{name: getattr(nearest, name) + step}))

@@ -46,7 +46,7 @@ def explanations(
         evidence.take_simpler_cases()
     elif not region:
         evidence.explore()
-        region = region_if_erratic(sought, probe, known)
+        region = region_if_erratic(sought, evidence.triggers()[0], probe, known)
     triggers = (region,) if region else evidence.triggers()
     finding = _with_triggers(replace(finding, erratic=bool(region)), triggers, probe)
     wrong = _wrong_outputs(finding, probe, known)

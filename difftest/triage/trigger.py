@@ -37,6 +37,11 @@ def fit_triggers(
     while left and len(triggers) < most:
         triggers.append(fitter.around(left[0]))
         left = [case for case in left[1:] if not space.meets(case, triggers[-1])]
+    for trigger in reversed(triggers[1:]):
+        others = [other for other in triggers if other is not trigger]
+        inside = (case for case in fitter.showing if space.meets(case, trigger))
+        if all(any(space.meets(case, other) for other in others) for case in inside):
+            triggers = others
     return tuple(triggers)
 
 
@@ -59,9 +64,20 @@ class _Fitter:
         space, free = self._space, sorted(self._free, key=lambda case: self.distance(case, seed))
         named = [*self._within, *self._features_needed(seed)]
         chosen: list[Condition] = []
-        for case in free:
-            if space.meets(case, [*named, *chosen]) and (best := self._best_against(case, seed)):
-                chosen.append(best)
+        for may_use_rules in (True, False):
+            for case in free:
+                is_inside = space.meets(case, [*named, *chosen])
+                if is_inside and (best := self._best_against(case, seed, may_use_rules)):
+                    chosen.append(best)
+            # Where some sizes must be listed anyway, a rule for the others fits by chance.
+            listed = {one.axis for one in chosen if _compares_a_size(one, "!=")}
+            chosen = [
+                one
+                for one in chosen
+                if listed.isdisjoint(axes_in(one, COUNTS))
+                or _compares_a_size(one, "!=", ">=")
+                or not may_use_rules
+            ]
         for condition in sorted(chosen, key=lambda one: one.axis not in COUNTS):
             rest = [one for one in chosen if one != condition]
             if not any(space.meets(case, [*named, *rest]) for case in free):
@@ -84,7 +100,7 @@ class _Fitter:
             if self._space.value(seed, axis.name) != axis.default:
                 yield from (Condition(axis.name, "!=", value) for value in self._free_values(seed, axis))
 
-    def _best_against(self, free: Case, seed: Case) -> Condition | None:
+    def _best_against(self, free: Case, seed: Case, may_use_rules: bool) -> Condition | None:
         """Of the conditions that tell the two apart, the simplest that loses the fewest failing cases."""
         space, differing = self._space, self._differing(free, seed)
         of_the_rows = {*TRAITS, *(name for name, axis in space.axes.items() if _follows_rows(axis))}
@@ -106,7 +122,9 @@ class _Fitter:
 
         candidates = [(_FEATURE, condition) for condition in self._on_features(free, seed, differing)]
         if not differing.isdisjoint(COUNTS):
-            candidates += self._on_sizes(free, seed, differing, by_rules=free in free_resized)
+            candidates += self._on_sizes(
+                free, seed, differing, by_rules=may_use_rules and free in free_resized
+            )
         telling = [one for one in candidates if count([seed], one[1]) and not count([free], one[1])]
         return max(telling, key=merit)[1] if telling else None
 
@@ -173,6 +191,13 @@ class _Fitter:
         if passing and (is_open or len(failing) > _LONGEST_LIST):
             return one_of(name, passing).negated()
         return one_of(name, failing)
+
+
+def _compares_a_size(condition: Condition, *operators: str) -> bool:
+    """Whether it holds one size against a number, by one of `operators`."""
+    return (
+        condition.axis in COUNTS and condition.operator in operators and not isinstance(condition.value, str)
+    )
 
 
 def _follows_rows(axis: object) -> bool:

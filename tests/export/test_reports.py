@@ -8,12 +8,11 @@ import pytest
 from packaging.version import Version
 
 import difftest
-from difftest.campaign import trigger_trial
 from difftest.case.axes import AXES
 from difftest.case.conditions import Condition, phrase
 from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
-from difftest.export import exporter, newest
+from difftest.export import exporter, newest, trigger_check
 from difftest.export.folder import read_exported, read_findings
 from difftest.export.script_run import ScriptRun
 from difftest.export.words import Words
@@ -85,6 +84,28 @@ def test_a_second_way_in_is_added_to_the_trigger(toy):
     }
 
 
+def test_the_tested_trigger_reaches_the_store_and_from_there_the_baseline(toy):
+    toy.adapter = raising(IndexError("out of range"), lambda case: case.layers > 1 and case.bias)
+    (name,) = shrunk(toy, layers=2)
+    with Store(toy.folder / ".difftest") as store:
+        finding = store.finding(name)
+        store.amend(dataclasses.replace(finding, triggers=(finding.trigger[:1],)))
+    assert exported(toy)[name]["triggers"] == {"layers >= 2 and bias = true"}
+    toy.command("baseline", "add")
+    assert read_baseline(toy.folder / "difftest-baseline.toml")[0].ways[0].triggers == finding.triggers
+
+
+def test_a_trigger_does_not_take_in_the_failures_of_another_bug(toy):
+    toy.adapter = raising(RuntimeError("failed"), lambda case: case.layers > 1 or not case.bias)
+    shrunk(toy, layers=2, bias=False)
+    with Store(toy.folder / ".difftest") as store:  # as if nothing had said that they are one
+        ways = store.history().ways
+        for way in ways:
+            store.amend(dataclasses.replace(way, part_of=""))
+    reports = exported(toy)
+    assert sorted(sorted(reports[way.id]["triggers"]) for way in ways) == [["bias = false"], ["layers >= 2"]]
+
+
 def test_rare_exceptions_that_no_axis_explains_do_not_split_the_trigger(toy):
     def is_wrong(case):
         return (case.layers > 1 or not case.bias) and case.seed % 29 != 7
@@ -102,7 +123,7 @@ def test_sizes_that_follow_no_rule_are_not_listed(toy):
     report = exported(toy)[name]
     assert report["title"] == "toy raises ValueError for an LSTM, depending on the batch size"
     assert "it depends on batch" in report["text"] and "[4" not in report["text"]
-    assert report["triggers"] == {"batch in [4, 6, 9, 10]"}
+    assert report["triggers"] == {"batch >= 4 and batch <= 10 and batch not in [5, 7, 8]"}
     assert title(read_exported(toy.folder / report["folder"])).endswith("(it depends on batch)")
 
 
@@ -118,7 +139,7 @@ def test_a_trigger_is_given_up_as_soon_as_no_round_can_end_in_time(toy, monkeypa
     conversions = []
     toy.adapter = raising(ValueError("stacked"), lambda case: conversions.append(case) or case.layers > 1)
     (name,) = shrunk(toy, layers=2)
-    monkeypatch.setattr(trigger_trial, "time", SimpleNamespace(monotonic=lambda: len(conversions)))
+    monkeypatch.setattr(trigger_check, "time", SimpleNamespace(monotonic=lambda: len(conversions)))
     conversions.clear()
     assert exported(toy, "--max-time", "90s")[name]["trigger_test"] is None and len(conversions) < 30
     assert exported(toy, "--max-time", "5m")[name]["triggers"] == {"layers >= 2"}

@@ -127,7 +127,7 @@ def test_a_misread_layout_is_one_finding_whichever_size_shows_it(tmp_path):
     converter = Converter(tmp_path, source="onnx")
     converter.adapter = time_major
     (finding,) = converter.run(cases=60)["findings"]
-    assert len(finding["pattern"]["triggers"]) > 1
+    assert finding["other_ways"]
 
 
 def test_a_stateful_model_must_carry_its_state_into_the_second_call():
