@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from difftest.campaign.recheck import Recheck
     from difftest.campaign.session import Session
     from difftest.findings.entry import Entry
+    from difftest.findings.finding import Finding
     from difftest.settings import Settings
 
 
@@ -85,17 +86,10 @@ def add(
             bugs[name] = new
         elif problem := _why_not(new, entry, owners):
             problems.append(problem)
-        else:
-            # Unasked, an entry follows only a case that has moved. A report may be older than the entry.
-            cases = {way.id: way.case for way in entry.ways}
-            has_moved = [way for way in new.ways if cases.get(way.id) != way.case]
-            ways = (
-                (new.ways if subjects else has_moved)
-                if stored
-                else [one for one in new.ways if one.id not in cases]
-            )
-            if ways or subjects:
-                bugs[name] = entry.with_ways_of(dataclasses.replace(new, ways=tuple(ways))) if ways else entry
+        elif ways := _news_for(entry, new, stored, asked=bool(subjects)):
+            bugs[name] = entry.with_ways_of(dataclasses.replace(new, ways=ways))
+        elif subjects:
+            bugs[name] = entry
     bugs = {name: dataclasses.replace(bug, **notes) for name, bug in bugs.items()}
     if bugs:
         add_to_baseline(settings.baseline, bugs.values())
@@ -134,6 +128,14 @@ def _new_entries(
         except InvalidInput as error:
             problems.append(str(error))
     return entries, problems
+
+
+def _news_for(entry: Entry, new: Entry, stored: bool, asked: bool) -> tuple[Finding, ...]:
+    """A report may be older than the entry. Unasked, the entry follows only a case that has moved."""
+    cases = {way.id: way.case for way in entry.ways}
+    return tuple(
+        way for way in new.ways if way.id not in cases or (stored and (asked or way.case != cases[way.id]))
+    )
 
 
 def _why_not(new: Entry, entry: Entry, owners: Mapping[str, str]) -> str | None:

@@ -47,7 +47,7 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     With no options, tests every installed backend for about two minutes.
     """
     from difftest.cli.backends import installed_backends
-    from difftest.cli.shared import run_campaign, save_json, session_from, show_errors, state_flags
+    from difftest.cli.shared import path_flags, run_campaign, save_json, session_from, show_errors
     from difftest.reporting.console import Terminal, show_result
 
     session, terminal = session_from(flags), Terminal()
@@ -73,7 +73,7 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     try:
         save_json(json_path, result.to_dict())
     finally:  # neither may cost the other
-        show_result(terminal, result, state_flags(settings))
+        show_result(terminal, result, path_flags(settings))
     if missing:
         terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
     show_errors(result)
@@ -93,7 +93,7 @@ def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
 
     MODEL is as for `inspect`. Its numbers are swapped for generated ones wherever the failure allows.
     """
-    from difftest.cli.shared import run_campaign, save_json, session_from, show_errors, state_flags
+    from difftest.cli.shared import path_flags, run_campaign, save_json, session_from, show_errors
     from difftest.reporting.console import Terminal
     from difftest.usermodel.opening import names_a_model
 
@@ -111,7 +111,7 @@ def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     # On the way, reduction may meet bugs that this case does not have. They stay in the store.
     result.findings = [finding for finding in result.findings if finding.failures or not finding.complete]
     for finding in result.findings:
-        terminal.show_finding(finding, state_flags(session.settings))
+        terminal.show_finding(finding, path_flags(session.settings))
     for name, backend in result.backends.items():
         if backend.counts["passed"]:
             terminal.say(

@@ -20,7 +20,7 @@ from difftest.findings.grouping import grouped
 from difftest.findings.store import Store
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import account, symptom
-from difftest.reporting.console import Progress, Terminal, style_of
+from difftest.reporting.console import Flags, Progress, Terminal, style_of
 from difftest.runtime.target import Target
 from difftest.settings import Settings, load_settings
 
@@ -88,8 +88,11 @@ def show_errors(result: RunResult) -> None:
         complain(result.error)
 
 
-def state_flags(settings: Settings) -> list[str]:
-    return [] if settings.state == Path(".difftest") else ["--state", str(settings.state)]
+def path_flags(settings: Settings) -> Flags:
+    return Flags(
+        [] if settings.state == Settings.state else ["--state", str(settings.state)],
+        [] if settings.baseline == Settings.baseline else ["--baseline", str(settings.baseline)],
+    )
 
 
 def needs_backend(finding: Finding) -> InvalidInput:

@@ -88,13 +88,14 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
         and f"{listed(finding.verdict.also_wrong)}, by another bug",
         "related": finding.within
         and f"it lies inside the trigger of {listed(finding.within)}, and may share a cause",
+        "resembles": finding.resembles and f"{finding.resembles} of the baseline, which does not cover it",
         "reproduces": _reproduction(finding),
         "other backends": _other_backends(finding),
         "changed since": ", ".join(changes),
         "note": finding.note,
     }
     others = [("also fails with", _other_way(way, finding)) for way in finding.other_ways]
-    return [*((label, text) for label, text in rows.items() if text), *others, *_resemblance(finding)]
+    return [*((label, text) for label, text in rows.items() if text), *others]
 
 
 def _other_way(way: Finding, finding: Finding) -> str:
@@ -103,16 +104,6 @@ def _other_way(way: Finding, finding: Finding) -> str:
         text += f" (off by {error:.2g})"
     status = "" if way.status == finding.status else f", {way.status}"
     return f"{text}. Case: {describe(way.case)} ({way.id}{status})"
-
-
-def _resemblance(finding: Finding) -> list[tuple[str, str]]:
-    entry = next((way.resembles for way in finding.ways if way.resembles), "")
-    if not entry:
-        return []
-    remedy = f". If it is the same bug, run: difftest baseline add {finding.id} --to {entry}"
-    return [
-        ("resembles", f"{entry} of the baseline, which does not cover it{remedy if finding.complete else ''}")
-    ]
 
 
 def _what_fails(finding: Finding) -> dict[str, str]:

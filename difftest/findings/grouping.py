@@ -171,7 +171,12 @@ def grouped(ways: Sequence[Finding]) -> list[Finding]:
             others = [replace(way, id=lead.id) if way.id == root else way for way in others]
         failures = sum(way.failures for way in members)
         others = [replace(way, part_of=root) for way in others]
-        findings.append(replace(lead, id=root, part_of="", failures=failures, other_ways=tuple(others)))
+        resembles = next(filter(None, (way.resembles for way in (lead, *others))), "")
+        findings.append(
+            replace(
+                lead, id=root, part_of="", failures=failures, resembles=resembles, other_ways=tuple(others)
+            )
+        )
     return findings
 
 

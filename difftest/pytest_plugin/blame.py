@@ -108,6 +108,9 @@ def _account(run: Fuzzing, finding: Finding) -> str:
         "on any machine": finding.reproduces in (ALWAYS, None)
         and commands.one_case(tested, finding.case, finding.required),
         "accept": finding.complete and commands.accept(tested, finding),
+        "if the same bug": finding.complete
+        and finding.resembles
+        and f"{commands.accept(tested, finding)} --to {finding.resembles}",
         **_exported(run, finding),
         "seen with": f"{versions_line(finding.verdict.versions)}, --difftest-seed={seed}",
     }

@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from rich import box
 from rich.console import Console
@@ -47,6 +48,13 @@ class _Console(Console):
         os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
 
 
+class Flags(NamedTuple):
+    """What a command that is suggested needs, where the run did not use the default paths."""
+
+    state: Sequence[str] = ()
+    baseline: Sequence[str] = ()
+
+
 class Terminal:
     """Everything goes out as `Text`, so nothing that a converter said is read as markup."""
 
@@ -74,12 +82,24 @@ class Terminal:
             table.add_row(*(Text(printable(str(cell))) for cell in row))
         return table
 
-    def show_finding(self, finding: Finding, replay_flags: Sequence[str] = ()) -> None:
+    def show_finding(self, finding: Finding, flags: Flags) -> None:
         label = "known" if finding.known else finding.status
         self.say()
         self.say(f"{finding.id}  {title(finding)}" + ("" if label == NEW else f"  [{label}]"), "bold red")
-        for line in finding_lines(finding, replay_command(finding, finding.id, *replay_flags)):
+        for line in finding_lines(finding, replay_command(finding, finding.id, *flags.state)):
             self.say(f"  {line}")
+        if finding.resembles and finding.complete:
+            add = [
+                "difftest",
+                "baseline",
+                "add",
+                finding.id,
+                "--to",
+                finding.resembles,
+                *flags.state,
+                *flags.baseline,
+            ]
+            self.say(f"  If it is that entry's bug, run: {shlex.join(add)}")
         if finding.attachment and finding.attachment.folder:
             self.say(f"  Its files are in {finding.attachment.folder}.")
 
@@ -192,7 +212,7 @@ def _pairs_seen(result: BackendResult) -> str:
     return f"{100 * (total - counts['unseen']) // total}%" if counts and total else "-"
 
 
-def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[str] = ()) -> None:
+def show_result(terminal: Terminal, result: RunResult, flags: Flags) -> None:
     found = Counter(finding.backend for finding in result.findings)
     rows = [
         (
@@ -208,7 +228,7 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
     terminal.say()
     terminal.console.print(terminal.table(("backend", *numbers), rows, numbers))
     known = [finding for finding in result.findings if finding.known]
-    _show_silent_first(terminal, [one for one in result.findings if not one.known], replay_flags)
+    _show_silent_first(terminal, [one for one in result.findings if not one.known], flags)
     if known or result.fixed or result.unsettled:
         terminal.say()
     for finding in known:
@@ -229,10 +249,10 @@ def show_result(terminal: Terminal, result: RunResult, replay_flags: Sequence[st
             )
         if backend.skipped:
             terminal.say(f"\n{name} was left out. {backend.skipped}", "dim")
-    _show_totals(terminal, result, replay_flags)
+    _show_totals(terminal, result, flags)
 
 
-def _show_silent_first(terminal: Terminal, findings: list[Finding], replay_flags: Sequence[str]) -> None:
+def _show_silent_first(terminal: Terminal, findings: list[Finding], flags: Flags) -> None:
     """A user would have noticed the others."""
     silent = [finding for finding in findings if not finding.verdict.fault]
     loud = [finding for finding in findings if finding.verdict.fault]
@@ -240,10 +260,10 @@ def _show_silent_first(terminal: Terminal, findings: list[Finding], replay_flags
         if silent and group:
             terminal.say(f"\n{heading}", "bold")
         for finding in sorted(group, key=lambda finding: finding.status != NEW):
-            terminal.show_finding(finding, replay_flags)
+            terminal.show_finding(finding, flags)
 
 
-def _show_totals(terminal: Terminal, result: RunResult, state_flags: Sequence[str]) -> None:
+def _show_totals(terminal: Terminal, result: RunResult, flags: Flags) -> None:
     count = sum(not finding.known for finding in result.findings)
     found = f"{count or 'No'} finding{'s' if count != 1 else ''}"
     found += " outside the baseline" if count < len(result.findings) else ""
@@ -254,5 +274,5 @@ def _show_totals(terminal: Terminal, result: RunResult, state_flags: Sequence[st
     terminal.say(f"\n{'Interrupted. ' if result.interrupted else ''}{totals}", "bold")
     if count:
         terminal.say(
-            f"`{shlex.join(['difftest', 'export', *state_flags])}` writes a report and a script for each."
+            f"`{shlex.join(['difftest', 'export', *flags.state])}` writes a report and a script for each."
         )

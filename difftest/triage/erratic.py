@@ -31,10 +31,15 @@ def known_region(finding: Finding, probe: Probe, known: KnownBugs) -> Trigger | 
 
 def region_if_erratic(finding: Finding, trigger: Trigger, probe: Probe, known: KnownBugs) -> Trigger | None:
     """`trigger` was fitted to the neighbours of its case, which `probe` has run."""
+    if region := _region_of_any_symptom(finding, probe, known):
+        return region
     if finding.damages_memory and any(map(is_erratic, trigger)):
         # What lies near the damage decides whether the process survives it, so a pass says little.
-        (region,) = replace(finding, triggers=(trigger,)).triggers_without_sizes
-        return region or None
+        return replace(finding, triggers=(trigger,)).triggers_without_sizes[0] or None
+    return None
+
+
+def _region_of_any_symptom(finding: Finding, probe: Probe, known: KnownBugs) -> Trigger | None:
     evidence = _AnySymptom(finding, probe, known, finding)
     changes: dict[str, set[frozenset[Symptom]]] = defaultdict(set)
     for case, verdict in list(probe.verdicts.items()):

@@ -16,8 +16,10 @@ from difftest.export import exporter, newest, trigger_check
 from difftest.export.folder import read_exported, read_findings
 from difftest.export.script_run import ScriptRun
 from difftest.export.words import Words
+from difftest.findings.baseline import read_baseline
 from difftest.findings.facts import title
 from difftest.findings.finding import Blame
+from difftest.findings.store import Store
 from difftest.judging.variants import variants
 from difftest.runtime.target import Target
 from difftest.worker.key_line import key_line
