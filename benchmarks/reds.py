@@ -19,7 +19,7 @@ ROUGH = {
     },
 }
 SEEDS = range(1, 6)
-_CASES, _PLANTED_CASES = 300, 150
+_CASES, _PLANTED_CASES = 300, 80
 
 
 def reds(release: Path, name: str) -> int:

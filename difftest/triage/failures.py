@@ -19,6 +19,7 @@ from difftest.findings.signature import message_of, says
 from difftest.judging.verdict import Verdict
 from difftest.triage.backlog import Backlog
 from difftest.triage.explain import narrowed
+from difftest.triage.flakiness import is_only_likelier
 from difftest.triage.investigation import Investigation, first_account
 from difftest.triage.moves import undoings
 from difftest.triage.stability import steady_symptoms
@@ -282,6 +283,8 @@ class Triage:
         twin = register.twin_of(found, [] if found.complete else [one.id for one in self.known.firm()])
         if twin and twin.id in register.open and register.open[twin.id].complete:
             return self._repeat(found, register.open[twin.id])
+        if flaky := self._flaky_bug_behind(found):
+            return self._repeat(found, flaky)
         entry = self.unseen_entries.get(twin.id) if twin else None
         if (
             entry
@@ -293,6 +296,14 @@ class Triage:
         found = register.enter(dataclasses.replace(found, id=name, part_of=part_of))
         self._take_on_trust(found)
         return found
+
+    def _flaky_bug_behind(self, found: Finding) -> Finding | None:
+        judged = self.known.judged(found.case, found.verdict)
+        for other in self.register.open.values() if found.firm else ():
+            is_inside = other.reproduces == FLAKY and judged.explained_by(other) == judged.symptoms
+            if is_inside and is_only_likelier(found, other, self._subject):
+                return other
+        return None
 
     def _repeat(self, found: Finding, finding: Finding) -> Finding:
         """Let `found` account for the failures like it, which then count to `finding`."""

@@ -6,7 +6,11 @@ import math
 import time
 from collections.abc import Callable, Iterator
 
+from difftest.findings.finding import Finding
+from difftest.judging.symptoms import symptoms_in
 from difftest.judging.verdict import Verdict
+from difftest.triage.moves import undoings
+from difftest.triage.subject import Subject
 
 Rate = tuple[int, int]  # failures, and tries
 
@@ -16,6 +20,7 @@ _MOST_PASSES_PER_TRY = 20  # one or two failures say too little of the rate for 
 _LEAST_TRIES = 20
 _MOST_TRIES = 1000
 _MOST_SECONDS = 60.0
+_MOSTLY = (8, 10)  # failures in tries
 
 
 def passes_needed(rate: Rate) -> int:
@@ -45,3 +50,18 @@ def sample(
         if len(failures) >= enough and tries >= _LEAST_TRIES:
             break
     return failures, tries
+
+
+def is_only_likelier(steady: Finding, flaky: Finding, subject: Subject) -> bool:
+    """Whether `steady` is the flaky bug, at sizes where that seldom spares a case.
+
+    Its reduction then ended by luck. Just outside the trigger of a second bug, most tries would pass.
+    """
+    failures, tries = flaky.rate or _MOSTLY
+    more = [one for one in steady.trigger or () if one not in (flaky.trigger or ())]
+    if 2 * failures > tries or not (
+        more and (case := next(undoings(steady.case, more[0], subject.space), None))
+    ):
+        return False
+    verdicts = (subject.verdict(case) for _ in range(_MOSTLY[1]))
+    return sum(bool(symptoms_in(one) & flaky.possible_symptoms) for one in verdicts) >= _MOSTLY[0]
