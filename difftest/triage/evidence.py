@@ -70,7 +70,7 @@ class Evidence:
     def take_simpler_cases(self) -> None:
         """Only what reduction has run. For a failure that is costly or a matter of luck."""
         for case in (*self._simpler_cases(), *self._smaller_cases()):
-            if case in self._probe.verdicts and self._probe(case).passed:
+            if case in self._probe.verdicts and self.glance(case) is False:
                 self.table[case] = False
 
     def explore(self) -> None:

@@ -291,7 +291,9 @@ class Triage:
             and (found.reproduces != ALWAYS or found.damages_memory)
             and covers(entry, found, declaration)
         ):
-            return self._repeat(found, register.enter(dataclasses.replace(entry, verdict=found.verdict)))
+            # It is told by the case that fails, and excuses no more than the entry says.
+            told = {name: getattr(found, name) for name in ("case", "verdict", "rate", "nearest_passing")}
+            return self._repeat(found, register.enter(dataclasses.replace(entry, **told)))
         name, part_of = (twin.id, twin.part_of) if twin else (register.free_id(found.id), "")
         found = register.enter(dataclasses.replace(found, id=name, part_of=part_of))
         self._take_on_trust(found)
