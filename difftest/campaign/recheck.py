@@ -121,13 +121,14 @@ def _bring_out(finding: Finding, subject: Runner, seconds: float) -> Recheck:
     always_fresh = bool(finding.attachment)  # no other case may follow what is private
     for tries in within(min(_MOST_TRIES, max(1, needed - finding.passes)), seconds):
         result = _tried(finding, subject, always_fresh, finding.passes + tries)
-        if result.verdict.failed and not (result.shows or always_fresh):
-            fresh = _tried(
-                finding, subject, fresh=True
-            )  # an earlier case may have left another bug in its way
-            return fresh if fresh.shows else result
-        if not result.verdict.passed:
+        if result.shows or not (result.verdict.passed or result.verdict.failed):
             return result
+        # Behind another bug's failure, a flaky one may still show on a later try.
+        if result.verdict.failed and finding.reproduces != FLAKY:
+            break
+    if result.verdict.failed:
+        fresh = result if always_fresh else _tried(finding, subject, fresh=True)
+        return fresh if fresh.shows else result  # an earlier case may have left another bug in its way
     if (passes := finding.passes + tries) < needed:
         reason = f"it may be flaky, and has passed {passes} of the {needed} times that would rule it out"
         doubt = replace(result.verdict, status=INCONCLUSIVE, reason=reason)

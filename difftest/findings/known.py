@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 from difftest.backends.adapter import Declaration
@@ -10,8 +11,10 @@ from difftest.case.axes import AXES, INCIDENTAL
 from difftest.findings.finding import FLAKY, SEQUENCE, Finding, Trigger
 from difftest.findings.matching import JudgedCase
 from difftest.findings.signature import JUMP, is_grosser
-from difftest.judging.symptoms import Symptom
+from difftest.judging.symptoms import WRONG_NUMBERS, Symptom
 from difftest.judging.verdict import Verdict
+
+_OF_OUTPUTS = (*WRONG_NUMBERS, "shape")
 
 
 class KnownBugs:
@@ -91,9 +94,16 @@ class KnownBugs:
         )
 
     def _explained(self, judged: JudgedCase) -> list[tuple[Finding, frozenset[Symptom]]]:
-        touched = {(one.id, symptom) for one in self.firm() for symptom in judged.touched_by(one)}
-        mixed = {symptom for symptom in judged.symptoms if sum(one == symptom for _, one in touched) > 1}
-        explained = [(finding, judged.explained_by(finding, mixed)) for finding in self.firm()]
+        touched = [(other, judged.touched_by(other)) for other in self.firm()]
+
+        def beside(finding: Finding) -> dict[Symptom, float]:
+            errors: dict[Symptom, float] = {}
+            for other, symptoms in touched:
+                for symptom in symptoms if other.id != finding.id else ():
+                    errors[symptom] = max(errors.get(symptom, 0), other.signature.error or math.inf)
+            return errors
+
+        explained = [(finding, judged.explained_by(finding, beside(finding))) for finding in self.firm()]
         rest = judged.symptoms.difference(*(symptoms for _, symptoms in explained))
         return [*explained, *((self._findings[name], rest) for name in self.excusing(judged.case))]
 
@@ -101,7 +111,7 @@ class KnownBugs:
         verdict, kinds = judged.verdict, finding.signature.kinds
         if not (verdict.passed or verdict.mismatches) or may_hide(judged.case, finding):
             return False
-        if verdict.passed or judged.is_beyond_the_diagnosis(finding) or finding.verdict.fault:
+        if verdict.passed or judged.is_beyond_the_diagnosis(finding) or kinds.isdisjoint(_OF_OUTPUTS):
             return True
         outputs = finding.signature.outputs & {mismatch.output for mismatch in verdict.mismatches}
         if not verdict.outputs:  # their number is wrong, so none was judged

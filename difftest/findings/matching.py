@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Container
+from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case
 from difftest.case.calls import standing_for
 from difftest.findings.finding import Finding, Trigger
-from difftest.findings.signature import Signature, are_misshapen_apart, is_grosser, message_of, says
+from difftest.findings.signature import GROSSER, Signature, are_misshapen_apart, is_grosser, message_of, says
 from difftest.judging.prediction import Prediction
 from difftest.judging.symptoms import WRONG_NUMBERS, Symptom, symptoms_in
 from difftest.judging.variants import variants
 from difftest.judging.verdict import Verdict
+
+_ALONE: Mapping[Symptom, float] = {}
 
 
 class JudgedCase:
@@ -34,23 +36,23 @@ class JudgedCase:
         space = self._declaration.space
         return any(space.meets(case, trigger) for trigger in triggers for case in self._readings)
 
-    def looks_like(self, finding: Finding, mixed: Container[Symptom] = ()) -> frozenset[Symptom]:
+    def looks_like(self, finding: Finding, beside: Mapping[Symptom, float] = _ALONE) -> frozenset[Symptom]:
         """The symptoms here that have the finding's signature, wherever its triggers lie.
 
-        The numbers of a symptom in `mixed` are another bug's too, so only their size can tell.
+        `beside` has the size of other bugs' errors in a symptom. They blur how its numbers are wrong.
         """
         if self.is_beyond_the_diagnosis(finding):
             return frozenset()
         own = self.symptoms & (finding.possible_symptoms | self._spread(finding))
         own |= self._predicted(finding)
-        return frozenset(one for one in own if self._has_signature(finding, one, one in mixed))
+        return frozenset(one for one in own if self._has_signature(finding, one, beside.get(one, 0)))
 
-    def explained_by(self, finding: Finding, mixed: Container[Symptom] = ()) -> frozenset[Symptom]:
+    def explained_by(self, finding: Finding, beside: Mapping[Symptom, float] = _ALONE) -> frozenset[Symptom]:
         """Those that also lie where the finding says: in a trigger, or in the scope of its diagnosis."""
         if self.meets(*finding.triggers):
-            return self.looks_like(finding, mixed)
+            return self.looks_like(finding, beside)
         predicted = self._predicted(finding)
-        return predicted and predicted & self.looks_like(finding, mixed)
+        return predicted and predicted & self.looks_like(finding, beside)
 
     def touched_by(self, finding: Finding) -> frozenset[Symptom]:
         """The symptoms that this bug would add to, whether or not it accounts for them."""
@@ -66,7 +68,7 @@ class JudgedCase:
         comparable = self.verdict.kind == "value" and bool(self.verdict.actual)
         return bool(variant and comparable and not self.prediction.predicted_symptoms(variant))
 
-    def numbers_follow(self, signature: Signature, output: str) -> bool:
+    def numbers_follow(self, signature: Signature, output: str, slack: float = 0) -> bool:
         """Whether the signature's variant or distortion gives the very numbers of one output."""
         if output not in self.verdict.actual:
             return False
@@ -74,7 +76,7 @@ class JudgedCase:
             exactly = self.prediction.reproduces(variant, self.verdict, [output])
             return exactly or self.prediction.may_round_to(variant, self.verdict, output)
         wrong = signature.distortion and self.prediction.wrong_values(self.verdict, output)
-        return bool(signature.distortion and wrong and signature.distortion.gives(wrong))
+        return bool(signature.distortion and wrong and signature.distortion.gives(wrong, slack))
 
     def is_reproduced_by(self, finding: Finding) -> bool:
         """Whether the diagnosed mistake alone gives every output, which leaves no room for another."""
@@ -86,7 +88,7 @@ class JudgedCase:
         apart = all(are_misshapen_apart(self.verdict, finding.verdict, name) for name in outputs)
         return bool(outputs) and apart and self.case.head == finding.case.head  # a head changes the axes
 
-    def _has_signature(self, finding: Finding, symptom: Symptom, is_mixed: bool) -> bool:
+    def _has_signature(self, finding: Finding, symptom: Symptom, other_error: float) -> bool:
         signature, output, verdict = finding.signature, symptom.where, self.verdict
         if verdict.fault:
             elsewhere = finding.verdict.fault and finding.verdict.fault.location != verdict.fault.location
@@ -96,9 +98,11 @@ class JudgedCase:
             shape = self.prediction.shape_of(variants()[str(signature.variant)], output)
             if shape == verdict.actual[output].shape:
                 return True
-        if symptom.kind == "shape" and not is_mixed and self.is_misshapen_apart(finding, [output]):
+        if symptom.kind == "shape" and not other_error and self.is_misshapen_apart(finding, [output]):
             return False
-        has_a_formula = (signature.exact or signature.distortion) and verdict.actual and not is_mixed
+        if signature.distortion and verdict.actual and is_grosser(signature.error, other_error, GROSSER**2):
+            return self.numbers_follow(signature, output, slack=GROSSER * other_error)
+        has_a_formula = (signature.exact or signature.distortion) and verdict.actual and not other_error
         if has_a_formula or is_grosser(verdict.error_in([output]), signature.error):
             return self.numbers_follow(signature, output)
         return True

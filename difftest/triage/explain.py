@@ -8,7 +8,7 @@ from itertools import islice
 
 from difftest.case import Case, has_extreme_numbers
 from difftest.case.axes import AXES, COUNTS, SIZE_NAMES
-from difftest.case.conditions import Condition
+from difftest.case.conditions import Condition, is_erratic
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice
@@ -112,12 +112,13 @@ def with_triggers(finding: Finding, triggers: tuple[Trigger, ...], probe: Probe)
 
 
 def is_borne_out(finding: Finding, probe: Probe, shows: Callable[[Case], bool | None]) -> bool:
-    """Whether a pass inside the trigger, and any that a condition rests on alone, holds on other numbers."""
-    trigger = finding.triggers[0]
+    """Whether each free case inside the trigger, or that a condition rests on alone, stays so reseeded."""
+    if any(map(is_erratic, trigger := finding.triggers[0])):
+        return False
     free: dict[Trigger, list[Case]] = {unmet: [] for unmet in ((), *zip(trigger))}
-    for case, verdict in probe.verdicts.items():
+    for case in list(probe.verdicts):
         unmet = tuple(condition for condition in trigger if not probe.space.meets(case, [condition]))
-        if unmet in free and (verdict.passed or (unmet and verdict.failed and not shows(case))):
+        if unmet in free and shows(case) is False:
             free[unmet].append(case)
     doubtful = [
         min(cases, key=nominal_seconds)

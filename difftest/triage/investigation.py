@@ -148,9 +148,7 @@ class Investigation:
         """False if its trigger is not borne out. Such a bug may need luck after all, or come and go."""
         steady = dataclasses.replace(self.finding, reproduces=ALWAYS)
         *_, explained = explanations(steady, self._probe, self._known, True, Effort.BRISK)
-        if borne_out := is_borne_out(
-            explained, self._probe, lambda one: self._shows_in(one, self._probe(one))
-        ):
+        if borne_out := is_borne_out(explained, self._probe, self._shows):
             self._update(**vars(explained))
         return borne_out
 
@@ -162,7 +160,7 @@ class Investigation:
         """Follow the symptoms of the finding so far. Those of a known flaky bug would lead back to that."""
         symptoms = self._symptoms_beyond_chance() or self.finding.signature.symptoms
         # Only the symptoms are held to, since the rest of a failure changes as its case shrinks.
-        self._target = Finding("", "", Case(), Verdict(FAILED), Signature(symptoms))
+        self._target = Finding("", "", self.finding.case, Verdict(FAILED), Signature(symptoms))
         if self.finding.reproduces == FLAKY:
             self._target = dataclasses.replace(self._target, reproduces=FLAKY)
 
@@ -179,6 +177,9 @@ class Investigation:
 
     def _shows_in(self, case: Case, verdict: Verdict) -> bool:
         return verdict.failed and bool(self._known.shows(self._target, case, verdict))
+
+    def _shows(self, case: Case) -> bool | None:
+        return self._known.shows(self._target, case, self._probe(case))
 
     def _is_steady(self, case: Case, again: Verdict) -> bool:
         return self._shows_in(case, again) and bool(
@@ -240,7 +241,7 @@ class Investigation:
         if not all(self._is_steady(case, again) for again in verdicts):
             return False
         # A seed that passes shows that the fault needs certain numbers, unless it fails when tried again.
-        passing = (other for other in reseeded(case, _REPEATS) if self._probe(other).passed)
+        passing = (other for other in reseeded(case, _REPEATS) if self._shows(other) is False)
         doubtful = case if verdict.kind == "exception" else None if verdict.fault else next(passing, None)
         return doubtful is None or all(
             self._shows_in(doubtful, self._probe.again(doubtful)) == (doubtful == case)
