@@ -97,7 +97,8 @@ def records_in(
     records = {}
     for name, observations in by_finding.items():
         if record := _record(name, observations, night_of, read):
-            root = record.finding.part_of or roots.get(name, "")
+            # A job may not know of a group. But the baseline says for itself which ways an entry has.
+            root = record.finding.part_of or ("" if record.finding.known else roots.get(name, ""))
             root = aliases.get(root, root)
             finding = replace(record.finding, id=name, part_of="" if root == name else root)
             records[name] = record._replace(finding=finding)

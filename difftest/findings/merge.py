@@ -85,9 +85,9 @@ def _new_runs(before: History, sources: Sequence[History]) -> dict[str, StoredRu
     for source in sources:
         nights = list(dict.fromkeys(run.night for run in source.runs.values() if run.fuzzed))
         last_nights -= set(nights[:-1])
-    return {
-        name: dataclasses.replace(run, result={**run.result, "night": min(last_nights)})
-        if run.result and run.night in last_nights
-        else run
-        for name, run in runs.items()
-    }
+    began = min((run.started for run in runs.values() if run.night in last_nights), default=None)
+    for name, run in runs.items():
+        # A `shrink` that a job made meanwhile is part of tonight too.
+        if began and run.result and (run.night in last_nights or (not run.fuzzed and run.started > began)):
+            runs[name] = dataclasses.replace(run, result={**run.result, "night": min(last_nights)})
+    return runs

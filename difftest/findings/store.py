@@ -19,7 +19,7 @@ from difftest.findings.attachment_folders import attachment_folder
 from difftest.findings.finding import FIXED, NEW, UNREPORTED, Finding
 from difftest.findings.grouping import grouped
 from difftest.findings.history import History, StoredRun, now
-from difftest.findings.log import NOTED, Observation, aliases_in, records_in
+from difftest.findings.log import NOTED, PART_OF, Observation, aliases_in, records_in
 from difftest.findings.migrations import migrate_store, read_finding
 
 FORMAT = 2
@@ -94,7 +94,10 @@ class Store:
 
     def save(self, run: str, finding: Finding) -> None:
         """Add what `run` has seen of one way to fail."""
-        self._observe(run, finding.status, finding)
+        with self.transaction():
+            self._observe(run, finding.status, finding)
+            if finding.part_of:
+                self.note(finding.id, PART_OF, finding.part_of)
 
     def amend(self, finding: Finding) -> None:
         """Add a later account of a finding, which changes neither its status nor when it was last seen."""

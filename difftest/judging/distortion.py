@@ -24,11 +24,9 @@ class Distortion(NamedTuple):
     def gives(self, wrong: WrongValues, slack: float = 0) -> bool:
         expected, actual, tolerance = wrong
         predicted = {"offset": expected + self.number, "factor": expected * self.number}
-        distance = np.abs(predicted.get(self.kind, self.number) - actual)
+        distance = np.abs(predicted.get(self.kind, self.number) - actual) - slack
         # A tenth of the tolerance, or an error that barely passes it would fit anything.
-        return bool(
-            np.all(distance - slack <= np.maximum(tolerance / 10, _SLACK * np.abs(actual - expected)))
-        )
+        return bool(np.all(distance <= np.maximum(tolerance / 10, _SLACK * np.abs(actual - expected))))
 
 
 def fitted(samples: list[WrongValues]) -> Distortion | None:

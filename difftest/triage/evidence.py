@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Container, Iterable, Iterator
 from enum import Enum, auto
 from typing import Any
@@ -208,6 +209,7 @@ class Evidence:
         for case in self._smaller_cases():
             if case in self._probe.verdicts:
                 self.observe(case)
+        volume = math.prod(map(self._value, SIZE_NAMES))
         for name in names:
             size = self._value(name)
             if any(self.table.get(case) is False for case in larger[name]):
@@ -215,7 +217,8 @@ class Evidence:
                 self._resized(name, (size + step for step in (*_SWEEP, *far, size)))
                 self._try_raising_others(name)
             elif (
-                size >= LEAST_PRODUCT
+                size > 2
+                and volume >= LEAST_PRODUCT
                 and self.table.get(self._with(**{name: size - 1}) or self._case) is False
             ):
                 self._try_products(name)

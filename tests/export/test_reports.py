@@ -19,6 +19,7 @@ from difftest.export.words import Words
 from difftest.findings.baseline import read_baseline
 from difftest.findings.facts import title
 from difftest.findings.finding import Blame
+from difftest.findings.log import PART_OF
 from difftest.findings.store import Store
 from difftest.judging.variants import variants
 from difftest.runtime.target import Target
@@ -104,6 +105,7 @@ def test_a_trigger_does_not_take_in_the_failures_of_another_bug(toy):
         ways = store.history().ways
         for way in ways:
             store.amend(dataclasses.replace(way, part_of=""))
+            store.note(way.id, PART_OF)
     reports = exported(toy)
     assert sorted(sorted(reports[way.id]["triggers"]) for way in ways) == [["bias = false"], ["layers >= 2"]]
 

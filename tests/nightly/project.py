@@ -10,6 +10,7 @@ from pathlib import Path
 
 import psutil
 
+from difftest.findings.grouping import grouped
 from difftest.findings.store import Store
 from tests.support import difftest, difftest_command, difftest_json
 
@@ -72,7 +73,7 @@ class Project:
             return store.history()
 
     def stored(self, state=".difftest"):
-        return {name: record.finding for name, record in self.history(state).records.items()}
+        return {finding.id: finding for finding in grouped(self.history(state).ways)}
 
     def live_workers(self):
         alive = []

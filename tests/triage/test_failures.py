@@ -91,6 +91,7 @@ def test_each_structural_fault_gives_one_finding_at_its_minimum_with_no_wrong_di
             "input_size != hidden_size",
         ),
         (lambda case: case.steps * case.batch >= 12, Case(steps=20), "steps * batch >= 12"),
+        (lambda case: case.steps * case.batch >= 6, Case(steps=2, batch=3), "steps * batch >= 6"),
     ],
 )
 def test_the_trigger_says_what_matters(condition, start, trigger):
