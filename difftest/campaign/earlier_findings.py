@@ -56,7 +56,7 @@ class EarlierFindings:
         ]
         self.entries = entries
         self._triage.unseen_entries = {
-            entry.id: entry for entry in entries if entry.reproduces == FLAKY or entry.damages_memory
+            entry.id: _afresh(entry) for entry in entries if entry.reproduces == FLAKY or entry.damages_memory
         }
         stored = [replace(one, known=False) for one in self._stored.values() if with_store]
         # The unfinished come last: they may take the whole night, and the others may explain them.

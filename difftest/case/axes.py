@@ -687,6 +687,10 @@ RULES = tuple(read_rules(AXES))
 COUNTS = {name: axis for name, axis in AXES.items() if isinstance(axis, Count)}
 SIZE_NAMES = tuple(name for name, axis in COUNTS.items() if not (axis.switch or axis.incidental))
 ROOMY_SIZES = {name: axis.roomy for name, axis in COUNTS.items() if axis.roomy}
+OF_THE_ROWS = (
+    *rows.TRAITS,
+    *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.follows_rows),
+)
 INCIDENTAL = tuple(name for name, axis in AXES.items() if axis.incidental)
 
 

@@ -8,7 +8,7 @@ from enum import Enum, auto
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
+from difftest.case.axes import AXES, COUNTS, OF_THE_ROWS, SIZE_NAMES, axes_of
 from difftest.case.conditions import is_erratic
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice, Scale
@@ -161,8 +161,7 @@ class Evidence:
             for axis in axes
             for value in ([axis.default] if isinstance(axis, Scale) else axis.simpler(self._value(axis.name)))
         ]
-        of_the_rows = (name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.follows_rows)
-        changes += [(name, False) for name in (*TRAITS, *of_the_rows)]
+        changes += [(name, False) for name in OF_THE_ROWS]
         changes += [
             (name, self._value(name) - 1) for name, axis in COUNTS.items() if self._value(name) > axis.least
         ]

@@ -53,9 +53,8 @@ class Triage:
         self.known = KnownBugs(ChainMap(self.register.open, self._repeats), subject.declaration)
         self.draft: Finding | None = None
         self.waiting: dict[Case, Verdict] = {}  # failures that nothing accounts for yet
-        self.unseen_entries: dict[
-            str, Finding
-        ] = {}  # the baseline's, whose own case may have passed by chance
+        # The baseline's flaky bugs and crashes, whose own case may pass by chance.
+        self.unseen_entries: dict[str, Finding] = {}
         self._subject = subject
         self._space = subject.space
         self._on_draft = on_draft
@@ -211,9 +210,8 @@ class Triage:
         """Whether a finding without a firm trigger may be this failure's, as far as can be said unseen."""
         symptoms = self.known.unexplained(case, verdict)
         if finding.signature.data_dependent:
-            return {
-                symptom.kind for symptom in symptoms
-            } <= finding.signature.kinds and not finding.attachment
+            kinds = {symptom.kind for symptom in symptoms}
+            return kinds <= finding.signature.kinds and not finding.attachment
         if finding.firm:
             return False
         if not finding.complete:
@@ -286,11 +284,8 @@ class Triage:
         if flaky := self._flaky_bug_behind(found):
             return self._repeat(found, flaky)
         entry = self.unseen_entries.get(twin.id) if twin else None
-        if (
-            entry
-            and (found.reproduces != ALWAYS or found.damages_memory)
-            and covers(entry, found, declaration)
-        ):
+        is_unsteady = found.reproduces != ALWAYS or found.damages_memory
+        if entry and is_unsteady and covers(entry, found, declaration):
             # It is told by the case that fails, and excuses no more than the entry says.
             told = {name: getattr(found, name) for name in ("case", "verdict", "rate", "nearest_passing")}
             return self._repeat(found, register.enter(dataclasses.replace(entry, **told)))

@@ -7,7 +7,7 @@ from itertools import combinations, permutations
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import COUNTS, SIZE_NAMES
+from difftest.case.axes import COUNTS, OF_THE_ROWS, SIZE_NAMES
 from difftest.case.conditions import Condition, one_of
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice, Limit, Scale, Seed
@@ -64,20 +64,19 @@ class _Fitter:
         space, free = self._space, sorted(self._free, key=lambda case: self.distance(case, seed))
         named = [*self._within, *self._features_needed(seed)]
         chosen: list[Condition] = []
-        for may_use_rules in (True, False):
+
+        def shut_out_the_rest(may_use_rules: bool) -> None:
             for case in free:
                 is_inside = space.meets(case, [*named, *chosen])
                 if is_inside and (best := self._best_against(case, seed, may_use_rules)):
                     chosen.append(best)
-            # Where some sizes must be listed anyway, a rule for the others fits by chance.
-            listed = {one.axis for one in chosen if _compares_a_size(one, "!=")}
-            chosen = [
-                one
-                for one in chosen
-                if listed.isdisjoint(axes_in(one, COUNTS))
-                or _compares_a_size(one, "!=", ">=")
-                or not may_use_rules
-            ]
+
+        shut_out_the_rest(may_use_rules=True)
+        # Where some sizes must be listed anyway, a rule for the others fits by chance.
+        listed = {one.axis for one in chosen if _compares_a_size(one, "!=")}
+        rules = [one for one in chosen if listed & {*axes_in(one, COUNTS)}]
+        chosen = [one for one in chosen if one not in rules or _compares_a_size(one, "!=", ">=")]
+        shut_out_the_rest(may_use_rules=False)
         for condition in sorted(chosen, key=lambda one: one.axis not in COUNTS):
             rest = [one for one in chosen if one != condition]
             if not any(space.meets(case, [*named, *rest]) for case in free):
@@ -103,10 +102,9 @@ class _Fitter:
     def _best_against(self, free: Case, seed: Case, may_use_rules: bool) -> Condition | None:
         """Of the conditions that tell the two apart, the simplest that loses the fewest failing cases."""
         space, differing = self._space, self._differing(free, seed)
-        of_the_rows = {*TRAITS, *(name for name, axis in space.axes.items() if _follows_rows(axis))}
 
         def resized(cases: Sequence[Case]) -> list[Case]:
-            changes = ((case, self._differing(case, seed) - of_the_rows) for case in cases)
+            changes = ((case, self._differing(case, seed) - {*OF_THE_ROWS}) for case in cases)
             return [case for case, names in changes if len(names) <= 2 and names <= {*SIZE_NAMES}]
 
         showing_resized, free_resized = resized(self.showing), resized(self._free)
@@ -198,10 +196,6 @@ def _compares_a_size(condition: Condition, *operators: str) -> bool:
     return (
         condition.axis in COUNTS and condition.operator in operators and not isinstance(condition.value, str)
     )
-
-
-def _follows_rows(axis: object) -> bool:
-    return isinstance(axis, Choice) and axis.follows_rows
 
 
 def _of_a_size(conditions: list[Condition]) -> list[Condition]:

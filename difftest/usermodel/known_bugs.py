@@ -7,16 +7,14 @@ from typing import NamedTuple
 
 from difftest.backends.catalogue import BUILT_IN, starting_from
 from difftest.case import Case
-from difftest.case.axes import AXES
+from difftest.case.axes import AXES, OF_THE_ROWS
 from difftest.case.conditions import OPTION_PREFIX, Condition
-from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.case.sources import ONNX
 from difftest.findings.finding import Finding, Trigger
 from difftest.modelfiles.sample import Layer
 
 SAME_FORMAT, EXPORTED, OTHER_FORMAT = "same format", "exported to this format", "other format"
-_OF_THE_ROWS = (*TRAITS, "short_rows", "zero_lengths")
 _OF_THE_CALLS = ("frames", "weight_spread", "weight_scale", "calls", "later_calls", "from_batch_one")
 
 
@@ -62,7 +60,7 @@ def _is_option(condition: Condition, finding: Finding) -> bool:
 def _may_come_true(condition: Condition, case: Case, layer: Layer) -> bool:
     if condition.axis.startswith(OPTION_PREFIX) or condition.axis in _OF_THE_CALLS:
         return True
-    if condition.axis in _OF_THE_ROWS:
+    if condition.axis in OF_THE_ROWS:
         return case.masking != "none"
     if condition.axis == "initial_state":
         return case.initial_state != "none" and (condition.accepts("zeros") or condition.accepts("random"))

@@ -69,7 +69,7 @@ def test_an_unfinished_reduction_goes_on_next_time(project, number, next_status)
 def test_a_full_disk_stops_the_run_but_hides_nothing(project):
     project.install("top_cell")
     (kept,) = statuses(project.night()[1])
-    room = (project.folder / ".difftest" / "store.sqlite").stat().st_size + 4096  # to begin the run
+    room = (project.folder / ".difftest" / "store.sqlite").stat().st_size + 2**14  # to begin the run
 
     def fill_the_disk():
         resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))

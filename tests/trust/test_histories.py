@@ -226,6 +226,14 @@ def test_a_merge_knows_a_bug_by_the_case_that_another_job_has_moved_it_to():
         assert sorted(map(life.bug_of.get, life.open_findings(".difftest"))) == ["negated", "zeroed"]
 
 
+def test_a_fixed_flaky_entry_that_comes_back_is_known_again():
+    with one_life(bugs=["flaky"], versioned=False, seed=1) as life:
+        life.add_to_the_baseline()
+        life.fix(number=0)
+        life.run(seed=0)
+        life.add_a_bug(name="flaky")
+
+
 def test_reduction_does_not_slide_onto_a_known_flaky_bug():
     with one_life(bugs=["zeroed", "flaky"], versioned=True, seed=1) as life:
         life.add_a_bug(name="raises")
