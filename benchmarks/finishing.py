@@ -44,7 +44,10 @@ def _finish(release: Path, name: str, start: Case) -> Finish:
         Path(folder, "case.json").write_text(start.to_json())
         run = run_counted(release, [name], Path(folder), "shrink", Path(folder, "case.json"))
     triggers = [
-        list(map(stored_condition, trigger)) for one in run.findings for trigger in one["pattern"]["triggers"]
+        list(map(stored_condition, trigger))
+        for one in run.findings
+        for way in (one, *one.get("other_ways", ()))
+        for trigger in way["pattern"]["triggers"]
     ]
     misjudged = sum(
         fails != any(_SPACE.meets(case, trigger) for trigger in triggers)

@@ -1,7 +1,8 @@
 """What users have stored must open, whole, in every later release.
 
 Each folder here holds the files of one format version, as difftest wrote them. Never edit them: add a folder.
-They come from two nights of tests/nightly/planted.py, between which one of three bugs was fixed.
+Those in `1` come from two nights of tests/nightly/planted.py, between which one of three bugs was fixed.
+In `2`, only the store has that format.
 """
 
 import json
@@ -71,3 +72,21 @@ def test_the_next_night_goes_on_from_them_and_writes_every_key_of_the_old_result
     old = saved("result.json")
     assert set(old) <= set(result) and set(old["backends"]["toy"]) <= set(result["backends"]["toy"])
     assert set(old["findings"][0]) <= set(result["findings"][0])
+
+
+def test_a_store_of_format_2_and_an_entry_with_two_ways(tmp_path):
+    samples, project = SAMPLES.with_name("2"), Project(tmp_path)
+    project.install("top_cell", "wide", version="1.2")
+    shutil.copytree(samples, tmp_path / ".difftest")
+    shutil.copy(samples / "difftest-baseline.toml", tmp_path)
+    assert not lost(json.loads((samples / "report.json").read_text()), project.json("report")[1])
+    status, result = project.night(seed=4, cases=5)
+    assert (status, [len(finding["other_ways"]) for finding in result["findings"]]) == (0, [1])
+
+
+def test_two_copies_of_a_store_of_format_1_merge_into_what_each_held(project):
+    for job in "ab":
+        shutil.copytree(project.folder / ".difftest", project.folder / job)
+    _, merged = project.json("merge", "a", "b", "--state", "joined")
+    _, alone = project.json("report")
+    assert not lost(alone, merged)
