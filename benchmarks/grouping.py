@@ -23,7 +23,7 @@ TUNING, HELD_OUT = ((*list(SCENARIOS)[half::2], *RUNTIMES[half::2]) for half in 
 SEEDS = (1, 2)
 _PLANTED_CASES, _REAL_CASES = 100, 300
 # The baseline lists these apart, though one change upstream would mend each group.
-_ONE_CAUSE = (("e48755cd", "0d82c992", "479db4fe"), ("186e375b", "812af519", "c0bf254a", "39d3ca8e"))
+_ONE_CAUSE = (("e48755cd", "0d82c992", "479db4fe"), ("de317302", "812af519", "c0bf254a", "39d3ca8e"))
 
 Document = dict[str, Any]
 

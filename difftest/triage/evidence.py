@@ -214,7 +214,6 @@ class Evidence:
             if any(self.table.get(case) is False for case in larger[name]):
                 far = [step for step in _FAR_SWEEP if size >= max(128, 2 * step)]
                 self._resized(name, (size + step for step in (*_SWEEP, *far, size)))
-                self._try_raising_others(name)
             elif (
                 size > 2
                 and volume >= LEAST_PRODUCT
@@ -246,16 +245,27 @@ class Evidence:
                 self.observe(traded)
                 return
 
-    def _try_raising_others(self, name: str) -> None:
-        """Whether the bound on a size moves along with another size."""
-        raised = {other: self._value(other) + 1 for other in SIZE_NAMES}
-        if self.glance(self._with(**raised)) is not False:
-            for other in (other for other in SIZE_NAMES if other != name):
-                self.observe(self._with(**{name: raised[name], other: raised[other]}))
-
     def _try_relations(self, trigger: Trigger) -> None:
-        """At the sizes next to those from which each was guessed."""
-        for name, _, other in trigger:
-            if name in SIZE_NAMES and other in SIZE_NAMES:
+        """Try each relation of two sizes at the next sizes, and whether an upper bound may be a relation."""
+        named = {name for condition in trigger for name in axes_in(condition, COUNTS)}
+        for name, operator, other in (condition for condition in trigger if condition.axis in SIZE_NAMES):
+            if other in SIZE_NAMES:
                 for size in (self._value(other) + 1, self._value(other) - 1):
                     self.observe(self._with(**{name: size, other: size}))
+            elif operator in ("==", "<=") and other == self._value(name):
+                self._try_raising_others(name, named)
+
+    def _try_raising_others(self, name: str, named: Container[str]) -> None:
+        raised = {other: self._value(other) + 1 for other in SIZE_NAMES}
+
+        def shows_with(other: str) -> bool | None:
+            return other != name and self.observe(self._with(**{name: raised[name], other: raised[other]}))
+
+        # The others that the trigger names are the likeliest. One call can rule out all the rest.
+        if any(shows_with(other) for other in raised if other in named) or not self.glance(
+            self._with(**raised)
+        ):
+            return
+        for other in raised:
+            if shows_with(other):
+                return

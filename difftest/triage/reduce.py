@@ -16,7 +16,11 @@ from difftest.triage.moves import complexity, condensed, simplifications
 
 # Thresholds in converters sit at or just past a power of two.
 _LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049)
-_RARELY_MATTER = [name for name, axis in reversed(AXES.items()) if axis.rarely_matters]
+# They are reset by halves, so those that tend to matter together stand together.
+_RARELY_MATTER = sorted(
+    (name for name, axis in AXES.items() if axis.rarely_matters),
+    key=lambda name: (AXES[name].incidental, name in SIZE_NAMES, not isinstance(AXES[name], Seed)),
+)
 
 
 def reduce(case: Case, fails: Callable[[Case], bool], space: Space) -> Case:

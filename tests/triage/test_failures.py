@@ -92,6 +92,8 @@ def test_each_structural_fault_gives_one_finding_at_its_minimum_with_no_wrong_di
         ),
         (lambda case: case.steps * case.batch >= 12, Case(steps=20), "steps * batch >= 12"),
         (lambda case: case.steps * case.batch >= 6, Case(steps=2, batch=3), "steps * batch >= 6"),
+        (lambda case: case.steps < case.batch, Case(steps=3, batch=5), "steps < batch"),
+        (lambda case: case.input_size <= case.hidden_size, LARGE, "input_size <= hidden_size"),
     ],
 )
 def test_the_trigger_says_what_matters(condition, start, trigger):
