@@ -95,7 +95,10 @@ def narrowed(finding: Finding, probe: Probe, others: KnownBugs, miss: Case | Non
     before, *rest = finding.triggers
     evidence = Evidence(finding, probe, others, Effort.SINGLY, within=before)
     evidence.explore()
-    if miss and not finding.known:  # what is learnt from one case might shut out failures of an entry
+    miss = miss and edited(miss, probe.space, masking=finding.case.masking)
+    # Padding may spare a case by leaving a row too short, which no trigger can say. And what is learnt from
+    # one case might shut out failures that an entry of the baseline covers.
+    if miss and not (probe.space.value(miss, "padded") or finding.known):
         evidence.learn_from(miss)
     first, *more = evidence.triggers(MOST_TRIGGERS)
     triggers = (before if set(first) == set(before) else first, *more, *rest)

@@ -7,13 +7,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import difftest
+from benchmarks.local import LocalSubject
 from benchmarks.port import Port
 from difftest import Case
 from difftest.case.conditions import phrase
 from difftest.case.space import Space
+from difftest.triage.failures import Triage
 from difftest.triage.trigger import fit_triggers
 from tests.support import quick
-from tests.triage.test_failures import absorb
+from tests.triage.test_failures import absorb, wrong_when
 
 SPACE = Space.supporting({})
 VALUES = {
@@ -57,6 +59,15 @@ def test_whatever_was_seen_the_triggers_agree_with_it(table):
     triggers = fit_triggers(minimal, table, SPACE, most=len(table))
     assert SPACE.meets(minimal, triggers[0])
     assert {case: any(SPACE.meets(case, trigger) for trigger in triggers) for case in table} == table
+
+
+def test_a_row_that_is_too_short_for_the_bug_does_not_rule_out_padding():
+    backend = wrong_when(h_n=lambda case: max(case.lengths or [case.steps]) > 1)
+    subject = LocalSubject(backend)
+    triage = Triage(subject)
+    for case in (Case(steps=3), Case(steps=3, lengths=[1]), Case(steps=3, lengths=[2])):
+        triage.absorb(case, subject.verdict(case))
+    assert [list(map(phrase, way.triggers)) for way in triage.register.open.values()] == [["steps >= 2"]]
 
 
 def test_a_size_at_which_an_error_only_just_passes_the_tolerance_is_no_firm_condition():
