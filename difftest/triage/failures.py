@@ -72,7 +72,8 @@ class Triage:
 
     def _take_on_trust(self, finding: Finding) -> None:
         is_rough = finding.has_rough_trigger or finding.has_rough_sizes or finding.erratic
-        if finding.complete and not is_rough:
+        # A process may survive damaged memory by chance, and that must not narrow its trigger.
+        if finding.complete and not (is_rough or finding.damages_memory):
             self._on_trust[finding.id] = deque(maxlen=_MOST_RETRIED)
 
     def on_trust(self) -> list[Finding]:

@@ -54,6 +54,15 @@ def test_a_known_crash_whose_own_case_gets_by_is_still_known():
     assert [(one.id, one.known) for one in triage.register.open.values()] == [(entry.id, True)]
 
 
+def test_a_case_that_survives_a_known_crash_does_not_narrow_its_trigger():
+    (entry,) = findings("damages_memory", [Case(layers=2)])
+    with started(own_backend("damages_memory")) as runner:
+        triage = Triage(runner)
+        triage.remember(replace(entry, known=True))
+        triage.absorb(Case(layers=2, bias=False), Verdict("passed"))
+    assert not triage.on_trust() and triage.register.open[entry.id].triggers == entry.triggers
+
+
 def test_what_a_known_crash_leaves_behind_is_not_blamed_on_the_next_case():
     with started(own_backend("dies_later")) as runner:
         triage = Triage(runner)
