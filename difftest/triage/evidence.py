@@ -119,10 +119,11 @@ class Evidence:
         for name in (name for name in SIZE_NAMES if getattr(nearest, name) != getattr(self._case, name)):
             for step in (-1, 1):
                 self.observe(edited(nearest, self._space, **{name: getattr(nearest, name) + step}))
-        if shown:  # it starts another trigger, whose features are not known yet
-            for axis in self._space.choices_around(self._case):
-                for value in axis.values:
-                    self.observe(edited(nearest, self._space, **{axis.name: value}))
+        # A failure starts another trigger, whose features are not known yet. A pass may need several
+        # features at once, and the failures that lack just one of them must stay inside.
+        for axis in self._space.choices_around(self._case):
+            for value in axis.values if shown else [self._value(axis.name)]:
+                self.observe(edited(nearest, self._space, **{axis.name: value}))
 
     def _shows_on_any_seed(self, case: Case) -> bool | None:
         shown = self.glance(case)
