@@ -199,11 +199,11 @@ class TriggerTester:
         variant = variants().get(self._first.signature.variant or "")
         if (
             variant
-            and self._probe(case).passed
+            and (self._probe(case).passed or None not in answers)
             and has_kinks(case)
             and self._inside(case, self._first.triggers)
         ):
-            # Small numbers may never reach the clip, or the other side of a kink.
+            # Small numbers may never reach the clip or a kink, whatever else goes wrong in that case.
             prediction = self._others.judged(case, self._probe(case)).prediction
             return False if prediction.predicted_symptoms(variant) else None
         return None if None in answers else False
