@@ -28,8 +28,9 @@ def cases(
     """
     if backend is None:
         source = known_value("source", source or PYTORCH, tuple(SOURCES))
-        return cases_in(Space.supporting(axes, axes.get("options"), source))
-    if source:
+        supported = Space.supporting(axes, axes.get("options"), source)
+    elif source:
         raise InvalidInput("A backend declares its own source. Pass one of the two.")
-    supported = load_backend(backend).declaration.space
+    else:
+        supported = load_backend(backend).declaration.space
     return cases_in(supported.narrowed(supported.read_supports(axes)))

@@ -5,22 +5,25 @@ from __future__ import annotations
 import functools
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 from difftest.backends.keras_network import build_keras
 from difftest.backends.refusals import Declines, Refusal, read_refusals
 from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL, stage
 from difftest.case import Case
+from difftest.case.axes import AXES
 from difftest.case.calls import EXAMPLE
 from difftest.case.conditions import one_of, phrase
 from difftest.case.hashed import Arrays
 from difftest.case.kinds import known_value, positive_number
+from difftest.case.rules import read_rules
 from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
 from difftest.case.space import Space, expressible, stored_condition
 from difftest.errors import BackendError, InvalidInput, suggest
 from difftest.network import data
 from difftest.network.description import Network
+from difftest.network.keras_model import LAYERS_ONLY
 from difftest.network.onnx_graph import OPSET, build_onnx
 from difftest.network.pytorch import build_module
 from difftest.network.terms import feeds, input_ports
@@ -185,6 +188,7 @@ def backend(
     options: Mapping[str, Sequence[Any]] | None = ...,
     library_defaults: Mapping[str, Any] | None = ...,
     declines: Declines | None = ...,
+    layers_only: bool = ...,
     padding: str = ...,
     tolerance: float | None = ...,
     warm_up: Callable[[], object] | None = ...,
@@ -201,6 +205,7 @@ def backend(
     options: Mapping[str, Sequence[Any]] | None = None,
     library_defaults: Mapping[str, Any] | None = None,
     declines: Declines | None = None,
+    layers_only: bool = False,
     padding: str = "zeros",
     tolerance: float | None = None,
     warm_up: Callable[[], object] | None = None,
@@ -215,6 +220,7 @@ def backend(
     options: the backend's own switches and their values, default first.
     library_defaults: the options whose value differs when the library is called without them.
     declines: conditions that the converter refuses, each with the reason. Such cases are only probed.
+    layers_only: a Keras converter gets no model with an operation outside a layer, such as `keras.ops.flip`.
     padding: "unspecified" if the converter promises nothing about padded positions of `y`.
     tolerance: the relative error allowed, for a converter that reduces precision on purpose.
     warm_up: slow one-time work, run in each worker outside the time limit of any case.
@@ -232,6 +238,10 @@ def backend(
     space = Space.supporting({} if supports is None else supports, options, source)
     if source != PYTORCH:  # any other may work from `weights` alone
         _check_expressible(space, source)
+    if layers_only:
+        if source != KERAS:
+            raise InvalidInput('layers_only is for a converter of Keras models. Add source="keras".')
+        space = replace(space, rules=(*space.rules, *read_rules(AXES, LAYERS_ONLY)))
     refusals = read_refusals({} if declines is None else declines, space)
     theirs = _read_library_defaults({} if library_defaults is None else library_defaults, space)
 

@@ -11,8 +11,10 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
 from difftest.campaign.earlier_findings import EarlierFindings
-from difftest.campaign.events import Amended, Event, Found, Judged, Outdated, Overdue, Ready, Reducing
+from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing, Replaying
 from difftest.campaign.labels import labelled
+from difftest.campaign.outcomes.regressions import Regressions, settle_earlier
+from difftest.campaign.outcomes.replaying import RecordReplay
 from difftest.campaign.plan import Plan
 from difftest.campaign.result import CUT_SHORT, BackendResult
 from difftest.campaign.timing import Deadlines
@@ -28,7 +30,7 @@ from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.runtime.generator import Generator
 from difftest.runtime.runner import Runner
 from difftest.runtime.worker import CutShort, Stopped
-from difftest.search.avoiding import Avoidance
+from difftest.search.refusals import Refusals
 from difftest.search.similar_cases import foci_like
 from difftest.search.steering import planned
 from difftest.triage.failures import Triage
@@ -40,6 +42,7 @@ _MOST_REASONS = 20
 _HOPELESS_MISTAKES = 20  # an adapter that spoils so many cases before one is judged is given up
 _MISTAKES_SHOWN = 3
 _RECHECK_SHARE = 0.5  # of the time, at most, for evidence about earlier findings beyond their own cases
+_RECORD_SHARE = 0.5  # of what is left then, before new cases get their turn
 
 
 class BackendRun:
@@ -71,7 +74,7 @@ class BackendRun:
             self._emit(Ready(self.runner.target, self.name, self.runner.versions, self.runner.declaration))
             self._after_first_case = deadlines
             self._keep_to(deadlines.while_nothing_is_judged())
-            self._test((self._deadlines if deadlines.lenient else deadlines).new_cases)
+            self._test((self._deadlines if deadlines.lenient else deadlines).new_cases, deadlines.new_cases)
         except Stopped:
             pass
         except DifftestError as error:
@@ -120,7 +123,8 @@ class BackendRun:
         self._deadlines, account = deadlines, self.runner.account
         account.exploring_deadline, account.deadline = deadlines.cases, deadlines.reduction
 
-    def _test(self, share_ends: float) -> None:
+    def _test(self, share_ends: float, planned_end: float) -> None:
+        """Under a lenient limit, its share may end later than was planned."""
         plan, runner, self._started = self._plan, self.runner, True
         earlier = (finding for finding in plan.earlier if finding.backend == self.name)
         self.register = Register(earlier, {self.name: runner.declaration}, plan.aliases, self._announce)
@@ -134,11 +138,11 @@ class BackendRun:
                     plan, foci=foci_like(plan.like, runner.space.narrowed(focus))
                 )
             refusals = () if required else runner.declaration.refusals
-            self._avoidance = Avoidance(refusals, runner.space)
             coverage, triage = (
                 Coverage(runner.space, [one.conditions for one in refusals]),
                 Triage(runner, self.register, self._note_draft),
             )
+            self._refusals = Refusals(refusals, runner, triage, runner.space.narrowed(focus), self._draw)
             cases = self._cases(runner.space.narrowed(focus), triage, coverage)
         except InvalidInput as error:
             if not plan.skip_unfitting:
@@ -153,20 +157,42 @@ class BackendRun:
         self.rechecked = True
         runner.on_mistake, runner.waits_for = self._note_mistake, self._waits_for
         runner.damages_memory = triage.known.may_damage_memory
+        replays = plan.replays_records and plan.given_cases is None
+        record = plan.records.of(self.name) if replays else None
+        replay = RecordReplay(record, runner, triage, in_focus, plan.seed) if record else None
         try:
             earlier_findings.begin(
                 plan.baseline,
                 plan.given_cases is None,
                 now + _RECHECK_SHARE * (share_ends - now),
             )
+            now = time.monotonic()
+            self._replay(replay, now + _RECORD_SHARE * (planned_end - now))
             self._explore(cases, triage, coverage, earlier_findings)
+            self._replay(replay, planned_end)
+            if plan.given_cases is None:
+                self._refusals.finish()
         finally:
             runner.on_mistake, runner.waits_for = None, lambda overdue: False
             triage.wind_up()
             earlier_findings.conclude()
+            if replay:
+                changes = replay.changes(earlier_findings.gone())
+                Regressions(replay, triage).enter(changes)
+                self.result.recorded = replay.counts(changes)
+            if replays:
+                settle_earlier(replay, triage, self._emit)
             self._group(earlier_findings.entries)
+            self.result.refusals = self._refusals.results()
             self.result.versions = dict(runner.versions)
             self.result.coverage = coverage.to_dict()
+
+    def _replay(self, replay: RecordReplay | None, until: float) -> None:
+        if replay and replay.left:
+            replay.run(until, lambda left: self._emit(Replaying(self.name, left)))
+
+    def _draw(self, part: Space) -> Iterator[Case]:
+        return self._generator.cases(part, self._plan.seed)
 
     def _group(self, entries: list[Finding]) -> None:
         register = self.register
@@ -192,10 +218,10 @@ class BackendRun:
             plan.extra_foci,
             plan.max_cases,
             space,
-            lambda part: self._generator.cases(part, plan.seed),
+            self._draw,
             triage,
             coverage,
-            self._avoidance,
+            self._refusals,
             self.runner.is_affordable,
         )
 
@@ -213,7 +239,7 @@ class BackendRun:
                     and time.monotonic() < self._deadlines.new_cases
                     and (case := next(cases, None))
                 ):
-                    pending.append((case, threads.submit(self._verdict, case)))
+                    pending.append((case, threads.submit(self.runner.verdict, case, urgent=False)))
                 if not pending or self.runner.pool.stopped:
                     return
                 case, future = pending.popleft()
@@ -223,20 +249,19 @@ class BackendRun:
                     # What these checks turn up may take a slow backend's whole time.
                     if is_first and self.result.judged:
                         earlier.check_triggers()
+                    if self._plan.given_cases is None and time.monotonic() < self._deadlines.new_cases:
+                        self._refusals.follow_up()
         finally:
-            self.runner.account.exploring_deadline = 0
+            account = self.runner.account
+            deadline, account.exploring_deadline = account.exploring_deadline, 0
             threads.shutdown(cancel_futures=True)
+            account.exploring_deadline = deadline
             for case, future in pending:  # they have run, though there is no time to look into them
                 if not future.cancelled() and (verdict := _verdict_of(future)):
                     triage.waiting.update({case: verdict} if verdict.failed else {})
                     self._count(
                         case, verdict, [one.id for one in triage.known.explaining(case, verdict)], coverage
                     )
-
-    def _verdict(self, case: Case) -> Verdict:
-        if self._plan.given_cases is None:
-            return self.runner.probed(case)
-        return self.runner.verdict(case, urgent=False)
 
     def _fold(self, case: Case, future: Future[Verdict], triage: Triage, coverage: Coverage) -> None:
         if (verdict := _verdict_of(future)) is None:
@@ -247,8 +272,9 @@ class BackendRun:
         counted: list[str] = []
         try:
             if not (counted := triage.absorb(case, verdict)) and verdict.failed:
+                limit = "time limit" if verdict.fault else "tolerance"
                 verdict = Verdict(
-                    INCONCLUSIVE, reason="it was near the time limit, and finished on a second try"
+                    INCONCLUSIVE, reason=f"it was near the {limit}, and no failure was confirmed"
                 )
         finally:
             self._count(case, verdict, counted, coverage)
@@ -259,10 +285,9 @@ class BackendRun:
         declined = self.result.declined
         if verdict.status == UNSUPPORTED and (verdict.reason in declined or len(declined) < _MOST_REASONS):
             declined[verdict.reason] += 1
-        if verdict.passed and (outdated := self.runner.declaration.reason_to_decline(case)):
-            self._emit(Outdated(self.name, case, outdated))
+        self.result.hidden += bool(findings) and all(self.register.open[name].known for name in findings)
         coverage.record(case, verdict.status)
-        self._avoidance.note(case, verdict)
+        self._refusals.note(case, verdict)
         self._emit(Judged(self.name, case, verdict, tuple(findings)))
 
     def _labelled(self, finding: Finding) -> Finding:

@@ -18,7 +18,7 @@ from difftest.campaign.recheck import (
 from difftest.case import Case
 from difftest.findings.entry import Entry
 from difftest.findings.finding import FIXED, FLAKY, NEW, UNREPORTED, Finding, converter_versions
-from difftest.findings.register import covers
+from difftest.findings.register import NO_TIME, covers
 from difftest.findings.signature import is_grosser
 from difftest.judging.verdict import UNSUPPORTED
 from difftest.judging.wording import symptom
@@ -27,7 +27,6 @@ from difftest.triage.failures import Triage
 from difftest.triage.samples import samples_inside
 
 _SPOT_CHECKS = 2  # cases inside each remembered trigger, where the search will seldom go
-_NO_TIME = "the time ran out first"
 
 
 class EarlierFindings:
@@ -58,12 +57,14 @@ class EarlierFindings:
         self._triage.unseen_entries = {
             entry.id: _afresh(entry) for entry in entries if entry.reproduces == FLAKY or entry.damages_memory
         }
-        stored = [replace(one, known=False) for one in self._stored.values() if with_store]
+        stored = [
+            replace(one, known=False) for one in self._stored.values() if with_store and not one.regression
+        ]
         # The unfinished come last: they may take the whole night, and the others may explain them.
         stored.sort(key=lambda finding: (not finding.complete, finding.status == FIXED))
         for finding in (*stored, *entries):
             register.earlier.setdefault(finding.id, finding)
-            self._leave_open(finding, _NO_TIME)
+            self._leave_open(finding, NO_TIME, out_of_time=True)
         tried: dict[str, Recheck] = {}
         for finding in (*entries, *stored):
             same = finding.id in tried and tried[finding.id].finding.case == finding.case
@@ -116,12 +117,17 @@ class EarlierFindings:
                     )
                 )
 
+    def gone(self) -> list[Finding]:
+        """The steady ways of the baseline that this run has not seen as they are written."""
+        known = {way.id for way in self._register.open.values() if way.known}
+        return [way for way in self.entries if way.firm and way.id not in known]
+
     def _seconds_left(self) -> float:
         return self._until - time.monotonic()
 
-    def _leave_open(self, finding: Finding, reason: str) -> None:
+    def _leave_open(self, finding: Finding, reason: str, out_of_time: bool = False) -> None:
         if finding.status != FIXED:
-            self._register.leave_open(finding, reason)
+            self._register.leave_open(finding, reason, out_of_time)
 
     def _take(self, result: Recheck, in_baseline: bool) -> None:
         finding, verdict, triage = result.finding, result.verdict, self._triage
@@ -140,7 +146,9 @@ class EarlierFindings:
                 triage.waiting[finding.case] = verdict
         elif not verdict.passed:
             self._leave_open(
-                finding, f"{'it is now declined: ' if verdict.status == UNSUPPORTED else ''}{verdict.reason}"
+                finding,
+                f"{'it is now declined: ' if verdict.status == UNSUPPORTED else ''}{verdict.reason}",
+                result.out_of_time,
             )
             if finding.passes and (stored := self._stored.get(finding.id)):
                 self._emit(Amended(replace(stored, passes=finding.passes)))
@@ -185,7 +193,9 @@ class EarlierFindings:
         finding, triage = result.finding, self._triage
         if finding.status != FIXED:
             self._leave_open(
-                finding, "its case passes, but there was no time to try others inside its trigger"
+                finding,
+                "its case passes, but there was no time to try others inside its trigger",
+                out_of_time=True,
             )
             for failure in failing_samples(finding, as_found(finding, self._runner), triage.known):
                 if failure and (failure.explained_by(finding) or self._in_focus(failure.case)):

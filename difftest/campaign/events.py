@@ -67,7 +67,7 @@ class Amended:
 
 @dataclass(frozen=True)
 class Withdrawn:
-    """A finding of an earlier run turned out to be another one; or, if unfinished, none."""
+    """A finding of an earlier run turned out to be another one; or, if unfinished or accepted, none."""
 
     id: str
     same_as: str | None = None
@@ -83,12 +83,11 @@ class Overdue:
 
 
 @dataclass(frozen=True)
-class Outdated:
-    """The converter got a case right that its adapter declares as refused."""
+class Replaying:
+    """How many of its recorded cases are still to be run."""
 
     backend: str
-    case: Case
-    reason: str
+    left: int
 
 
 @dataclass(frozen=True)
@@ -117,7 +116,7 @@ Event = (
     | Amended
     | Withdrawn
     | Overdue
-    | Outdated
+    | Replaying
     | Quiet
     | Done
     | Finished

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from difftest.case import Case
 from difftest.findings.entry import Entry
 from difftest.findings.finding import Finding
+from difftest.findings.outcome_record import OutcomeRecords
 from difftest.runtime.target import Limits, Target
 from difftest.search.steering import Focus
 
@@ -31,5 +32,7 @@ class Plan:
     limits: Limits = field(default_factory=Limits)
     given_cases: tuple[Case, ...] | None = None  # judged and reduced in place of generated ones
     baseline: tuple[Entry, ...] = ()
+    records: OutcomeRecords = field(default_factory=OutcomeRecords)
+    replays_records: bool = True  # of several jobs, one does
     earlier: tuple[Finding, ...] = ()  # of past runs, each with its last status
     aliases: Mapping[str, str] = field(default_factory=dict)  # ids that they also answer to

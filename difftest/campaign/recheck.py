@@ -11,13 +11,15 @@ from difftest.backends.adapter import Declaration
 from difftest.case import Case
 from difftest.errors import InvalidInput
 from difftest.findings.entry import Entry
-from difftest.findings.finding import ALWAYS, FIXED, FLAKY, Finding, converter_versions
+from difftest.findings.finding import ALWAYS, FIXED, FLAKY, Finding, Regression, converter_versions
 from difftest.findings.known import KnownBugs
 from difftest.findings.matching import JudgedCase
+from difftest.findings.outcome import CaseOutcome, change_between
 from difftest.findings.signature import SLIGHT_ERROR, is_grosser, is_the_same_fault, message_of, says
 from difftest.judging.distortion import Distortion, fitted
+from difftest.judging.judge import as_a_failure
 from difftest.judging.symptoms import symptoms_in
-from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
+from difftest.judging.verdict import INCONCLUSIVE, PASSED, UNSUPPORTED, Verdict
 from difftest.runtime.attachments import attachment_verdict
 from difftest.runtime.launches import missing_paths
 from difftest.runtime.runner import Runner
@@ -38,6 +40,7 @@ class Recheck:
     verdict: Verdict  # of its own case. It is a pass only if the passes were enough to rule the bug out
     shows: bool = False  # whether it failed as the finding does
     remainder: Case | None = None  # where its own case passes, another that still has the bug
+    out_of_time: bool = False  # it has passed too few times to be ruled out
 
     @property
     def is_gone(self) -> bool:
@@ -57,6 +60,8 @@ def recheck(finding: Finding, runner: Runner, seconds: float = MOST_SECONDS) -> 
                 f"it was found with {', '.join(missing)} on the import path, and an installed copy would be "
                 f"tested in its place. Set PYTHONPATH={os.pathsep.join(missing)}"
             )
+        if finding.regression:
+            return _against_the_record(finding, finding.regression, runner.as_declared())
         subject = as_found(finding, runner)
         return _bring_out(_with_its_options(finding, subject), subject, seconds)
     except InvalidInput as error:  # such as an option that the backend no longer has
@@ -112,6 +117,20 @@ def _with_its_options(finding: Finding, subject: Runner) -> Finding:
     return replace(finding, case=subject.space.normalized(case), options=subject.space.option_defaults)
 
 
+def _against_the_record(finding: Finding, regression: Regression, subject: Runner) -> Recheck:
+    """Its case may go on failing by a known bug. It is gone once it does what was recorded."""
+    verdict = subject.fresh_verdict([regression.cases[0]])
+    now = CaseOutcome.of(verdict)
+    if (change := change_between(regression.was, now)) and change.is_regression:
+        verdict = verdict if verdict.failed else as_a_failure(verdict)
+        is_its_own = finding.case == regression.cases[0]
+        return Recheck(
+            finding, verdict if is_its_own else replace(finding.verdict, versions=verdict.versions), True
+        )
+    is_as_recorded = verdict.failed and now.outcome == regression.was.outcome
+    return Recheck(finding, Verdict(PASSED, versions=verdict.versions) if is_as_recorded else verdict)
+
+
 def _bring_out(finding: Finding, subject: Runner, seconds: float) -> Recheck:
     if finding.sequence:
         return _tried(finding, subject, fresh=True)
@@ -132,7 +151,7 @@ def _bring_out(finding: Finding, subject: Runner, seconds: float) -> Recheck:
     if (passes := finding.passes + tries) < needed:
         reason = f"it may be flaky, and has passed {passes} of the {needed} times that would rule it out"
         doubt = replace(result.verdict, status=INCONCLUSIVE, reason=reason)
-        return Recheck(replace(finding, passes=passes), doubt)
+        return Recheck(replace(finding, passes=passes), doubt, out_of_time=True)
     # Only a new process can show it gone. But each bug that was ever fixed must not cost one every night.
     return result if always_fresh or finding.status == FIXED else _tried(finding, subject, fresh=True)
 

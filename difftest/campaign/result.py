@@ -7,9 +7,12 @@ from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from difftest.findings.documents import document_of, read_document
 from difftest.findings.finding import FIXED, STILL_FAILING, Finding
 from difftest.findings.grouping import grouped
+from difftest.findings.refusal_result import RefusalResult
 from difftest.findings.register import Unsettled
+from difftest.findings.signature import gist
 from difftest.judging.coverage import added
 from difftest.judging.verdict import FAILED, PASSED, STATUSES, Verdict
 
@@ -27,6 +30,9 @@ class BackendResult:
     error: str | None = None  # why it could not be tested
     skipped: str | None = None  # why it was left out, where that is no error
     cut_short: int = 0  # of the inconclusive cases
+    hidden: int = 0  # of the failed cases: those that only known bugs account for
+    refusals: list[RefusalResult] = field(default_factory=list)
+    recorded: dict[str, int] | None = None  # the recorded cases by what became of them, if there are any
 
     @classmethod
     def of(cls, backend: str, verdict: Verdict) -> BackendResult:
@@ -47,21 +53,29 @@ class BackendResult:
 
     def to_dict(self) -> dict[str, Any]:
         details = {name: value for name, value in vars(self).items() if name != "counts"}
+        details["refusals"] = list(map(document_of, self.refusals))
         return {"cases": self.cases, **{status: self.counts[status] for status in STATUSES}, **details}
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> BackendResult:
         counts = Counter({status: int(document[status]) for status in STATUSES})
         details = {name: document[name] for name in ("versions", "coverage", "error", "skipped")}
-        return cls(
-            counts, declined=Counter(document["declined"]), cut_short=document.get("cut_short", 0), **details
-        )
+        details |= {name: document[name] for name in ("cut_short", "hidden", "recorded") if name in document}
+        refusals = [read_document(one, RefusalResult) for one in document.get("refusals", ())]
+        return cls(counts, declined=Counter(document["declined"]), refusals=refusals, **details)
 
     def add(self, other: BackendResult) -> None:
         """Take in another run of the same backend."""
         self.counts.update(other.counts)
         self.declined.update(other.declined)
         self.cut_short += other.cut_short
+        self.hidden += other.hidden
+        self.recorded = self.recorded or other.recorded
+        refusals = {gist(one.reason): one for one in self.refusals}
+        for one in other.refusals:
+            key = gist(one.reason)
+            refusals[key] = refusals[key].joined(one) if key in refusals else one
+        self.refusals = list(refusals.values())
         self.versions.update(other.versions)
         self.coverage = added(self.coverage, other.coverage)
         self.error, self.skipped = self.error or other.error, self.skipped or other.skipped
@@ -87,7 +101,11 @@ class RunResult:
         if any(result.error for result in results) or not any(result.judged for result in results):
             return TROUBLE
         ways = (way for finding in self.findings for way in finding.ways if not way.known)
-        return FOUND if any(way.status != STILL_FAILING or not only_new for way in ways) else CLEAN
+        if any(way.status != STILL_FAILING or not only_new for way in ways):
+            return FOUND
+        # Nothing says that such a finding is gone, and it failed the run before.
+        is_unchecked = any(one.out_of_time and not one.finding.known for one in self.unsettled)
+        return FOUND if is_unchecked and not only_new else CLEAN
 
     def group(self, failing: list[Finding], fixed: list[Finding], earlier: Iterable[Finding]) -> None:
         """From single ways to fail. A stale entry is told every time, and any other fix once."""
@@ -108,7 +126,10 @@ class RunResult:
             "backends": {name: result.to_dict() for name, result in self.backends.items()},
             "findings": [finding.to_dict() for finding in self.findings],
             "fixed": [finding.to_dict() for finding in self.fixed],
-            "not_rechecked": [{**finding.to_dict(), "reason": reason} for finding, reason in self.unsettled],
+            "not_rechecked": [
+                {**one.finding.to_dict(), "reason": one.reason, "out_of_time": one.out_of_time}
+                for one in self.unsettled
+            ],
         }
 
 

@@ -45,9 +45,9 @@ class Session:
         return target_of(backend, self.settings, self.notify) if isinstance(backend, str) else backend
 
     @contextlib.contextmanager
-    def started(self, backend: str | Target) -> Iterator[Runner]:
+    def started(self, backend: str | Target, workers: int = 1) -> Iterator[Runner]:
         """One backend, warm, with the conditions of --require in force."""
-        with Pool(1, limits_of(self.settings)) as pool:
+        with Pool(workers, limits_of(self.settings)) as pool:
             runner = Runner(pool, self.target(backend)).start()
             runner.require(runner.space.read_where(self.settings.require))
             yield runner

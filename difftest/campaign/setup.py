@@ -8,6 +8,7 @@ from typing import Any
 from difftest.backends.catalogue import listing_of, locate
 from difftest.campaign.plan import Plan
 from difftest.findings.baseline import read_baseline
+from difftest.findings.outcome_record import OutcomeRecords
 from difftest.runtime.environments.choose import choose_environment
 from difftest.runtime.machine import default_workers
 from difftest.runtime.target import Limits, Target
@@ -40,5 +41,6 @@ def plan_of(settings: Settings, targets: Iterable[Target], **more: Any) -> Plan:
         require=settings.require,
         workers=settings.workers or default_workers(),
         limits=limits_of(settings),
+        records=OutcomeRecords(settings.baseline),
         **{"baseline": read_baseline(settings.baseline), **more},
     )

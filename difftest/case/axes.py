@@ -110,6 +110,7 @@ class Fields:
         standard=("forward", "bidirectional"),
         weights={"forward": 3, "bidirectional": 3},
         elsewhere={"bidirectional": "'bidirectional'"},
+        at_work="steps >= 2",
         shapes=True,
         words={
             "forward": "the layer runs forward",
@@ -208,6 +209,7 @@ class Fields:
         rules=("layout = unbatched needs batch = 1 and masking = none",),
         weights={"unbatched": 1},
         elsewhere={"batch_first": "'batch_first'"},
+        at_work="steps >= 2",
         shapes=True,
         presentation=True,
         words={
@@ -287,6 +289,7 @@ class Fields:
             "activation_place != state needs activations != default and cell in [lstm, gru]",
             "activation_place in [candidate, output] needs cell = lstm",
         ),
+        detail_of="activations != default and cell in [lstm, gru]",
         weights={"state": 4},
         meaning="`state` replaces each tanh, `gates` each sigmoid, and `candidate` or `output` one tanh",
         words={
@@ -300,6 +303,7 @@ class Fields:
     activation_direction: str = Choice(
         ("both", "forward", "backward"),
         rules=("activation_direction != both needs activations != default and direction = bidirectional",),
+        detail_of="activations != default and direction = bidirectional",
         meaning="which direction gets `activations`",
         words={
             "both": "the directions have the same activations",
@@ -314,6 +318,7 @@ class Fields:
             f"activation_parameters = varied needs activations in [{_WITH_DEFAULTS}, affine, scaled_tanh]",
             f"activation_parameters = omitted needs activations in [{_WITH_DEFAULTS}]",
         ),
+        detail_of=f"activations in [{_WITH_DEFAULTS}, affine, scaled_tanh]",
         meaning="alpha and beta are the `usual` ones, `varied` from place to place, or `omitted`",
         elsewhere={"activation_alpha": "", "activation_beta": ""},
         words={
@@ -342,6 +347,7 @@ class Fields:
     gru_reset: str = Choice(
         ("after", "before"),
         rules=("gru_reset = before needs cell = gru",),
+        detail_of="cell = gru",
         meaning="whether the reset gate is applied `after` the recurrent product or `before` it",
         elsewhere={"linear_before_reset": "'after'", "reset_after": "'after'"},
         words={
@@ -357,6 +363,7 @@ class Fields:
         ("both", "h", "c"),
         rules=("given_states != both needs cell = lstm and initial_state != none",),
         weights={"both": 12},
+        detail_of="cell = lstm and initial_state != none",
         meaning="which of an LSTM's initial states are given",
         words={
             "both": "initial_h and initial_c are both given or both left out",
@@ -370,6 +377,7 @@ class Fields:
         ("both", "h", "c"),
         rules=("final_states != both needs cell = lstm and returns in [all, state]",),
         weights={"both": 12},
+        detail_of="cell = lstm and returns in [all, state]",
         meaning="which of an LSTM's final states are returned",
         presentation=True,
         words={
@@ -401,6 +409,7 @@ class Fields:
     merge: str = Choice(
         ("concat", "sum", "mul", "ave", "none"),
         rules=("merge != concat needs direction = bidirectional",),
+        detail_of="direction = bidirectional",
         weights={"concat": 6},
         meaning="how the outputs of the two directions are joined",
         elsewhere={"merge_mode": ""},
@@ -420,6 +429,7 @@ class Fields:
             "mask_from != argument needs masking != none",
             "mask_from != argument and direction = reverse needs layers = 1",
         ),
+        detail_of="masking != none",
         weights={"argument": 3},
         meaning="the mask is an `argument`, or comes from a `masking_layer` or an `embedding`",
         elsewhere={"mask_zero": "'embedding'"},
@@ -437,6 +447,7 @@ class Fields:
             "not zero_output_for_mask needs masking != none and returns in [all, sequence]",
             "not zero_output_for_mask needs direction != bidirectional",  # Keras's wrapper turns it on
         ),
+        detail_of="masking != none and returns in [all, sequence]",
         meaning="a masked step outputs zeros, and does not repeat the output before it",
         presentation=True,
         words={
@@ -592,6 +603,7 @@ class Fields:
             weights={"none": 4, "lengths": 4},
             meaning="how padding is given: `lengths` per row, or a `mask` of 0 and 1",
             write=rows.masking,
+            at_work="padded",
             varies_by_call=True,
             words={
                 "none": "the input has no lengths or mask",

@@ -59,6 +59,7 @@ class Axis:
     # A value that may do for a bug what another axis does. Two findings that differ only so are grouped.
     stands_in_for: Mapping[Any, str] = field(default_factory=dict)
     rarely_matters: bool = False  # reduction resets these first, all at once
+    detail_of: str = ""  # the cases in which it means something. `supports` speaks only of those
     tiny: float | None = None  # the most that it may be while other sizes are enlarged
 
     @property
@@ -96,6 +97,7 @@ class Choice(Axis):
     shapes: bool = False  # it changes the shapes of the outputs
     follows_rows: bool = False  # it is simplified and tried with the rows, and not by itself
     misplaced: Mapping[str, str] = field(default_factory=dict)  # values that belong to another axis
+    at_work: str = ""  # what a case needs, for another value than the default to do what it is there for
     presentation: bool = False  # another value computes the same, or returns more of it
     # A report's clause for each value, or for a tuple of values that have a name together.
     words: Mapping[Any, str] = field(default_factory=dict)

@@ -59,7 +59,7 @@ def has_cases(space: Space) -> bool:
 
 def _rules_of(space: Space) -> list[Rule]:
     """The axes' rules, and the space's conditions that tie axes together. A row trait adds what it needs."""
-    rules = list(RULES)
+    rules = [*RULES, *space.rules]
     for condition in space.conditions:
         if condition.axis in TRAITS:
             rules += () if condition.accepts(False) else read_rules(AXES, TRAITS[condition.axis].rules)

@@ -13,6 +13,11 @@ class Rule(NamedTuple):
     need: Condition
     axes: tuple[str, ...]  # all that it reads, as they appear
 
+    @classmethod
+    def of(cls, when: tuple[Condition, ...], need: Condition, axes: Axes) -> "Rule":
+        names = (name for condition in (*when, need) for name in axes_in(condition, axes))
+        return cls(when, need, tuple(dict.fromkeys(names)))
+
     def broken_by(self, case: Any) -> bool:
         for condition in self.when:  # faster than `all`, and each new case tries every rule
             if not condition.holds(case, {}):
@@ -28,9 +33,7 @@ def read_rules(axes: Axes, texts: Iterable[str] | None = None) -> Iterator[Rule]
     for text in (text for axis in axes.values() for text in axis.rules) if texts is None else texts:
         before, _, after = text.rpartition(" needs ")
         when = tuple(read_conditions(before, axes)) if before else ()
-        for need in read_conditions(after, axes):
-            names = (name for condition in (*when, need) for name in axes_in(condition, axes))
-            yield Rule(when, need, tuple(dict.fromkeys(names)))
+        yield from (Rule.of(when, need, axes) for need in read_conditions(after, axes))
 
 
 def axes_in(condition: Condition, axes: Axes) -> list[str]:

@@ -15,7 +15,7 @@ from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import BOUNDS, OPTION_PREFIX, Condition, axis_value, is_option_value, one_of
 from difftest.case.grammar import checked, find_axis, read_conditions
 from difftest.case.kinds import ANY, Axis, Choice, Limit, Scale
-from difftest.case.rules import axes_in
+from difftest.case.rules import Rule, axes_in, read_rules
 from difftest.case.sources import DORMANT, PYTORCH, SOURCES, Values
 from difftest.errors import InvalidInput
 from difftest.files import naming
@@ -35,6 +35,7 @@ class Space:
 
     conditions: tuple[Condition, ...] = ()
     options: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()  # conditions that hold only for some of the cases
 
     @classmethod
     def supporting(
@@ -42,7 +43,15 @@ class Space:
     ) -> Space:
         """The space that `supports` declares: an axis left out takes the source's standard values."""
         space = cls(_conditions(SOURCES[source].standard), _parse_options({} if options is None else options))
-        return space.overridden(space.read_supports(supports))
+        conditions, rules = [], list[Rule]()
+        for condition in space.read_supports(supports):
+            axis = space.axes[condition.axis]
+            # A case without the feature has the default value of each of its details.
+            if axis.detail_of and not condition.accepts(axis.default):
+                rules += read_rules(AXES, [f"{axis.detail_of} needs {condition}"])
+                condition = one_of(axis.name, [axis.default, *filter(condition.accepts, axis.values)])
+            conditions.append(condition)
+        return dataclasses.replace(space.overridden(conditions), rules=tuple(rules))
 
     @cached_property
     def axes(self) -> dict[str, Axis]:
@@ -129,7 +138,8 @@ class Space:
         named = {name for condition in new for name in axes_in(condition, self.axes) or [condition.axis]}
         replaced = {*named, *map(_TWINS.get, named)}
         kept = (condition for condition in self.conditions if condition.axis not in replaced)
-        return dataclasses.replace(self, conditions=(*kept, *new))
+        rules = tuple(rule for rule in self.rules if rule.need.axis not in replaced)
+        return dataclasses.replace(self, conditions=(*kept, *new), rules=rules)
 
     def value(self, case: Case, axis: str) -> Any:
         return axis_value(case, axis, self.option_defaults)
@@ -138,10 +148,11 @@ class Space:
         return all(condition.holds(case, self.option_defaults) for condition in conditions)
 
     def admits(self, case: Case) -> bool:
-        return self.meets(case, self.conditions)
+        return self.meets(case, self.conditions) and not any(rule.broken_by(case) for rule in self.rules)
 
     def violations(self, case: Case) -> list[Condition]:
-        return [condition for condition in self.conditions if not self.meets(case, [condition])]
+        unmet = [condition for condition in self.conditions if not self.meets(case, [condition])]
+        return [*unmet, *(rule.need for rule in self.rules if rule.broken_by(case))]
 
     def normalized(self, case: Case) -> Case:
         """`case` with its options checked against those declared, and defaults left out."""
@@ -185,12 +196,15 @@ class Space:
         return max([1, *Space(tuple(filter(is_plain, self.conditions))).values(name)])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"conditions": list(self.conditions), "options": dict(self.options)}
+        rules = {"rules": [[*rule.when, rule.need] for rule in self.rules]} if self.rules else {}
+        return {"conditions": list(self.conditions), "options": dict(self.options), **rules}
 
     @classmethod
     def from_dict(cls, document: Mapping[str, Any]) -> Space:
         options = {name: tuple(values) for name, values in document["options"].items()}
-        return cls(tuple(map(stored_condition, document["conditions"])), options)
+        stored = (list(map(stored_condition, parts)) for parts in document.get("rules", ()))
+        rules = tuple(Rule.of(tuple(when), need, AXES) for *when, need in stored)
+        return cls(tuple(map(stored_condition, document["conditions"])), options, rules)
 
 
 def _conditions(stated: Values) -> tuple[Condition, ...]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import sys
 import traceback
 from typing import Any
@@ -15,6 +16,7 @@ from difftest.cli.bisect import bisect
 from difftest.cli.check import check
 from difftest.cli.compare import compare
 from difftest.cli.corpus import corpus
+from difftest.cli.diff import diff
 from difftest.cli.env import env
 from difftest.cli.export import export
 from difftest.cli.inspect import inspect
@@ -55,10 +57,12 @@ def main() -> None:
 
     Exit status: 0 clean, 1 a bug, 2 bad input or something that could not be tested, 130 interrupted.
     """
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # the locale may lack a character of a message
 
 
 for _command in (
-    *(run, check, inspect, compare, shrink, export, replay),
+    *(run, diff, check, inspect, compare, shrink, export, replay),
     *(bisect, baseline, report, merge, corpus, backends, env),
 ):
     main.add_command(_command)

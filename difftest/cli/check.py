@@ -62,7 +62,7 @@ def check(
             declaration, verdict = debugging.in_this_process(target, case, session.settings.require)
         else:
             with session.started(target) as runner:
-                declaration, verdict = runner.declaration, runner.verdict(case)
+                declaration, verdict = runner.declaration, runner.final_verdict(case)
         verdicts[declaration.name] = verdict
         show_verdict(terminal, declaration.name, case, verdict)
         if folder:

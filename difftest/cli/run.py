@@ -47,8 +47,16 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     With no options, tests every installed backend for about two minutes.
     """
     from difftest.cli.backends import installed_backends
-    from difftest.cli.shared import path_flags, run_campaign, save_json, session_from, show_errors
-    from difftest.reporting.console import Terminal, show_result
+    from difftest.cli.shared import (
+        path_flags,
+        record_commands,
+        run_campaign,
+        save_json,
+        session_from,
+        show_errors,
+    )
+    from difftest.reporting.console import Terminal
+    from difftest.reporting.ending import show_result
 
     session, terminal = session_from(flags), Terminal()
     if unlimited := session.settings.max_time is None and session.settings.max_cases is None:
@@ -70,12 +78,12 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     result = run_campaign(
         session, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting, like=layers
     )
+    if missing:
+        terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
     try:
         save_json(json_path, result.to_dict())
     finally:  # neither may cost the other
-        show_result(terminal, result, path_flags(settings))
-    if missing:
-        terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
+        show_result(terminal, result, path_flags(settings), record_commands(specs, result, settings))
     show_errors(result)
     sys.exit(result.exit_status(only_new=settings.fail_on == "new"))
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import shlex
 import signal
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -93,6 +94,20 @@ def path_flags(settings: Settings) -> Flags:
         [] if settings.state == Settings.state else ["--state", str(settings.state)],
         [] if settings.baseline == Settings.baseline else ["--baseline", str(settings.baseline)],
     )
+
+
+def record_commands(specs: Sequence[str], result: RunResult, settings: Settings) -> dict[str, str]:
+    """For each backend of a project that keeps a baseline or a record."""
+    usual = load_settings()
+    flags = [*path_flags(settings).baseline, *(["--env", settings.env] if settings.env != usual.env else [])]
+    flags += [
+        word for request in settings.overlays if request not in usual.overlays for word in ("--with", request)
+    ]
+    return {
+        name: shlex.join(["difftest", "baseline", "record", "-b", spec, *map(str, flags)])
+        for spec, (name, backend) in zip(specs, result.backends.items(), strict=False)
+        if settings.baseline.is_file() or backend.recorded
+    }
 
 
 def needs_backend(finding: Finding) -> InvalidInput:

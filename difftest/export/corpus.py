@@ -7,18 +7,15 @@ import hashlib
 import math
 from collections.abc import Sequence
 from importlib.util import find_spec
-from itertools import combinations, product
+from itertools import product
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from difftest.case import Case, describe
-from difftest.case.axes import axes_of
 from difftest.case.calls import FIRST_CALL
 from difftest.case.conditions import Condition, phrase
-from difftest.case.kinds import Choice
-from difftest.case.remaining import Remaining, after, allowed, remaining_in
+from difftest.case.covering import SIZES, feature_cases, feature_names
 from difftest.case.sources import ONNX
 from difftest.case.space import Space, expressible
 from difftest.errors import InvalidInput
@@ -28,10 +25,6 @@ from difftest.network import data
 from difftest.network.onnx_graph import OPERATORS, build_onnx
 from difftest.network.terms import input_ports, output_ports
 
-Feature = tuple[str, Any]
-Pair = tuple[Feature, Feature]
-
-_SIZES = {"steps": 4, "batch": 3, "input_size": 5, "hidden_size": 6}  # all differ, so that swapped axes show
 _LAYERS = Condition("layers", "<=", 2)
 _SCALES, _SEEDS = (
     (1.0, 0.5, 2.0, 0.25, 0.125, 0.03125),
@@ -47,71 +40,12 @@ def corpus_cases(where: Sequence[str] = ()) -> list[Case]:
     standard = Space.supporting({}, source=ONNX).narrowed([_LAYERS])
     conditions = standard.read_where(where)
     space = standard.overridden(conditions).narrowed(expressible(ONNX).conditions)
-    names = ["layers", *(axis.name for axis in axes_of(Choice) if not axis.incidental)]
-    if others := [one for one in conditions if one.axis not in names]:
+    if others := [one for one in conditions if one.axis not in feature_names(space)]:
         raise InvalidInput(
             f"The corpus has fixed sizes and data, so {phrase(others)} cannot be chosen. Leave it out."
         )
-    sized = [*(Condition(name, "==", size) for name, size in _SIZES.items()), _LAYERS]
-    start = remaining_in(space.narrowed(sized))
-    features = [(name, value) for name in names for value in allowed(start, name)]
-    chosen = [_filled(start, [feature], names, {}) for feature in features]
-    # A runtime that refuses layout=1 should still meet every other pair.
-    varied = [feature for feature in features if allowed(start, feature[0])[1:]]
-    pairs = [pair for pair in combinations(varied, 2) if pair[0][0] != pair[1][0] and _fixed(start, pair)]
-    for layout in allowed(start, "layout"):
-        own = [("layout", layout)]
-        held = {
-            pair
-            for values in chosen
-            if own[0] in values or layout != "time_major"
-            for pair in combinations(values, 2)
-        }
-        missing = dict.fromkeys(pair for pair in pairs if pair not in held and _fixed(start, [*own, *pair]))
-        while missing:
-            chosen.append(values := _filled(start, [*own, *next(iter(missing))], names, missing))
-            for pair in combinations(values, 2):
-                missing.pop(pair, None)
-    return [_well_seeded(_case(dict(values))) for values in dict.fromkeys(chosen)]
-
-
-def _fixed(start: Remaining, features: Sequence[Feature]) -> Remaining | None:
-    remaining: Remaining | None = start
-    for number, (name, value) in enumerate(features):
-        if remaining is None or dict(features[:number]).get(name, value) != value:
-            return None
-        remaining = after(remaining, name, value)
-    return remaining
-
-
-def _filled(
-    start: Remaining, first: Sequence[Feature], names: list[str], missing: dict[Pair, None]
-) -> tuple[Feature, ...]:
-    """Each other axis takes the value that completes the most `missing` pairs, or else its simplest."""
-    values, remaining = dict(first), _fixed(start, first)
-    for name in (name for name in names if name not in values):
-        assert remaining is not None
-
-        def gain(value: Any, name: str = name) -> int:
-            return sum(
-                ((name, value), other) in missing or (other, (name, value)) in missing
-                for other in values.items()
-            )
-
-        values[name] = max(allowed(remaining, name), key=gain)
-        remaining = after(remaining, name, values[name])
-    return tuple((name, values[name]) for name in names)
-
-
-def _case(values: dict[str, Any]) -> Case:
-    fields = {name: value for name, value in values.items() if name in vars(Case())}
-    if values["masking"] == "lengths":
-        fields["lengths"] = [2, _SIZES["steps"] - values["short_rows"], 1 - values["zero_lengths"]]
-    if values["dynamic_steps"] or values["dynamic_batch"]:
-        fields["traced_at"] = {
-            name: 2 if values[f"dynamic_{name}"] else _SIZES[name] for name in ("steps", "batch")
-        }
-    return Case(**fields, **_SIZES)
+    sized = [*(Condition(name, "==", size) for name, size in SIZES.items()), _LAYERS]
+    return list(map(_well_seeded, feature_cases(space.narrowed(sized))))
 
 
 def _expected(case: Case) -> tuple[Expectation, float | None, bool]:

@@ -30,7 +30,7 @@ def fenced(text: str, language: str = "text") -> str:
     return f"{fence}{language}\n{printable(text).rstrip()}\n{fence}"
 
 
-def table(headings: tuple[str, ...], rows: list[tuple[str, ...]] | list[tuple[str, str]]) -> str:
+def table(headings: tuple[str, ...], rows: Iterable[Sequence[str]]) -> str:
     return table_of_markup(headings, (map(escaped, row) for row in rows))
 
 

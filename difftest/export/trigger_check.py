@@ -60,7 +60,7 @@ def can_be_tried(finding: Finding) -> bool:
         finding.complete
         and finding.reproduces in (ALWAYS, SEQUENCE)
         and not finding.has_rough_trigger
-        and not finding.is_costly
+        and not (finding.is_costly or finding.regression)
     )
 
 

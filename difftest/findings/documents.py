@@ -41,12 +41,12 @@ def document_of(value: object) -> dict[str, Any]:
     return dict(json.loads(json.dumps(_CONVERTER.unstructure(value))))  # with lists in place of tuples
 
 
-def read_document(document: Any, kind: type[T]) -> T:
+def read_document(document: Any, kind: type[T], remedy: str = "Export it again") -> T:
     try:
         return _CONVERTER.structure(document, kind)
     except cattrs.BaseValidationError as error:
         problem = cattrs.transform_error(error, format_exception=_in_words)[0]
-        raise InvalidInput(f"This is not as difftest writes it: {problem}. Export it again.") from None
+        raise InvalidInput(f"This is not as difftest writes it: {problem}. {remedy}.") from None
 
 
 def _in_words(error: BaseException, kind: type | None) -> str:

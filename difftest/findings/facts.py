@@ -13,7 +13,7 @@ from difftest.case.conditions import Condition, is_erratic, phrase
 from difftest.case.edits import edited
 from difftest.case.kinds import show
 from difftest.case.space import Space
-from difftest.findings.finding import FLAKY, SEQUENCE, UNTRIED, Finding
+from difftest.findings.finding import FLAKY, SEQUENCE, UNTRIED, Finding, Regression
 from difftest.judging.formats import IF_INTENDED
 from difftest.judging.verdict import FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED
 from difftest.judging.wording import first_difference, listed, symptom
@@ -50,6 +50,11 @@ def headline(finding: Finding) -> str:
         finding.reproduces or "", ""
     )
     what = (finding.diagnosis or "").partition(IF_INTENDED)[0] or symptom(finding.verdict)
+    if finding.regression:
+        was_right = finding.regression.was.outcome == PASSED
+        is_refused = finding.verdict.fault and finding.verdict.fault.exception == "Unsupported"
+        what = "newly refused" if is_refused else what
+        what = f"{'regression' if was_right else 'changed failure'}: {what}"
     if finding.attachment and finding.attachment.graph:
         when += f" of {finding.attachment.graph}"
     if finding.attachment and finding.attachment.private:
@@ -80,6 +85,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     changes = (f"{name} {old} -> {new}" for name, (old, new) in finding.changed_versions.items())
     rows = {
         **_what_fails(finding),
+        "regression": finding.regression and _regression(finding.regression),
         "not known for": _unknown(finding),
         "nearest passing": nearest and _difference(finding.case, nearest),
         "diagnosis": finding.diagnosis,
@@ -96,6 +102,14 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
     }
     others = [("also fails with", _other_way(way, finding)) for way in finding.other_ways]
     return [*((label, text) for label, text in rows.items() if text), *others]
+
+
+def _regression(regression: Regression) -> str:
+    first, *others = regression.cases
+    before = "passed" if regression.was.outcome == PASSED else "failed in another way"
+    versions = f" with {versions_line(regression.versions)}" if regression.versions else ""
+    more = f"; {len(others)} more recorded case{'s have' if others[1:] else ' has'} changed" if others else ""
+    return f"{describe(first)} {before} when it was recorded{versions}{more}"
 
 
 def _other_way(way: Finding, finding: Finding) -> str:

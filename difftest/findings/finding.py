@@ -18,6 +18,7 @@ from difftest.case.sources import SOURCES
 from difftest.case.space import Space
 from difftest.files import check_format
 from difftest.findings.documents import document_of, read_document
+from difftest.findings.outcome import COSTLY_KINDS, CaseOutcome
 from difftest.findings.signature import Signature
 from difftest.judging.symptoms import (
     Symptom,
@@ -34,7 +35,6 @@ ALWAYS, SEQUENCE, FLAKY = "always", "sequence", "flaky"
 NEW, STILL_FAILING, BACK_AGAIN, FIXED = "new", "still failing", "back again", "fixed"
 UNREPORTED = "unreported"  # its run was killed while reducing it
 UNTRIED = "untried"  # in place of another backend's status, if the time ran out first
-COSTLY_KINDS = ("timeout", "memory", "flood")
 Trigger = tuple[Condition, ...]
 # The JSON form has these together with the signature, under `pattern`.
 _BESIDE_THE_SIGNATURE = ("triggers", "scope", "checked_with", "erratic")
@@ -59,6 +59,15 @@ class Attachment:
 
     def __post_init__(self) -> None:
         known_value("source", self.source, tuple(SOURCES))
+
+
+@dataclass(frozen=True)
+class Regression:
+    """Recorded cases that have got worse. Only the record shows it, so its finding explains no failure."""
+
+    was: CaseOutcome  # of the first
+    cases: tuple[Case, ...]
+    versions: Mapping[str, str]  # under which they were recorded
 
 
 @dataclass(frozen=True)
@@ -99,6 +108,7 @@ class Finding:
     changed_versions: Mapping[str, tuple[str, str]] = field(default_factory=dict)  # then, and now
     passed_with: Mapping[str, str] = field(default_factory=dict)  # once fixed: the versions of the last pass
     attachment: Attachment | None = None  # with one, `case` alone passes, and it explains no other failure
+    regression: Regression | None = None
     excuses: tuple[Trigger, ...] = ()  # where its baseline entry accounts for any failure; never stored
     resembles: str = ""  # the id of an entry of the baseline
     part_of: str = ""  # the id of the finding under which it is shown
@@ -170,7 +180,7 @@ class Finding:
     def firm(self) -> bool:
         """Whether its trigger can be relied on. An exception names its place even if it comes and goes."""
         is_steady = self.reproduces == ALWAYS or "exception" in self.signature.kinds
-        return self.complete and is_steady and not self.attachment
+        return self.complete and is_steady and not (self.attachment or self.regression)
 
     def with_files_in(self, folder: Path) -> Finding:
         return (
@@ -188,6 +198,8 @@ class Finding:
         """The JSON form. `kind`, `stage`, `outputs` and `trigger` are repeated at the top for readers."""
         document = document_of(replace(self, other_ways=()))
         del document["excuses"]
+        if not self.regression:
+            del document["regression"]
         if attachment := document.pop("attachment"):
             document["piece"] = {key: value for key, value in attachment.items() if key != "folder"}
         pattern = document.pop("signature") | {key: document.pop(key) for key in _BESIDE_THE_SIGNATURE}

@@ -23,7 +23,8 @@ _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 
 def share_a_cause(first: Finding, second: Finding) -> bool:
     """For two findings of one backend."""
-    if first.attachment or second.attachment or first.signature.contradicts(second.signature):
+    stands_alone = any(one.attachment or one.regression for one in (first, second))
+    if stands_alone or first.signature.contradicts(second.signature):
         return False
     if _raise_the_same(first, second):
         return True
@@ -79,7 +80,8 @@ def _is_another_symptom(inner: Finding, outer: Finding) -> bool:
 def _has_spread(narrow: Finding, wide: Finding) -> bool:
     same_numbers = narrow.signature.distortion == wide.signature.distortion
     is_grosser_now = is_grosser(wide.signature.error, narrow.signature.error)
-    return _look_alike(narrow, wide) and same_numbers and not is_grosser_now and _lies_inside(narrow, wide)
+    is_alike = _look_alike(narrow, wide) and same_numbers and not is_grosser_now
+    return is_alike and _lies_inside(narrow, wide) and not (narrow.regression or wide.regression)
 
 
 def _look_alike(first: Finding, second: Finding) -> bool:
@@ -190,4 +192,5 @@ def resembled(finding: Finding, entries: Iterable[Finding]) -> str:
         return share_a_cause(way, finding), same_symptom, inside, shared if same_symptom or inside else 0
 
     best = max(entries, key=resemblance, default=None)
-    return (best.part_of or best.id) if best and any(resemblance(best)) and not finding.attachment else ""
+    may_join = not (finding.attachment or finding.regression)
+    return (best.part_of or best.id) if best and any(resemblance(best)) and may_join else ""

@@ -90,7 +90,8 @@ def records_in(
         if one.event == PART_OF:
             roots[name] = one.about
         elif one.event == WITHDRAWN:
-            if not any(read(other).complete for other in by_finding[name] if other.about):
+            accounts = (read(other) for other in by_finding[name] if other.about)
+            if not any(account.complete and not account.regression for account in accounts):
                 by_finding[name].clear()
         elif name and one.event != SAME_AS and (one.event != UNREPORTED or one in last_drafts):
             by_finding[name].append(one)

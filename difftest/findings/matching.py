@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from functools import cached_property
 
 from difftest.backends.adapter import Declaration
-from difftest.case import Case
+from difftest.case import Case, has_extreme_numbers
 from difftest.case.calls import standing_for
 from difftest.findings.finding import Finding, Trigger
 from difftest.findings.signature import GROSSER, Signature, are_misshapen_apart, is_grosser, message_of, says
@@ -61,6 +61,20 @@ class JudgedCase:
         if self.case.layers > 1 and Symptom("value", "y") in finding.signature.symptoms:
             return self.symptoms  # a wrong sequence feeds the layers above
         return self.symptoms & (finding.possible_symptoms | self._spread(finding)) | self._predicted(finding)
+
+    def lies_within(self, finding: Finding) -> bool:
+        """Whether this bug may be at work here. A rough trigger says little of where that is."""
+        regions = [*(finding.triggers_without_sizes if finding.has_rough_sizes else finding.triggers)]
+        regions += [finding.scope] if finding.signature.variant else []
+        by_its_numbers = finding.signature.data_dependent and has_extreme_numbers(self.case)
+        return by_its_numbers or self.meets(*regions, *finding.excuses)
+
+    def is_part_of(self, finding: Finding) -> bool:
+        """Whether it lies within this bug, and has a symptom that the bug may cause."""
+        kinds = {symptom.kind for symptom in self.symptoms}
+        by_its_numbers = finding.signature.data_dependent and not kinds.isdisjoint(finding.signature.kinds)
+        is_alike = by_its_numbers or self.touched_by(finding) or self.symptoms & finding.possible_symptoms
+        return bool(is_alike) and self.lies_within(finding)
 
     def is_beyond_the_diagnosis(self, finding: Finding) -> bool:
         """Whether the values are wrong, though the diagnosed mistake changes nothing here."""

@@ -15,12 +15,15 @@ from difftest.findings.log import combined
 from difftest.findings.matching import JudgedCase
 from difftest.findings.signature import GROSSER, is_grosser, is_the_same_fault
 
+NO_TIME = "the time ran out first"
+
 
 class Unsettled(NamedTuple):
     """A finding that was open, and that a run has neither seen fail nor shown to be fixed."""
 
     finding: Finding
     reason: str
+    out_of_time: bool = False  # more time would have settled it
 
 
 class Register:
@@ -72,9 +75,9 @@ class Register:
         (self.fixed if finding.status == FIXED else self.open)[finding.id] = finding
         return finding
 
-    def leave_open(self, finding: Finding, reason: str) -> None:
+    def leave_open(self, finding: Finding, reason: str, out_of_time: bool = False) -> None:
         if finding.id not in self.open and finding.id not in self.fixed:
-            self.unsettled[finding.id] = Unsettled(finding, reason)
+            self.unsettled[finding.id] = Unsettled(finding, reason, out_of_time)
 
     def withdraw(self, identifier: str) -> None:
         for table in (self.earlier, self.open, self.unsettled):
@@ -90,6 +93,8 @@ def covers(known: Finding, found: Finding, declaration: Declaration) -> bool:
     ours, theirs = known.signature, found.signature
     if known.attachment or found.attachment:
         return (known.id, known.attachment) == (found.id, found.attachment)
+    if known.regression or found.regression:
+        return known.id == found.id
     if known.backend != found.backend or ours.contradicts(theirs):
         return False
     judged = JudgedCase(found.case, found.verdict, declaration)

@@ -15,7 +15,7 @@ GROSSER = 30
 JUMP = 10  # between two cases one step apart; an error that only grows does so by less
 SLIGHT_ERROR = 0.01  # the largest relative error that a lower precision gives on a minimal case
 _GIST_LENGTH = 120
-_LEAST_LIKENESS = 0.7
+LEAST_LIKENESS = 0.7
 _SHAPES = re.compile(r"has shape (.*) instead of (.*)")  # a stored verdict has them only as text
 _PARTICULARS = re.compile(r"""\S*[/\\]\S*|'[^']*'|"[^"]*"|0x[0-9a-f]+|\d+([, ]+\d+)*""")
 
@@ -78,7 +78,7 @@ def message_of(verdict: Verdict) -> str:
 def says(verdict: Verdict, message: str) -> bool:
     """Whether the error has a line like `message`. Where either has no words, they do not differ."""
     lines = _telling_lines(verdict)
-    return not (message and lines) or any(likeness(message, line) >= _LEAST_LIKENESS for line in lines)
+    return not (message and lines) or any(likeness(message, line) >= LEAST_LIKENESS for line in lines)
 
 
 def is_the_same_fault(verdict: Verdict, signature: Signature) -> bool:

@@ -11,6 +11,7 @@ from difftest.case import Case, describe
 from difftest.case.calls import call_names
 from difftest.case.conditions import phrase
 from difftest.errors import InvalidInput, Unsupported
+from difftest.judging.borderline import settled
 from difftest.judging.judge import judge
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.judging.wording import account, symptom
@@ -31,15 +32,19 @@ def judge_here(
     """The verdict of `case` without a worker. The converter's exceptions are added to `errors`."""
     declared = backend.declaration.space
     required, case = declared.read_where(require), declared.normalized(case)
-    if not declared.admits(case) and (violations := declared.overridden(required).violations(case)):
-        return Verdict(UNSUPPORTED, reason=f"it supports only {phrase(violations)}")
-    _warm_up(backend)
 
     def run(called: Case, calls: Sequence[str]) -> Outcome:
         return execute(backend, called, calls, on_error=([] if errors is None else errors).append)
 
-    refusal_fails = bool(required) and declared.meets(case, required)
-    return judge(case, backend.declaration, run(case, call_names(case)), run, refusal_fails)
+    def verdict_of(other: Case) -> Verdict:
+        if not (declared.admits(other) or declared.overridden(required).admits(other)):
+            violations = declared.overridden(required).violations(other)
+            return Verdict(UNSUPPORTED, reason=f"it supports only {phrase(violations)}")
+        _warm_up(backend)
+        refusal_fails = bool(required) and declared.meets(other, required)
+        return judge(other, backend.declaration, run(other, call_names(other)), run, refusal_fails)
+
+    return settled(case, verdict_of(case), verdict_of, declared)
 
 
 def assert_matches(backend: Backend | str, case: Case, *, require: str | Sequence[str] = ()) -> None:

@@ -53,7 +53,9 @@ def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | No
         return None
     tolerance = expectation.tolerance(name)
     if tolerance is None:
-        raise CannotJudge(f"rounding alone moves {name} too far")
+        tolerance = expectation.reach_of_rounding(name)
+        if tolerance is None or errors.max() <= tolerance:
+            raise CannotJudge(f"rounding alone moves {name} too far")
     wrong = ~(errors <= tolerance)
     if not wrong.any():
         return None

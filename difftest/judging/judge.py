@@ -60,7 +60,7 @@ def _judge_calls(
     if outcome.declined is not None:
         if not refusal_fails:
             return Verdict(UNSUPPORTED, reason=outcome.declined)
-        fault = Fault("exception", "convert", outcome.declined, exception="Unsupported")
+        fault = _fault_of_refusing(outcome.declined)
     weights = data.weights(case) if outcome.results else {}
     verdict = Verdict(PASSED)
     for count, outputs in enumerate(outcome.results, start=1):
@@ -73,6 +73,17 @@ def _judge_calls(
     if fault:
         return Verdict(FAILED, fault.kind, fault.stage, fault=fault, calls=calls[: outcome.calls_made])
     return verdict
+
+
+def as_a_failure(refusal: Verdict) -> Verdict:
+    fault = _fault_of_refusing(refusal.reason)
+    return dataclasses.replace(
+        refusal, status=FAILED, kind=fault.kind, stage=fault.stage, reason="", fault=fault
+    )
+
+
+def _fault_of_refusing(reason: str) -> Fault:
+    return Fault("exception", "convert", reason, exception="Unsupported")
 
 
 def _most_favourable(verdicts: Iterable[Verdict]) -> Verdict:

@@ -24,6 +24,8 @@ FLOAT32_EPSILON = 2.0**-23
 FLOAT64_FACTOR = 2.0**-29  # float64 has 29 more bits than float32
 HALF_ROUNDINGS = 8  # in half precision, the base tolerance: one step of a cell rounds about so often
 _MOST_HALF_ROUNDINGS, _TOO_SENSITIVE_IN_HALF = 256, 0.25
+_REACH_MARGIN = 100
+_LARGEST_FACTOR = 1e19  # float32 holds the product of two such numbers
 _JUMP_MARGIN = 1e-5  # a value this near to where an activation jumps may be rounded to either side
 
 
@@ -137,6 +139,12 @@ class Expectation:
         if not noise * max(1.0, self._precision) <= limit:
             return None
         return max(self.base_tolerance(name), noise * self._precision)
+
+    def reach_of_rounding(self, name: str) -> float | None:
+        """For an output without a tolerance: an error that chaos cannot give. None if it may overflow."""
+        reach = _REACH_MARGIN * (self._scale(name) + self._rounding_errors[name])
+        largest = float(np.finfo(np.float16).max) if self.case.precision == "float16" else _LARGEST_FACTOR
+        return reach if reach < largest else None
 
     def relative(self, error: float, tolerance: float) -> float:
         """`error`, less what the size of the values and the case's sensitivity add to any error."""

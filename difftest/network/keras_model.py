@@ -22,6 +22,13 @@ from difftest.network.layouts import keras_weights
 from difftest.network.text import enclosed
 
 LAYERS = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "SimpleRNN", "rnn_relu": "SimpleRNN"}
+# What a case must keep to, for its model to hold no operation outside a layer, such as `keras.ops.flip`.
+LAYERS_ONLY = (
+    "wiring = plain and head != last_step",
+    "direction = bidirectional needs head != final_states",
+    "direction = reverse needs front = none and head = none",
+    "direction = reverse and not stacked_cells needs layers = 1",
+)
 _SEQUENCE = ("batch", "steps", "units")
 _SAME_LENGTH = 'padding="same"'
 _RELOAD = [

@@ -5,23 +5,28 @@ from __future__ import annotations
 import os
 
 from difftest.campaign.setup import limits_of
+from difftest.case.conditions import phrase
+from difftest.case.remaining import has_cases
 from difftest.case.rules import axes_in
 from difftest.errors import DifftestError
 from difftest.export.causes import Cause
 from difftest.export.exporter import examined, export
 from difftest.findings.facts import title, versions_line
 from difftest.findings.finding import ALWAYS, Finding
+from difftest.findings.refusal_result import RefusalResult
+from difftest.judging.verdict import FAILED
 from difftest.pytest_plugin import commands
 from difftest.pytest_plugin.ending import FAIL, KNOWN, PASS, SKIP, Ending
 from difftest.pytest_plugin.features import GENERAL, Feature
 from difftest.pytest_plugin.fuzzing import Fuzzing
 from difftest.pytest_plugin.replaying import known_as
 from difftest.reporting.console import finding_lines
+from difftest.reporting.tally import notes_on, tally
 
 
 def endings_of(run: Fuzzing) -> dict[str, Ending]:
     """By feature."""
-    tested, total, result = run.tested, run.total, run.result
+    tested, result = run.tested, run.result
     owners = {finding.id: _owner(run, finding) for finding in result.findings}
     new = [finding for finding in result.findings if not finding.known]
     failures: dict[Feature, list[str]] = {feature: [] for feature in run.tallies}
@@ -30,22 +35,49 @@ def endings_of(run: Fuzzing) -> dict[str, Ending]:
     first, error = next(iter(run.tallies)), run.error
     if error:
         failures[first].append(error)
-    summary = (
-        f"{tested.name}: seed {run.seed}, {total.judged} cases judged, {total.failed} failed, "
-        f"{total.reasons.total()} not judged; bugs: {len(new)} new, {len(owners) - len(new)} known"
-    )
-    unsettled = (one for one in result.unsettled if one.finding.backend == tested.name)
-    summary += "".join(f"\n  not rechecked  {finding.id}: {reason}." for finding, reason in unsettled)
+    for finding, reason, out_of_time in result.unsettled:
+        if out_of_time and not finding.known:
+            failures[first].append(
+                f"{finding.id}  {title(finding)}\n  It is open, and was not rechecked: {reason}."
+            )
+    summary = _summary(run)
     endings = {}
     for feature, texts in failures.items():
         if texts:
             ending = Ending(FAIL, "\n\n".join(texts))
-        elif error and not total.judged:
+        elif error and not any(backend.judged for backend in result.backends.values()):
             ending = Ending(SKIP, f"{tested.name} could not be tested: see [{first.id}]")
         else:
             ending = _without_own_bug(run, feature, owners)
         endings[feature.id] = ending._replace(summary=summary)
     return endings
+
+
+def _summary(run: Fuzzing) -> str:
+    tested, result = run.tested, run.result
+    known = sum(finding.known for finding in result.findings)
+    bugs = f"Bugs: {len(result.findings) - known} new, {known} known"
+    lines = [f"{tested.name}: seed {run.seed}, {tally(result.backends.values())}. {bugs}."]
+    for backend in result.backends.values():
+        wants_a_record = tested.settings.baseline.is_file() or backend.recorded
+        lines += notes_on(tested.name, backend, commands.record(tested) if wants_a_record else None)
+    unsettled = (one for one in result.unsettled if one.finding.backend == tested.name)
+    return "\n  ".join([*lines, *(f"not rechecked  {one.finding.id}: {one.reason}." for one in unsettled)])
+
+
+def _refusals_of(run: Fuzzing, feature: Feature) -> list[RefusalResult]:
+    """Those that need it: a trigger names its axis, and has cases with the feature."""
+    space, axes = run.tested.space, {condition.axis for condition in feature.conditions}
+    return [
+        refusal
+        for backend in run.result.backends.values()
+        for refusal in backend.refusals
+        if any(
+            axes & {condition.axis for condition in trigger}
+            and has_cases(space.narrowed([*feature.conditions, *trigger]))
+            for trigger in refusal.triggers
+        )
+    ]
 
 
 def _needs(run: Fuzzing, finding: Finding, feature: Feature) -> bool:
@@ -75,27 +107,29 @@ def _owner(run: Fuzzing, finding: Finding) -> Feature | None:
 
 def _without_own_bug(run: Fuzzing, feature: Feature, owners: dict[str, Feature | None]) -> Ending:
     """A bug that merely came with some cases of a feature does not count against it, if others passed."""
-    tally, first = run.tallies[feature], next(iter(run.tallies))
-    if not tally.judged:
-        return Ending(SKIP, f"no case of {feature.id} was judged: {tally.why_none_judged}")
-    none_passed = tally.failed == tally.judged
+    counts, first = run.tallies[feature], next(iter(run.tallies))
+    if not counts.judged:
+        return Ending(SKIP, f"no case of {feature.id} was judged: {counts.why_none_judged}")
+    none_passed = counts.failed == counts.judged
     against = [
         finding
         for finding in run.result.findings
-        if (finding.id in tally.hits or not finding.complete)
+        if (finding.id in counts.hits or not finding.complete)
         and (none_passed or owners[finding.id] == feature or _needs(run, finding, feature))
     ]
     if new := [finding.id for finding in against if not finding.known]:
         places = ", ".join(f"bug {name} (see [{(owners[name] or first).id}])" for name in new)
         return Ending(SKIP, f"its cases fail through {places}")
-    share = f"{tally.failed} of {tally.judged} cases"
+    share = f"{counts.failed} of {counts.judged} cases"
     if known := [bug for bug in run.tested.known if bug.id in {finding.id for finding in against}]:
         return Ending(KNOWN, f"{share} hit {known_as(known)}")
-    return (
-        Ending(SKIP, f"{share} failed, and there was no time to look into them")
-        if none_passed
-        else Ending(PASS)
-    )
+    if none_passed:
+        return Ending(SKIP, f"{share} failed, and there was no time to look into them")
+    if refusals := _refusals_of(run, feature):
+        return Ending(SKIP, f"{feature.id} is refused {' '.join(one.lines[0] for one in refusals)}")
+    if not counts.shown_to_work:
+        return Ending(SKIP, f"no case of {feature.id} passed with {phrase(feature.at_work)}")
+    return Ending(PASS)
 
 
 def _account(run: Fuzzing, finding: Finding) -> str:
@@ -106,6 +140,7 @@ def _account(run: Fuzzing, finding: Finding) -> str:
     width = len(lines[-1]) - len(lines[-1].partition(":")[2].lstrip())
     more = {
         "on any machine": finding.reproduces in (ALWAYS, None)
+        and not (finding.regression and finding.regression.was.outcome == FAILED)  # it fails either way
         and commands.one_case(tested, finding.case, finding.required),
         "accept": finding.complete and commands.accept(tested, finding),
         "if the same bug": finding.complete

@@ -28,6 +28,10 @@ def prune(tested: Tested) -> str:
     return _with_backend(tested, ["baseline", "prune"], "baseline")
 
 
+def record(tested: Tested) -> str:
+    return _with_backend(tested, ["baseline", "record"], "baseline")
+
+
 def shrink(tested: Tested, path: Path) -> str:
     return _with_backend(tested, ["shrink", os.path.relpath(path)], "state", "baseline", "require")
 

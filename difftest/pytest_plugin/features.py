@@ -17,6 +17,7 @@ from difftest.errors import InvalidInput
 class Feature:
     id: str
     conditions: tuple[Condition, ...]
+    at_work: tuple[Condition, ...] = ()  # a pass without these says nothing of it, as lengths without padding
 
 
 GENERAL = Feature("general", ())  # every case; it reports the bugs that need no other feature
@@ -36,7 +37,10 @@ def features_of(declared: Space, focused: Space) -> list[Feature]:
             name = re.sub(r"[^\w.+-]", "_", f"{condition.axis}-{value}")
             while name in features:
                 name += "_"
-            features[name] = Feature(name, (condition,))
+            axis = declared.axes[condition.axis]
+            needs = declared.read_where([axis.at_work]) if isinstance(axis, Choice) and axis.at_work else []
+            is_possible = has_cases(focused.narrowed([condition, *needs]))
+            features[name] = Feature(name, (condition,), tuple(needs) if is_possible else ())
     return list(features.values())
 
 

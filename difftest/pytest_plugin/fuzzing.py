@@ -18,6 +18,7 @@ from difftest.pytest_plugin.tested import Tested
 class Tally:
     judged: int = 0
     failed: int = 0
+    shown_to_work: int = 0  # passed, with the feature at work
     hits: set[str] = field(default_factory=set)  # the findings that its failed cases count to
     reasons: Counter[str] = field(default_factory=Counter)  # why the others were not judged
 
@@ -31,7 +32,6 @@ class Fuzzing:
         self.tested = tested
         self.seed = tested.settings.seed_or_random()
         self.tallies = {feature: Tally() for feature in selected}
-        self.total = Tally()
         self.result = RunResult(self.seed)
         self.error: str | None = None
 
@@ -43,11 +43,12 @@ class Fuzzing:
             (*feature.conditions, *without(excluded, space.narrowed(feature.conditions)))
             for feature in self.tallies
         )
+        at_work = tuple((*focus, *feature.at_work) for focus, feature in zip(foci, self.tallies, strict=True))
         shares = 1 if GENERAL in self.tallies else len(foci)  # it comes first
         cases = tested.settings.max_cases and math.ceil(tested.settings.max_cases / shares) * shares
         session = tested.session.changed(seed=self.seed, max_cases=cases)
         events = session.run(
-            [tested.target], baseline=tested.known, foci=foci[:shares], extra_foci=foci[shares:]
+            [tested.target], baseline=tested.known, foci=foci[:shares], extra_foci=at_work[shares:]
         )
         with contextlib.closing(events):
             for event in events:
@@ -63,9 +64,12 @@ class Fuzzing:
 
     def _count(self, event: Judged) -> None:
         case, verdict = event.case, event.verdict
-        having = (feature for feature in self.tallies if self.tested.space.meets(case, feature.conditions))
-        for tally in (self.total, *(self.tallies[feature] for feature in having)):
+        space = self.tested.space
+        for feature, tally in self.tallies.items():
+            if not space.meets(case, feature.conditions):
+                continue
             if verdict.passed or verdict.failed:
+                tally.shown_to_work += verdict.passed and space.meets(case, feature.at_work)
                 tally.judged += 1
                 tally.failed += verdict.failed
                 tally.hits.update(event.findings)

@@ -85,7 +85,7 @@ def replay_case(tested: Tested, case: Case) -> Ending:
 def _judge(tested: Tested, case: Case) -> Verdict:
     runner = tested.runner()
     runner.require(tested.required)
-    return runner.verdict(case)
+    return runner.final_verdict(case)
 
 
 def _seconds(tested: Tested) -> float:

@@ -23,15 +23,14 @@ from difftest.campaign.events import (
     Finished,
     Found,
     Judged,
-    Outdated,
     Overdue,
     Ready,
     Reducing,
+    Replaying,
     Started,
 )
-from difftest.campaign.result import BackendResult, RunResult
+from difftest.campaign.result import RunResult
 from difftest.case import describe
-from difftest.case.conditions import phrase
 from difftest.findings.facts import facts, printable, replay_command, timing_rows, title, versions_line
 from difftest.findings.finding import FIXED, NEW, Finding
 from difftest.judging.verdict import STATUSES, Verdict
@@ -88,18 +87,12 @@ class Terminal:
         self.say(f"{finding.id}  {title(finding)}" + ("" if label == NEW else f"  [{label}]"), "bold red")
         for line in finding_lines(finding, replay_command(finding, finding.id, *flags.state)):
             self.say(f"  {line}")
+        add, paths = ["difftest", "baseline", "add", finding.id], [*flags.state, *flags.baseline]
         if finding.resembles and finding.complete:
-            add = [
-                "difftest",
-                "baseline",
-                "add",
-                finding.id,
-                "--to",
-                finding.resembles,
-                *flags.state,
-                *flags.baseline,
-            ]
-            self.say(f"  If it is that entry's bug, run: {shlex.join(add)}")
+            command = shlex.join([*add, "--to", finding.resembles, *paths])
+            self.say(f"  If it is that entry's bug, run: {command}")
+        if finding.regression and finding.complete:
+            self.say(f"  If this change is intended, run: {shlex.join([*add, *paths])}")
         if finding.attachment and finding.attachment.folder:
             self.say(f"  Its files are in {finding.attachment.folder}.")
 
@@ -146,7 +139,9 @@ class Progress:
                 self._note(event)
                 if not console.is_terminal and time.monotonic() - self._reported > _PLAIN_PROGRESS_SECONDS:
                     self._reported = time.monotonic()
-                    counts = (f"{row.name} {row.counts.total()}" for row in self._by_name.values())
+                    counts = (
+                        f"{row.name} {row.counts.total()} ({row.activity})" for row in self._by_name.values()
+                    )
                     self._terminal.say(f"[{self._clock()}] cases so far: {', '.join(counts)}")
         finally:
             live.stop()
@@ -179,12 +174,8 @@ class Progress:
                     f"That case gets its limit of {limit:g} s.",
                     "yellow",
                 )
-            case Outdated(backend, case, reason):
-                self._terminal.say(
-                    f"[{self._clock()}] {backend} gets {describe(case)} right, which it declares as refused "
-                    f"({reason}). Narrow that entry of `declines`, so that such cases are tested.",
-                    "yellow",
-                )
+            case Replaying(backend, left):
+                self._by_name[backend].activity = f"{left} recorded cases to go" if left else "testing"
             case Done(target, problem):
                 self._by_spec[target.spec].activity = "not tested" if problem else "done"
 
@@ -204,75 +195,3 @@ class Progress:
         ]
         numbers = ("cases", *STATUSES, "findings")
         return self._terminal.table(("backend", *numbers, self._clock()), rows, numbers)
-
-
-def _pairs_seen(result: BackendResult) -> str:
-    counts = result.coverage.get("pair_counts")
-    total = sum(counts.values()) if counts else 0
-    return f"{100 * (total - counts['unseen']) // total}%" if counts and total else "-"
-
-
-def show_result(terminal: Terminal, result: RunResult, flags: Flags) -> None:
-    found = Counter(finding.backend for finding in result.findings)
-    rows = [
-        (
-            name,
-            backend.cases,
-            *(backend.counts[status] for status in STATUSES),
-            found[name],
-            _pairs_seen(backend),
-        )
-        for name, backend in result.backends.items()
-    ]
-    numbers = ("cases", *STATUSES, "findings", "pairs seen")
-    terminal.say()
-    terminal.console.print(terminal.table(("backend", *numbers), rows, numbers))
-    known = [finding for finding in result.findings if finding.known]
-    _show_silent_first(terminal, [one for one in result.findings if not one.known], flags)
-    if known or result.fixed or result.unsettled:
-        terminal.say()
-    for finding in known:
-        terminal.say(f"known  {finding.id}  {title(finding)}", "yellow")
-        for region in finding.excuses:
-            terminal.say(f"       It excuses any failure when {phrase(region)}.", "yellow")
-    for finding in result.fixed:
-        what = title(finding) if finding.verdict.failed else finding.backend
-        changes = dict(facts(finding)).get("changed since")
-        hint = " `difftest baseline prune` removes it from the baseline." if finding.known else ""
-        terminal.say(f"fixed  {finding.id}  {what}{f' ({changes})' if changes else ''}.{hint}", "green")
-    for finding, reason in result.unsettled:
-        terminal.say(f"not rechecked  {finding.id}  {finding.backend}: {reason}.", "yellow")
-    for name, backend in result.backends.items():
-        if backend.cut_short:
-            terminal.say(
-                f"\n{name}: {backend.cut_short} of the inconclusive cases had not finished at the end.", "dim"
-            )
-        if backend.skipped:
-            terminal.say(f"\n{name} was left out. {backend.skipped}", "dim")
-    _show_totals(terminal, result, flags)
-
-
-def _show_silent_first(terminal: Terminal, findings: list[Finding], flags: Flags) -> None:
-    """A user would have noticed the others."""
-    silent = [finding for finding in findings if not finding.verdict.fault]
-    loud = [finding for finding in findings if finding.verdict.fault]
-    for heading, group in (("Wrong results without an error", silent), ("Errors, crashes and hangs", loud)):
-        if silent and group:
-            terminal.say(f"\n{heading}", "bold")
-        for finding in sorted(group, key=lambda finding: finding.status != NEW):
-            terminal.show_finding(finding, flags)
-
-
-def _show_totals(terminal: Terminal, result: RunResult, flags: Flags) -> None:
-    count = sum(not finding.known for finding in result.findings)
-    found = f"{count or 'No'} finding{'s' if count != 1 else ''}"
-    found += " outside the baseline" if count < len(result.findings) else ""
-    cases = sum(backend.cases for backend in result.backends.values())
-    totals = f"{found} in {cases} cases, {result.seconds:.0f} s, seed {result.seed}."
-    if unsettled := len(result.unsettled):
-        totals += f" {unsettled} open finding{' was' if unsettled == 1 else 's were'} not rechecked."
-    terminal.say(f"\n{'Interrupted. ' if result.interrupted else ''}{totals}", "bold")
-    if count:
-        terminal.say(
-            f"`{shlex.join(['difftest', 'export', *flags.state])}` writes a report and a script for each."
-        )

@@ -12,15 +12,15 @@ from difftest.case.calls import call_names
 from difftest.case.conditions import Condition, phrase
 from difftest.case.own import OwnCase
 from difftest.errors import BackendError
+from difftest.judging.borderline import settled
 from difftest.judging.judge import judge
 from difftest.judging.verdict import INCONCLUSIVE, UNSUPPORTED, Verdict
 from difftest.modelfiles.sample import Sample
 from difftest.runtime.pace import Pace
-from difftest.runtime.pool import Pool
+from difftest.runtime.pool import Account, Pool
 from difftest.runtime.target import Target
 from difftest.runtime.worker import Stopped, Worker
 from difftest.worker.outcome import Outcome
-from difftest.worker.second_opinion import CONVERTER
 
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
 # until a first case has shown how much is needed.
@@ -48,6 +48,7 @@ class Runner:
         self.on_mistake: Callable[[Case, str], None] | None = None
         self.waits_for: Callable[[Case], bool] = lambda overdue: False
         self.damages_memory: Callable[[Case], bool] = lambda case: False  # no case follows such a one
+        self._scribbled: Account | None = None
         self._pace = Pace()
         self._opinion: str | None = None
         self._required: tuple[Condition, ...] = ()
@@ -59,6 +60,7 @@ class Runner:
             self.declaration = worker.declaration
             self.place = worker.place  # of a user's own adapter, to begin a message about it
             self.versions = worker.versions
+            self.forks = worker.renewable  # so that a fresh process costs little
         self.pool.level(self.account)
         self.name = self.declaration.name
         self.space = self.declaration.space
@@ -75,6 +77,22 @@ class Runner:
         other.limits = dataclasses.replace(self.limits, timeout=self.limits.timeout or timeout)
         if required:
             other.require(required)
+        return other
+
+    def as_declared(self) -> Runner:
+        """The same workers, without --require."""
+        other = copy.copy(self)
+        other.require(())
+        return other
+
+    def scribbled(self) -> Runner:
+        """With processes of its own, in which a converter that reads unset memory finds other bytes there."""
+        if not self._scribbled:
+            self._scribbled = self.pool.open_account(dataclasses.replace(self.target, scribbled=True))
+            self._scribbled.active = False  # it works only in this runner's turn
+        self._scribbled.deadline = self.account.deadline
+        other = copy.copy(self)
+        other.account = self._scribbled
         return other
 
     def asking(self, opinion: str) -> Runner:
@@ -97,15 +115,9 @@ class Runner:
         """Judge `case` in a worker that may have run others before."""
         return self._judge([case], urgent, fresh=False)
 
-    def probed(self, case: Case) -> Verdict:
-        """Like `verdict` for a generated case, but a declared refusal stands only if the converter fails."""
-        reason = None if self._required else self.declaration.reason_to_decline(case)
-        verdict = (self.asking(CONVERTER) if reason else self).verdict(case, urgent=False)
-        return (
-            Verdict(UNSUPPORTED, reason=reason, versions=verdict.versions)
-            if reason and not verdict.passed
-            else verdict
-        )
+    def final_verdict(self, case: Case) -> Verdict:
+        """For a case that is judged by itself, with no triage to follow."""
+        return settled(case, self.verdict(case), self.verdict, self.space)
 
     def fresh_verdict(self, cases: Sequence[Case]) -> Verdict:
         """Run `cases` in order in a new process, and judge the last."""

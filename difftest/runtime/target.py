@@ -16,6 +16,7 @@ BASE_TIMEOUT = 30.0
 _WEIGHTS_PER_SECOND = 200_000
 
 _NO_TELEMETRY = {"ORT_DISABLE_TELEMETRY": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1"}
+SCRIBBLING = {"MALLOC_PERTURB_": "165", "MallocScribble": "1"}  # for glibc, and for macOS
 
 
 @dataclass(frozen=True)
@@ -37,6 +38,7 @@ class Target:
     paths: tuple[str, ...] = ()  # more folders to import from, behind the overlays
     echo: Callable[[str], None] | None = None  # is given all that the converter prints
     keep: str | None = None  # the folder for what each stage makes
+    scribbled: bool = False  # memory that is unset or freed holds other bytes than it usually does
 
 
 def worker_variables(environment: Environment) -> dict[str, str]:

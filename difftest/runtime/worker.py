@@ -18,7 +18,7 @@ from difftest.errors import BackendError
 from difftest.modelfiles.sample import Sample
 from difftest.runtime.child import Child
 from difftest.runtime.meter import Meter
-from difftest.runtime.target import Limits, Target, worker_variables
+from difftest.runtime.target import SCRIBBLING, Limits, Target, worker_variables
 from difftest.worker.causes import portable_path
 from difftest.worker.outcome import Fault, Outcome
 from difftest.worker.protocol import Message, receive, send
@@ -67,7 +67,7 @@ class Worker:
             environment.python,
             "difftest.worker.serve",
             {"spec": target.spec, "listed": self._listing, "overlaid": overlaid, "keep": target.keep},
-            worker_variables(environment),
+            worker_variables(environment) | (SCRIBBLING if target.scribbled else {}),
             first_paths=[*environment.overlays, *target.paths, *own_folder],
             echo=target.echo,
         )

@@ -9,12 +9,13 @@ from difftest.case import Case, unrolled_cells
 from difftest.case.conditions import Condition
 from difftest.case.space import Space
 from difftest.judging.coverage import Coverage
-from difftest.search.avoiding import Avoidance
 from difftest.search.enlarging import with_large_cases
 from difftest.search.pairing import UnseenPairs
+from difftest.search.refusals import Refusals
 from difftest.triage.failures import Triage
 
 Focus = tuple[Condition, ...]
+Escapes = Callable[[Case], Iterator[Case]]  # near cases that are outside the first region which a case meets
 
 _MOST_LOOKS = 8  # candidates per choice
 _MOST_LOOKS_PAST_REFUSALS = 32
@@ -33,16 +34,17 @@ def planned(
     draw: Callable[[Space], Iterator[Case]],
     triage: Triage,
     coverage: Coverage,
-    avoidance: Avoidance,
+    refusals: Refusals,
     is_affordable: Callable[[Case], bool],
 ) -> Iterator[Case]:
     """The cases of each focus in turn, and then a few for each extra focus that they did not reach."""
 
     def within(focus: Focus) -> Iterator[Case]:
         narrowed = space.narrowed(focus)
-        small = steer(draw(narrowed), narrowed, triage, coverage, avoidance.avoids, draw)
-        cases = with_large_cases(small, narrowed, triage.expects_failure, is_affordable)
-        return avoidance.with_probes(cases, narrowed, draw)
+        small = steer(draw(narrowed), narrowed, triage, coverage, refusals.avoids, draw, refusals.escapes)
+        return with_large_cases(
+            small, narrowed, lambda case: triage.expects_failure(case) or refusals.avoids(case), is_affordable
+        )
 
     turns = itertools.zip_longest(*map(within, foci))
     noted: list[Case] = []
@@ -65,6 +67,7 @@ def steer(
     coverage: Coverage,
     is_declined: Callable[[Case], bool] = lambda case: False,
     draw: Callable[[Space], Iterator[Case]] = lambda space: iter(()),
+    escapes_refusal: Escapes = lambda case: iter(()),
 ) -> Iterator[Case]:
     """Each choice depends on `candidates` and on the triage as it is at that moment, and on nothing else."""
     unseen = UnseenPairs(coverage, space, is_declined, draw)
@@ -93,17 +96,18 @@ def steer(
         chosen = min(ranked, key=ranked.__getitem__)
         if len(passed_over) < _MOST_PASSED_OVER:
             passed_over += [case for case in ranked if case is not chosen]
+        chosen = _escape(chosen, number, space.admits, escapes_refusal)
         if avoid:
             chosen = _escape(
-                chosen, number, lambda case: space.admits(case) and not is_declined(case), triage
+                chosen, number, lambda case: space.admits(case) and not is_declined(case), triage.escapes
             )
         yield unseen.added_to(chosen, flaws) if number else chosen
 
 
-def _escape(case: Case, number: int, is_open: Callable[[Case], bool], triage: Triage) -> Case:
-    """Where known triggers cover nearly everything, drawing alone seldom gets outside them."""
+def _escape(case: Case, number: int, is_open: Callable[[Case], bool], escapes: Escapes) -> Case:
+    """Where known triggers or refusals cover nearly everything, drawing alone seldom gets outside them."""
     for _ in range(_MOST_ESCAPES):
-        if not (others := list(filter(is_open, triage.escapes(case)))):
+        if not (others := list(filter(is_open, escapes(case)))):
             break
         case = others[number % len(others)]
     return case

@@ -16,13 +16,13 @@ from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.findings.finding import Finding, Trigger
 from difftest.findings.known import KnownBugs, may_hide
+from difftest.judging.borderline import NEAR_THE_TOLERANCE
 from difftest.triage.moves import drawn_towards, has_kinks, may_hide_by_luck, reseeded, widened
 from difftest.triage.screening import Change, Screen, larger_sizes
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import LEAST_PRODUCT, fit_triggers
 
 MOST_TRIGGERS = 4  # more would describe the samples, and no bug
-NEAR_THE_TOLERANCE = 2  # an error of fewer tolerances may as well have passed
 _SWEEP = (2, 3, 4, 7, 8, 16)  # added to a size that the bug needs to be small, to find its rule
 _SWEPT_SIZES = 20
 _FAR_SWEEP = (32, 64, 128)
@@ -128,7 +128,7 @@ class Evidence:
     def _shows_on_any_seed(self, case: Case) -> bool | None:
         shown = self.glance(case)
         takes_its_word = self._effort == Effort.BRISK and not may_hide_by_luck(case)
-        if shown is not False or takes_its_word or self._finding.verdict.fault:
+        if shown is not False or takes_its_word or self._needs_no_luck():
             return shown
         others = reseeded(case)
         same_width = (case.input_size, case.hidden_size) == (self._case.input_size, self._case.hidden_size)
@@ -139,6 +139,9 @@ class Evidence:
         # The one seed that was free may have missed the kink, while another bug hides this one in the rest.
         is_hidden = any(self._probe(other).failed and self.glance(other) is None for other in others)
         return None if is_hidden and has_kinks(case) else False
+
+    def _needs_no_luck(self) -> bool:
+        return bool(self._finding.verdict.fault)
 
     def _with(self, **changes: Any) -> Case | None:
         return edited(self._case, self._space, **changes)

@@ -16,13 +16,14 @@ from difftest.findings.finding import ALWAYS, Finding, Trigger, converter_versio
 from difftest.findings.known import KnownBugs
 from difftest.findings.matching import JudgedCase
 from difftest.findings.signature import Signature, is_grosser, message_of
+from difftest.judging.borderline import NEAR_THE_TOLERANCE
 from difftest.judging.distortion import Distortion, WrongValues, fitted
 from difftest.judging.prediction import Prediction
 from difftest.judging.symptoms import Symptom, akin, symptoms_in
 from difftest.judging.variants import Variant, variants
 from difftest.triage.diagnose import diagnose
 from difftest.triage.erratic import known_region, region_if_erratic
-from difftest.triage.evidence import MOST_TRIGGERS, NEAR_THE_TOLERANCE, Effort, Evidence
+from difftest.triage.evidence import MOST_TRIGGERS, Effort, Evidence
 from difftest.triage.moves import has_kinks, reseeded, undoings, widened
 from difftest.triage.precision import lowered_precision
 from difftest.triage.subject import Probe

@@ -16,6 +16,7 @@ from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
 from difftest.findings.known import KnownBugs
 from difftest.findings.register import Register, covers
 from difftest.findings.signature import message_of, says
+from difftest.judging.borderline import settled
 from difftest.judging.verdict import Verdict
 from difftest.triage.backlog import Backlog
 from difftest.triage.explain import narrowed
@@ -113,11 +114,18 @@ class Triage:
         return counted
 
     def account_for(self, case: Case, verdict: Verdict, resumed: str | None = None) -> list[str]:
-        """The ids of the bugs in a failure. The first new one takes the id `resumed`."""
+        """The ids of the bugs in a failure. The first new one takes the id `resumed`.
+
+        There are none if it was only near the time limit or the tolerance.
+        """
         self.waiting[case] = verdict
-        if self.known.unexplained(case, verdict) and (inner := self._bugs_of_the_layer(case, resumed)):
-            self.waiting.pop(case, None)
-            return inner
+        if self.known.unexplained(case, verdict):
+            if not settled(case, verdict, self._subject.verdict, self._space).failed:
+                del self.waiting[case]
+                return []
+            if inner := self._bugs_of_the_layer(case, resumed):
+                self.waiting.pop(case, None)
+                return inner
         reached = None
         for _ in range(_MOST_INVESTIGATIONS):
             if not self.known.unexplained(case, verdict):

@@ -15,6 +15,8 @@ from difftest.runtime import meter
         pytest.param(psutil.STATUS_SLEEPING, 0.5, 0.0, 0.5, id="sleeping"),
         pytest.param(psutil.STATUS_RUNNING, 0.5, 0.125, 0.125, id="waiting-for-a-core"),
         pytest.param(psutil.STATUS_RUNNING, 0.5, 2.0, 0.5, id="on-several-cores"),
+        pytest.param(psutil.STATUS_RUNNING, 0.5, 0.0, 0.5, id="deadlocked-on-macos"),
+        pytest.param(psutil.STATUS_RUNNING, 0.5, 2**-9, 0.5, id="polling-on-macos"),
         pytest.param(psutil.STATUS_STOPPED, 0.5, 0.0, 0.0, id="stopped"),
         pytest.param(psutil.STATUS_SLEEPING, 900.0, 0.0, 1.0, id="machine-suspended"),
     ],

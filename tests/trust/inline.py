@@ -9,6 +9,7 @@ from difftest.errors import BackendError
 from difftest.network.reference import Reference
 from difftest.worker.execute import execute
 from difftest.worker.outcome import Outcome
+from difftest.worker.second_opinion import second_opinion
 from tests.support import difftest as command
 from tests.support import difftest_json
 
@@ -79,7 +80,7 @@ class Converter:
 class _Worker:
     """For adapters that keep nothing between cases, so that any process is as good as a fresh one."""
 
-    usable, dead, place = True, False, ""
+    usable, renewable, dead, place = True, True, False, ""
     history = ()
 
     def __init__(self, backend, versions):
@@ -87,9 +88,11 @@ class _Worker:
         self.declaration = backend.declaration
         self.versions = versions
 
-    def run(self, case, calls, limit, extra_seconds=0.0):
+    def run(self, case, calls, limit, extra_seconds=0.0, opinion=None):
         try:
-            outcome = execute(self._backend, case, calls)
+            outcome = execute(
+                second_opinion(self._backend, opinion) if opinion else self._backend, case, calls
+            )
         except BackendError as error:
             outcome = Outcome(mistake=str(error))
         outcome.versions, outcome.seconds = self.versions, 0.0

@@ -142,6 +142,7 @@ class ClusterCampaign:
                 targets=targets,
                 seed=int.from_bytes(digest[:4], "big") if number else plan.seed,
                 max_cases=cases,
+                replays_records=not number,
                 max_time=seconds,
                 workers=self._settings.workers or 1,  # a Dask thread stands for one core
             )

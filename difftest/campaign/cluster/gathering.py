@@ -10,7 +10,7 @@ from typing import Any
 
 from difftest.backends.adapter import Declaration
 from difftest.campaign.cluster.task import unpacked
-from difftest.campaign.events import Amended, Counted, Event, Found, Outdated, Overdue, Ready, Withdrawn
+from difftest.campaign.events import Amended, Counted, Event, Found, Overdue, Ready, Withdrawn
 from difftest.campaign.plan import Plan
 from difftest.campaign.result import BackendResult, RunResult
 from difftest.case import Case
@@ -54,8 +54,6 @@ class Gathering:
         elif "overdue" in message:
             self.waits_until = max(self.waits_until, time.monotonic() + _OVERDUE_MARGIN * message["limit"])
             yield Overdue(message["overdue"], Case.from_dict(message["case"]), message["limit"])
-        elif "outdated" in message:
-            yield Outdated(message["outdated"], Case.from_dict(message["case"]), message["reason"])
         elif "withdrawn" in message:
             self._register.withdraw(message["withdrawn"])
             yield Withdrawn(message["withdrawn"], message["same_as"])
@@ -71,7 +69,9 @@ class Gathering:
         for finding in map(self._finding, result["fixed"]):
             self._enter(task, finding)
         for document in result["not_rechecked"]:
-            self._register.leave_open(Finding.from_dict(document), document["reason"])
+            self._register.leave_open(
+                Finding.from_dict(document), document["reason"], document["out_of_time"]
+            )
         for finding in map(self._finding, result["findings"]):
             if finding.complete:
                 yield Found(self._enter(task, finding))

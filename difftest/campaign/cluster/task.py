@@ -22,7 +22,6 @@ from difftest.campaign.events import (
     Finished,
     Found,
     Judged,
-    Outdated,
     Overdue,
     Ready,
     Withdrawn,
@@ -134,8 +133,6 @@ class _Reporter:
                 self._send({"amended": packed(finding)})
             case Overdue(backend, case, limit):
                 self._send({"overdue": backend, "case": case.to_dict(), "limit": limit})
-            case Outdated(backend, case, reason):
-                self._send({"outdated": backend, "case": case.to_dict(), "reason": reason})
             case Withdrawn(identifier, same_as):
                 self._send({"withdrawn": identifier, "same_as": same_as})
             case Judged(backend, _, verdict):

@@ -1,0 +1,82 @@
+"""`difftest diff`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from difftest.cli.options import backend_options, json_option, named_backends
+from difftest.cli.run import DEFAULT_SECONDS, max_time_option
+
+if TYPE_CHECKING:
+    from difftest.campaign.outcomes.diff import Difference
+
+_PROGRESS_SECONDS = 20
+
+
+@click.command()
+@click.option(
+    "--base",
+    metavar="NAME==VERSION|NAME@PATH",
+    multiple=True,
+    required=True,
+    help="The release or checkout to compare with.",
+)
+@click.option("--max-cases", metavar="N", help="Cases per backend. Lifts the default time limit.")
+@max_time_option
+@click.option("--seed", metavar="N", help="Repeat an earlier comparison.  [default: a new one each time]")
+@click.option("--workers", metavar="N", help="With 1, the two sides take turns.  [default: 2]")
+@click.option("--where", metavar="CONDITION", multiple=True, help="Compare only such cases.")
+@click.option(
+    "--markdown",
+    "markdown_path",
+    metavar="FILE",
+    type=click.Path(path_type=Path),
+    help="Also write a summary for a pull request.",
+)
+@backend_options
+@json_option
+def diff(base: tuple[str, ...], markdown_path: Path | None, json_path: Path | None, **flags: Any) -> None:
+    """Show what a branch or a release changes, on the same fresh cases.
+
+    Compares what is installed, or what --with names, with --base. Exits 1 if a case is broken, is newly
+    refused, or fails in another way.
+    """
+    from difftest.campaign.outcomes.sides import compare_releases
+    from difftest.cli.shared import complain, notify, save_json, session_from
+    from difftest.files import write_text
+    from difftest.reporting import differences
+    from difftest.reporting.console import Terminal
+
+    session, terminal = session_from(flags), Terminal()
+    specs, settings = named_backends(session.settings), session.settings
+    lenient = settings.max_time is None and settings.max_cases is None
+    session = session.changed(
+        seed=settings.seed_or_random(), max_time=DEFAULT_SECONDS if lenient else settings.max_time
+    )
+    terminal.say(f"difftest diff: against {', '.join(base)}, seed {session.settings.seed}", "bold")
+    reported = time.monotonic()
+
+    def on_case(backend: str, count: int) -> None:
+        nonlocal reported
+        if time.monotonic() - reported > _PROGRESS_SECONDS:
+            reported = time.monotonic()
+            notify(f"cases so far: {backend} {count}")
+
+    def on_found(backend: str, difference: Difference) -> None:
+        notify(f"found  {backend}: {differences.headline(difference)}")
+
+    result = compare_releases(session, specs, base, lenient, on_case, on_found)
+    try:
+        save_json(json_path, result.to_dict())
+        if markdown_path:
+            write_text(markdown_path, differences.markdown(result))
+    finally:  # neither may cost the other
+        differences.show(terminal, result)
+    for error in filter(None, (backend.error for backend in result.backends.values())):
+        complain(error)
+    sys.exit(result.exit_status)
