@@ -56,10 +56,14 @@ def _need_much_the_same(first: Finding, second: Finding) -> bool:
     (few, few_sizes), (many, many_sizes) = sorted(map(_needs, (first, second)), key=lambda one: len(one[0]))
     if first.signature.variant and _with_stand_ins(few) <= _with_stand_ins(many):
         return True
+    if _size_rules(first) != _size_rules(second) and first.verdict.kind == "value":
+        return False
     if few == many:  # in another mix of sizes
         fewer, more = sorted((few_sizes, many_sizes), key=len)
         return fewer <= more and (len(more) > 1 or bool(few and fewer == more))
     if _with_stand_ins(few) | few_sizes == _with_stand_ins(many) | many_sizes:
+        return True
+    if few & many and few_sizes == many_sizes and _differ_in_one_value(first, second):
         return True
     # Many mistakes give wrong values. Other symptoms are rare enough to tell something.
     is_near = few <= many or len(few ^ many) == 2
@@ -109,6 +113,20 @@ def _needs(finding: Finding) -> tuple[set[Feature], set[str]]:
     """The features that its case has switched on, and the sizes that its trigger names."""
     sizes = {name for condition in finding.trigger or () for name in axes_in(condition, COUNTS)}
     return switched_on(finding.case), sizes
+
+
+def _size_rules(finding: Finding) -> set[frozenset[str]]:
+    """The sizes that a remainder or a relation ties down. More of another size cannot make up for these."""
+    rules = (one for one in finding.trigger or () if " % " in one.axis or one.value in COUNTS)
+    return {frozenset(axes_in(one, COUNTS)) for one in rules}
+
+
+def _differ_in_one_value(first: Finding, second: Finding) -> bool:
+    """Their triggers name the same axes, and the two cases differ on one of those, as by the kind of cell."""
+    ours, theirs = ({condition.axis for condition in one.trigger or ()} for one in (first, second))
+    named = [{name: value for name, value in _needs(one)[0] if name in ours} for one in (first, second)]
+    is_alike = ours == theirs and named[0].keys() == named[1].keys()
+    return is_alike and len(named[0].items() ^ named[1].items()) == 2
 
 
 def _with_stand_ins(features: set[Feature]) -> set[Feature | str]:

@@ -234,10 +234,14 @@ class Investigation:
                 self._probe.verdicts[case] = again
                 self._adopt(case, again)
 
+    def _repeats_needed(self) -> int:
+        return _REPEATS if self._symptoms_beyond_chance() else _REPEATS_BESIDE_A_FLAKY_BUG
+
     def _repeats(self) -> bool:
         case, verdict = self.finding.case, self.finding.verdict
-        repeats = _REPEATS if self._symptoms_beyond_chance() else _REPEATS_BESIDE_A_FLAKY_BUG
-        verdicts = (self._probe.again(case) for _ in range(1 if self.finding.is_costly else repeats))
+        verdicts = (
+            self._probe.again(case) for _ in range(1 if self.finding.is_costly else self._repeats_needed())
+        )
         if not all(self._is_steady(case, again) for again in verdicts):
             return False
         # A seed that passes shows that the fault needs certain numbers, unless it fails when tried again.
@@ -267,7 +271,7 @@ class Investigation:
         if stability.reproduces == SEQUENCE:
             if self.finding.sequence != (case,):
                 self._reduce_sequence(lambda other: self._shows_in(case, other))
-        elif not all(self._is_steady(case, self._probe.again(case)) for _ in range(_REPEATS)):
+        elif not all(self._is_steady(case, self._probe.again(case)) for _ in range(self._repeats_needed())):
             self._stability = None  # it fails always only because it is large
             self._reduce_flaky()
 

@@ -109,6 +109,6 @@ def test_a_time_lifts_the_count_and_a_random_seed_is_printed(project):
     narrow += " and frames=plain and weight_spread=even and calls=2 and later_calls=alike"
     where = f"--difftest-where=layers=1 and steps=1 and batch=1 and hidden_size=1 and {narrow}"
     run = project.pytest("--difftest-max-time=1h", "--difftest-seed=random", where)
-    seed, cases = re.search(r"toy: seed (\d+), (\d+) cases judged", run.text).groups()
+    seed, cases = re.search(r"toy: seed (\d+), (\d+) judged cases", run.text).groups()
     assert (run.status, cases) == (0, "6")
     assert seed not in ("0", "5")

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from difftest import Case
+from difftest.findings.outcome_record import record_path
 from tests.test_baseline import NAME
 from tests.trust.inline import negated_where, right, triggers
 
@@ -18,6 +19,7 @@ def as_the_first_release_wrote_it(path):
     text = re.sub(r"(?m)^(error|exact|distortion|message|rate|checked-with) = .*\n", "", path.read_text())
     assert text != path.read_text()
     path.write_text(text)
+    record_path(path).unlink()
 
 
 def test_an_old_entry_is_not_held_to_one_lucky_draw_of_its_error(converter):
