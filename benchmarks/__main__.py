@@ -10,13 +10,14 @@ NAMES = (
         "separation",
         "grouping",
         "reds",
+        "gating",
         "shrinking",
         "finishing",
         "spending",
         "declining",
     ),
     *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement"),
-    *("declining", "models", "model_sizes"),
+    *("models", "model_sizes"),
 )
 
 

@@ -6,10 +6,8 @@ import difftest
 from benchmarks.port import Port
 from difftest import Case
 from difftest.backends.adapter import Declaration
-from difftest.campaign.events import Outdated
 from difftest.errors import InvalidInput
 from difftest.judging.assertion import judge_here
-from tests import support
 from tests.support import own_backend
 from tests.test_campaign import judged, run
 
@@ -51,16 +49,21 @@ def test_a_bad_refusal_names_the_remedy(declines, remedy):
 
 def test_a_run_probes_a_refusal_and_otherwise_keeps_away():
     events, result = run(own_backend("declares_stacks"), max_cases=60)
-    assert [status for case, status in judged(events) if case.layers >= 2] == ["unsupported"]
-    assert result.exit_status() == 0 and not any(isinstance(event, Outdated) for event in events)
+    assert not [case for case, _ in judged(events) if case.layers >= 2]
     (backend,) = result.backends.values()
-    assert backend.declined == {"it has one layer": 1}
+    (refusal,) = backend.refusals
+    assert (result.exit_status(), refusal.reason, refusal.probes, refusal.right) == (
+        0,
+        "it has one layer",
+        4,
+        0,
+    )
     assert not [pair for pair in backend.coverage["pairs"]["unseen"] if "layers=2" in pair]
 
 
-def test_a_refusal_that_no_longer_holds_is_pointed_out(tmp_path):
-    process = support.difftest("run", "-b", own_backend("learnt_stacks"), "--max-cases", 6, cwd=tmp_path)
-    assert "which it declares as refused (it has one layer)" in process.stdout
+def test_a_refusal_that_no_longer_holds_is_pointed_out():
+    (backend,) = run(own_backend("learnt_stacks"), max_cases=6)[1].backends.values()
+    assert "passed every probe (3)" in backend.refusals[0].lines[1]
 
 
 def test_what_the_adapter_no_longer_declines_is_searched_again():

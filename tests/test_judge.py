@@ -13,6 +13,7 @@ from difftest.judging.tolerance import Expectation
 from difftest.network import data
 from difftest.strategies import cases
 from tests.support import quick
+from tests.trust.inline import right
 
 CASE = Case(steps=3, batch=2, hidden_size=2, layers=2, direction="bidirectional")
 RAGGED = Case(steps=3, batch=2, lengths=[2, 1], layout="batch_first")
@@ -160,3 +161,36 @@ def test_assert_matches_fails_with_the_values_and_never_passes_an_untested_case(
         difftest.assert_matches(with_faults("SecondBiasDropped"), CASE)
     with pytest.raises(difftest.Unsupported, match="supports only"):
         difftest.assert_matches(with_faults(), Case(cell="rnn_relu"))
+
+
+CHAOTIC = Case(layers=3, input_size=2, hidden_size=32, steps=100, weight_scale=16.0)
+
+
+@pytest.mark.parametrize(
+    ("spoil", "status"),
+    [
+        (lambda y: y, "inconclusive"),
+        (lambda y: y * np.nan, "failed"),
+        (lambda y: y + np.inf, "failed"),
+        (lambda y: y * 1e6, "failed"),
+    ],
+)
+def test_chaos_excuses_only_what_rounding_can_give(spoil, status):
+    backend = difftest.backend(name="toy")(lambda model: right(model, y=lambda y: spoil(-y)))
+    assert judge_here(backend, CHAOTIC).status == status
+
+
+@pytest.mark.parametrize(
+    ("error_of", "status"),
+    [
+        (lambda case: 1.1e-5 if case.seed == 0 else 5e-6, "inconclusive"),
+        (lambda case: 1.1e-5, "failed"),
+        (lambda case: 1.1e-5 * case.steps**2 if case.seed == 0 else 0, "failed"),
+    ],
+    ids=["by chance", "on every seed", "growing"],
+)
+def test_an_error_just_past_the_tolerance_fails_only_if_it_repeats_or_grows(error_of, status):
+    def adapter(model):
+        return right(model, y=lambda y: y + np.float32(error_of(model.case)))
+
+    assert judge_here(difftest.backend(adapter), Case()).status == status

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tests.support import ROOT, copy_source, difftest_json
+from tests.support import ROOT, copy_source, difftest, difftest_json, planted_backend
 
 DECLARATIONS = [
     'flavour: str = Choice(("plain", "salty", "sour"), rules=("flavour=sour needs steps>=3",)).as_field()',
@@ -92,3 +92,11 @@ def test_it_is_off_for_an_adapter_that_does_not_ask_and_many_do_not_multiply(tmp
         name for case in given for name in case
     }
     assert max(sum(name.startswith("on") for name in case) for case in given) > 5
+
+
+def test_a_record_holds_after_they_are_added(tmp_path, variables):
+    backend = ("-b", planted_backend("ReverseWeightsIgnored"))
+    assert difftest("baseline", "record", *backend, cwd=tmp_path).returncode == 0
+    _, result = difftest_json("run", *backend, "--max-cases", 1, cwd=tmp_path, variables=variables)
+    (counts,) = (one["recorded"] for one in result["backends"].values())
+    assert counts["unchanged"] == counts["cases"] > 50

@@ -154,6 +154,9 @@ class Space:
         unmet = [condition for condition in self.conditions if not self.meets(case, [condition])]
         return [*unmet, *(rule.need for rule in self.rules if rule.broken_by(case))]
 
+    def offers(self, options: Mapping[str, Any]) -> bool:
+        return all(value in self.options.get(name, ()) for name, value in options.items())
+
     def normalized(self, case: Case) -> Case:
         """`case` with its options checked against those declared, and defaults left out."""
         if not case.options:

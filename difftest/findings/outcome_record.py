@@ -35,7 +35,7 @@ class OutcomeRecord:
         outcomes = {}
         for case, outcome in self.outcomes.items():
             options = {**then, **case.options}
-            if all(value in space.options.get(name, ()) for name, value in options.items()):
+            if space.offers(options):
                 outcomes[space.normalized(replace(case, options=options))] = outcome
         return OutcomeRecord(self.versions, space.option_defaults, outcomes)
 

@@ -48,9 +48,9 @@ class RefusalResult:
                 f"probes): {self.symptom} for {describe(self.wrong_case)}. "
                 "Remove that entry of `declines` to get a finding."
             )
-        elif self.right:
+        elif self.right and self.right == self.probes:
             lines.append(
-                f"The converter takes such cases, and passed {self.right} of {self.probes} probes. "
+                f"The converter takes such cases, and passed every probe ({self.probes}). "
                 "Narrow that entry of `declines`, so that they are tested."
             )
         return lines

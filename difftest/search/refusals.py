@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -12,6 +13,7 @@ from difftest.case import Case
 from difftest.case.covering import outside, varied_cases
 from difftest.case.remaining import has_cases
 from difftest.case.space import Space
+from difftest.errors import InvalidInput
 from difftest.findings.finding import Trigger
 from difftest.findings.refusal_result import RefusalResult
 from difftest.findings.signature import gist
@@ -131,7 +133,8 @@ class Refusals:
         part = self._focus.narrowed(region.conditions)
         if has_cases(part):
             part = outside(part, (other.conditions for other in self._regions if other is not region))
-            yield from itertools.chain(varied_cases(part, _FIRST_PROBES), self._draw(part))
+            with contextlib.suppress(InvalidInput):  # its conditions on the rows cannot all hold
+                yield from itertools.chain(varied_cases(part, _FIRST_PROBES), self._draw(part))
 
     def _probe(self, region: _Region, case: Case) -> None:
         if region.is_final:

@@ -184,3 +184,16 @@ def test_the_coordinator_imports_no_converter_and_no_hypothesis(tmp_path):
     )
     process = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
     assert process.stdout.endswith("0 set()\n")
+
+
+def test_a_title_is_printed_in_a_locale_that_lacks_its_characters(tmp_path):
+    source = "import difftest\n@difftest.backend\ndef toy(model):\n    raise ValueError('r\\xe9seau')\n"
+    (tmp_path / "toy.py").write_text(source)
+    variables = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0", "PYTHONPATH": ""}
+    for words, status in [
+        (("run", "-b", "toy.py:toy", "--max-cases", 1), 1),
+        (("report", "--markdown", "summary.md"), 0),
+    ]:
+        process = difftest(*words, cwd=tmp_path, variables=variables)
+        assert process.returncode == status and "Traceback" not in process.stderr
+        assert "r\\xe9seau" in process.stdout or "réseau" in (tmp_path / "summary.md").read_text("utf-8")

@@ -18,6 +18,12 @@ def toy(model):
         print(case.to_json(), file=calls)
     if "decline" in faults:
         raise difftest.Unsupported("not today")
+    if "no_stacks" in faults and case.layers >= 2:
+        raise difftest.Unsupported("it takes one layer")
+    if "one_step" in faults and case.steps >= 2:
+        raise difftest.Unsupported("it takes one step")
+    if "no_bias_first" in faults and not case.bias and case.layout == "batch_first":
+        raise difftest.Unsupported("it transposes the bias")
     if "segfault" in faults and not case.bias:
         os.kill(os.getpid(), signal.SIGSEGV)
     if "raise" in faults and case.layout == "batch_first":

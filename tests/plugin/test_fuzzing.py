@@ -112,3 +112,12 @@ def test_a_time_lifts_the_count_and_a_random_seed_is_printed(project):
     seed, cases = re.search(r"toy: seed (\d+), (\d+) judged cases", run.text).groups()
     assert (run.status, cases) == (0, "6")
     assert seed not in ("0", "5")
+
+
+def test_a_feature_does_not_pass_if_it_is_refused_in_part_or_was_never_at_work(project):
+    project.toy("one_step", "no_bias_first", keywords="max_cases=40")
+    run = project.pytest()
+    assert run.status == 0 and run.outcomes["layers-2+"] == "passed"
+    assert {"bias-false", "direction-bidirectional", "masking-lengths"} <= run.having("skipped")
+    assert "it transposes the bias" in run.messages["bias-false"]
+    assert "when steps >= 2: it takes one step" in run.text

@@ -87,3 +87,14 @@ def test_regression_cases_are_replayed_one_test_each(project):
 
     plant(project.path)
     assert project.pytest("-k", report.name).outcomes == {f"regression-{report.name}": "passed"}
+
+
+def test_a_recorded_case_that_gets_worse_fails_the_suite_as_far_as_k_admits_it(project):
+    project.toy("reverse")
+    assert project.shell(project.pytest().command("accept")).returncode == 0
+    plant(project.path, "reverse", "no_stacks")
+    assert project.pytest("-k", "not layers").status == 0
+    run = project.pytest()
+    assert run.having("failed") == {"layers-2+"} and "newly refused when layers >= 2" in run.text
+    assert project.shell(run.command("accept")).returncode == 0
+    assert project.pytest().status == 0

@@ -162,3 +162,14 @@ def test_an_unfinished_finding_is_named_and_keeps_no_other_out_of_the_baseline(c
     assert (result["exit"], result["added"]) == (2, [finished["id"]])
     assert "00000000" in result["said"]
     assert [entry.id for entry in read_baseline(converter.folder / NAME)] == [finished["id"]]
+
+
+@pytest.mark.parametrize(("flags", "status"), [((), 1), (("--fail-on", "new"), 0)])
+def test_an_open_finding_that_time_leaves_unchecked_fails_the_run(converter, monkeypatch, flags, status):
+    converter.adapter = negated_where(lambda case: case.layers >= 2)
+    converter.run()
+    converter.adapter = negated_where(lambda case: False)
+    monkeypatch.setattr("difftest.campaign.earlier_findings.EarlierFindings._seconds_left", lambda self: -1)
+    result = converter.run(*flags, cases=3)
+    assert (result["exit"], result["findings"]) == (status, [])
+    assert [one["out_of_time"] for one in result["not_rechecked"]] == [True]

@@ -25,6 +25,7 @@ from hypothesis.stateful import (
 from difftest import Case
 from difftest.campaign import recording
 from difftest.findings.baseline import read_baseline
+from difftest.findings.outcome_record import OutcomeRecords
 from difftest.findings.store import Store
 from tests.trust.inline import Converter
 from tests.trust.world import REGIONS, World
@@ -51,6 +52,7 @@ class Life(RuleBasedStateMachine):
         self.bug_of = {}  # by finding, as of when it was last seen failing
         self.accepted = {}  # each entry of the baseline, with its bug and the cases that this then reached
         self.reach_of = {}
+        self.recorded = {}  # each recorded case, with its outcome and with what was amiss with it then
         self.commits = itertools.count(2)
 
     @initialize(bugs=st.lists(BUGS, min_size=1, max_size=3), versioned=st.booleans(), seed=SEEDS)
@@ -98,6 +100,32 @@ class Life(RuleBasedStateMachine):
         self.world.declined ^= {self.pick(number, self.world.bugs.keys() - {"rounding"})}
         self.commit()
 
+    @precondition(lambda self: self.recorded)
+    @rule(seed=SEEDS)
+    def slip_in_a_second_mistake_or_take_it_out(self, seed):
+        self.world.bugs.setdefault("scrambled", 0)
+        self.world.twisted ^= True
+        self.commit()
+        self.run(seed)
+
+    @precondition(lambda self: self.recorded)
+    @rule()
+    def refuse_a_sound_feature_or_take_it_again(self):
+        self.world.refuses_zeros ^= True
+        self.commit()
+
+    @rule()
+    def record(self):
+        self.converter.command("baseline", "record", "-b", "toy.py:toy")
+        self.read_the_baseline()
+
+    def has_got_worse(self, case):
+        """For certain. A flaky bug may spare it, and a slight error may lie near the tolerance."""
+        (outcome, then), now = self.recorded[case], self.world.behaviour(case)
+        if "flaky" in then | now or outcome.outcome == "unsteady":
+            return False
+        return bool(now - {"rounding"}) if not then else now == then | {"twisted"} != then
+
     @rule(seed=SEEDS)
     def run(self, seed, state=".difftest"):
         before = self.open_findings(state)
@@ -105,6 +133,7 @@ class Life(RuleBasedStateMachine):
         result = self.converter.run("--state", state, seed=seed, cases=CASES)
         assert result["exit"] in (0, 1) or "declined every case" in result["said"], result["said"]
         if result["exit"] == 0:
+            assert not any(map(self.has_got_worse, self.recorded)), result["said"]
             assert self.world.shown <= {bug for bug, _ in self.accepted.values()}, result["said"]
         self.check(result)
         named = {one["id"] for group in ("findings", "fixed", "not_rechecked") for one in result[group]}
@@ -155,10 +184,15 @@ class Life(RuleBasedStateMachine):
             entry.id: self.accepted.get(entry.id) or (self.bug_of[entry.id], self.reach_of[entry.id])
             for entry in entries
         }
+        record = OutcomeRecords(self.folder / "difftest-baseline.toml").of("toy")
+        for case, outcome in record.outcomes.items() if record else ():
+            if case not in self.recorded or self.recorded[case][0] != outcome:
+                self.recorded[case] = outcome, self.world.behaviour(case)
 
     def open_findings(self, state):
         with Store(self.folder / state) as store:
-            return {one.id: one for one in store.findings() if one.status != "fixed" and one.complete}
+            findings = (one for one in store.findings() if one.complete and not one.regression)
+            return {one.id: one for one in findings if one.status != "fixed"}
 
     def note(self, name, case, outputs):
         culprits = self.world.culprits(case)
@@ -168,12 +202,16 @@ class Life(RuleBasedStateMachine):
         self.reach_of[name] = self.world.reach(bug)
 
     def check(self, result):
-        for one in result["findings"]:
+        findings = [one for one in result["findings"] if "regression" not in one]
+        for regression in (one["regression"] for one in result["findings"] if one not in findings):
+            case = Case.from_dict(regression["cases"][0])
+            assert self.world.behaviour(case) != self.recorded[case][1], result["said"]
+        for one in findings:
             self.note(one["id"], Case.from_dict(one["case"]), one["outputs"])
         for one in result["fixed"]:
             if one["id"] in self.bug_of:
                 assert not self.world.reach(self.bug_of[one["id"]]), result["said"]
-        self.check_once_each([one["id"] for one in result["findings"]], result["said"])
+        self.check_once_each([one["id"] for one in findings], result["said"])
 
     def check_the_store(self):
         findings = self.open_findings(".difftest")
@@ -240,3 +278,14 @@ def test_reduction_does_not_slide_onto_a_known_flaky_bug():
         life.add_to_the_baseline()
         life.merge_two_jobs(afresh=False, seed=2)
         assert sorted(map(life.bug_of.get, life.open_findings(".difftest"))) == ["flaky", "raises", "zeroed"]
+
+
+def test_a_second_mistake_and_a_refusal_behind_a_known_bug_are_seen():
+    with one_life(bugs=["scrambled"], versioned=False, seed=1) as life:
+        life.add_to_the_baseline()
+        life.slip_in_a_second_mistake_or_take_it_out(seed=2)
+        assert any(map(life.has_got_worse, life.recorded))
+        life.record()
+        assert not any(map(life.has_got_worse, life.recorded))
+        life.refuse_a_sound_feature_or_take_it_again()
+        assert any(map(life.has_got_worse, life.recorded))

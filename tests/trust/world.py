@@ -50,12 +50,14 @@ class World:
     def __init__(self):
         self.bugs = {}  # each with the number of its region
         self.declined = set()
+        self.twisted = False  # a second mistake wholly inside "scrambled", which looks just like it
+        self.refuses_zeros = False  # a feature that no bug needs
         self.shown = set()  # the bugs that have spoilt a call
         self._calls = Counter()
 
     def culprits(self, case):
         """The bug behind each thing that is wrong with `case`: an output, or "error"."""
-        if any(REGIONS[name][0](case) for name in self.declined):
+        if self.refuses(case):
             return {}
         culprits = {}
         for name in REGIONS:
@@ -63,13 +65,24 @@ class World:
                 culprits.setdefault(SPOILERS[name][0] if name in SPOILERS else "error", name)
         return {"error": culprits["error"]} if "error" in culprits else culprits
 
+    def refuses(self, case):
+        is_given_up = any(REGIONS[name][0](case) for name in self.declined)
+        return is_given_up or (self.refuses_zeros and case.initial_state == "zeros")
+
+    def behaviour(self, case):
+        """All that is amiss with `case`."""
+        if self.refuses(case):
+            return {"refused"}
+        amiss = set(self.culprits(case).values())
+        return amiss | ({"twisted"} if self.twisted and "scrambled" in amiss and case.batch >= 2 else set())
+
     def reach(self, name):
         """The cases in which it can be seen."""
         return {case for case in _GRID if name in self.culprits(case).values()}
 
     def convert(self, model):
         case = model.case
-        if any(REGIONS[name][0](case) for name in self.declined):
+        if self.refuses(case):
             raise difftest.Unsupported("not any more")
         culprits = self.culprits(case)
         self._calls[case] += 1
@@ -80,4 +93,7 @@ class World:
             raise ValueError("cannot transpose the input")
         if culprits.get("error") == "raises too":
             raise ValueError("h0 must be zero")
-        return right(model, **dict(SPOILERS[name] for name in culprits.values()))
+        spoilers = dict(SPOILERS[name] for name in culprits.values())
+        if "twisted" in self.behaviour(case):
+            spoilers["c_n"] = lambda c: SPOILERS["scrambled"][1](c + np.float32(0.05))
+        return right(model, **spoilers)

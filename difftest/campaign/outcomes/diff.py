@@ -150,7 +150,7 @@ class Diff:
 
     def _is_confirmed(self, case: Case, change: Change) -> bool:
         now = CaseOutcome.of(self._both(case)[1])
-        if not _has_options(self.base, case):
+        if not self.base.space.offers(case.options):
             was: CaseOutcome | None = CaseOutcome(REFUSED)
         else:
             was = steady_outcome(case, self.base, lambda then: change_between(then, now) == change)
@@ -174,13 +174,9 @@ class Diff:
         return any(case and self._both(case)[1].failed and not self._kind(case) for case in beside)
 
 
-def _has_options(side: Runner, case: Case) -> bool:
-    return all(value in side.space.options.get(name, ()) for name, value in case.options.items())
-
-
 def _verdict(side: Runner, case: Case, fresh: bool = False) -> Verdict:
     """The adapter may be part of what differs."""
-    if not _has_options(side, case):
+    if not side.space.offers(case.options):
         return Verdict(UNSUPPORTED, reason="it has no such option")
     return side.fresh_verdict([case]) if fresh else side.verdict(case)
 

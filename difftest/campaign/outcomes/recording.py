@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from difftest.campaign.outcomes.trying import WARM_REPEATS, verdicts_of, with_measured_slack
@@ -14,7 +14,7 @@ from difftest.case.covering import feature_names, outside, standard_cases, varie
 from difftest.case.edits import edited
 from difftest.case.space import Space
 from difftest.errors import DifftestError
-from difftest.findings.finding import ALWAYS, SEQUENCE, Finding, converter_versions
+from difftest.findings.finding import ALWAYS, SEQUENCE, Finding, Trigger, converter_versions
 from difftest.findings.known import KnownBugs
 from difftest.findings.matching import JudgedCase
 from difftest.findings.outcome import REFUSED, UNSTEADY, CaseOutcome, Change, agreed, change_between
@@ -42,7 +42,15 @@ def cases_to_record(runner: Runner, ways: Iterable[Finding], with_standard: bool
     space, ways = runner.space, list(ways)
     refused = [refusal.conditions for refusal in runner.declaration.refusals]
     cases = standard_cases(space, refused) if with_standard else []
-    cases += (case for way in ways if not way.is_costly for case in _inside(way, outside(space, refused)))
+    taken, quick = outside(space, refused), [way for way in ways if not way.is_costly]
+    counts: dict[Trigger, int] = {}
+    for way in quick:
+        cases += _around(way, taken)
+        count = _VARIED_BEHIND_NUMBERS if _has_outputs(way) else _VARIED_BEHIND_AN_ERROR
+        counts |= {region: max(count, counts.get(region, 0)) for region in (*way.triggers, *way.excuses)}
+    cases += (
+        case for region, count in counts.items() for case in varied_cases(taken.narrowed(region), count)
+    )
     return [case for case in dict.fromkeys(cases) if not may_hang(case, ways, space)]
 
 
@@ -50,18 +58,19 @@ def may_hang(case: Case, ways: Iterable[Finding], space: Space) -> bool:
     return any(way.is_costly and way.trigger_met_by(case, space) is not None for way in ways)
 
 
-def _inside(way: Finding, space: Space) -> Iterator[Case]:
-    """Its own case and neighbours come first: without the old converter, no change can be reduced further."""
-    of_numbers = not way.signature.kinds.isdisjoint((*WRONG_NUMBERS, "shape"))
+def _has_outputs(way: Finding) -> bool:
+    return not way.signature.kinds.isdisjoint((*WRONG_NUMBERS, "shape"))
+
+
+def _around(way: Finding, space: Space) -> list[Case]:
+    """Its own case and its neighbours. Without the old converter, a change cannot be reduced past these."""
+    if not (space.offers(way.case.options) and space.admits(way.case)):
+        return []
     changes = [{name: getattr(way.case, name) + 1} for name in SIZE_NAMES]
     changes += [{name: space.values(name)[-1]} for name in feature_names(space) if name not in SIZE_NAMES]
     near = (edited(way.case, space, **change) for change in changes)
     inside = (one for one in near if one and one != way.case and way.trigger_met_by(one, space) is not None)
-    own = [way.case, *itertools.islice(filter(space.admits, inside), _MOST_NEIGHBOURS * of_numbers)]
-    yield from (case for case in own if space.admits(case) and case.options.keys() <= space.options.keys())
-    count = _VARIED_BEHIND_NUMBERS if of_numbers else _VARIED_BEHIND_AN_ERROR
-    for region in (*way.triggers, *way.excuses):
-        yield from varied_cases(space.narrowed(region), count)
+    return [way.case, *itertools.islice(filter(space.admits, inside), _MOST_NEIGHBOURS * _has_outputs(way))]
 
 
 def recorded(

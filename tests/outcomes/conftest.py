@@ -1,0 +1,1 @@
+from tests.trust.conftest import converter  # noqa: F401
