@@ -16,6 +16,7 @@ from difftest.case.space import check_where
 from difftest.cli import main
 from difftest.export.folder import read_exported
 from difftest.findings.facts import replay_command, title
+from difftest.findings.outcome_record import OutcomeRecords, record_path
 from difftest.reporting.console import finding_lines
 from difftest.settings import Settings, load_settings
 from tests.support import ROOT, difftest
@@ -112,3 +113,10 @@ def test_the_index_of_reports_is_current_and_the_readme_agrees():
     index = report_index.index()
     assert report_index.INDEX.read_text() == index, "Run ./dev pages."
     assert re.search(r"\d+ distinct bugs in current releases, \d+ of which", index)[0] in text_of("README.md")
+
+
+def test_the_workflow_is_the_examples_and_the_sample_record_opens(tmp_path):
+    page = "docs/pull-requests.md"
+    assert example(page, "yaml") == text_of("examples/tinyrnn/.github/workflows/pull-request.yml")
+    record_path(tmp_path / "baseline.toml").write_text(example(page, "json"))
+    assert len(OutcomeRecords(tmp_path / "baseline.toml").of("tinyrnn").outcomes) == 2

@@ -61,16 +61,16 @@ def diff(base: tuple[str, ...], markdown_path: Path | None, json_path: Path | No
     terminal.say(f"difftest diff: against {', '.join(base)}, seed {session.settings.seed}", "bold")
     reported = time.monotonic()
 
-    def on_case(backend: str, count: int) -> None:
+    def on_progress(backend: str, activity: str) -> None:
         nonlocal reported
         if time.monotonic() - reported > _PROGRESS_SECONDS:
             reported = time.monotonic()
-            notify(f"cases so far: {backend} {count}")
+            notify(f"{backend}: at {activity}")
 
     def on_found(backend: str, difference: Difference) -> None:
         notify(f"found  {backend}: {differences.headline(difference)}")
 
-    result = compare_releases(session, specs, base, lenient, on_case, on_found)
+    result = compare_releases(session, specs, base, lenient, on_progress, on_found)
     try:
         save_json(json_path, result.to_dict())
         if markdown_path:

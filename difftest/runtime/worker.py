@@ -66,7 +66,13 @@ class Worker:
         self._child = Child(
             environment.python,
             "difftest.worker.serve",
-            {"spec": target.spec, "listed": self._listing, "overlaid": overlaid, "keep": target.keep},
+            {
+                "spec": target.spec,
+                "listed": self._listing,
+                "overlaid": overlaid,
+                "overlays": environment.overlays,
+                "keep": target.keep,
+            },
             worker_variables(environment) | (SCRIBBLING if target.scribbled else {}),
             first_paths=[*environment.overlays, *target.paths, *own_folder],
             echo=target.echo,

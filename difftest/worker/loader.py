@@ -6,6 +6,8 @@ import importlib
 import importlib.util
 import sys
 import traceback
+from collections.abc import Container, Sequence
+from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -34,6 +36,17 @@ def load_backend(spec: str | Backend, listing: Listing | None = None) -> Backend
             raise BackendError(f"{source} has no backend {qualified_name!r}. {suggest(part, adapters)}")
         found = getattr(found, part)
     return _as_backend(found, spec)
+
+
+class OverlayFinder:
+    """Finds the packages of --with in their own folders, whatever an adapter puts first on the path."""
+
+    def __init__(self, packages: Container[str], folders: Sequence[str]) -> None:
+        self._packages, self._folders = packages, list(folders)
+
+    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+        spec = PathFinder.find_spec(name, self._folders) if name in self._packages else None
+        return spec if spec and spec.origin else None
 
 
 def _as_backend(found: Any, spec: str) -> Backend:

@@ -23,7 +23,7 @@ from difftest.modelfiles.sample import Sample
 from difftest.worker.execute import execute, place_of
 from difftest.worker.given import answer, execute_sample
 from difftest.worker.keeping import keeper
-from difftest.worker.loader import load_backend
+from difftest.worker.loader import OverlayFinder, load_backend
 from difftest.worker.outcome import Outcome
 from difftest.worker.protocol import Message, receive, send
 from difftest.worker.renewal import Copies, can_fork
@@ -33,10 +33,16 @@ from difftest.worker.versions import VersionRecorder
 
 
 def serve(
-    connection: Connection, spec: str, listed: list[Any] | None, overlaid: list[str], keep: str | None
+    connection: Connection,
+    spec: str,
+    listed: list[Any] | None,
+    overlaid: list[str],
+    overlays: list[str],
+    keep: str | None,
 ) -> None:
     # OpenVINO has no variable that turns its telemetry off, but uses a silent stub if this import fails.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    sys.meta_path.insert(0, OverlayFinder(overlaid, overlays))
     try:
         listing = Listing(*listed) if listed else None
         backend = load_backend(spec, listing)

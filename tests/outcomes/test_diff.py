@@ -87,3 +87,13 @@ def test_what_cannot_be_compared_is_never_clean(diff, tmp_path):
     assert process.returncode == 2 and "could be compared" in process.stderr
     process = difftest("diff", "-b", "toy.py:toy", "--base", "main", cwd=tmp_path)
     assert process.returncode == 2 and "--base takes NAME==VERSION or NAME@PATH" in process.stderr
+
+
+def test_a_library_beside_its_adapter_does_not_stand_in_for_the_base(tmp_path):
+    for folder, adapter in {"main": "port()", "branch": "port(BiasLessIsBent)"}.items():
+        (tmp_path / folder).mkdir()
+        (tmp_path / folder / "toyconv.py").write_text(LIBRARY.format(adapter))
+    (tmp_path / "branch/toy.py").write_text(ADAPTER)
+    words = ("diff", "-b", "branch/toy.py:toy", "--base", "toyconv@main", "--where", "not bias")
+    process = difftest(*words, "--max-cases", 1, cwd=tmp_path, variables={"PYTHONPATH": str(ROOT)})
+    assert process.returncode == 1 and "broken when bias = false" in process.stdout

@@ -54,12 +54,19 @@ class Difference:
 
 
 class Diff:
-    def __init__(self, base: Runner, head: Runner, on_found: Callable[[Difference], None]) -> None:
+    def __init__(
+        self,
+        base: Runner,
+        head: Runner,
+        on_progress: Callable[[str], None],
+        on_found: Callable[[Difference], None],
+    ) -> None:
         self.base, self.head = base, head
         self.counts: Counter[str] = Counter()  # the cases that do not differ, by outcome
         self._found: dict[Kind, list[Difference]] = {}
         self._reductions: Counter[Kind] = Counter()
-        self._on_found = on_found
+        self._on_progress, self._on_found = on_progress, on_found
+        self._activity = ""
         self._space = head.space
         self._verdicts: dict[Case, tuple[Verdict, Verdict]] = {}
 
@@ -73,18 +80,19 @@ class Diff:
         """The cases for which both sides gave a verdict that is more than a refusal on both."""
         return self.counts[PASSED] + self.counts[FAILED] + sum(one.cases for one in self.differences)
 
-    def run(self, cases: Iterator[Case], until: float, on_case: Callable[[int], None]) -> None:
+    def run(self, cases: Iterator[Case], until: float) -> None:
         with contextlib.suppress(Stopped):
             for number, case in enumerate(cases, start=1):
                 if self.compared and time.monotonic() > until:
                     break
+                self._activity = f"case {number}"
                 self._note(case)
                 self._verdicts.clear()  # they hold every output
-                on_case(number)
             self._join_what_other_bugs_set_apart()
 
     def _both(self, case: Case) -> tuple[Verdict, Verdict]:
         if case not in self._verdicts:
+            self._on_progress(self._activity)
             with ThreadPoolExecutor(1) as thread:
                 base = thread.submit(_verdict, self.base, case)
                 head = _verdict(self.head, case)
@@ -116,6 +124,7 @@ class Diff:
 
     def _look_into(self, case: Case, kind: Kind) -> None:
         """The difference is listed from the start, so that it is not lost if the time runs out."""
+        self._activity += f", reducing one that is {kind[0].value}"
         group = self._found.setdefault(kind, [])
         group.append(found := Difference(kind[0], case, *self._both(case)))
         again = (CaseOutcome.of(_verdict(side, case, fresh=True)) for side in (self.base, self.head))

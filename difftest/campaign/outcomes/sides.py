@@ -77,7 +77,7 @@ def compare_releases(
     specs: Sequence[str],
     base: Sequence[str],
     lenient_time: bool,
-    on_case: Callable[[str, int], None],
+    on_progress: Callable[[str, str], None],
     on_found: Callable[[str, Difference], None],
 ) -> DiffResult:
     """Ctrl-C and SIGTERM end it with a result."""
@@ -96,7 +96,7 @@ def compare_releases(
                 stack.callback(signal.signal, number, stop)
             sides, deadlines = [Runner(pool, one) for one in targets[spec]], timetable.for_backend(turns_left)
             try:
-                diff = _compared(sides, session, result.seed, deadlines, on_case, on_found)
+                diff = _compared(sides, session, result.seed, deadlines, on_progress, on_found)
                 result.backends[diff.head.name] = _summed_up(diff)
             except Stopped:
                 result.backends[spec] = BackendDiff(error=f"{spec} was still warming up. Raise --max-time.")
@@ -120,7 +120,7 @@ def _compared(
     session: Session,
     seed: int,
     deadlines: Deadlines,
-    on_case: Callable[[str, int], None],
+    on_progress: Callable[[str, str], None],
     on_found: Callable[[str, Difference], None],
 ) -> Diff:
     for name, side in zip(("Under --base, ", ""), sides, strict=True):
@@ -131,11 +131,13 @@ def _compared(
             raise DifftestError(f"{name}{error}") from None
         side.account.active = False  # the two wait for each other, so neither need keep its turn
     head, settings = sides[-1], session.settings
-    diff = Diff(sides[0], head, functools.partial(on_found, head.name))
+    diff = Diff(
+        sides[0], head, functools.partial(on_progress, head.name), functools.partial(on_found, head.name)
+    )
     with Generator() as generator:
         cases = cases_to_compare(sides, head.space.read_where(settings.where), generator, seed)
         until = deadlines.once_judging().new_cases if deadlines.lenient else deadlines.new_cases
-        diff.run(itertools.islice(cases, settings.max_cases), until, functools.partial(on_case, head.name))
+        diff.run(itertools.islice(cases, settings.max_cases), until)
     return diff
 
 
