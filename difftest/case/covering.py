@@ -25,7 +25,8 @@ Region = Sequence[Condition]
 SIZES = {"steps": 4, "batch": 3, "input_size": 5, "hidden_size": 6}  # all differ, so that swapped axes show
 _ONES, _EQUAL = (dict.fromkeys(SIZES, size) for size in (1, 3))
 _ALIGNED = {"steps": 2, "batch": 8, "input_size": 16, "hidden_size": 32}
-_ODD = {"steps": 3, "batch": 9, "input_size": 33, "hidden_size": 17}
+_ODD = {"steps": 3, "batch": 17, "input_size": 33, "hidden_size": 65}  # each lies past the usual tiles
+_LONGEST = {"steps": 66, "batch": 2, "input_size": 2, "hidden_size": 3}
 _LONG = {"steps": 17, "batch": 4, "input_size": 2, "hidden_size": 16}  # a state has time to grow
 _SHARE_SWITCHED_ON = 0.3
 
@@ -41,9 +42,10 @@ def standard_cases(space: Space, refused: Iterable[Region] = ()) -> list[Case]:
     data += [
         {"weight_scale": max(scales), **one} for one in ({"frames": "loud"}, {"weight_spread": "trained"})
     ]
-    sizes = [_ONES, _EQUAL, _ALIGNED, _ODD, {"layers": 3}, {"layers": 5, "steps": 2}, {"calls": 5}]
+    sizes = [_ONES, _EQUAL, _ALIGNED, _ODD, {"layers": 3}, {"layers": 8, "steps": 2}, {"calls": 5}]
     cells = space.values("cell")[:2]  # further cells are simpler ones
-    others = (_case_near(taken, start, {"cell": cell, **one}) for cell in cells for one in (*data, *sizes))
+    wishes = [{"cell": cell, **one} for cell in cells for one in (*data, *sizes)]
+    others = (_case_near(taken, start, one) for one in (*wishes, _LONGEST))  # only one: it is slow to unroll
     return list(dict.fromkeys([*feature_cases(space, taken), *filter(None, others)]))
 
 

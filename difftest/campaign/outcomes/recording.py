@@ -126,16 +126,13 @@ def _steady_outcomes(
     first: Mapping[Case, Verdict], runner: Runner, ways: Sequence[Finding]
 ) -> dict[Case, CaseOutcome]:
     """Each case again in another process, after other cases and with other bytes in its unset memory."""
-    second = dict(verdicts_of(runner.scribbled(), list(reversed(list(first))))) if first else {}
+    outcomes = {case: CaseOutcome.of(verdict) for case, verdict in first.items()}
+    judged = [case for case, outcome in outcomes.items() if outcome.outcome != UNSTEADY]
     unsteady = [way for way in ways if way.reproduces != ALWAYS or way.erratic or way.damages_memory]
     by_chance = [trigger for way in unsteady for trigger in (*way.triggers_without_sizes, *way.excuses)]
     fresh_is_worth_it = runner.forks or any(way.reproduces == SEQUENCE for way in ways)
-    outcomes = {}
-    for case in first:
-        tries = [CaseOutcome.of(first[case]), CaseOutcome.of(second[case])]
-        if tries[0].outcome == tries[1].outcome == UNSTEADY:
-            outcomes[case] = tries[0]
-            continue
+    for case, second in list(verdicts_of(runner.scribbled(), judged[::-1])):
+        tries = [outcomes[case], CaseOutcome.of(second)]
         if tries[0].outcome != tries[1].outcome:  # an earlier case may have spoilt one
             tries = [
                 CaseOutcome.of(one.fresh_verdict([case])) for one in (runner, runner.scribbled(), runner)

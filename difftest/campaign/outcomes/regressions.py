@@ -12,7 +12,7 @@ from difftest.campaign.outcomes.replaying import RecordReplay, Replayed
 from difftest.case import Case, has_extreme_numbers
 from difftest.case.conditions import phrase
 from difftest.findings.finding import ALWAYS, FIXED, Finding, Regression, Trigger, mint_id
-from difftest.findings.outcome import REFUSED, CaseOutcome, Change, change_between
+from difftest.findings.outcome import REFUSED, UNSTEADY, CaseOutcome, Change, change_between
 from difftest.findings.register import NO_TIME
 from difftest.findings.signature import Signature, message_of
 from difftest.judging.judge import as_a_failure
@@ -153,7 +153,9 @@ def settle_earlier(replay: RecordReplay | None, triage: Triage, emit: Callable[[
         recorded = replay and replay.record.outcomes.get(case)
         still_holds = recorded and recorded.outcome == was.outcome and not change_between(was, recorded)
         again = replay and replay.replayed.get(case)
-        if replay and still_holds and not again:
+        if again and still_holds and again.now.outcome == UNSTEADY:
+            register.leave_open(finding, "its case gave no steady outcome")
+        elif replay and still_holds and not again:
             is_due = case in replay.left
             register.leave_open(finding, NO_TIME if is_due else "this run did not replay its case", is_due)
         elif still_holds and again and not (again.change and again.change.is_regression):
