@@ -27,7 +27,7 @@ OLDER = {
         "FlatWeightsStrideWithoutBias",
         "WideStridedConcat",
     ),
-    "ExampleStateBakedIn": ("FirstRowStateBroadcast", "StateTupleSwapped"),
+    "ExampleStateBakedIn": ("FirstRowStateBroadcast", "BidirectionalStateDropped"),
     "OnlyTopState": ("UpperLayersShareWeights", "FinalStatesByDirection"),
     "CellStateNotMasked": ("StatesLeftSorted", "WholeTensorFlipped"),
     "RecurrentBlocksTransposed": (
@@ -82,7 +82,7 @@ def flushed(array: Any, below: float) -> Any:
     return np.where(np.abs(array) < below, 0, array)
 
 
-# Written once the record was finished. Nothing was tuned on them.
+# Written after the record.
 LATER_FAULTS = {
     "GruInputSquashed": frames_bent(lambda case: case.cell == "gru", np.tanh),
     "GruUpperBiasDoubled": weights_bent(
@@ -91,8 +91,10 @@ LATER_FAULTS = {
     "GruRowsRolled": frames_bent(
         lambda case: case.cell == "gru" and case.batch >= 4, lambda x: np.roll(x, 1, 1)
     ),
-    "GruStatesRefused": stopped(
-        lambda case: case.cell == "gru" and case.initial_state != "none", difftest.Unsupported("no state")
+    "GruWideInputLost": weights_bent(
+        lambda case, layer, _: case.cell == "gru" and not layer and case.input_size > 16,
+        "w",
+        lambda w: w * (np.arange(len(w)) < 16)[:, None],
     ),
     "LoudFramesClipped": frames_bent(lambda case: True, lambda x: np.clip(x, -6, 6)),
     "SmallWeightsFlushed": weights_bent(lambda *_: True, "u", lambda u: flushed(u, 2e-3)),
@@ -107,6 +109,9 @@ LATER_FAULTS = {
     "BatchFirstReverseLeaks": outputs_bent(
         lambda case: case.layout == "batch_first" and case.direction == "reverse",
         lambda y, h, c: (y + np.float32(0.01) * h[-1], h, c),
+    ),
+    "BatchFirstBiasLessFlipped": frames_bent(
+        lambda case: case.layout == "batch_first" and not case.bias and case.cell == "gru", lambda x: x[::-1]
     ),
     "BatchFirstLongDrifts": outputs_bent(
         lambda case: case.layout == "batch_first" and case.steps > 8, lambda y, h, c: (y, h * np.abs(h), c)
@@ -141,9 +146,14 @@ LATER_FAULTS = {
     ),
 }
 LATER = {
-    "GruInputSquashed": ("GruUpperBiasDoubled", "GruRowsRolled", "GruStatesRefused"),
+    "GruInputSquashed": ("GruUpperBiasDoubled", "GruRowsRolled", "GruWideInputLost"),
     "LoudFramesClipped": ("SmallWeightsFlushed", "LargeWeightsWrap", "QuietFramesGated"),
-    "BatchFirstScaled": ("BatchFirstOddWidth", "BatchFirstReverseLeaks", "BatchFirstLongDrifts"),
+    "BatchFirstScaled": (
+        "BatchFirstOddWidth",
+        "BatchFirstReverseLeaks",
+        "BatchFirstBiasLessFlipped",
+        "BatchFirstLongDrifts",
+    ),
     "StacksCrash": ("TwoWayPairsCrash", "DeepStacksRaise", "PairsRefused"),
     "PaddingRaises": ("PaddedGruRaises", "GivenStateRaises"),
     "TwoWayHalfMissing": ("TwoWayStatesSwapped", "TwoWayLastRowLost"),

@@ -87,15 +87,10 @@ def varied_cases(space: Space, count: int) -> list[Case]:
         values = {name: dice.choice(space.values(name)) for name in some}
         return {**values, "layers": 1 + number % 2, **(_ALIGNED, _EQUAL, _ODD, SIZES)[number % 4]}
 
-    wishes: Iterator[dict[str, Any]] = itertools.chain(
-        [
-            {},
-            {"layers": 2, **switched_on(common[::2])},
-            {"layers": 3, **switched_on(common[1::2]), **_ODD},
-            _ONES,
-        ],
-        map(mixed, itertools.count()),
-    )
+    some, rest = switched_on(common[::2]), switched_on(common[1::2])
+    first = [{}, {"layers": 2, **some}, {"layers": 3, **rest, **_ODD}, _ONES]
+    further = [{**some, **_ODD}, {**rest, **_LONG}, {"frames": "loud", "weight_spread": "trained"}]
+    wishes: Iterator[dict[str, Any]] = itertools.chain(first, further, map(mixed, itertools.count()))
     cases = (_case_near(space, start, wish) for wish in itertools.islice(wishes, count))
     return list(dict.fromkeys(filter(None, cases)))
 

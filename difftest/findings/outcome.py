@@ -99,6 +99,10 @@ class CaseOutcome:
         return self.outcome, min(_kin(self.fault), default=("", ""))[1], gist(self.message)
 
     @property
+    def is_exact(self) -> bool:
+        return self.outcome in (PASSED, REFUSED) or bool(self.fault or self.wrong)
+
+    @property
     def is_borderline(self) -> bool:
         return bool(self.wrong) and all(one.borderline for one in self.wrong.values())
 
@@ -135,7 +139,7 @@ def change_between(was: CaseOutcome, now: CaseOutcome) -> Change | None:
 
 
 def _change_of_a_failure(was: CaseOutcome, now: CaseOutcome) -> Change | None:
-    if not ((was.fault or was.wrong) and (now.fault or now.wrong)):
+    if not (was.is_exact and now.is_exact):
         return None
     if was.fault and now.fault:
         same_place = bool(_kin(was.fault) & _kin(now.fault))

@@ -18,12 +18,33 @@ from tests.outcomes.faults import (
     port,
     refusing,
 )
+from tests.support import ROOT, difftest
 from tests.test_baseline import NAME
 from tests.trust.inline import SMALL
 from tests.trust.test_gate import is_deep, lacks_bias, new_findings, raising_where
 
 TOY = ("-b", "toy.py:toy")
 ROOMY = {**SMALL, "steps": range(1, 18), "weight_scale": [1.0, 4.0, 8.0]}
+DAMAGING = """
+import os, signal
+import difftest
+from tests.trust.inline import SMALL, right
+
+@difftest.backend(supports=SMALL, forkable=True)
+def toy(model):
+    survives = os.environ["BY_CHANCE"] and "MALLOC_PERTURB_" not in os.environ and model.case.steps == 1
+    if not (model.case.bias or survives):
+        os.kill(os.getpid(), signal.SIGSEGV)
+    return right(model)
+"""
+CRASH = """
+[[bug]]
+id = "aaaa0001"
+backend = "toy"
+case = {bias = false}
+symptoms = ["crash: convert SIGSEGV"]
+trigger = ["bias == false"]
+"""
 
 
 def accepted(converter, adapter, cases=30):
@@ -209,3 +230,14 @@ def test_a_record_reads_the_same_as_windows_saves_it(converter):
     record.write_text(record.read_text(), encoding="utf-16", newline="\r\n")
     assert OutcomeRecords(converter.folder / NAME).of("toy") == clean
     assert clean.outcomes[Case(bias=False)].wrong.keys() == {"y"}
+
+
+def test_where_chance_decides_a_known_crash_no_case_is_recorded(tmp_path):
+    (tmp_path / "toy.py").write_text(DAMAGING)
+    (tmp_path / NAME).write_text(CRASH)
+    for by_chance in ("", "1"):
+        variables = {"PYTHONPATH": str(ROOT), "BY_CHANCE": by_chance}
+        record_path(tmp_path / NAME).unlink(missing_ok=True)
+        assert difftest("baseline", "record", *TOY, cwd=tmp_path, variables=variables).returncode == 0
+        cases = OutcomeRecords(tmp_path / NAME).of("toy").outcomes
+        assert any(not case.bias for case in cases) != bool(by_chance) and Case() in cases

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from difftest.campaign.outcomes.trying import WARM_REPEATS, verdicts_of, with_measured_slack
@@ -24,7 +24,7 @@ from difftest.judging.verdict import FAILED, PASSED, Verdict
 from difftest.runtime.runner import Runner
 
 # Inside each trigger. Wrong numbers leave room for a second bug, and an error hides all that comes after it.
-_VARIED_BEHIND_NUMBERS, _VARIED_BEHIND_AN_ERROR = 6, 3
+_VARIED_BEHIND_NUMBERS, _VARIED_BEHIND_AN_ERROR = 9, 3
 _MOST_NEIGHBOURS = 14
 
 Accepts = Callable[[JudgedCase, Change], bool]
@@ -131,8 +131,10 @@ def _steady_outcomes(
     unsteady = [way for way in ways if way.reproduces != ALWAYS or way.erratic or way.damages_memory]
     by_chance = [trigger for way in unsteady for trigger in (*way.triggers_without_sizes, *way.excuses)]
     fresh_is_worth_it = runner.forks or any(way.reproduces == SEQUENCE for way in ways)
+    wavering = []
     for case, second in list(verdicts_of(runner.scribbled(), judged[::-1])):
         tries = [outcomes[case], CaseOutcome.of(second)]
+        first_two = agreed(tries)
         if tries[0].outcome != tries[1].outcome:  # an earlier case may have spoilt one
             tries = [
                 CaseOutcome.of(one.fresh_verdict([case])) for one in (runner, runner.scribbled(), runner)
@@ -142,4 +144,16 @@ def _steady_outcomes(
         if not tries[0].fault and any(runner.space.meets(case, trigger) for trigger in by_chance):
             tries += (CaseOutcome.of(runner.verdict(case)) for _ in range(WARM_REPEATS))
         outcomes[case] = agreed([with_measured_slack(tries[0], case, runner), *tries[1:]])
-    return outcomes
+        wavering += [case] if not (first_two.is_exact and outcomes[case].is_exact) else []
+    return outcomes | dict.fromkeys(
+        _at_the_mercy_of_damage(judged, wavering, runner, ways), CaseOutcome(UNSTEADY)
+    )
+
+
+def _at_the_mercy_of_damage(
+    cases: Sequence[Case], wavering: Sequence[Case], runner: Runner, ways: Sequence[Finding]
+) -> Iterator[Case]:
+    """If chance decides whether a known crash ends one case, it may do so for the others in its region."""
+    for region in (region for way in ways if way.damages_memory for region in (*way.triggers, *way.excuses)):
+        if any(runner.space.meets(case, region) for case in wavering):
+            yield from (case for case in cases if runner.space.meets(case, region))
