@@ -9,10 +9,10 @@ from collections.abc import Collection, Container, Iterable, Sequence
 from dataclasses import replace
 
 from difftest.case import switched_on
-from difftest.case.axes import AXES, COUNTS
+from difftest.case.axes import AXES, COUNTS, INCIDENTAL
 from difftest.case.cost import nominal_seconds
 from difftest.case.rules import axes_in
-from difftest.findings.finding import FIXED, Finding
+from difftest.findings.finding import FIXED, FLAKY, Finding
 from difftest.findings.signature import GROSSER, are_misshapen_apart, gist, is_grosser, likeness
 from difftest.judging.symptoms import akin, symptoms_in
 
@@ -32,6 +32,7 @@ def share_a_cause(first: Finding, second: Finding) -> bool:
         return False
     return (
         _need_much_the_same(first, second)
+        or _come_and_go_alike(first, second)
         or _is_another_symptom(first, second)
         or _is_another_symptom(second, first)
     )
@@ -68,6 +69,13 @@ def _need_much_the_same(first: Finding, second: Finding) -> bool:
     # Many mistakes give wrong values. Other symptoms are rare enough to tell something.
     is_near = few <= many or len(few ^ many) == 2
     return bool(few & many) and is_near and first.verdict.kind not in ("value", "nonfinite")
+
+
+def _come_and_go_alike(first: Finding, second: Finding) -> bool:
+    """Unusual data decides what unset or damaged memory meets, and so may bring one bug out anywhere."""
+    needs_unusual_data = any(name in INCIDENTAL for one in (first, second) for name, _ in _needs(one)[0])
+    are_flaky = first.reproduces == second.reproduces == FLAKY
+    return are_flaky and needs_unusual_data and bool(first.possible_symptoms & second.signature.symptoms)
 
 
 def _is_another_symptom(inner: Finding, outer: Finding) -> bool:

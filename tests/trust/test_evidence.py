@@ -1,6 +1,7 @@
 """A bug is reported once, and is called fixed only on evidence."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
@@ -38,12 +39,15 @@ def test_a_flaky_bug_is_one_finding_with_its_rate_until_enough_passes_rule_it_ou
 
 @pytest.mark.parametrize("seed", [1, 2, 3])
 def test_unset_memory_is_one_finding_whatever_lay_there(converter, seed):
-    dice = np.random.default_rng(seed)
+    tries = Counter()
 
-    def with_leftovers(y):
-        return np.where(y == 0, dice.choice(np.float32([0, 0, 0.3, 1e30, np.nan]), y.shape), y)
+    def adapter(model):
+        tries[model.case] += 1  # dice for each try, since threads decide the order of the cases
+        dice = np.random.default_rng([seed, tries[model.case], *model.case.to_json().encode()])
+        leftovers = np.float32([0, 0, 0.3, 1e30, np.nan])
+        return right(model, y=lambda y: np.where(y == 0, dice.choice(leftovers, y.shape), y))
 
-    converter.adapter = lambda model: right(model, y=with_leftovers)
+    converter.adapter = adapter
     assert len(converter.run(seed=seed, cases=60)["findings"]) == 1
 
 
