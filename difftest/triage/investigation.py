@@ -32,6 +32,7 @@ _REPEATS_BESIDE_A_FLAKY_BUG = 20
 _FAILURES_TO_REDUCE_BY = 5
 _FAILURES_FOR_A_RATE = 10
 _FLAKY_REDUCTION = (5000, 120.0)  # at most so many calls, and seconds
+_TRIES_FOR_ALWAYS = (60, 30.0)  # likewise. At a rate of 85%, 20 failures in a row are no rarity
 # Each takes the whole time limit, so this bounds the reduction of a timeout.
 _MOST_TIMEOUTS = 12
 _MOST_FRESH_PROCESSES = 40
@@ -326,6 +327,7 @@ class Investigation:
             rate
             and rate[0] == rate[1] >= _FAILURES_FOR_A_RATE
             and self._shows_in(case, self._subject.fresh_verdict([case]))
+            and all(self._shows_in(case, self._subject.verdict(case)) for _ in within(*_TRIES_FOR_ALWAYS))
         ):
             self._update(reproduces=ALWAYS, rate=None)  # only its numbers change
             self._start_probe(self._subject.verdict)
