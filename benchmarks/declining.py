@@ -13,7 +13,7 @@ from unittest import mock
 
 from benchmarks.releases import CHECKOUT, both_releases, run_difftest
 from difftest.backends.catalogue import BUILT_IN
-from difftest.campaign.events import Judged, Outdated, Ready
+from difftest.campaign.events import Finished, Ready
 from difftest.campaign.run import Campaign
 from difftest.campaign.setup import plan_of, target_of
 from difftest.cli.backends import installed_backends
@@ -33,23 +33,15 @@ _SHORT = ("steps <= 2", "layers <= 2", "calls = 2")
 def _steered(name: str, most_cases: int) -> tuple[int, Counter[str], int, list[str]]:
     """Its cases, the declined ones by reason, its refusals, and what is amiss with those."""
     settings = Settings(seed=0, max_cases=most_cases, workers=1, where=_SHORT, baseline=Path(os.devnull))
-    judged, amiss = [], []
     for event in Campaign(plan_of(settings, [target_of(name, settings, print)])).events():
         if isinstance(event, Ready):
-            declaration = event.declaration
-        elif isinstance(event, Judged):
-            judged.append(event)
-        elif isinstance(event, Outdated):
-            amiss.append(f"outdated: {event.reason}")
-    refusals = declaration.refusals
-    probed = {
-        one.reason or one
-        for one in refusals
-        if any(declaration.space.meets(event.case, one.conditions) for event in judged)
-    }
-    amiss += [f"not probed: {one.reason or one}" for one in refusals if (one.reason or one) not in probed]
-    declined = Counter(event.verdict.reason for event in judged if event.verdict.status == UNSUPPORTED)
-    return len(judged), declined, len(refusals), amiss
+            declared = event.declaration.refusals
+        elif isinstance(event, Finished):
+            result = event.result.backends[name]
+    amiss = [f"outdated: {one.reason}" for one in result.refusals if 0 < one.right == one.probes]
+    probed = {trigger for one in result.refusals if one.probes for trigger in one.triggers}
+    amiss += [f"not probed: {one.reason}" for one in declared if one.reason and one.conditions not in probed]
+    return result.cases, result.declined, len(declared), amiss
 
 
 def _is_seldom_declined(name: str) -> bool:
@@ -74,7 +66,7 @@ def main(names: Sequence[str] = tuple(BUILT_IN), whole_runs: Sequence[str] = WHO
     if missing := [name for name in names if name not in installed]:
         print(f"Not installed, and so not measured: {', '.join(missing)}")
     # Failures are left uninvestigated, which would take hours on the slow converters.
-    with mock.patch.object(Triage, "absorb", return_value=["unread"]), ThreadPoolExecutor(2) as threads:
+    with mock.patch.object(Triage, "account_for", return_value=[]), ThreadPoolExecutor(2) as threads:
         met = list(threads.map(_is_seldom_declined, (name for name in names if name in installed)))
     with both_releases() as releases, ThreadPoolExecutor(2) as threads:
         for name in whole_runs:
