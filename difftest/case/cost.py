@@ -24,6 +24,11 @@ def nominal_seconds(case: Case) -> float:
     return 8e-3 + 4e-8 * weights + case.calls * (8e-5 * cells + 5e-8 * values + 2e-10 * products)
 
 
+def is_too_long_yet(case: Case, cases_so_far: int) -> bool:
+    """A slow converter should show its common bugs before it is given a long case."""
+    return unrolled_cells(case) > 4 + 2 * cases_so_far
+
+
 def is_large(case: Case) -> bool:
     """Whether a size is beyond those that are drawn unasked."""
     return any(getattr(case, name) > COUNTS[name].values[-1] for name in SIZE_NAMES)

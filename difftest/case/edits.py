@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from difftest.case import Case, rows
-from difftest.case.axes import AXES, COUNTS, RULES, Fields
+from difftest.case.axes import AXES, COUNTS, ROOMY_SIZES, RULES, Fields
 from difftest.case.conditions import OPTION_PREFIX
 from difftest.case.kinds import Choice
 from difftest.case.rules import Rule
@@ -22,6 +22,11 @@ def edited(case: Case, space: Space, **changes: Any) -> Case | None:
     except InvalidInput:
         return None
     return case if all(space.value(case, name) == value for name, value in changes.items()) else None
+
+
+def roomy_sizes(case: Case) -> dict[str, int]:
+    """Its own, or enough to give a fault the numbers that it needs."""
+    return {name: max(size, getattr(case, name)) for name, size in ROOMY_SIZES.items()}
 
 
 def with_rows(case: Case, live: rows.Rows) -> Case | None:

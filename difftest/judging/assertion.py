@@ -37,8 +37,7 @@ def judge_here(
         return execute(backend, called, calls, on_error=([] if errors is None else errors).append)
 
     def verdict_of(other: Case) -> Verdict:
-        if not (declared.admits(other) or declared.overridden(required).admits(other)):
-            violations = declared.overridden(required).violations(other)
+        if not declared.admits(other) and (violations := declared.overridden(required).violations(other)):
             return Verdict(UNSUPPORTED, reason=f"it supports only {phrase(violations)}")
         _warm_up(backend)
         refusal_fails = bool(required) and declared.meets(other, required)

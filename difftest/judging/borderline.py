@@ -6,8 +6,7 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from difftest.case import Case
-from difftest.case.axes import ROOMY_SIZES
-from difftest.case.edits import edited
+from difftest.case.edits import edited, roomy_sizes
 from difftest.case.space import Space
 from difftest.judging.verdict import INCONCLUSIVE, Verdict
 
@@ -21,8 +20,7 @@ def settled(case: Case, verdict: Verdict, verdict_of: Callable[[Case], Verdict],
     if margin >= NEAR_THE_TOLERANCE:
         return verdict
     reseeded = [replace(case, seed=case.seed + number) for number in range(1, _OTHER_SEEDS + 1)]
-    roomy = {name: max(size, getattr(case, name)) for name, size in ROOMY_SIZES.items()}
-    larger = (edited(case, space, **sizes) for sizes in ({"steps": 2 * case.steps}, roomy))
+    larger = (edited(case, space, **sizes) for sizes in ({"steps": 2 * case.steps}, roomy_sizes(case)))
     repeats = 0
     for other in dict.fromkeys([*reseeded, *(one for one in larger if one and one != case)]):
         near = verdict_of(other)

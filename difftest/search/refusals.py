@@ -21,7 +21,7 @@ from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.judging.wording import symptom
 from difftest.runtime.runner import Runner
 from difftest.triage.failures import Triage
-from difftest.triage.moves import undoings
+from difftest.triage.moves import ways_out
 from difftest.triage.predicates import reduced_with_trigger
 from difftest.triage.subject import Probe
 from difftest.worker.second_opinion import CONVERTER
@@ -68,9 +68,8 @@ class Refusals:
 
     def escapes(self, case: Case) -> Iterator[Case]:
         """The nearest supported case that undoes each condition of the first region that is met."""
-        for condition in next((region.conditions for region in self._met_by(case)), ()):
-            if other := next(filter(self._runner.admits, undoings(case, condition, self._space)), None):
-                yield other
+        conditions = next((region.conditions for region in self._met_by(case)), ())
+        return ways_out(case, conditions, self._space, self._runner.admits)
 
     def note(self, case: Case, verdict: Verdict) -> None:
         """Take in a generated case."""

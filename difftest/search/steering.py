@@ -5,8 +5,9 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 
-from difftest.case import Case, unrolled_cells
+from difftest.case import Case
 from difftest.case.conditions import Condition
+from difftest.case.cost import is_too_long_yet
 from difftest.case.space import Space
 from difftest.judging.coverage import Coverage
 from difftest.search.enlarging import with_large_cases
@@ -74,9 +75,7 @@ def steer(
     passed_over: list[Case] = []
 
     def flaws(case: Case) -> tuple[bool, ...]:
-        # A slow converter should show its common bugs before it is given a long case.
-        is_long = unrolled_cells(case) > 4 + 2 * number
-        return is_declined(case), is_long, avoid and triage.expects_failure(case)
+        return is_declined(case), is_too_long_yet(case, number), avoid and triage.expects_failure(case)
 
     for number in itertools.count():
         # It may lie inside a known trigger, where few other cases will go.

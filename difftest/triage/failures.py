@@ -22,7 +22,7 @@ from difftest.triage.backlog import Backlog
 from difftest.triage.explain import narrowed
 from difftest.triage.flakiness import is_only_likelier
 from difftest.triage.investigation import Investigation, first_account
-from difftest.triage.moves import undoings
+from difftest.triage.moves import ways_out
 from difftest.triage.stability import steady_symptoms
 from difftest.triage.subject import Probe, Subject
 
@@ -95,9 +95,8 @@ class Triage:
 
     def escapes(self, case: Case) -> Iterator[Case]:
         """The nearest supported case that undoes each condition of the first known trigger that is met."""
-        for condition in next(filter(None, self.known.without(*self._unmet).triggers_met(case)), ()):
-            if other := next(filter(self._subject.admits, undoings(case, condition, self._space)), None):
-                yield other
+        trigger = next(filter(None, self.known.without(*self._unmet).triggers_met(case)), ())
+        return ways_out(case, trigger, self._space, self._subject.admits)
 
     def absorb(self, case: Case, verdict: Verdict) -> list[str]:
         """Account for a generated case. Returns the ids of the findings that it is counted to."""

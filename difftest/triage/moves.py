@@ -8,10 +8,10 @@ from itertools import combinations, groupby
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import AXES, COUNTS, ROOMY_SIZES, SIZE_NAMES, axes_of
+from difftest.case.axes import AXES, COUNTS, SIZE_NAMES, axes_of
 from difftest.case.calls import call_names, standing_for
 from difftest.case.conditions import Condition
-from difftest.case.edits import edited, with_rows
+from difftest.case.edits import edited, roomy_sizes, with_rows
 from difftest.case.kinds import Axis, Choice, Scale, Seed
 from difftest.case.rows import TRAITS, live_rows
 from difftest.case.rules import axes_in
@@ -148,8 +148,7 @@ def _trades(case: Case, space: Space) -> Iterator[Case | None]:
         plainer = (edited(case, space, **{axis.name: axis.default}) for axis in space.choice_axes)
         yield from (widened(other, space) for other in plainer if other and has_kinks(other))
     if case.weight_scale > 1:
-        sizes = {name: max(size, getattr(case, name)) for name, size in ROOMY_SIZES.items()}
-        yield edited(Case(weight_scale=case.weight_scale), space, **sizes)
+        yield edited(Case(weight_scale=case.weight_scale), space, **roomy_sizes(case))
         # Such a bug needs enough numbers, on whichever axis: gather two sizes in a third, for one unit less.
         for kept in ("input_size", "hidden_size", "batch"):
             others = [name for name in ("input_size", "hidden_size", "batch") if name != kept]
@@ -165,6 +164,15 @@ def undoings(case: Case, condition: Condition, space: Space) -> Iterator[Case]:
     for changes in _undoing_changes(case, condition, space):
         other = edited(case, space, **changes)
         if other and not space.meets(other, [condition]):
+            yield other
+
+
+def ways_out(
+    case: Case, region: Iterable[Condition], space: Space, admits: Callable[[Case], bool]
+) -> Iterator[Case]:
+    """For each condition, the nearest admitted case that undoes it."""
+    for condition in region:
+        if other := next(filter(admits, undoings(case, condition, space)), None):
             yield other
 
 

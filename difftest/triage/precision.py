@@ -8,8 +8,7 @@ from dataclasses import replace
 import numpy as np
 
 from difftest.case import Case
-from difftest.case.axes import ROOMY_SIZES
-from difftest.case.edits import edited
+from difftest.case.edits import edited, roomy_sizes
 from difftest.findings.finding import Finding
 from difftest.judging.distortion import WrongValues
 from difftest.judging.formats import FORMATS, Format
@@ -64,8 +63,10 @@ def _ignores_low_bits(case: Case, probe: Probe) -> bool:
 
 
 def _format_with_such_errors(case: Case, probe: Probe) -> Format | None:
-    sizes = {name: max(size, getattr(case, name)) for name, size in ROOMY_SIZES.items()}
-    if not (wide := edited(case, probe.space, **sizes)) or (verdict := probe(wide)).kind != "value":
+    if (
+        not (wide := edited(case, probe.space, **roomy_sizes(case)))
+        or (verdict := probe(wide)).kind != "value"
+    ):
         return None
     right = Expectation(wide, data.weights(wide), verdict.calls[-1])
 

@@ -12,8 +12,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from difftest.campaign.outcomes.trying import steady_outcome
-from difftest.case import Case, changed_fields, has_extreme_numbers, unrolled_cells
+from difftest.case import Case, changed_fields, has_extreme_numbers
 from difftest.case.conditions import Condition
+from difftest.case.cost import is_too_long_yet
 from difftest.case.covering import standard_cases
 from difftest.case.edits import edited
 from difftest.case.space import Space
@@ -205,11 +206,10 @@ def cases_to_compare(
 
 
 def _small_first(cases: Iterator[Case], space: Space, refused: Sequence[Trigger]) -> Iterator[Case]:
-    """A slow converter should show its common differences before it is given a long case."""
     for number in itertools.count():
         case = None
         for case in itertools.islice(cases, _LOOKS):
-            if unrolled_cells(case) <= 4 + 2 * number and not any(space.meets(case, one) for one in refused):
+            if not (is_too_long_yet(case, number) or any(space.meets(case, one) for one in refused)):
                 break
         if case is None:
             return
