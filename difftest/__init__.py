@@ -9,19 +9,37 @@ if TYPE_CHECKING:
     from difftest.case import Case
     from difftest.errors import DifftestError, Unsupported
     from difftest.judging.assertion import assert_matches
+    from difftest.programs.command import command
+    from difftest.programs.conversation import Program
+    from difftest.programs.process import run_program
     from difftest.pytest_plugin.suites import suite
 
 __version__ = "0.1.0"
-__all__ = ["Case", "DifftestError", "Model", "Unsupported", "assert_matches", "backend", "stage", "suite"]
+__all__ = [
+    "Case",
+    "DifftestError",
+    "Model",
+    "Program",
+    "Unsupported",
+    "assert_matches",
+    "backend",
+    "command",
+    "run_program",
+    "stage",
+    "suite",
+]
 
 # Loaded on first use: `import difftest` stays quick, and a worker needs none of the coordinator's libraries.
 _HOMES = {
     "Case": "case",
     "DifftestError": "errors",
     "Model": "backends.adapter",
+    "Program": "programs.conversation",
     "Unsupported": "errors",
     "assert_matches": "judging.assertion",
     "backend": "backends.adapter",
+    "command": "programs.command",
+    "run_program": "programs.process",
     "stage": "backends.stages",
     "suite": "pytest_plugin.suites",
 }

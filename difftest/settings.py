@@ -7,16 +7,18 @@ import math
 import os
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from difftest.backends.specs import command_in, command_specs, with_files_from
 from difftest.case.kinds import known_value, whole_number
 from difftest.errors import InvalidInput, suggest
 from difftest.files import naming, read_toml
 
 _SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+_OF_A_COMMAND = ("command", "name")  # together they make one more backend
 _BYTES = {"m": 2**20, "mb": 2**20, "g": 2**30, "gb": 2**30}
 
 
@@ -82,15 +84,17 @@ def _table(path: Path) -> Any:
 def _from_table(table: Any, folder: Path) -> Settings:
     if not isinstance(table, dict):
         raise InvalidInput("tool.difftest must be a table. Start it with the line [tool.difftest].")
-    names = {key_of(name): name for name in _PARSERS}
-    values = {}
+    names = {key_of(name): name for name in (*_PARSERS, *_OF_A_COMMAND)}
+    values: dict[str, Any] = {}
     for key, value in table.items():
         name = names.get("backend" if key == "backends" else key.replace("_", "-"))
         if name is None:
             raise InvalidInput(f"There is no setting {key!r}. {suggest(key, names)}")
         if name in values:
             raise InvalidInput(f"{key_of(name)} is set twice, in two spellings. Keep one.")
-        values[name] = _PARSERS[name](key, value)
+        values[name] = _PARSERS.get(name, _listed)(key, value)
+    if commands := command_specs(*(values.pop(name, ()) for name in _OF_A_COMMAND)):
+        values["backend"] = (*values.get("backend", ()), *commands)
     return _relative_to(Settings(**values), folder)
 
 
@@ -104,11 +108,16 @@ def _relative_to(settings: Settings, folder: Path) -> Settings:
             else text
         )
 
+    def backend(spec: str) -> str:
+        if command_in(spec):
+            return spec if folder == Path() else with_files_from(spec, [folder])
+        return path(spec) if ".py:" in spec else spec
+
     paths = {name: folder / value for name, value in vars(settings).items() if isinstance(value, Path)}
     overlays = (request.partition("@") for request in settings.overlays)
     return dataclasses.replace(
         settings,
-        backend=tuple(path(spec) if ".py:" in spec else spec for spec in settings.backend),
+        backend=tuple(map(backend, settings.backend)),
         overlays=tuple(name + at + (where and path(where)) for name, at, where in overlays),
         environments={name: path(python) for name, python in settings.environments.items()},
         env=settings.env and (path(settings.env) if "/" in settings.env else settings.env),
@@ -148,9 +157,12 @@ def _text(name: str, value: Any) -> str:
     return str(value)
 
 
+def _listed(name: str, value: Any) -> tuple[Any, ...]:
+    return tuple(value) if isinstance(value, (list, tuple)) else (value,)
+
+
 def _texts(name: str, value: Any) -> tuple[str, ...]:
-    items: Iterable[Any] = value if isinstance(value, (list, tuple)) else [value]
-    return tuple(dict.fromkeys(_text(name, item) for item in items))
+    return tuple(dict.fromkeys(_text(name, item) for item in _listed(name, value)))
 
 
 def _path(name: str, value: Any) -> Path:

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import functools
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, overload
 
 from difftest.backends.keras_network import build_keras
 from difftest.backends.refusals import Declines, Refusal, read_refusals
+from difftest.backends.specs import check_name
 from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL, stage
 from difftest.case import Case
 from difftest.case.axes import AXES
@@ -30,6 +30,7 @@ from difftest.network.terms import feeds, input_ports
 
 Run = Callable[..., Any]
 Convert = Callable[["Model"], Run]
+Versions = Mapping[str, str] | Callable[[], Mapping[str, str]]
 
 _PADDINGS = ("zeros", "unspecified")
 
@@ -138,13 +139,19 @@ class Backend:
     """A decorated adapter. Calling it calls the adapter."""
 
     def __init__(
-        self, convert: Convert, declaration: Declaration, warm_up: Callable[[], object] | None, forkable: bool
+        self,
+        convert: Convert,
+        declaration: Declaration,
+        warm_up: Callable[[], object] | None,
+        forkable: bool,
+        versions: Versions | None = None,
     ) -> None:
         functools.update_wrapper(self, convert, updated=())
         self.convert = convert
         self.declaration = declaration
         self.warm_up = warm_up
         self.forkable = forkable
+        self.versions = versions or {}
 
     @property
     def name(self) -> str:
@@ -194,6 +201,7 @@ def backend(
     warm_up: Callable[[], object] | None = ...,
     forkable: bool = ...,
     standalone: bool = ...,
+    versions: Versions | None = ...,
 ) -> Callable[[Convert], Backend]: ...
 def backend(
     convert: Convert | None = None,
@@ -211,6 +219,7 @@ def backend(
     warm_up: Callable[[], object] | None = None,
     forkable: bool = False,
     standalone: bool = False,
+    versions: Versions | None = None,
 ) -> Backend | Callable[[Convert], Backend]:
     """Declare a function from a `Model` to a converted, callable model as a backend.
 
@@ -226,14 +235,14 @@ def backend(
     warm_up: slow one-time work, run in each worker outside the time limit of any case.
     forkable: a warm worker holds nothing that a fork breaks, such as a connection or a child process.
     standalone: exported scripts hold the adapter's own source, and need no difftest.
+    versions: those of what the adapter does not import, by name; or a function that a worker calls for them.
     """
     if padding not in _PADDINGS:
         raise InvalidInput(f"padding cannot be {padding!r}. {suggest(padding, _PADDINGS)}")
     if tolerance is not None:
         tolerance = positive_number("tolerance", tolerance)
-    # The name becomes part of a folder name and of shell commands.
-    if name is not None and not (isinstance(name, str) and re.fullmatch(r"\w[\w.+-]*", name)):
-        raise InvalidInput(f"The backend name {name!r} may hold only letters, digits and . _ + -")
+    if name is not None:
+        check_name(name)
     source = known_value("source", source, tuple(SOURCES))
     space = Space.supporting({} if supports is None else supports, options, source)
     if source != PYTORCH:  # any other may work from `weights` alone
@@ -254,6 +263,7 @@ def backend(
             Declaration(name or own_name, space, padding, tolerance, standalone, source, refusals, theirs),
             warm_up,
             forkable,
+            versions,
         )
 
     return decorate if convert is None else decorate(convert)

@@ -8,6 +8,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
+from difftest.backends.specs import command_in
 from difftest.errors import BackendError, suggest
 
 
@@ -151,7 +152,7 @@ def listings() -> dict[str, Listing]:
 
 def listing_of(spec: str) -> Listing | None:
     # Reading entry points takes time, so they come last.
-    return None if ":" in spec else BUILT_IN.get(spec) or listings().get(spec)
+    return None if ":" in spec or command_in(spec) else BUILT_IN.get(spec) or listings().get(spec)
 
 
 def registered() -> dict[str, str]:
@@ -163,7 +164,7 @@ def locate(spec: str) -> str:
     """`spec` as `file.py:function` or `module:function`, without importing anything."""
     if listing := listing_of(spec):
         return listing.adapter
-    if ":" in spec:
+    if ":" in spec or command_in(spec):
         return spec
     if spec.endswith(".py"):
         raise BackendError(f"Name the adapter function too: {spec}:FUNCTION.")

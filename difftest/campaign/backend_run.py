@@ -10,6 +10,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
+from difftest.backends.specs import label_of
 from difftest.campaign.earlier_findings import EarlierFindings
 from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing, Replaying
 from difftest.campaign.labels import labelled
@@ -51,7 +52,7 @@ class BackendRun:
     ) -> None:
         self.runner = runner
         self.result = BackendResult()
-        self.name = runner.target.spec
+        self.name = label_of(runner.target.spec)
         self.register = Register()
         self.tried: dict[tuple[str, str], str] = {}  # this backend's status on others' findings
         self._plan = plan

@@ -114,7 +114,8 @@ class Campaign:
         with self._lock:
             if run.runner.name in self._names:
                 raise BackendError(
-                    f"Two backends are called {run.runner.name}. Give {run.name} another name=."
+                    f"Two backends are called {run.runner.name}. Give {run.runner.target.spec} another "
+                    "name, with name= or --name."
                 )
             self._names.add(run.runner.name)
         run.name = run.runner.name

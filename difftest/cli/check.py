@@ -40,6 +40,7 @@ def check(
 
     Exits 0 if it passes, 1 if it fails, and 2 if it is unsupported or too sensitive to judge.
     """
+    from difftest.backends.specs import label_of
     from difftest.case import changed_fields
     from difftest.cli import debugging
     from difftest.cli.shared import save_json, session_from, show_verdict
@@ -51,7 +52,7 @@ def check(
     verdicts = {}
     for spec in specs:
         folder = keep and debugging.made_folder(
-            keep / re.sub(r"[^\w.+-]", "_", spec) if len(specs) > 1 else keep
+            keep / re.sub(r"[^\w.+-]", "_", label_of(spec)) if len(specs) > 1 else keep
         )
         target = dataclasses.replace(
             session.target(spec),

@@ -23,9 +23,9 @@ _PROGRESS_SECONDS = 20
     "--base",
     metavar="NAME==VERSION|NAME@PATH",
     multiple=True,
-    required=True,
     help="The release or checkout to compare with.",
 )
+@click.option("--base-command", metavar="TEXT", help="The program to compare with, written as for --command.")
 @click.option("--max-cases", metavar="N", help="Cases per backend. Lifts the default time limit.")
 @max_time_option
 @click.option("--seed", metavar="N", help="Repeat an earlier comparison.  [default: a new one each time]")
@@ -40,12 +40,19 @@ _PROGRESS_SECONDS = 20
 )
 @backend_options
 @json_option
-def diff(base: tuple[str, ...], markdown_path: Path | None, json_path: Path | None, **flags: Any) -> None:
+def diff(
+    base: tuple[str, ...],
+    base_command: str | None,
+    markdown_path: Path | None,
+    json_path: Path | None,
+    **flags: Any,
+) -> None:
     """Show what a branch or a release changes, on the same fresh cases.
 
-    Compares what is installed, or what --with names, with --base. Exits 1 if a case is broken, is newly
-    refused, or fails in another way.
+    Compares what is installed, or what --with names, with --base; or --command with --base-command. Exits 1
+    if a case is broken, is newly refused, or fails in another way.
     """
+    from difftest.backends.specs import Command
     from difftest.campaign.outcomes.sides import compare_releases
     from difftest.cli.shared import complain, notify, save_json, session_from
     from difftest.files import write_text
@@ -54,11 +61,22 @@ def diff(base: tuple[str, ...], markdown_path: Path | None, json_path: Path | No
 
     session, terminal = session_from(flags), Terminal()
     specs, settings = named_backends(session.settings), session.settings
+    if not (base or base_command):
+        raise click.UsageError(
+            "Say what to compare with: --base for a package, or --base-command for a program."
+        )
+    if base_command and specs[1:]:
+        raise click.UsageError("--base-command stands for one backend. Name only that one.")
+    program = None if base_command is None else Command.parse(base_command)
     lenient = settings.max_time is None and settings.max_cases is None
     session = session.changed(
         seed=settings.seed_or_random(), max_time=DEFAULT_SECONDS if lenient else settings.max_time
     )
-    terminal.say(f"difftest diff: against {', '.join(base)}, seed {session.settings.seed}", "bold")
+    against = ", ".join(filter(None, (*base, base_command)))
+    terminal.say(
+        f"difftest diff: against {against}, seed {session.settings.seed}",
+        "bold",
+    )
     reported = time.monotonic()
 
     def on_progress(backend: str, activity: str) -> None:
@@ -70,7 +88,7 @@ def diff(base: tuple[str, ...], markdown_path: Path | None, json_path: Path | No
     def on_found(backend: str, difference: Difference) -> None:
         notify(f"found  {backend}: {differences.headline(difference)}")
 
-    result = compare_releases(session, specs, base, lenient, on_progress, on_found)
+    result = compare_releases(session, specs, base, program, lenient, on_progress, on_found)
     try:
         save_json(json_path, result.to_dict())
         if markdown_path:

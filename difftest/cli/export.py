@@ -195,6 +195,8 @@ def _show(terminal: Terminal, folder: Path, report: Report) -> None:
     else:
         terminal.say(f"{folder}  (repro.py was not run. {needs_backend(lead)})", "yellow")
     terminal.say(f"  {report.label} for {report.blame.project}: {report.title}")
+    if report.script.shell_line:
+        terminal.say(f"  To run it by hand: {report.script.shell_line}")
     if private and not report.withholds:
         terminal.say(f"  It holds {private}.", "yellow")
     if joined:

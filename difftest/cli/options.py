@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -43,6 +44,20 @@ require_option = click.option(
     multiple=True,
     help="Like --where, but overrides `supports` and takes a refusal as a failure.",
 )
+
+
+def _commands_as_backends(function: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(function)
+    def folded(
+        backend: tuple[str, ...], command: tuple[str, ...], name: tuple[str, ...], **flags: Any
+    ) -> Any:
+        from difftest.backends.specs import command_specs
+
+        return function(backend=(*backend, *command_specs(command, name)), **flags)
+
+    return folded
+
+
 backend_options = combined(
     click.option(
         "-b",
@@ -50,6 +65,15 @@ backend_options = combined(
         metavar="BACKEND",
         multiple=True,
         help="A built-in name, file.py:function or module:function.",
+    ),
+    click.option(
+        "--command",
+        metavar="TEXT",
+        multiple=True,
+        help="A program to test, as in './my-runtime {model} {inputs} {outputs}'.",
+    ),
+    click.option(
+        "--name", metavar="NAME", multiple=True, help="What to call that command.  [default: its program's]"
     ),
     click.option(
         "--timeout", metavar="TIME", help="The limit per case.  [default: 30s, plus 1s per cell step]"
@@ -69,6 +93,7 @@ backend_options = combined(
         help="Lay another release or a checkout over its environment.",
     ),
     state_option,
+    _commands_as_backends,
 )
 inputs_option = click.option(
     "--inputs",
@@ -105,7 +130,10 @@ case_argument = click.argument("case_path", metavar="CASE.json", type=click.Path
 
 def named_backends(settings: Settings) -> tuple[str, ...]:
     if not settings.backend:
-        raise click.UsageError("Name a backend with -b. `difftest backends` lists the built-in ones.")
+        raise click.UsageError(
+            "Name a backend with -b, or a program with --command. "
+            "`difftest backends` lists the built-in ones."
+        )
     return settings.backend
 
 

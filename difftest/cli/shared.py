@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+from difftest.backends.specs import flags_for
 from difftest.campaign.result import RunResult
 from difftest.campaign.session import Session
 from difftest.case import Case
@@ -104,7 +105,7 @@ def record_commands(specs: Sequence[str], result: RunResult, settings: Settings)
         word for request in settings.overlays if request not in usual.overlays for word in ("--with", request)
     ]
     return {
-        name: shlex.join(["difftest", "baseline", "record", "-b", spec, *map(str, flags)])
+        name: shlex.join(["difftest", "baseline", "record", *flags_for(spec), *map(str, flags)])
         for spec, (name, backend) in zip(specs, result.backends.items(), strict=False)
         if settings.baseline.is_file() or backend.recorded
     }
@@ -113,5 +114,6 @@ def record_commands(specs: Sequence[str], result: RunResult, settings: Settings)
 def needs_backend(finding: Finding) -> InvalidInput:
     return InvalidInput(
         f"{finding.id} is a finding of {finding.backend}, which is not built in, and a report or store never "
-        f"names code to run. Name the adapter with -b; it was found with {finding.adapter!r}."
+        f"names code to run. Name the adapter with -b, or the program with --command; "
+        f"it was found with {shlex.join(flags_for(finding.adapter))}"
     )

@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import difftest
+from difftest.backends.specs import command_in
 from difftest.campaign.recheck import recheck
 from difftest.export import attachments
 from difftest.export.blame import blame_of
@@ -19,6 +20,7 @@ from difftest.export.newest import UNTRIED, try_newest
 from difftest.export.script_run import ScriptRun, run_script
 from difftest.export.scripts.candidates import Candidate, candidates, surest
 from difftest.export.scripts.importing import importing_script
+from difftest.export.scripts.of_command import command_script
 from difftest.export.scripts.wrapping import Script
 from difftest.export.trigger_check import MOST_SECONDS, TriggerCheck, TriggerTester, can_be_tried
 from difftest.findings.finding import FLAKY, Finding
@@ -65,7 +67,9 @@ def export(
     elif lead.attachment:
         script = attachments.replaying_script(lead, files, folder)
     else:
-        script = importing_script(lead, lead.adapter, folder, limits)
+        script = _of_a_command(lead, lead.adapter, folder, limits) or importing_script(
+            lead, lead.adapter, folder, limits
+        )
     if runner and ran and ran.same_failure:
         if can_be_tried(lead):
             cause, tested = _with_tested_triggers(cause, runner, others, trigger_seconds)
@@ -100,6 +104,8 @@ def _tried_script(
     def run(script: Script) -> ScriptRun:
         return _run(script, finding, folder, target, limits)
 
+    if (own := _of_a_command(finding, target.spec, folder, limits)) and (ran := run(own)).same_failure:
+        return own, ran
     for script, control in _standing_alone(finding, runner, limits):
         script = dataclasses.replace(script, files=files | script.files)
         if (ran := run(script)).same_failure and not (control and run(control).status):
@@ -117,6 +123,11 @@ def _tried_script(
     return alone, run(alone)
 
 
+def _of_a_command(finding: Finding, spec: str, folder: Path, limits: Limits) -> Script | None:
+    command = None if finding.attachment else command_in(spec)
+    return command_script(finding, command, folder, limits) if command else None
+
+
 def _standing_alone(finding: Finding, runner: Runner, limits: Limits) -> Iterator[Candidate]:
     def graph() -> bytes | None:
         with tempfile.TemporaryDirectory() as kept, Pool(1, limits) as pool:
@@ -132,7 +143,7 @@ def _standing_alone(finding: Finding, runner: Runner, limits: Limits) -> Iterato
 
 
 def _run(script: Script, finding: Finding, folder: Path, target: Target, limits: Limits) -> ScriptRun:
-    """One that needs difftest finds the adapter from the report's folder. Any other must run anywhere."""
+    """One that needs difftest or a command finds it from the report's folder. Any other must run anywhere."""
     with private_scratch() if finding.attachment else tempfile.TemporaryDirectory() as temporary:
         place = scratch = Path(temporary)
         paths = []
@@ -140,6 +151,8 @@ def _run(script: Script, finding: Finding, folder: Path, target: Target, limits:
             # A side environment gets difftest, and nothing else of this one.
             Path(scratch, "difftest").symlink_to(Path(difftest.__file__).parent)
             place, paths = folder, [str(scratch)]
+        elif script.shell_line:
+            place = folder
         elif script.replays:  # the command starts the backend's environment itself
             place, target = folder, Target(target.spec)
         write_script(script, place)
@@ -152,7 +165,7 @@ def _run(script: Script, finding: Finding, folder: Path, target: Target, limits:
             scratch if finding.attachment else None,
         )
     output = without_folders(ran.output, str(place.resolve()), str(scratch), *target.environment.overlays)
-    is_replayed = script.replays and ran.status == 1 and ": still fails" in output
-    return dataclasses.replace(
-        ran, output=output, same_failure=is_replayed if script.replays else ran.same_failure
-    )
+    if script.replays or script.shell_line:  # these tell their own failure from others
+        has_judged = (": still fails" if script.replays else "Traceback (") in output
+        ran = dataclasses.replace(ran, same_failure=ran.status == 1 and has_judged)
+    return dataclasses.replace(ran, output=output)

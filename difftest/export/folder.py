@@ -10,11 +10,13 @@ from typing import Any
 from difftest.errors import InvalidInput
 from difftest.export.issue import LOG_FILE, Report, issue_text
 from difftest.export.scripts.from_onnx import GRAPH_FILE
+from difftest.export.scripts.of_command import EXPECTED
 from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script
 from difftest.files import naming, parse_json, read_text, write_bytes, write_json, write_text
 from difftest.findings.finding import Finding
 from difftest.findings.migrations import read_finding
+from difftest.programs.command import INPUTS
 from difftest.runtime.attachments import FILE_NAMES
 
 
@@ -69,9 +71,9 @@ def write_report(report: Report, folder: Path) -> None:
         write_json(folder / "case.json", lead.case.to_dict())
     write_finding(report.cause.findings, summary_of(report), folder)
     write_text(folder / "report.md", issue_text(report, folder.name))
-    for name in {DATA_FILE, GRAPH_FILE, LOG_FILE, *FILE_NAMES} - {
-        *report.script.files
-    }:  # of an earlier export
+    arrays = (f"{side}/{path.name}" for side in (INPUTS, EXPECTED) for path in folder.glob(f"{side}/*.npy"))
+    of_an_earlier_export = {DATA_FILE, GRAPH_FILE, LOG_FILE, *FILE_NAMES, *arrays} - {*report.script.files}
+    for name in of_an_earlier_export:
         (folder / name).unlink(missing_ok=True)
     if (log := report.output or lead.verdict.log).strip():
         write_text(folder / LOG_FILE, log)

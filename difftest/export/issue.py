@@ -35,6 +35,10 @@ LOG_FILE = "log.txt"
 FIXED = "fixed"
 # NumPy's ends with the two arrays. Whatever a library prints as it shuts down may follow.
 _ASSERTION = re.compile(r"^AssertionError(?:(?s:.*?)^ (?:DESIRED|y): (?s:.*?)\)$|.*)", re.MULTILINE)
+_SHELL_NOTE = (
+    "`inputs/` holds its inputs, and `expected/` the outputs that it should give. "
+    "`repro.py` runs the same command and checks the result."
+)
 _TRACEBACK_LINES, _LINE_WIDTH = 80, 300
 
 
@@ -167,13 +171,17 @@ def _script(report: Report) -> str:
     script, ran = report.script, report.script_run
     notes = [
         _attached_graph(report),
-        f"It reads the attached `{DATA_FILE}`." if DATA_FILE in script.files else "",
+        _SHELL_NOTE if script.shell_line else "",
+        f"It reads the attached `{DATA_FILE}`."
+        if DATA_FILE in script.files and not script.shell_line
+        else "",
     ]
     if not ran:
         notes.append("**This script was not run when the report was made.**")
     elif not ran.same_failure:
         notes.append(f"**This script did not fail in the same way when the report was made: {ran.problem}.**")
-    return "\n\n".join([fenced(script.block, "python"), *filter(None, notes)])
+    block = fenced(script.shell_line, "sh") if script.shell_line else fenced(script.block, "python")
+    return "\n\n".join([block, *filter(None, notes)])
 
 
 def _expected(report: Report) -> str:
@@ -193,14 +201,14 @@ def _actual(report: Report) -> str:
     finding, output = report.cause.lead, report.output
     fault, lines = finding.verdict.fault, evidence(finding.verdict)
     shown_alone = output and not report.script.imports_difftest
-    if fault and fault.kind == "exception":
+    if fault and fault.kind == "exception" and not fault.program:
         message = _as_printed(machine.without_folders(fault.key_line or fault.message), report)
         lines = [": ".join(filter(None, (fault.exception, message)))]
         # The script may reach the same error by another call.
         file, _, number = fault.location.rpartition(":")
         if fault.location and (not output or f'{file}", line {number},' in output):
             lines.append(f"  at {fault.location}, in {fault.function}")
-    elif fault and fault.kind == "crash" and shown_alone:
+    elif fault and fault.kind == "crash" and shown_alone and not fault.program:
         lines = [fault.message]  # its frame is the adapter's, and the traceback has the script's
     elif not fault and shown_alone and (found := _ASSERTION.search(output)):
         lines = found[0].splitlines()[:_TRACEBACK_LINES]
@@ -233,7 +241,7 @@ def _traceback(report: Report) -> str:
     verdict = report.cause.lead.verdict
     output = report.output or verdict.log
     start = re.search(r"^(Traceback \(|Fatal Python error|Timeout \()", output, re.MULTILINE)
-    if not (verdict.fault and start):
+    if not (verdict.fault and start) or report.script.shell_line:
         return ""
     lines = [
         line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]} [...]"

@@ -13,8 +13,8 @@ from pathlib import Path
 
 from difftest.export.scripts.wrapping import signature
 from difftest.findings.finding import Finding
+from difftest.programs.failure import TERMINAL_CODES
 from difftest.runtime.target import Limits, Target, worker_variables
-from difftest.worker.causes import TERMINAL_CODES
 from difftest.worker.strays import kill_marked, new_mark
 
 _KEPT_BYTES = 2**20
@@ -79,7 +79,7 @@ def _shows(finding: Finding, output: str) -> bool:
     """The script tells its own failure from others. Python exits 1 too, on one that it cannot even read."""
     if not (fault := finding.verdict.fault):
         return "AssertionError" in output
-    if fault.kind in ("exception", "overwrite"):
+    if fault.kind in ("exception", "overwrite") or fault.program:
         return all(text in output for text in signature(finding.verdict))
     sign = {"timeout": r"Timeout \(", "memory": "WRONG: it took more|MemoryError"}
     return bool(re.search(sign.get(fault.kind, "WRONG: the process ended"), output))

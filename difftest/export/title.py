@@ -37,6 +37,9 @@ def title(words: Words, label: str = "") -> str:
         start = f"{api} makes a broken model of {with_article(layer)}"
     elif fault and fault.exception == "ChildProcessError":  # the converter is a program of its own
         start = f"{api} crashes on {with_article(layer)}"
+    elif fault and fault.program:
+        verb = "crashes" if fault.kind == "crash" else "fails"
+        start = f"{api} {sometimes}{verb} ({fault.exception}) on {with_article(layer)}"
     elif fault:
         verb = {
             "exception": f"raises {fault.exception.lstrip('_')} for",

@@ -7,6 +7,7 @@ import shlex
 from collections.abc import Mapping, Sequence
 
 from difftest.backends.catalogue import listing_of
+from difftest.backends.specs import flags_for
 from difftest.case import Case, describe
 from difftest.case.axes import SIZE_NAMES
 from difftest.case.conditions import Condition, is_erratic, phrase
@@ -143,7 +144,7 @@ def timing_rows(finding: Finding) -> list[tuple[str, str]]:
 
 
 def replay_command(finding: Finding, subject: str, *more: str) -> str:
-    backend = [] if not finding.adapter or listing_of(finding.adapter) else ["-b", finding.adapter]
+    backend = [] if not finding.adapter or listing_of(finding.adapter) else flags_for(finding.adapter)
     return shlex.join(["difftest", "replay", subject, *backend, *finding.flags, *more])
 
 

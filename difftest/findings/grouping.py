@@ -26,6 +26,9 @@ def share_a_cause(first: Finding, second: Finding) -> bool:
     stands_alone = any(one.attachment or one.regression for one in (first, second))
     if stands_alone or first.signature.contradicts(second.signature):
         return False
+    ours, theirs = (_last_words(one) for one in (first, second))
+    if ours and theirs:
+        return _print_the_same(first, second, ours, theirs)
     if _raise_the_same(first, second):
         return True
     if not (first.complete and second.complete):
@@ -38,10 +41,26 @@ def share_a_cause(first: Finding, second: Finding) -> bool:
     )
 
 
+def _last_words(finding: Finding) -> str:
+    fault = finding.verdict.fault
+    return fault.key_line if fault and fault.program else ""
+
+
+def _print_the_same(first: Finding, second: Finding, ours: str, theirs: str) -> bool:
+    """A program's error has no line of code to go by, and a number in it may be all that tells two apart."""
+    if first.signature.symptoms != second.signature.symptoms:
+        return False
+    axes = [{name for name, _ in features} | sizes for features, sizes in map(_needs, (first, second))]
+    is_alike = likeness(gist(ours), gist(theirs)) >= _LEAST_LIKENESS
+    return ours == theirs or (is_alike and bool(axes[0] & axes[1]))
+
+
 def _raise_the_same(first: Finding, second: Finding) -> bool:
     """One line raised both, and said the same but for names and numbers."""
     one, other = first.verdict.fault, second.verdict.fault
     if not (one and other and one.kind == other.kind == "exception" and one.location == other.location):
+        return False
+    if one.program or other.program:  # without a word from both, nothing says that they are the same
         return False
     ours, theirs = ((fault.key_line, fault.message.rpartition("\n")[2]) for fault in (one, other))
     return first.signature.symptoms == second.signature.symptoms and all(

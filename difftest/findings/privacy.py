@@ -39,8 +39,17 @@ def withheld(verdict: Verdict, graph: Sample | None = None) -> Verdict:
 def _without_words(fault: Fault, graph: Sample | None) -> Fault:
     if not graph:
         return Fault(
-            fault.kind, fault.stage, WITHHELD, fault.exception, fault.function, fault.location, fault.code
+            fault.kind,
+            fault.stage,
+            WITHHELD,
+            fault.exception,
+            fault.function,
+            fault.location,
+            fault.code,
+            program=fault.program,
         )
+    if fault.program:
+        return Fault(fault.kind, fault.stage, WITHHELD, fault.exception, program=fault.program)
     # A frame may lie in code that was generated from the model. A module may raise a class of its own.
     may_be_own = (
         graph.source == PYTORCH and fault.kind == "exception" and not hasattr(builtins, fault.exception)

@@ -66,6 +66,8 @@ def likeness(first: str, second: str) -> float:
 
 def _telling_lines(verdict: Verdict) -> list[str]:
     """The line that seems to say what is wrong, and then the last, which often does."""
+    if verdict.fault and verdict.fault.program:
+        return [gist(verdict.fault.key_line)] if verdict.fault.key_line else []
     if not (verdict.fault and verdict.kind == "exception"):
         return []
     return [gist(line) for line in (verdict.fault.key_line, *verdict.fault.message.splitlines()[-1:]) if line]

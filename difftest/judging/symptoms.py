@@ -19,6 +19,8 @@ def symptoms_in(verdict: Verdict) -> frozenset[Symptom]:
     if fault := verdict.fault:
         # A crash's frame depends on when the damage was noticed.
         function = fault.function if fault.kind == "exception" else ""
+        if fault.exception == "SIGABRT" and fault.program and fault.key_line:
+            function = "on purpose"  # a failed assertion is no sign of damaged memory
         cause = fault.exception if fault.kind in ("exception", "crash") else ""
         return frozenset({Symptom(fault.kind, " ".join(filter(None, (fault.stage, cause, function))))})
     leak = verdict.kind == "state_leak"

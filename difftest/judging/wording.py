@@ -50,6 +50,8 @@ def symptom(verdict: Verdict) -> str:
             "state_leak": f"{later_call(verdict)} gives wrong {outputs}",
         }.get(str(verdict.kind), "no symptom on record")  # such as a baseline entry that now passes
     during = "during conversion" if fault.stage == "convert" else "at run time"
+    if fault.program:
+        return f"the program {'dies' if fault.kind == 'crash' else 'fails'} ({fault.exception}) {during}"
     return {
         "exception": f"{fault.exception}{f' in {fault.function}' if fault.function else ''} {during}",
         "crash": f"the process dies ({fault.exception}) {during}",
@@ -73,9 +75,8 @@ def evidence(verdict: Verdict) -> list[str]:
     """Expected and actual values, or the root cause and the converter's frame."""
     lines = []
     if fault := verdict.fault:
-        lines += (
-            f"{fault.exception}: {fault.message}" if fault.kind == "exception" else fault.message
-        ).splitlines()
+        is_raised = fault.kind == "exception" and not fault.program
+        lines += (f"{fault.exception}: {fault.message}" if is_raised else fault.message).splitlines()
         if fault.location:
             lines.append(f"  at {fault.location} in {fault.function}")
         if fault.code:

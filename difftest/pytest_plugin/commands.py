@@ -8,6 +8,7 @@ import shlex
 from collections.abc import Iterable
 from pathlib import Path
 
+from difftest.backends.specs import flags_for
 from difftest.case import Case, changed_fields
 from difftest.findings.finding import Finding
 from difftest.pytest_plugin.tested import Tested
@@ -52,7 +53,7 @@ def one_case(tested: Tested, case: Case, required: Iterable[str]) -> str:
 
 def _with_backend(tested: Tested, words: list[str], *settings: str) -> str:
     flags = _flags(tested, load_settings(), [*settings, "env", "overlays", "timeout", "max_memory"])
-    return _with_paths(tested, ["difftest", *words, "-b", tested.target.spec, *flags])
+    return _with_paths(tested, ["difftest", *words, *flags_for(tested.target.spec), *flags])
 
 
 def _with_paths(tested: Tested, words: list[str]) -> str:

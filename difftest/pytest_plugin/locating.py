@@ -13,6 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from difftest.backends.specs import with_files_from
 from difftest.errors import BackendError
 from difftest.pytest_plugin.suites import Suite
 
@@ -36,14 +37,9 @@ def locate_adapter(suite: Suite, root: Path) -> tuple[str, tuple[str, ...]]:
 
 def _from_text(spec: str, file: Path, root: Path) -> str:
     """A file is looked for beside the test, and then upwards, as pytest looks for conftest.py."""
-    source, _, name = spec.rpartition(":")
-    if source.endswith(".py"):
-        for folder in file.parents:
-            if (folder / source).is_file():
-                return f"{os.path.relpath(folder / source)}:{name}"
-            if folder == root:
-                break
-    return spec
+    upwards = list(file.parents)
+    folders = upwards[: upwards.index(root) + 1] if root in upwards else upwards
+    return with_files_from(spec, folders, os.path.relpath)
 
 
 def _source(namespace: Mapping[str, Any]) -> tuple[str, list[str]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from difftest.backends.adapter import Convert
+from difftest.backends.specs import Command
 from difftest.errors import DifftestError, InvalidInput
 from difftest.pytest_plugin.names import MARKER, SUITE_ATTRIBUTE
 
@@ -25,8 +26,10 @@ class Suite:
 
 
 def suite(
-    backend: Convert | str,
+    backend: Convert | str | None = None,
     *,
+    command: str | None = None,
+    name: str | None = None,
     regressions: str | os.PathLike[str] | None = None,
     max_cases: int | None = None,
     max_time: float | str | None = None,
@@ -39,12 +42,19 @@ def suite(
     """The tests of one backend: `test_my_converter = difftest.suite(my_converter)`.
 
     backend: an adapter defined at the top level of a module, or a name as `difftest run -b` takes it.
+    command, name: in place of `backend`, a program as `difftest run --command` and `--name` take it.
     regressions: a folder of case files or exported reports, each of which becomes a test.
     The rest are defaults for the `--difftest-...` flags of the same names. Paths start from the calling file.
     """
     __tracebackhide__ = True
+    if command is not None and backend is None:
+        backend = Command.parse(command, name).spec
+    elif command is not None or name is not None:
+        raise InvalidInput("difftest.suite takes an adapter, or else command= with its name=. Leave one out.")
     if not (callable(backend) or isinstance(backend, str)):
-        raise InvalidInput(f"difftest.suite takes one adapter, or a backend's name, not {backend!r}.")
+        raise InvalidInput(
+            f"difftest.suite takes one adapter, a backend's name or command=, not {backend!r}."
+        )
     caller = sys._getframe(1)
     file = Path(caller.f_globals.get("__file__", "-")).absolute()
     budget = {"max_cases": max_cases, "max_time": max_time, "seed": seed, "timeout": timeout}
@@ -53,7 +63,7 @@ def suite(
         backend,
         file,
         caller.f_globals,
-        {name: value for name, value in keywords.items() if value is not None},
+        {key: value for key, value in keywords.items() if value is not None},
         regressions=None if regressions is None else file.parent / regressions,
         export=None if export is None else file.parent / export,
     )

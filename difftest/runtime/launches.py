@@ -11,6 +11,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from difftest.backends.specs import adapter_file
 from difftest.errors import DifftestError
 from difftest.files import parse_json, read_text, write_json
 from difftest.findings.finding import Finding
@@ -27,8 +28,8 @@ def environment_flags(target: Target) -> list[str]:
 
 def import_paths(target: Target) -> list[str]:
     """The folders that its worker searches before what is installed, less the two that it always does."""
-    source = target.spec.rpartition(":")[0]
-    own = (Path.cwd(), Path(source).absolute().parent if source.endswith(".py") else None)
+    file = adapter_file(target.spec)
+    own = (Path.cwd(), Path(file).absolute().parent if file else None)
     paths = map(os.path.abspath, (*target.paths, *_python_path()))
     return [path for path in dict.fromkeys(paths) if Path(path) not in own and os.path.exists(path)]
 

@@ -12,6 +12,7 @@ import psutil
 
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import listing_of
+from difftest.backends.specs import command_in, label_of
 from difftest.case import Case
 from difftest.case.own import OwnCase
 from difftest.errors import BackendError
@@ -61,6 +62,7 @@ class Worker:
         self.should_stop = should_stop
         environment = target.environment
         self._listing = listing_of(target.spec)
+        self._starts_anew = bool(command_in(target.spec))  # for each call, which then has the whole limit
         own_folder = [] if self._listing else [os.getcwd()]  # it might hide what is installed
         overlaid = [re.split("==|@", request)[0].replace("-", "_") for request in environment.requests]
         self._child = Child(
@@ -94,7 +96,7 @@ class Worker:
             self.close()
             remedy = " Raise --warm-up-timeout if it needs longer." if ended.kind == "timeout" else ""
             raise BackendError(
-                f"{target.spec} did not start. {ended.message}{remedy}\n{last_words}".strip()
+                f"{label_of(target.spec)} did not start. {ended.message}{remedy}\n{last_words}".strip()
             ) from None
         self.declaration = Declaration.from_dict(ready["declaration"])
         self.place: str = "" if self._listing else ready["place"]
@@ -158,6 +160,8 @@ class Worker:
             while (reply := self._next_message(meter, seconds, memory))["type"] != "outcome":
                 if reply["type"] == "call":
                     begun += 1
+                    if begun > 1 and self._starts_anew:
+                        seconds = meter.seconds + limit
                     outcome.unended.clear()  # the adapter has caught what they raised
                 else:
                     outcome.note_stage(reply["name"], reply["ended"])

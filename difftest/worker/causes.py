@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-import re
+import subprocess
 import sys
 import sysconfig
 import traceback
 from pathlib import Path
 
 import difftest
+from difftest.programs.failure import TERMINAL_CODES, ProgramError, excerpt, lines_of, telling_line
 from difftest.worker.key_line import key_line
 from difftest.worker.outcome import Fault
 
@@ -16,12 +17,16 @@ _PACKAGE = Path(difftest.__file__).parent
 _STANDARD_LIBRARY = Path(sysconfig.get_path("stdlib"))
 _MESSAGE_LINES = 4
 _LINE_WIDTH = 300
-TERMINAL_CODES = re.compile(r"\x1b\[[0-9;]*[A-Za-z]")
 
 
 def explain(error: BaseException, stage: str) -> Fault:
     chain = _chain(error)
+    if failure := next((link for link in chain if isinstance(link, ProgramError)), None):
+        kind, line = "crash" if failure.is_crash else "exception", key_line(failure.line)
+        return Fault(kind, stage, str(failure), failure.ending, key_line=line, program=failure.program)
     root = chain[-1]
+    said = _captured_stderr(root)
+    telling = telling_line(lines_of(said))
     frames = [
         frame for link in chain for frame in traceback.extract_tb(link.__traceback__) if _is_converters(frame)
     ]
@@ -29,13 +34,13 @@ def explain(error: BaseException, stage: str) -> Fault:
     return Fault(
         kind="memory" if isinstance(root, MemoryError) else "exception",
         stage=stage,
-        message=_shorten(root, _MESSAGE_LINES),
+        message="\n".join([*excerpt(said, telling), _shorten(root, _MESSAGE_LINES)]),
         exception=type(root).__name__,
         function=_bare_name(frame.name) if frame else "",
         location=f"{portable_path(frame.filename)}:{frame.lineno}" if frame else "",
         code=(frame.line or "")[:_LINE_WIDTH] if frame else "",
         raised_as="" if type(root) is type(error) else f"{type(error).__name__}: {_shorten(error, 1)}",
-        key_line=key_line(_text(root)),
+        key_line=key_line(telling or _text(root)),
     )
 
 
@@ -52,6 +57,12 @@ def portable_path(filename: str) -> str:
     if not roots:
         return path.name if path.is_absolute() else filename
     return path.relative_to(max(roots, key=lambda root: len(root.parts))).as_posix()
+
+
+def _captured_stderr(error: BaseException) -> str:
+    """The message of `subprocess.run(check=True)` is the same for every failure."""
+    said = (error.stderr or "") if isinstance(error, subprocess.CalledProcessError) else ""
+    return said.decode(errors="replace") if isinstance(said, bytes) else str(said)
 
 
 def _bare_name(function: str) -> str:

@@ -78,7 +78,7 @@ def convert_and_call(
             raise _mistake(backend, what, error) from error
         outcome.fault = explain(error, stage)
         outcome.calls_made = len(outcome.results) + 1
-        outcome.log = "".join(traceback.format_exception(error))
+        outcome.log = "" if outcome.fault.program else "".join(traceback.format_exception(error))
         on_error(error)
     finally:
         LISTENER.reset(listening)

@@ -1,4 +1,4 @@
-"""Find a backend by its built-in name, entry point, `file.py:function` or `module:function`."""
+"""Find a backend by its built-in name, entry point, `file.py:function`, `module:function` or command."""
 
 from __future__ import annotations
 
@@ -15,13 +15,17 @@ from typing import Any
 from difftest.backends import adapter
 from difftest.backends.adapter import Backend, backend
 from difftest.backends.catalogue import Listing, listing_of, locate
+from difftest.backends.specs import command_in
 from difftest.errors import BackendError, suggest
+from difftest.programs.command import command_backend
 
 
 def load_backend(spec: str | Backend, listing: Listing | None = None) -> Backend:
     """A worker is given the `listing`, since a side environment lacks the entry points."""
     if not isinstance(spec, str):
         return _as_backend(spec, repr(spec))
+    if command := command_in(spec):
+        return command_backend(command)
     listing = listing or listing_of(spec)
     source, _, qualified_name = (listing.adapter if listing else locate(spec)).rpartition(":")
     try:

@@ -24,6 +24,7 @@ class Fault:
     code: str = ""  # the source of that line
     raised_as: str = ""  # the exception that reached the adapter, if it wraps the root cause
     key_line: str = ""  # the line of the whole message that says what is wrong
+    program: str = ""  # the child process that failed. `exception` then says how it ended
 
 
 @dataclass

@@ -43,6 +43,8 @@ def serve(
     # OpenVINO has no variable that turns its telemetry off, but uses a silent stub if this import fails.
     sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
     sys.meta_path.insert(0, OverlayFinder(overlaid, overlays))
+    if overlays:  # for a converter that is a Python program
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [*overlays, os.environ.get("PYTHONPATH")]))
     try:
         listing = Listing(*listed) if listed else None
         backend = load_backend(spec, listing)
@@ -50,6 +52,7 @@ def serve(
         if keep:
             KEEPER.set(keeper(Path(keep)))
         versions = VersionRecorder(listing, backend, overlaid)
+        _save_coverage()
         if backend.forkable and can_fork():
             copies = Copies()
             copies.serve(
@@ -70,6 +73,8 @@ def _warm_up(backend: Backend) -> None:
             importlib.import_module("onnx")
         if backend.warm_up:
             backend.warm_up()
+    except BackendError:
+        raise
     except Exception as error:
         raise BackendError(f"The warm-up of {backend.name} raised {type(error).__name__}: {error}") from error
 
@@ -90,7 +95,15 @@ def _serve_cases(
     while (request := receive(connection))["type"] != "renew":
         with copies.in_a_case() if copies else contextlib.nullcontext():
             outcome = _outcome_or_mistake(request, connection, backend)
+        _save_coverage()
         _reply(outcome, connection, versions)
+
+
+def _save_coverage() -> None:
+    """coverage.py saves its data when a process exits, and a worker is killed."""
+    measurement = getattr(sys.modules.get("coverage"), "Coverage", None)
+    if measurement and (current := measurement.current()):
+        current.save()
 
 
 def _tell_crash(connection: Connection, how: signal.Signals) -> None:

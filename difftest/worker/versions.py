@@ -15,6 +15,7 @@ from types import ModuleType
 
 from difftest.backends.adapter import Backend
 from difftest.backends.catalogue import Listing
+from difftest.errors import BackendError
 
 
 class VersionRecorder:
@@ -29,7 +30,7 @@ class VersionRecorder:
         foreign = {*sys.stdlib_module_names, "difftest"}
         self._names = [name for name in (*named, *overlaid, "numpy") if name.partition(".")[0] not in foreign]
         self._identified: set[str] = set()
-        self._versions: dict[str, str] = {}
+        self._versions = _declared(backend)
 
     def __call__(self) -> dict[str, str]:
         for name in self._names:
@@ -37,6 +38,17 @@ class VersionRecorder:
                 self._identified.add(module.__name__)
                 self._versions.update(_identify(module))
         return {**self._versions, "python": platform.python_version()}
+
+
+def _declared(backend: Backend) -> dict[str, str]:
+    try:
+        versions = backend.versions() if callable(backend.versions) else backend.versions
+        return {str(name): str(version).strip() for name, version in versions.items()}
+    except Exception as error:
+        raise BackendError(
+            f"The versions of {backend.name} cannot be read: {error}\n"
+            "Give a dict such as {'my-runtime': '1.2'}, or a function that returns one."
+        ) from error
 
 
 def _outermost(name: str) -> ModuleType | None:

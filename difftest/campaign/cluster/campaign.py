@@ -14,11 +14,13 @@ import time
 import uuid
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 
 from distributed import Client, Future, KilledWorker, Queue, Variable
 from distributed import TimeoutError as DaskTimeout
 from distributed.comm.addressing import get_address_host_port
 
+from difftest.backends.specs import with_files_from
 from difftest.campaign.cluster.gathering import Gathering
 from difftest.campaign.cluster.task import PULSE_SECONDS, Task, run_task
 from difftest.campaign.events import Event, Finished, Quiet, Started
@@ -186,9 +188,8 @@ class ClusterCampaign:
 
 def _portable(target: Target) -> Target:
     """A Dask worker has its own working folder, so paths must not depend on ours."""
-    source, _, function = target.spec.rpartition(":")
-    spec = f"{os.path.abspath(source)}:{function}" if source.endswith(".py") else target.spec
-    return Target(spec, paths=(os.getcwd(),) if source else ())
+    spec = with_files_from(target.spec, [Path()], os.path.abspath)
+    return Target(spec, paths=(os.getcwd(),) if ":" in spec else ())
 
 
 def _from_anywhere(settings: Settings) -> Settings:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from difftest.backends.adapter import Declaration
+from difftest.backends.specs import label_of
 from difftest.campaign.cluster.task import unpacked
 from difftest.campaign.events import Amended, Counted, Event, Found, Overdue, Ready, Withdrawn
 from difftest.campaign.plan import Plan
@@ -26,7 +27,7 @@ class Gathering:
 
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
-        self._names = [target.spec for target in plan.targets]
+        self._names = [label_of(target.spec) for target in plan.targets]
         self._register = Register(plan.earlier, aliases=plan.aliases)
         self._results = [BackendResult() for _ in plan.targets]
         self._late_errors: dict[int, str] = {}

@@ -7,11 +7,12 @@ import functools
 import itertools
 import signal
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from packaging.utils import canonicalize_name
 
+from difftest.backends.specs import Command, command_in, label_of
 from difftest.campaign.outcomes.diff import Diff, Difference, cases_to_compare
 from difftest.campaign.result import CLEAN, FOUND, INTERRUPTED, TROUBLE
 from difftest.campaign.session import Session
@@ -76,6 +77,7 @@ def compare_releases(
     session: Session,
     specs: Sequence[str],
     base: Sequence[str],
+    base_command: Command | None,
     lenient_time: bool,
     on_progress: Callable[[str, str], None],
     on_found: Callable[[str, Difference], None],
@@ -85,9 +87,9 @@ def compare_releases(
     check_where(settings.where)
     replaced = {_package(request) for request in base}
     kept = (request for request in settings.overlays if _package(request) not in replaced)
-    sessions = (session.changed(overlays=(*base, *kept)), session)
-    targets = {spec: [side.target(spec) for side in sessions] for spec in specs}
-    result = DiffResult(settings.seed_or_random(), base)
+    before = session.changed(overlays=(*base, *kept))
+    targets = {spec: [before.target(_base_of(spec, base_command)), session.target(spec)] for spec in specs}
+    result = DiffResult(settings.seed_or_random(), [*base, *([base_command.text] if base_command else [])])
     timetable = Timetable(settings.max_time, lenient_time, backends=1)
     for turns_left, spec in zip(range(len(specs), 0, -1), specs, strict=True):
         with Pool(settings.workers or 2, limits_of(settings)) as pool, contextlib.ExitStack() as stack:
@@ -95,17 +97,25 @@ def compare_releases(
                 stop = signal.signal(number, lambda *_, pool=pool: setattr(pool, "stopped", True))
                 stack.callback(signal.signal, number, stop)
             sides, deadlines = [Runner(pool, one) for one in targets[spec]], timetable.for_backend(turns_left)
+            name = label_of(spec)
             try:
                 diff = _compared(sides, session, result.seed, deadlines, on_progress, on_found)
                 result.backends[diff.head.name] = _summed_up(diff)
             except Stopped:
-                result.backends[spec] = BackendDiff(error=f"{spec} was still warming up. Raise --max-time.")
+                result.backends[name] = BackendDiff(error=f"{name} was still warming up. Raise --max-time.")
             except DifftestError as error:
-                result.backends[spec] = BackendDiff(error=str(error))
+                result.backends[name] = BackendDiff(error=str(error))
             if pool.stopped:
                 result.interrupted = True
                 break
     return result
+
+
+def _base_of(spec: str, base_command: Command | None) -> str:
+    """Two builds of a program go by one name, so that their versions stand side by side."""
+    if not base_command:
+        return spec
+    return replace(base_command, name=(command_in(spec) or base_command).name).spec
 
 
 def _package(request: str) -> str:

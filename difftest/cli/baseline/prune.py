@@ -133,7 +133,9 @@ def _try_entries(
             attempt(chosen)
         if not any(bug.backend == name and bug.id in results for bug in bugs):
             remedy = (
-                "" if listing_of(name) else " A baseline never names code to run: name its adapter with -b."
+                ""
+                if listing_of(name)
+                else " A baseline never names code to run: name it with -b or --command."
             )
             problems.append(f"The entries of {name} were not tried.{remedy}")
     return results, problems

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from difftest.backends.catalogue import listing_of
+from difftest.backends.specs import adapter_file
 from difftest.case import Case
 from difftest.case.sources import PYTORCH
 from difftest.export.scripts.program import Program, literal
@@ -21,11 +22,10 @@ def importing_script(
 ) -> Script:
     listing = listing_of(spec)
     spec = listing.adapter if listing else spec  # a side environment has no entry points
-    source, _, function = spec.rpartition(":")
     found = "project.is_dir()"
-    if source.endswith(".py"):
-        source = os.path.relpath(source)
-        spec, found = f"{source}:{function}", f"(project / {literal(source)}).exists()"
+    if file := adapter_file(spec):
+        source = os.path.relpath(file)
+        spec, found = source + spec.removeprefix(file), f"(project / {literal(source)}).exists()"
     project = os.path.relpath(Path.cwd(), folder.resolve())
     prelude = [
         "# The adapter is named from the folder where it was tested, or else from the current one.",
@@ -54,5 +54,7 @@ def importing_script(
 
     verdict = finding.verdict
     wrong = [f"{one.output} {one.detail.split(' by up to')[0]}".strip() for one in verdict.mismatches[:1]]
+    if verdict.fault and verdict.fault.program:
+        wrong = [f"({verdict.fault.exception})", *signature(verdict)]
     earlier = [program(case) for case in finding.sequence]
     return wrapped(finding, program(finding.case), earlier, [], wrong or signature(verdict), limits, prelude)

@@ -97,6 +97,7 @@ class Script:
     words: str
     oracle: str
     replays: bool = False  # it only calls `difftest replay`
+    shell_line: str = ""  # of a command: the same run without the script
 
     @property
     def imports_difftest(self) -> bool:
@@ -105,13 +106,15 @@ class Script:
 
 def signature(verdict: Verdict) -> list[str]:
     """The texts that the traceback of this failure holds, and that of another does not."""
-    if not (fault := verdict.fault) or fault.kind != "exception":
+    if not (fault := verdict.fault) or not (fault.kind == "exception" or fault.program):
         return {"memory": ["MemoryError"], "overwrite": [OVERWRITTEN]}.get(verdict.kind or "", [])
-    pieces = _PARTICULARS.split(fault.key_line or fault.message.partition("\n")[0])
+    pieces = _PARTICULARS.split(fault.key_line or ("" if fault.program else fault.message.partition("\n")[0]))
     # A message goes from the general to the particular.
     phrase = max((piece.strip(" .,:") for piece in pieces[::-1]), key=lambda one: min(len(one), _AMPLE_WIDTH))
     if len(phrase) > _SIGNATURE_WIDTH:
         phrase = phrase[: _SIGNATURE_WIDTH + 1].rpartition(" ")[0] or phrase
+    if fault.program:
+        return [phrase] if phrase else []
     if len(phrase) >= _TELLING_WIDTH or fault.exception == "Unsupported":
         return [phrase]
     return list(filter(None, [fault.exception, phrase, fault.function and f" {fault.function}"]))
@@ -177,7 +180,7 @@ def wrapped(
     stored: Arrays | None = None,
 ) -> Script:
     """The script exits 1 only on an error whose traceback has all of `texts`."""
-    kind, files = finding.verdict.kind, dict(program.files)
+    kind, fault, files = finding.verdict.kind, finding.verdict.fault, dict(program.files)
     body = _body(finding, program, earlier, assertions)
     if stored:
         np.savez_compressed(packed := io.BytesIO(), **stored)  # type: ignore[arg-type]
@@ -191,12 +194,12 @@ def wrapped(
     text = "\n".join(block).replace("'", '"')
     head = [line for use, line in _QUIET.items() if re.search(use, text) and line not in text]
     head += [*prelude, *(["os.chdir(Path(__file__).parent)"] if files else [])]
-    in_a_child = kind in ("crash", "flood")
+    in_a_child = kind == "flood" or (kind == "crash" and not (fault and fault.program))
     if in_a_child:
         silence = ", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL" if kind == "flood" else ""
         head[:0] = _IN_A_CHILD.format(silence=silence).splitlines()
     found = " and ".join(f"{literal(text)} in traceback.format_exc()" for text in texts)
-    exits = finding.verdict.fault and finding.verdict.fault.exception == "SystemExit"
+    exits = fault and fault.exception == "SystemExit"
     guarded = [
         "try:",
         *indented([*settings, *others, "", *body[0], *_limit(finding, program, limits), *body[1]]),
