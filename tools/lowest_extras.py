@@ -29,7 +29,7 @@ def pins() -> dict[str, str]:
 
 def constraints() -> str:
     versions = {one.name: lower_bound(one) for one in requirements()}
-    versions["torch"] = pins()["torch"]  # no extra's; `tox run -e lowest` tries its bound
+    versions["torch"] = pins()["torch"]  # `tox run -e lowest` tries its bound
     # ncnn needs opencv-python, whose `cv2` overwrites that of the headless build.
     versions["opencv-python"] = versions["opencv-python-headless"]
     return "".join(f"{name}=={version}\n" for name, version in versions.items())

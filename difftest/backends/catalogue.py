@@ -23,11 +23,32 @@ class Listing(NamedTuple):
     seconds_per_cell: float = 1.0  # of the default time limit, for each step of each layer and direction
 
 
+# The extras that bring a source's library. Any other extra has the name of its module.
+_EXTRAS = {"torch": "torch", "onnx": "onnx", "onnxruntime": "onnx", "keras": "tensorflow"}
+_WITHOUT_PYTORCH = ("onnx", "openvino")  # they have routes from ONNX too, which should install little
+
+
 def _ours(adapter: str, route: str, modules: str, extra: str = "", **more: Any) -> Listing:
-    first = modules.split()[0]  # by default the extra has its name, with these exceptions
-    extra = extra or {"onnxruntime": "onnx", "keras": "tensorflow"}.get(first, first)
-    install = "pip install torch" if first == "torch" else f'pip install ".[{extra}]"'
-    return Listing(f"difftest.backends.{adapter}", route, tuple(modules.split()), install, **more)
+    first, *others = modules.split()
+    extra = extra or _EXTRAS.get(first, first)
+    if "torch" in others and extra in _WITHOUT_PYTORCH:
+        extra += ",torch"
+    return Listing(
+        f"difftest.backends.{adapter}", route, (first, *others), f'pip install ".[{extra}]"', **more
+    )
+
+
+def install_advice(command: str) -> str:
+    """pip finds an installed difftest by its name, and adds the extra to that."""
+    if '".[' not in command:
+        return f"Run: {command}"
+    by_name = command.replace('".[', '"lstm-difftest[')
+    return f"Run: {by_name} (or in a clone of difftest: {command})"
+
+
+def remedy_for_module(name: str | None) -> str:
+    extra = _EXTRAS.get(str(name))
+    return install_advice(f'pip install ".[{extra}]"') if extra else "Install it in its environment."
 
 
 _INDUCTOR_COMPILER = os.environ.get("CXX", "clang++" if sys.platform == "darwin" else "g++")

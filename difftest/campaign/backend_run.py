@@ -12,7 +12,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 
 from difftest.backends.specs import label_of
 from difftest.campaign.earlier_findings import EarlierFindings
-from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing, Replaying
+from difftest.campaign.events import Amended, Event, Found, Judged, Overdue, Ready, Reducing
 from difftest.campaign.labels import labelled
 from difftest.campaign.outcomes.regressions import Regressions, settle_earlier
 from difftest.campaign.outcomes.replaying import RecordReplay
@@ -56,6 +56,8 @@ class BackendRun:
         self.register = Register()
         self.tried: dict[tuple[str, str], str] = {}  # this backend's status on others' findings
         self._plan = plan
+        self._activity = runner.activity
+        self._interrupted_step = ("", "")
         self._generator = generator
         self._emit = emit
         self.rechecked = False  # whether it got as far as the earlier findings
@@ -82,6 +84,7 @@ class BackendRun:
             self.result.error = str(error)
         finally:
             account.active = False
+            self._activity.begin("")
         result = self.result
         result.error = result.error or self._told_mistakes()
         if not (result.judged or result.error or result.skipped or self.runner.pool.stopped):
@@ -92,7 +95,7 @@ class BackendRun:
         if not self._started or self.result.error:
             return
         self.runner.account.deadline = deadline
-        with contextlib.suppress(Stopped, DifftestError):
+        with contextlib.suppress(Stopped, DifftestError), self._activity.during("trying others' findings"):
             for finding in findings:
                 is_new = (finding.backend, finding.id) not in self.tried
                 if finding.backend != self.name and is_new and not finding.attachment:
@@ -162,6 +165,7 @@ class BackendRun:
         record = plan.records.of(self.name) if replays else None
         replay = RecordReplay(record, runner, triage, in_focus, plan.seed) if record else None
         try:
+            self._activity.begin("rechecking known bugs")
             earlier_findings.begin(
                 plan.baseline,
                 plan.given_cases is None,
@@ -169,13 +173,16 @@ class BackendRun:
             )
             now = time.monotonic()
             self._replay(replay, now + _RECORD_SHARE * (planned_end - now))
+            self._activity.begin("testing")
             self._explore(cases, triage, coverage, earlier_findings)
             self._replay(replay, planned_end)
             if plan.given_cases is None:
+                self._activity.begin("working out what it refuses")
                 self._refusals.finish()
         finally:
             runner.on_mistake, runner.waits_for = None, lambda overdue: False
             triage.wind_up()
+            self._activity.begin("summing up")
             earlier_findings.conclude()
             if replay:
                 changes = replay.changes(earlier_findings.gone())
@@ -190,7 +197,8 @@ class BackendRun:
 
     def _replay(self, replay: RecordReplay | None, until: float) -> None:
         if replay and replay.left:
-            replay.run(until, lambda left: self._emit(Replaying(self.name, left)))
+            with self._activity.during("replaying its recorded cases"):
+                replay.run(until)
 
     def _draw(self, part: Space) -> Iterator[Case]:
         return self._generator.cases(part, self._plan.seed)
@@ -249,9 +257,11 @@ class BackendRun:
                     self._fold(case, future, triage, coverage)
                     # What these checks turn up may take a slow backend's whole time.
                     if is_first and self.result.judged:
-                        earlier.check_triggers()
+                        with self._activity.during("rechecking known bugs"):
+                            earlier.check_triggers()
                     if self._plan.given_cases is None and time.monotonic() < self._deadlines.new_cases:
-                        self._refusals.follow_up()
+                        with self._activity.during("working out what it refuses"):
+                            self._refusals.follow_up()
         finally:
             account = self.runner.account
             deadline, account.exploring_deadline = account.exploring_deadline, 0
@@ -301,6 +311,14 @@ class BackendRun:
             self._emit((Amended if stored.status == FIXED else Found)(finding))
 
     def _note_draft(self, draft: Finding | None) -> None:
+        if not self._draft:
+            self._interrupted_step = self._activity.step, self._activity.detail
+        if not draft:
+            self._activity.begin(*self._interrupted_step)
+        elif draft.minimal:
+            self._activity.begin("working out a trigger", describe(draft.case))
+        else:
+            self._activity.begin("reducing a failure", f"now at {describe(draft.case)}")
         self._draft = draft
         self._emit(Reducing(self.name, draft and self._labelled(draft)))
 

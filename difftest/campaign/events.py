@@ -83,14 +83,6 @@ class Overdue:
 
 
 @dataclass(frozen=True)
-class Replaying:
-    """How many of its recorded cases are still to be run."""
-
-    backend: str
-    left: int
-
-
-@dataclass(frozen=True)
 class Quiet:
     """Nothing has happened for a moment."""
 
@@ -116,7 +108,6 @@ Event = (
     | Amended
     | Withdrawn
     | Overdue
-    | Replaying
     | Quiet
     | Done
     | Finished

@@ -20,15 +20,16 @@ from difftest.errors import BackendError
 from difftest.findings.finding import UNTRIED, Finding
 from difftest.runtime.generator import Generator
 from difftest.runtime.pool import Pool
+from difftest.runtime.progress import Progress
 from difftest.runtime.runner import Runner
 
 _QUIET_SECONDS = 0.5
 
 
 class Campaign:
-    def __init__(self, plan: Plan) -> None:
+    def __init__(self, plan: Plan, progress: Progress | None = None) -> None:
         self._plan = plan
-        self._pool = Pool(plan.workers, plan.limits)
+        self._pool = Pool(plan.workers, plan.limits, progress)
         self._events: queue.SimpleQueue[Event | None] = queue.SimpleQueue()
         self._runs: dict[int, BackendRun] = {}  # by position in the plan
         self._names: set[str] = set()

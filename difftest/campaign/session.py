@@ -6,11 +6,11 @@ import contextlib
 import dataclasses
 import signal
 from collections.abc import Callable, Generator, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from difftest.backends.catalogue import listing_of, locate
+from difftest.backends.catalogue import install_advice, listing_of, locate
 from difftest.campaign.events import Event, Finished, Found, Ready, Started
 from difftest.campaign.plan import Plan
 from difftest.campaign.recording import recorded
@@ -25,6 +25,7 @@ from difftest.findings.register import Register
 from difftest.findings.store import Store
 from difftest.runtime import launches
 from difftest.runtime.pool import Pool
+from difftest.runtime.progress import Progress
 from difftest.runtime.runner import Runner
 from difftest.runtime.target import Target
 from difftest.settings import Settings
@@ -37,9 +38,10 @@ if TYPE_CHECKING:
 class Session:
     settings: Settings
     notify: Callable[[str], None]  # is told of slow work, such as an installation
+    progress: Progress = field(default_factory=Progress)
 
     def changed(self, **settings: Any) -> Session:
-        return Session(dataclasses.replace(self.settings, **settings), self.notify)
+        return dataclasses.replace(self, settings=dataclasses.replace(self.settings, **settings))
 
     def target(self, backend: str | Target) -> Target:
         return target_of(backend, self.settings, self.notify) if isinstance(backend, str) else backend
@@ -47,7 +49,7 @@ class Session:
     @contextlib.contextmanager
     def started(self, backend: str | Target, workers: int = 1) -> Iterator[Runner]:
         """One backend, warm, with the conditions of --require in force."""
-        with Pool(workers, limits_of(self.settings)) as pool:
+        with Pool(workers, limits_of(self.settings), self.progress) as pool:
             runner = Runner(pool, self.target(backend)).start()
             runner.require(runner.space.read_where(self.settings.require))
             yield runner
@@ -111,7 +113,7 @@ class Session:
         ]
         settings = dataclasses.replace(self.settings, backend=tuple(own[:1]))
         settings = launches.recall(settings, finding.backend, finding) if from_store else settings
-        return Session(settings, self.notify).changed(
+        return dataclasses.replace(self, settings=settings).changed(
             backend=settings.backend or ((finding.adapter,) if listing_of(finding.adapter) else ()),
             require=finding.required,
             timeout=settings.timeout or finding.timeout,
@@ -119,9 +121,9 @@ class Session:
 
     def _campaign(self, plan: Plan) -> Campaign | ClusterCampaign:
         if not self.settings.scheduler:
-            return Campaign(plan)
+            return Campaign(plan, self.progress)
         if not find_spec("distributed"):
-            raise DifftestError('--scheduler needs Dask. In a clone of difftest, run: pip install ".[dask]"')
+            raise DifftestError("--scheduler needs Dask. " + install_advice('pip install ".[dask]"'))
         from difftest.campaign.cluster.campaign import ClusterCampaign
 
         return ClusterCampaign(plan, self.settings, self.settings.scheduler, self.notify)

@@ -57,5 +57,7 @@ def backends(json_path: Path | None, **flags: Any) -> None:
     ]
     terminal.console.print(terminal.table(("backend", "route", "status"), rows))
     if any('".[' in entry.get("install", "") for entry in survey.values()):
-        terminal.say("\nRun pip commands in a clone of difftest.", "dim")
+        terminal.say(
+            "\nRun pip commands in a clone of difftest. Without one, write lstm-difftest for the dot.", "dim"
+        )
     save_json(json_path, {"backends": survey})

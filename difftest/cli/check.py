@@ -22,7 +22,6 @@ from difftest.cli.options import (
 
 @click.command()
 @case_argument
-@click.option("-v", "--verbose", is_flag=True, help="Show all that the converter prints, as it does.")
 @click.option(
     "--keep",
     metavar="DIR",
@@ -33,12 +32,11 @@ from difftest.cli.options import (
 @require_option
 @backend_options
 @json_option
-def check(
-    case_path: Path, verbose: bool, keep: Path | None, debug: bool, json_path: Path | None, **flags: Any
-) -> None:
+def check(case_path: Path, keep: Path | None, debug: bool, json_path: Path | None, **flags: Any) -> None:
     """Judge one case as it stands.
 
     Exits 0 if it passes, 1 if it fails, and 2 if it is unsupported or too sensitive to judge.
+    With --verbose, it also shows all that the converter prints.
     """
     from difftest.backends.specs import label_of
     from difftest.case import changed_fields
@@ -47,7 +45,11 @@ def check(
     from difftest.findings.documents import document_of
     from difftest.reporting.console import Terminal
 
-    session, case, terminal = session_from(flags), read_case(case_path), Terminal()
+    verbose = flags["verbose"]
+    session = session_from(
+        flags, shows_progress=not (verbose or debug)
+    )  # these need the terminal to themselves
+    case, terminal = read_case(case_path), Terminal()
     specs = named_backends(session.settings)
     verdicts = {}
     for spec in specs:

@@ -129,16 +129,14 @@ def _shrunk(
             raise BackendError(
                 f"{runner.name} could not be given this model. `difftest compare` says why."
             ) from None
-    original.progress.stage("")
+    original.progress.begin("")
     if not isinstance(reached, Case):
         backends = {runner.name: BackendResult.of(runner.name, found.verdict)}
         return session.record(RunResult(0, backends, [reached] if reached else []), runner)
     terminal.say("It fails with generated numbers too, so none of yours go any further.", "dim")
     required = (*settings.require, *map(str, found.lifted.required if found.lifted else ()))
     left = settings.max_time and max(1.0, found.trial.deadline - time.monotonic())
-    result = run_campaign(
-        session.changed(require=required, max_time=left), [target], terminal, given_cases=(reached,)
-    )
+    result = run_campaign(session.changed(require=required, max_time=left), [target], given_cases=(reached,))
     for backend in result.backends.values():
         if backend.counts.pop("passed", 0):
             backend.error = f"{runner.name} failed on this layer and then passed, so it is flaky. "

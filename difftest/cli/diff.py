@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-import time
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,8 +13,6 @@ from difftest.cli.run import DEFAULT_SECONDS, max_time_option
 
 if TYPE_CHECKING:
     from difftest.campaign.outcomes.diff import Difference
-
-_PROGRESS_SECONDS = 20
 
 
 @click.command()
@@ -77,18 +74,11 @@ def diff(
         f"difftest diff: against {against}, seed {session.settings.seed}",
         "bold",
     )
-    reported = time.monotonic()
-
-    def on_progress(backend: str, activity: str) -> None:
-        nonlocal reported
-        if time.monotonic() - reported > _PROGRESS_SECONDS:
-            reported = time.monotonic()
-            notify(f"{backend}: at {activity}")
 
     def on_found(backend: str, difference: Difference) -> None:
         notify(f"found  {backend}: {differences.headline(difference)}")
 
-    result = compare_releases(session, specs, base, program, lenient, on_progress, on_found)
+    result = compare_releases(session, specs, base, program, lenient, on_found)
     try:
         save_json(json_path, result.to_dict())
         if markdown_path:

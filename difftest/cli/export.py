@@ -71,7 +71,10 @@ def export(
         named.setdefault(found.id, (found, False))
     status, findings, documents, labels = 0, [], [], Counter[str]()
     with contextlib.closing(_Backends(session, flags["backend"])) as backends:
-        for finding, stored in sorted(named.values(), key=lambda pair: pair[0].backend):
+        for number, (finding, stored) in enumerate(
+            sorted(named.values(), key=lambda pair: pair[0].backend), 1
+        ):
+            session.progress.begin("finding what is at fault", f"{finding.id}, {number} of {len(named)}")
             try:
                 runner = backends.of(finding, stored)
                 if runner and runner.name != finding.backend:
@@ -87,7 +90,9 @@ def export(
         known = [*(way for entry in baseline for way in entry.ways), *findings]
         with contextlib.suppress(DifftestError):  # there may be no store
             known[:0] = (found for found, _ in named_ways((), settings))
-        for cause in sorted(causes_of(findings, baseline), key=lambda cause: cause.lead.backend):
+        causes = sorted(causes_of(findings, baseline), key=lambda cause: cause.lead.backend)
+        for number, cause in enumerate(causes, 1):
+            session.progress.begin("writing reports", f"{cause.lead.id}, {number} of {len(causes)}")
             try:
                 runner = backends.of(cause.lead, named[cause.lead.id][1])
                 folder, report = exporter.export(
@@ -120,6 +125,7 @@ def export(
                 }
                 for one in cause.findings
             ]
+    session.progress.begin("")
     if labels:
         terminal.say(
             "Reports: " + ", ".join(f"{count} {label}" for label, count in labels.most_common()) + "."

@@ -93,6 +93,7 @@ backend_options = combined(
         help="Lay another release or a checkout over its environment.",
     ),
     state_option,
+    click.option("-v", "--verbose", is_flag=True, help="At the end, give the time of each step and stage."),
     _commands_as_backends,
 )
 inputs_option = click.option(

@@ -19,6 +19,7 @@ from difftest.cli.options import (
     read_case,
     require_option,
 )
+from difftest.errors import DifftestError
 
 DEFAULT_SECONDS = 110.0
 max_time_option = click.option("--max-time", metavar="TIME", help="Such as 90s or 10m, reduction included.")
@@ -46,6 +47,7 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
 
     With no options, tests every installed backend for about two minutes.
     """
+    from difftest.backends.catalogue import remedy_for_module
     from difftest.cli.backends import installed_backends
     from difftest.cli.shared import (
         path_flags,
@@ -64,6 +66,11 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     session = session.changed(seed=session.settings.seed_or_random())
     settings = session.settings
     specs, missing = (settings.backend, []) if settings.backend else installed_backends(settings)
+    if not specs:
+        raise DifftestError(
+            "No built-in backend is installed. Name yours with -b or --command, or see `difftest backends`. "
+            f"For ONNX Runtime and onnx.reference: {remedy_for_module('onnx')}"
+        )
     layers, fitting = cases_like(like, session) if like else ((), None)
     if fitting and not settings.backend:
         specs, missing = (
@@ -75,9 +82,7 @@ def run(like: str | None, json_path: Path | None, **flags: Any) -> None:
     )
     # Among all installed backends, some are bound to have no case within a focus.
     skip_unfitting = not settings.backend and bool(settings.where or settings.require or like)
-    result = run_campaign(
-        session, specs, terminal, lenient_time=unlimited, skip_unfitting=skip_unfitting, like=layers
-    )
+    result = run_campaign(session, specs, lenient_time=unlimited, skip_unfitting=skip_unfitting, like=layers)
     if missing:
         terminal.say(f"Not installed: {', '.join(missing)}. `difftest backends` says how to get them.", "dim")
     try:
@@ -113,7 +118,7 @@ def shrink(case_path: Path, json_path: Path | None, **flags: Any) -> None:
     if flags["max_time"] is None:  # a settings file's limit is meant for fuzzing
         session = session.changed(max_time=None)
     if case:
-        result = run_campaign(session, named_backends(session.settings), terminal, given_cases=(case,))
+        result = run_campaign(session, named_backends(session.settings), given_cases=(case,))
     else:
         result = shrink_model(str(case_path), session, terminal, **of_a_model)
     # On the way, reduction may meet bugs that this case does not have. They stay in the store.

@@ -9,6 +9,8 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
+import click
+
 from difftest.backends.specs import flags_for
 from difftest.campaign.result import RunResult
 from difftest.campaign.session import Session
@@ -22,21 +24,31 @@ from difftest.findings.grouping import grouped
 from difftest.findings.store import Store
 from difftest.judging.verdict import Verdict
 from difftest.judging.wording import account, symptom
-from difftest.reporting.console import Flags, Progress, Terminal, style_of
+from difftest.reporting.campaign_view import CampaignView
+from difftest.reporting.console import Flags, Terminal, style_of
+from difftest.reporting.display import Display
+from difftest.runtime.progress import Progress
 from difftest.runtime.target import Target
 from difftest.settings import Settings, load_settings
 
 
-def session_from(flags: dict[str, Any]) -> Session:
-    return Session(load_settings().with_flags(flags), notify)
+def session_from(flags: dict[str, Any], shows_progress: bool = True) -> Session:
+    """Its progress is shown until the command ends."""
+    settings = load_settings().with_flags({name: flags[name] for name in flags if name != "verbose"})
+    context = click.get_current_context()
+    context.obj = display = Display(Progress(), bool(flags.get("verbose")))
+    context.call_on_close(display.close)
+    if shows_progress:
+        display.start()
+    return Session(settings, notify, display.progress)
 
 
-def run_campaign(
-    session: Session, specs: Sequence[str | Target], terminal: Terminal, **plan_fields: Any
-) -> RunResult:
+def run_campaign(session: Session, specs: Sequence[str | Target], **plan_fields: Any) -> RunResult:
     """With live progress. Ctrl-C and SIGTERM end it with a result."""
+    max_cases = None if plan_fields.get("given_cases") else session.settings.max_cases
+    view = CampaignView(click.get_current_context().obj, max_cases, session.settings.max_time)
     with contextlib.closing(session.run(specs, (signal.SIGINT, signal.SIGTERM), **plan_fields)) as events:
-        return Progress(terminal).follow(events)
+        return view.follow(events)
 
 
 def named_findings(subjects: Sequence[str], settings: Settings) -> Iterator[tuple[Finding, bool]]:

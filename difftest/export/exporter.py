@@ -63,7 +63,8 @@ def export(
     cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
     ran, tested, status = None, None, UNTRIED
     if runner and (files or not lead.attachment):
-        script, ran = _tried_script(lead, files, folder, runner, limits)
+        with runner.activity.during("trying scripts"):
+            script, ran = _tried_script(lead, files, folder, runner, limits)
     elif lead.attachment:
         script = attachments.replaying_script(lead, files, folder)
     else:
@@ -74,9 +75,10 @@ def export(
         if can_be_tried(lead):
             cause, tested = _with_tested_triggers(cause, runner, others, trigger_seconds)
         if newest and not script.replays:
-            status = try_newest(
-                lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
-            )
+            with runner.activity.during("trying the newest release"):
+                status = try_newest(
+                    lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
+                )
     write_report(report := Report(cause, script, ran, tested, status), folder)
     return folder, report
 
@@ -87,7 +89,7 @@ def _with_tested_triggers(
     own = [one for one in cause.findings if one.backend == runner.name and can_be_tried(one)]
     others = KnownBugs({one.id: one for one in known if one.backend == runner.name}, runner.declaration)
     others = others.without(*(one.id for one in cause.findings))
-    with Generator() as generator:
+    with runner.activity.during("testing the trigger"), Generator() as generator:
         tester = TriggerTester(own, others, runner, generator, 0, seconds or MOST_SECONDS)
         check = tester.corrected()
     fitted = {way.id: way for way in tester.ways}

@@ -101,6 +101,7 @@ class TriggerTester:
         """Triggers that held on cases which had no part in fitting them; None if none did."""
         best, held = None, self.ways
         with contextlib.suppress(_OutOfTime):
+            self._subject.activity.begin("refining the trigger")
             for evidence in self._evidence:
                 evidence.explore()
                 evidence.sweep_listed_sizes()
@@ -114,6 +115,7 @@ class TriggerTester:
                     best, held = check, self.ways
                 if check.holds(_FEW_MISSES):
                     break
+                self._subject.activity.begin("refining the trigger")
                 for case, evidence in itertools.product(misses, self._evidence):
                     evidence.learn_from(case)
         self.ways = held
@@ -149,6 +151,7 @@ class TriggerTester:
         misses: dict[bool, list[Case]] = {True: [], False: []}
         for turn, inside in enumerate([True, False] * CASES):
             self._cases_to_go = 2 * CASES - turn
+            self._subject.activity.begin("testing the trigger", f"case {turn + 1} of {2 * CASES}")
             if case := next(sides[inside], None):
                 judged[inside] += 1
                 if self._shows(case) != inside:

@@ -11,13 +11,15 @@ from dataclasses import replace
 from difftest.case import switched_on
 from difftest.case.axes import AXES, COUNTS, INCIDENTAL
 from difftest.case.cost import nominal_seconds
+from difftest.case.kinds import Choice
 from difftest.case.rules import axes_in
 from difftest.findings.finding import FIXED, FLAKY, Finding
 from difftest.findings.signature import GROSSER, are_misshapen_apart, gist, is_grosser, likeness
-from difftest.judging.symptoms import akin, symptoms_in
+from difftest.judging.symptoms import WRONG_NUMBERS, akin, symptoms_in
 
 Feature = tuple[str, object]  # an axis or option, and its value
 
+_PRESENTATION = {name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.presentation}
 _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 
 
@@ -38,6 +40,8 @@ def share_a_cause(first: Finding, second: Finding) -> bool:
         or _come_and_go_alike(first, second)
         or _is_another_symptom(first, second)
         or _is_another_symptom(second, first)
+        or _is_another_form(first, second)
+        or _is_another_form(second, first)
     )
 
 
@@ -106,6 +110,23 @@ def _is_another_symptom(inner: Finding, outer: Finding) -> bool:
         return True
     by_chance = inner.erratic or outer.erratic or _lies_inside(outer, inner)
     return by_chance and inner_features == outer_features
+
+
+def _is_another_form(inner: Finding, outer: Finding) -> bool:
+    """`inner` needs more than `outer`, spoils no other output, and has the same trigger or a way around it.
+
+    With the same trigger, what more it needs only makes the numbers worse, as an unbounded activation does.
+    A way around it differs only in how the same computation is presented.
+    """
+    (inner_features, _), (outer_features, _) = _needs(inner), _needs(outer)
+    are_numbers = inner.signature.kinds | outer.signature.kinds <= {*WRONG_NUMBERS}
+    if not (are_numbers and outer_features and outer_features < inner_features):
+        return False
+    if not inner.signature.outputs <= outer.signature.outputs or inner.signature.numbers:
+        return False
+    unmet = {one.axis for one in outer.trigger or () if not one.holds(inner.case, inner.options)}
+    is_a_way_around = bool(unmet) and unmet <= _PRESENTATION
+    return is_a_way_around or {*(inner.trigger or ())} == {*(outer.trigger or ())}
 
 
 def _has_spread(narrow: Finding, wide: Finding) -> bool:

@@ -18,6 +18,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from difftest.backends.adapter import Backend, Convert, Model, Run, backend
+from difftest.backends.catalogue import find_module, remedy_for_module
 from difftest.backends.specs import Command
 from difftest.case import Case
 from difftest.case.calls import FIRST_CALL
@@ -26,7 +27,7 @@ from difftest.case.sources import ONNX
 from difftest.errors import BackendError
 from difftest.network.onnx_graph import build_onnx
 from difftest.network.terms import feeds
-from difftest.programs.failure import ProgramError, error_of, lines_of, telling_line
+from difftest.programs.failure import ProgramError, error_of, lines_of
 from difftest.programs.outputs import BadOutput, check_size, most_bytes, read_outputs
 from difftest.programs.process import Process
 
@@ -78,24 +79,24 @@ class _CommandAdapter:
         return outputs
 
     def _usual_lines(self, seconds: float) -> list[str] | BackendError:
-        """What it prints for a plain model that it runs; or why it is not fit to run any."""
+        """What it prints whatever the model; or why it is not fit to run any."""
         failures = []
         for case in _PLAIN_CASES:
             inputs = list(feeds(ONNX, case, FIRST_CALL).values())
             status, said, _ = self._attempt(build_onnx(case), inputs, seconds)
             if not status:
                 return lines_of(said)
-            error = error_of(self._command.name, status, said)
-            if not isinstance(error, ProgramError) or error.is_crash:
-                return []
             failures.append((status, said))
-        has_read_none = set(failures) == {self._attempt(None, inputs, seconds)[:2]}
-        if has_read_none or _SOMETHING_IS_ABSENT.search(telling_line(lines_of(said))):
+        without_a_model = self._attempt(None, inputs, seconds)
+        has_read_none = set(failures) == {(without_a_model.status, without_a_model.said)}
+        errors = [error_of(self._command.name, *failure) for failure in failures]
+        exits = [error for error in errors if isinstance(error, ProgramError) and not error.is_crash]
+        if exits == errors and (has_read_none or all(_SOMETHING_IS_ABSENT.search(one.line) for one in exits)):
             return BackendError(
-                f"{error}\nIt fails like this on any model, so this is no finding. "
+                f"{errors[0]}\nIt fails like this on any model, so this is no finding. "
                 "Build it, install what it lacks, or correct the command."
             )
-        return []
+        return [] if has_read_none else lines_of(without_a_model.said)
 
     def _attempt(self, graph: Any, inputs: Sequence[Array], seconds: float = math.inf) -> _Attempt:
         """Without a `graph`, the model's file does not exist."""
@@ -111,6 +112,7 @@ class _CommandAdapter:
             for number, array in enumerate(inputs):
                 np.save(paths["inputs"] / f"{number}.npy", np.asarray(array, order="C"))
             with contextlib.closing(Process(self._command.filled(paths))) as process:
+                process.send(b"", is_last=True)
                 outputs = _awaited(process, paths["outputs"], graph.graph.output if graph else (), seconds)
                 return _Attempt(process.status, process.last_words.replace(f"{folder}/", ""), outputs)
 
@@ -144,6 +146,8 @@ def command_backend(given: Command) -> Backend:
             else "Build or install it, or correct its path."
         )
         raise BackendError(f"The program {program} cannot be run. {remedy}")
+    if not find_module("onnx"):
+        raise BackendError(f"A command is given ONNX files, which need onnx. {remedy_for_module('onnx')}")
     named = [word for word, own in zip(arguments, given.words[1:], strict=True) if "{" not in own]
     versions = {given.name: _digest((found, *filter(os.path.isfile, named)))}
     declare = backend(name=given.name, source=ONNX, versions=versions, forkable=True)

@@ -20,7 +20,7 @@ _ARRAY_KEYS = {"dtype", "shape", "data"}
 class Program:
     """It starts with the first request, and again after it has ended."""
 
-    def __init__(self, arguments: Sequence[Word], cwd: Word | None = None) -> None:
+    def __init__(self, arguments: Sequence[Word], *, cwd: Word | None = None) -> None:
         self._arguments, self._cwd = arguments, cwd
         self._process: Process | None = None
         self._owner = os.getpid()
@@ -36,7 +36,7 @@ class Program:
         process = self._running()
         self._replies.clear()
         process.send(line)
-        while not self._replies and process.pump():
+        while (process.is_sending or not self._replies) and process.pump():
             pass
         if not self._replies:
             raise error_of(process.name, process.status or 0, process.last_words)
@@ -45,7 +45,7 @@ class Program:
             raise Unsupported(str(reason))
         if error := str(reply.get("error") or ""):
             line_of_it = telling_line(lines_of(error))
-            raise ProgramError(process.name, "error", "replied with an error", error, line_of_it)
+            raise ProgramError(process.name, "error reply", "replied with an error", error, line_of_it)
         return reply
 
     def _running(self) -> Process:

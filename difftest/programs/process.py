@@ -27,21 +27,26 @@ class Process:
         cwd: Word | None = None,
         on_stdout: Callable[[bytes], None] | None = None,
     ) -> None:
-        """With `on_stdout`, it is a conversation: stdin stays open, and stdout is not logged."""
+        """With `on_stdout`, its stdout goes there and is not logged."""
         if isinstance(arguments, str) or not arguments:
             raise BackendError(f'A program is a list of words, such as ["cc", "model.c"], not {arguments!r}.')
         words = list(map(str, arguments))
         self.name = program_name(words)
-        stdin = subprocess.PIPE if on_stdout else subprocess.DEVNULL
         try:
             self._popen = subprocess.Popen(
-                words, cwd=cwd, bufsize=0, stdin=stdin, stdout=subprocess.PIPE, stderr=subprocess.PIPE
+                words,
+                cwd=cwd,
+                bufsize=0,
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
             )
         except OSError as error:
             raise BackendError(
                 f"{words[0]} cannot be started: {error.strerror}. Build or install it, or correct its path."
             ) from None
         self._stdout, self._stderr, self._unsent = bytearray(), bytearray(), memoryview(b"")
+        self._is_last_input = False
         self._selector = selectors.PollSelector()
         for pipe, reader in (
             (self._popen.stdout, on_stdout or (lambda chunk: _log(self._stdout, chunk))),
@@ -55,6 +60,10 @@ class Process:
         return self._popen.poll()
 
     @property
+    def is_sending(self) -> bool:
+        return bool(self._unsent)
+
+    @property
     def stdout(self) -> str:
         return self._stdout.decode(errors="replace")
 
@@ -63,12 +72,12 @@ class Process:
         """Its stderr; or its stdout, where some programs print their errors."""
         return self._stderr.decode(errors="replace").strip() or self.stdout
 
-    def send(self, request: bytes) -> None:
+    def send(self, data: bytes, is_last: bool = False) -> None:
         """`pump` writes it, since a program may not read on until its own output has been taken."""
         assert self._popen.stdin is not None
         os.set_blocking(self._popen.stdin.fileno(), False)
         self._stderr.clear()
-        self._unsent = memoryview(request)
+        self._unsent, self._is_last_input = memoryview(data), is_last
         self._selector.register(self._popen.stdin, selectors.EVENT_WRITE)
 
     def pump(self) -> bool:
@@ -99,6 +108,8 @@ class Process:
             self._unsent = memoryview(b"")
         if not self._unsent:
             self._selector.unregister(key.fileobj)
+            if self._is_last_input and self._popen.stdin:
+                self._popen.stdin.close()
 
 
 def _log(kept: bytearray, chunk: bytes) -> None:
@@ -107,12 +118,13 @@ def _log(kept: bytearray, chunk: bytes) -> None:
     del kept[:-_KEPT_BYTES]
 
 
-def run_program(arguments: Sequence[Word], cwd: Word | None = None) -> str:
+def run_program(arguments: Sequence[Word], *, input: str | bytes = b"", cwd: Word | None = None) -> str:
     """Run a step of an adapter, such as a compiler, and return the last megabyte of its stdout.
 
     A signal is a crash, exit status 3 a refusal, and any other but 0 an error that is told by its stderr.
     """
     with contextlib.closing(Process(arguments, cwd)) as process:
+        process.send(input.encode() if isinstance(input, str) else input, is_last=True)
         while process.pump():
             pass
         if process.status:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
+from difftest.runtime.progress import Activity, Progress
 from difftest.runtime.target import Limits, Target
 from difftest.runtime.worker import Stopped, Worker
 
@@ -26,6 +27,7 @@ class Account:
     """One backend's workers and its use of the pool."""
 
     target: Target
+    activity: Activity
     deadline: float = math.inf  # on the monotonic clock; its work stops there
     exploring_deadline: float = math.inf  # what is not urgent stops here
     active: bool = True  # whether it still expects a share of the cores
@@ -44,7 +46,8 @@ class _Request:
 
 
 class Pool:
-    def __init__(self, workers: int, limits: Limits) -> None:
+    def __init__(self, workers: int, limits: Limits, progress: Progress | None = None) -> None:
+        self.progress = progress or Progress()
         self.workers = workers
         self.limits = limits
         self.most_alive = 2 * workers + 2
@@ -63,12 +66,15 @@ class Pool:
             self._changed.notify_all()
             self._changed.wait_for(lambda: not any(account.leases for account in self._accounts), timeout=5)
             for account in self._accounts:
+                account.activity.is_running = False
+                account.activity.begin("")
                 while account.idle:
                     account.idle.pop().close()
 
     def open_account(self, target: Target) -> Account:
         with self._changed:
-            self._accounts.append(Account(target))
+            self._accounts.append(Account(target, self.progress.of(target.spec)))
+            self._accounts[-1].activity.is_running = True
             self.level(self._accounts[-1])
             return self._accounts[-1]
 
@@ -96,6 +102,7 @@ class Pool:
                     worker = None
             worker = worker or Worker(account.target, self.limits, should_stop)
             ready = time.monotonic()
+            account.activity.spend({"starting processes": ready - began}, conversions=0)
             yield worker
         finally:
             with self._changed:

@@ -44,6 +44,7 @@ class Runner:
         if listing := listing_of(target.spec):
             self.limits = dataclasses.replace(self.limits, seconds_per_cell=listing.seconds_per_cell)
         self.account = pool.open_account(target)
+        self.activity = self.account.activity
         # Without these, an adapter's mistake raises, and a case ends when the account's time does.
         self.on_mistake: Callable[[Case, str], None] | None = None
         self.waits_for: Callable[[Case], bool] = lambda overdue: False
@@ -56,13 +57,13 @@ class Runner:
 
     def start(self) -> Runner:
         """Warm up one worker, and learn what the backend declares."""
-        with self.pool.lease(self.account, urgent=True) as worker:
+        with self.activity.during("starting"), self.pool.lease(self.account, urgent=True) as worker:
             self.declaration = worker.declaration
             self.place = worker.place  # of a user's own adapter, to begin a message about it
             self.versions = worker.versions
             self.forks = worker.renewable  # so that a fresh process costs little
         self.pool.level(self.account)
-        self.name = self.declaration.name
+        self.name = self.activity.name = self.declaration.name
         self.space = self.declaration.space
         return self
 
@@ -129,6 +130,7 @@ class Runner:
         with self.pool.lease(self.account, True, fresh) as worker:
             outcome = worker.run_sample(sample, question, limit)
             worker.tainted = fresh  # a campaign may go on, and what its cases print is stored
+        self.activity.spend(outcome.seconds_by_stage, conversions=0 if question else 1)
         self.versions = outcome.versions
         return outcome
 
@@ -182,6 +184,7 @@ class Runner:
             not self.pool.stopped and self._pace.is_overdue(case, seconds) and self.waits_for(case)
         )
         outcome = self._run_within_limit(worker, case, calls)
+        self.activity.spend(outcome.seconds_by_stage)
         if outcome.results:
             self._pace.note(case, outcome.seconds)
         return outcome

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import re
+import time
 from collections.abc import Callable, Sequence
 from multiprocessing.connection import wait
 from typing import Any
@@ -155,9 +156,18 @@ class Worker:
         self.history.append(case)
         meter, begun = Meter(self.pid), 0
         seconds, memory = limit + extra_seconds, self._memory + self._limits.memory
+
+        def next_message() -> Message:
+            stage = outcome.unended[-1] if outcome.unended else "calls" if begun else "conversion"
+            began = time.monotonic()
+            try:
+                return self._next_message(meter, seconds, memory)
+            finally:
+                outcome.seconds_by_stage[stage] += time.monotonic() - began
+
         try:
             self._send(request)
-            while (reply := self._next_message(meter, seconds, memory))["type"] != "outcome":
+            while (reply := next_message())["type"] != "outcome":
                 if reply["type"] == "call":
                     begun += 1
                     if begun > 1 and self._starts_anew:

@@ -56,7 +56,7 @@ class Comparison:
 def compared(trial: Trial, whole: Sample, pin: bool = False, with_layers: bool = True) -> Comparison:
     """With `pin`, free axes get fixed sizes at once. Without `with_layers`, a pass is taken as it is."""
     runner = trial.runner
-    trial.progress.stage(f"running the whole model on {runner.name}")
+    trial.progress.begin(f"running the whole model on {runner.name}")
     found, layers = _with_fixed_sizes(trial, whole) if pin else _as_it_is(trial, whole)
     assert found is not None
     verdict, is_same_format = found.verdict, runner.declaration.source == whole.source
@@ -71,7 +71,7 @@ def compared(trial: Trial, whole: Sample, pin: bool = False, with_layers: bool =
         ):
             found, layers = again, their_layers
     if found.verdict.failed:
-        trial.progress.stage("looking for the first part that goes wrong")
+        trial.progress.begin("looking for the first part that goes wrong")
         _locate(found)
     elif with_layers:
         _try_layers(found, layers)

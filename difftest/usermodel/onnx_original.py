@@ -20,9 +20,9 @@ from difftest.modelfiles.onnx_jitter import random_operator
 from difftest.modelfiles.onnx_layers import counted_inputs, is_recurrent, layers_of, reach_of
 from difftest.modelfiles.onnx_public import operators_of
 from difftest.modelfiles.sample import Layer, Reach, Sample
+from difftest.runtime.progress import Progress
 from difftest.usermodel.halving import boundary, fewest
 from difftest.usermodel.original import Fails, Original, Part, Probes, first_case
-from difftest.usermodel.progress import Progress
 from difftest.usermodel.subgraph import minimized
 from difftest.usermodel.trusted import Refused, Trusted
 

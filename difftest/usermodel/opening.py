@@ -7,16 +7,16 @@ from collections.abc import Callable, Iterator
 from importlib.util import find_spec
 from pathlib import Path
 
-from difftest.backends.catalogue import BUILT_IN, find_module
+from difftest.backends.catalogue import BUILT_IN, find_module, remedy_for_module
 from difftest.campaign.session import Session
 from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
 from difftest.errors import DifftestError, InvalidInput
 from difftest.files import naming
 from difftest.modelfiles.keras_file import copy_keras
 from difftest.modelfiles.sample import MAX_MODEL_BYTES, Sample
+from difftest.runtime.progress import Progress
 from difftest.runtime.scratch import private_scratch
 from difftest.usermodel.original import Hosted, Original
-from difftest.usermodel.progress import Progress
 from difftest.usermodel.trusted import Trusted
 
 # The first of each that is installed.
@@ -58,7 +58,7 @@ def _checked(spec: str, source: str, scratch: Path, progress: Progress) -> Calla
     """Whatever can be refused without a worker is refused here. Only a copy of the file is ever used."""
     if source == ONNX:
         if not find_spec("onnx"):
-            raise DifftestError(f"An ONNX file needs onnx. In a clone of difftest, run: {_install(ONNX)}")
+            raise DifftestError(f"An ONNX file needs onnx. {remedy_for_module('onnx')}")
         from difftest.modelfiles.onnx_file import read_onnx
         from difftest.usermodel.onnx_original import OnnxOriginal
 
@@ -73,23 +73,17 @@ def _checked(spec: str, source: str, scratch: Path, progress: Progress) -> Calla
     return lambda trusted: Hosted(whole, trusted, scratch, progress)
 
 
-def _install(source: str) -> str:
-    return BUILT_IN[_TRUSTED[source][0]].install
-
-
 @contextlib.contextmanager
 def opened(spec: str, session: Session, against: str | None = None) -> Iterator[Original]:
     with contextlib.ExitStack() as stack:
-        scratch, progress = (
-            stack.enter_context(private_scratch()),
-            stack.enter_context(Progress(session.notify)),
-        )
+        scratch, progress = stack.enter_context(private_scratch()), session.progress
+        stack.callback(progress.begin, "")
         with naming(spec):
             try:
                 make = _checked(spec, source := _source_of(spec), scratch, progress)
             except OSError as error:
                 raise InvalidInput(f"{error.strerror}. Check the file.") from None
-        progress.stage("loading the model")
+        progress.begin("loading the model")
         installed = (name for name in _TRUSTED[source] if all(map(find_module, BUILT_IN[name].modules)))
         name = against or next(installed, _TRUSTED[source][0])
         # --env and --with are meant for the backend under test.

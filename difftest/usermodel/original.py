@@ -14,7 +14,7 @@ from difftest.case import Case, state_names
 from difftest.case.hashed import Arrays
 from difftest.modelfiles.keras_file import copy_keras
 from difftest.modelfiles.sample import Input, Layer, Reach, Sample
-from difftest.usermodel.progress import Progress
+from difftest.runtime.progress import Progress
 from difftest.usermodel.trusted import Refused, Trusted
 
 Fails = Callable[[Sample], bool | None]  # None where that cannot be told

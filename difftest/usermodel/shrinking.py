@@ -34,7 +34,7 @@ from difftest.usermodel.trial import Lifted, Trial
 def reduced(found: Comparison, state: Path) -> Finding | Case:
     """A case needs nothing of the user's, and is left to the usual reduction."""
     trial, lifted = found.trial, found.lifted
-    trial.progress.stage("making that part small, and swapping your numbers for generated ones")
+    trial.progress.begin("making that part small, and swapping your numbers for generated ones")
     if not lifted:
         return _with_a_graph(found, state)
     rounded = holding(_with_a_round_clip(lifted.case), lifted.case.numbers)
@@ -80,7 +80,7 @@ def _with_own_numbers(trial: Trial, lifted: Lifted, state: Path) -> Finding | Ca
         return generated(own)
     plain, minimal = generated(own), not trial.is_over
 
-    trial.progress.stage("working out when it happens")
+    trial.progress.begin("working out when it happens")
     trigger = _trigger_with(own, trial, lifted)
     count, names = own_numbers.count_of(own.numbers), listed(list(own.numbers))
     attachment = Attachment(
@@ -174,7 +174,7 @@ def _finding(
         (trigger,),
         minimal=minimal,
         failures=1,
-        shrink_calls=trial.progress.conversions,
+        shrink_calls=trial.runner.activity.conversions,
         attachment=dataclasses.replace(
             attachment, folder=str(new_attachment_folder(state, identifier, bool(attachment.private)))
         ),

@@ -89,7 +89,6 @@ class Trial:
         return edited(case, space, precision=self._precision) or case
 
     def outcome(self, sample: Sample, fresh: bool = False) -> Outcome:
-        self.progress.conversions += 1
         outcome = self.runner.outcome_of(
             dataclasses.replace(sample, case=self.as_run(sample.case)), fresh=fresh
         )
@@ -146,9 +145,7 @@ class Trial:
         return tuple(Condition(name, "==", space.value(case, name)) for name in dict.fromkeys(beyond))
 
     def case_verdict(self, case: Case, required: Sequence[Condition] = ()) -> Verdict:
-        subject = self.runner.as_found(required, None)
-        self.progress.conversions += subject.admits(case)
-        return subject.verdict(case)
+        return self.runner.as_found(required, None).verdict(case)
 
     def wrong_layer(self, layers: Sequence[Layer], like: OwnFailure | None = None) -> Lifted | None:
         """The first that fails by itself. Without a failure to be `like`, only wrong outputs count."""

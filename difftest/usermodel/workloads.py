@@ -34,7 +34,7 @@ def workloads_of(
     original: Original, inputs: Path | None = None, carry: Sequence[str] = (), chunks: int | None = None
 ) -> Iterator[Workload]:
     """Where inputs are generated, the first is followed by one with another size for each free axis."""
-    original.progress.stage("choosing inputs")
+    original.progress.begin("choosing inputs")
     whole = dataclasses.replace(
         original.whole, carry=generating.read_carry(carry, original.inputs, original.whole.outputs)
     )

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import difftest
 from difftest.programs.failure import TERMINAL_CODES, ProgramError, excerpt, lines_of, telling_line
-from difftest.worker.key_line import key_line
+from difftest.worker.key_line import key_line, without_dumps
 from difftest.worker.outcome import Fault
 
 _PACKAGE = Path(difftest.__file__).parent
@@ -22,7 +22,7 @@ _LINE_WIDTH = 300
 def explain(error: BaseException, stage: str) -> Fault:
     chain = _chain(error)
     if failure := next((link for link in chain if isinstance(link, ProgramError)), None):
-        kind, line = "crash" if failure.is_crash else "exception", key_line(failure.line)
+        kind, line = "crash" if failure.is_crash else "exception", key_line(without_dumps(failure.line))
         return Fault(kind, stage, str(failure), failure.ending, key_line=line, program=failure.program)
     root = chain[-1]
     said = _captured_stderr(root)

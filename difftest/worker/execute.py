@@ -14,12 +14,14 @@ import numpy as np
 
 from difftest.backends import adapter
 from difftest.backends.adapter import Backend, Model, Run
+from difftest.backends.catalogue import remedy_for_module
 from difftest.backends.stages import LISTENER
 from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.errors import BackendError, Unsupported, suggest
 from difftest.network.terms import feeds, positions, streamed_feeds
 from difftest.worker.causes import explain, raised_by_difftest
+from difftest.worker.key_line import without_dumps
 from difftest.worker.outcome import OVERWRITTEN, Fault, Outcome
 
 
@@ -70,7 +72,7 @@ def convert_and_call(
         stage = "run"
         _make_calls(backend, run, calls, outcome, on_call)
     except Unsupported as refusal:
-        outcome.declined = str(refusal) or "declined by the adapter"
+        outcome.declined = without_dumps(str(refusal)) or "declined by the adapter"
     except BackendError:
         raise
     except (Exception, SystemExit) as error:
@@ -129,7 +131,7 @@ def _mistake(backend: Backend, what: str, error: BaseException | None = None) ->
 def _adapters_fault(backend: Backend, case: Case, error: BaseException) -> str | None:
     """What is wrong, if `error` cannot be the converter's doing."""
     if isinstance(error, ModuleNotFoundError):
-        return f"cannot import {error.name!r}. Install it in its environment."
+        return f"cannot import {error.name!r}. {remedy_for_module(error.name)}"
     if isinstance(error, ImportError) and _own_lines(backend, error)[-1]:
         return f"has an import that fails: {error}. Correct it, or install a release that has it."
     if isinstance(error, AttributeError) and isinstance(error.obj, (Model, Case)):

@@ -11,7 +11,15 @@ _COMPLAINT = re.compile(
 _CONTEXT = re.compile(r"(while|when|during|in|at) ", re.IGNORECASE)  # such a line says where, and not what
 _BULLET = re.compile(r"^[-*]+ ")
 _BRACKETS = re.compile(r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)")
+_SENTENCE_WIDTH = 200
 _DUMP_WIDTH = 60  # brackets that hold more are a dump of some object
+
+
+def without_dumps(text: str) -> str:
+    """They differ from case to case, and would drown the words that do not."""
+    if len(text) <= _SENTENCE_WIDTH:
+        return text
+    return _BRACKETS.sub(lambda dump: dump[0] if len(dump[0]) < _DUMP_WIDTH else "(...)", text[: 20 * _WIDTH])
 
 
 def key_line(message: str) -> str:
@@ -29,9 +37,7 @@ def key_line(message: str) -> str:
         causes = [line for line in statements if not _CONTEXT.match(line)]
         line = _BULLET.sub("", (complaints or causes or statements or lines)[-1])
     if len(line) > _WIDTH:
-        line = _BRACKETS.sub(
-            lambda dump: dump[0] if len(dump[0]) < _DUMP_WIDTH else "(...)", line[: 20 * _WIDTH]
-        )
+        line = without_dumps(line)
     if len(line) <= _WIDTH:
         return line
     return f"{line[: _WIDTH // 3].rpartition(' ')[0]} [...] {line[-2 * _WIDTH // 3 :].split(' ', 1)[-1]}"

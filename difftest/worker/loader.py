@@ -14,7 +14,7 @@ from typing import Any
 
 from difftest.backends import adapter
 from difftest.backends.adapter import Backend, backend
-from difftest.backends.catalogue import Listing, listing_of, locate
+from difftest.backends.catalogue import Listing, install_advice, listing_of, locate, remedy_for_module
 from difftest.backends.specs import command_in
 from difftest.errors import BackendError, suggest
 from difftest.programs.command import command_backend
@@ -90,11 +90,11 @@ def import_file(path: Path) -> ModuleType:
 def _import_failure(spec: str, listing: Listing | None, source: str, error: BaseException) -> str:
     problem = f"{type(error).__name__}: {error}"
     if listing:
-        run = "In a clone of difftest, run" if '".[' in listing.install else "Run"
-        remedy = "See `difftest backends`." if listing.environment else f"{run}: {listing.install}"
+        remedy = "See `difftest backends`." if listing.environment else install_advice(listing.install)
         return f"{spec} cannot be imported ({problem}). {remedy}"
     path = str(Path(source).resolve()) if source.endswith(".py") else f"/{source.replace('.', '/')}.py"
     own = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename.endswith(path)]
     own = [frame for frame in own if frame.filename != adapter.__file__]
     place = f"{own[-1].filename}:{own[-1].lineno}" if own else source
-    return f"{place}: {problem}\nThe backend {spec} cannot be tested until its module imports."
+    remedy = f" {remedy_for_module(error.name)}" if isinstance(error, ModuleNotFoundError) else ""
+    return f"{place}: {problem}\nThe backend {spec} cannot be tested until its module imports.{remedy}"

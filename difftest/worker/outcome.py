@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -41,6 +42,7 @@ class Outcome:
     history: tuple[Case, ...] = ()  # what the same process ran before
     route: list[str] = field(default_factory=list)  # the stages that ended, in that order
     unended: list[str] = field(default_factory=list)  # those that only began, innermost last
+    seconds_by_stage: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def note_stage(self, name: str, ended: bool) -> None:
         if not ended:

@@ -59,15 +59,13 @@ class Diff:
         self,
         base: Runner,
         head: Runner,
-        on_progress: Callable[[str], None],
         on_found: Callable[[Difference], None],
     ) -> None:
         self.base, self.head = base, head
         self.counts: Counter[str] = Counter()  # the cases that do not differ, by outcome
         self._found: dict[Kind, list[Difference]] = {}
         self._reductions: Counter[Kind] = Counter()
-        self._on_progress, self._on_found = on_progress, on_found
-        self._activity = ""
+        self._on_found = on_found
         self._space = head.space
         self._verdicts: dict[Case, tuple[Verdict, Verdict]] = {}
 
@@ -86,14 +84,13 @@ class Diff:
             for number, case in enumerate(cases, start=1):
                 if self.compared and time.monotonic() > until:
                     break
-                self._activity = f"case {number}"
+                self.head.activity.begin("comparing", f"case {number}")
                 self._note(case)
                 self._verdicts.clear()  # they hold every output
             self._join_what_other_bugs_set_apart()
 
     def _both(self, case: Case) -> tuple[Verdict, Verdict]:
         if case not in self._verdicts:
-            self._on_progress(self._activity)
             with ThreadPoolExecutor(1) as thread:
                 base = thread.submit(_verdict, self.base, case)
                 head = _verdict(self.head, case)
@@ -125,7 +122,7 @@ class Diff:
 
     def _look_into(self, case: Case, kind: Kind) -> None:
         """The difference is listed from the start, so that it is not lost if the time runs out."""
-        self._activity += f", reducing one that is {kind[0].value}"
+        self.head.activity.begin("reducing a difference", f"a case that is {kind[0].value}")
         group = self._found.setdefault(kind, [])
         group.append(found := Difference(kind[0], case, *self._both(case)))
         again = (CaseOutcome.of(_verdict(side, case, fresh=True)) for side in (self.base, self.head))

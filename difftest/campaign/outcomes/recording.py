@@ -87,7 +87,8 @@ def recorded(
     outcomes = dict(old.for_space(runner.space).outcomes) if old else {}
     cases = [one for one in dict.fromkeys([*outcomes, *new_cases]) if not may_hang(one, ways, runner.space)]
     due: dict[Case, Verdict] = {}
-    for case, verdict in verdicts_of(runner, cases):
+    runner.activity.begin("running the cases to record")
+    for case, verdict in _counted(runner, cases):
         was, judged = outcomes.get(case), JudgedCase(case, verdict, runner.declaration)
         if not was or ((change := _news(was, CaseOutcome.of(verdict))) and accepts(judged, change)):
             due[case] = verdict
@@ -108,6 +109,12 @@ def recorded(
     versions = old.versions if old and not news else dict(converter_versions(runner.versions))
     record = OutcomeRecord(versions, runner.space.option_defaults, outcomes)
     return Recorded(record, len(news.keys() - changes.keys()), Counter(filter(None, changes.values())))
+
+
+def _counted(runner: Runner, cases: Sequence[Case]) -> Iterator[tuple[Case, Verdict]]:
+    for number, judged in enumerate(verdicts_of(runner, cases), start=1):
+        runner.activity.detail = f"{number} of {len(cases)}"
+        yield judged
 
 
 def _news(was: CaseOutcome, now: CaseOutcome) -> Change | None:
@@ -132,7 +139,10 @@ def _steady_outcomes(
     by_chance = [trigger for way in unsteady for trigger in (*way.triggers_without_sizes, *way.excuses)]
     fresh_is_worth_it = runner.forks or any(way.reproduces == SEQUENCE for way in ways)
     wavering = []
-    for case, second in list(verdicts_of(runner.scribbled(), judged[::-1])):
+    runner.activity.begin("running them a second time")
+    seconds = list(_counted(runner.scribbled(), judged[::-1]))
+    for number, (case, second) in enumerate(seconds):
+        runner.activity.begin("seeing whether they are steady", f"{number} of {len(seconds)}")
         tries = [outcomes[case], CaseOutcome.of(second)]
         first_two = agreed(tries)
         if tries[0].outcome != tries[1].outcome:  # an earlier case may have spoilt one

@@ -54,10 +54,10 @@ class RecordReplay:
         self._outside_the_focus = len(cases) - len(self.left)
         random.Random(seed).shuffle(self.left)  # so that short runs do not all reach the same few
 
-    def run(self, until: float, on_progress: Callable[[int], None]) -> None:
+    def run(self, until: float) -> None:
         """It may be called again for the rest."""
         while self.left and time.monotonic() < until:
-            on_progress(len(self.left))
+            self.runner.activity.detail = f"{len(self.left)} to go"
             found = list(self._triage.register.open.values())
             batch = list(self.left)[: self.runner.pool.workers]
             quick = [case for case in batch if not may_hang(case, found, self.runner.space)]
@@ -65,7 +65,6 @@ class RecordReplay:
                 self._note(case, verdict)
             for _ in batch:
                 self.left.popleft()
-        on_progress(0)
 
     def changes(self, gone: Sequence[Finding]) -> list[Replayed]:
         """`gone` are the baseline's ways that no longer show. A known bug that one hid is no regression."""

@@ -79,7 +79,6 @@ def compare_releases(
     base: Sequence[str],
     base_command: Command | None,
     lenient_time: bool,
-    on_progress: Callable[[str, str], None],
     on_found: Callable[[str, Difference], None],
 ) -> DiffResult:
     """Ctrl-C and SIGTERM end it with a result."""
@@ -92,14 +91,17 @@ def compare_releases(
     result = DiffResult(settings.seed_or_random(), [*base, *([base_command.text] if base_command else [])])
     timetable = Timetable(settings.max_time, lenient_time, backends=1)
     for turns_left, spec in zip(range(len(specs), 0, -1), specs, strict=True):
-        with Pool(settings.workers or 2, limits_of(settings)) as pool, contextlib.ExitStack() as stack:
+        with (
+            Pool(settings.workers or 2, limits_of(settings), session.progress) as pool,
+            contextlib.ExitStack() as stack,
+        ):
             for number in (signal.SIGINT, signal.SIGTERM):
                 stop = signal.signal(number, lambda *_, pool=pool: setattr(pool, "stopped", True))
                 stack.callback(signal.signal, number, stop)
             sides, deadlines = [Runner(pool, one) for one in targets[spec]], timetable.for_backend(turns_left)
             name = label_of(spec)
             try:
-                diff = _compared(sides, session, result.seed, deadlines, on_progress, on_found)
+                diff = _compared(sides, session, result.seed, deadlines, on_found)
                 result.backends[diff.head.name] = _summed_up(diff)
             except Stopped:
                 result.backends[name] = BackendDiff(error=f"{name} was still warming up. Raise --max-time.")
@@ -130,7 +132,6 @@ def _compared(
     session: Session,
     seed: int,
     deadlines: Deadlines,
-    on_progress: Callable[[str, str], None],
     on_found: Callable[[str, Difference], None],
 ) -> Diff:
     for name, side in zip(("Under --base, ", ""), sides, strict=True):
@@ -141,9 +142,7 @@ def _compared(
             raise DifftestError(f"{name}{error}") from None
         side.account.active = False  # the two wait for each other, so neither need keep its turn
     head, settings = sides[-1], session.settings
-    diff = Diff(
-        sides[0], head, functools.partial(on_progress, head.name), functools.partial(on_found, head.name)
-    )
+    diff = Diff(sides[0], head, functools.partial(on_found, head.name))
     with Generator() as generator:
         cases = cases_to_compare(sides, head.space.read_where(settings.where), generator, seed)
         until = deadlines.once_judging().new_cases if deadlines.lenient else deadlines.new_cases
