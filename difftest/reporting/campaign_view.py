@@ -15,7 +15,7 @@ from difftest.findings.facts import title, versions_line
 from difftest.findings.finding import FIXED, NEW
 from difftest.judging.verdict import STATUSES
 from difftest.reporting.console import Terminal
-from difftest.reporting.display import Display, clock, doing
+from difftest.reporting.display import Display, clock, conversions, doing
 from difftest.runtime.progress import Activity
 
 
@@ -52,7 +52,7 @@ class CampaignView:
 
     def line(self) -> str:
         rows = (
-            f"{row.activity.name} {self._cases(row)} ({row.doing}, {row.activity.conversions} conversions)"
+            f"{row.activity.name} {self._cases(row)}, {conversions(row.activity)} ({row.doing})"
             for row in list(self._by_spec.values())
             if row.doing != "waiting"
         )

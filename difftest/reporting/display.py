@@ -96,15 +96,15 @@ class Display:
                 yield activity.name, step, f"{seconds:.2f}"
             if stages := activity.seconds_by_stage:
                 total = f"{sum(stages.values()):.2f}"
-                yield activity.name, f"in its workers, for {_conversions(activity)}", total
+                yield activity.name, f"in its workers, for {conversions(activity)}", total
                 for stage, seconds in stages.items():
                     yield activity.name, f"  {stage}", f"{seconds:.2f}"
 
 
-def _conversions(activity: Activity) -> str:
+def conversions(activity: Activity) -> str:
     return f"{activity.conversions} conversion{'' if activity.conversions == 1 else 's'}"
 
 
 def _in_words(activity: Activity) -> str:
     what = f"{activity.name} is {doing(activity)}" if activity.step else activity.name
-    return f"{what} ({_conversions(activity)} so far)" if activity.conversions else what
+    return f"{what} ({conversions(activity)} so far)" if activity.conversions else what

@@ -88,8 +88,9 @@ PLAIN_LSTM = {
 
 
 @pytest.mark.converter
-def test_every_route_gives_scripts_that_define_all_they_use(tmp_path):
-    for seed, name in enumerate(BUILT_IN):
+@pytest.mark.parametrize("part", [0, *(pytest.param(part, marks=pytest.mark.slow) for part in (1, 2, 3))])
+def test_every_route_gives_scripts_that_define_all_they_use(tmp_path, part):
+    for seed, name in list(enumerate(BUILT_IN))[part::4]:
         space = {**everything_in(declared(name, "source", "pytorch")), **SMALL}
         space |= PLAIN_LSTM if "returnn" in name else {}
         for number, case in enumerate(sample(cases(**space, options=declared_options(name)), seed, 4)):

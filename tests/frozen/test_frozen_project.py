@@ -101,7 +101,7 @@ def test_the_report_of_a_built_in_backend_replays_and_is_exported_again(project)
     folder = project / "reports" / f"onnx-reference-{BUILT_IN}"
     assert "y is WRONG" in python(project, folder / "repro.py").stdout
     assert "still fails" in difftest("replay", folder, cwd=project).stdout
-    _, result = difftest_json("export", BUILT_IN, "--out", "again", cwd=project)
+    _, result = difftest_json("export", BUILT_IN, "--out", "again", "--max-time", 1, cwd=project)
     assert result["reports"][0]["verified"]
     again = project / "again" / folder.name
     assert "difftest" not in (again / "repro.py").read_text()

@@ -195,7 +195,7 @@ def flaky(model):
     return right(model, y=lambda y: -y if DICE.random() < chance else y)
 
 
-@pytest.mark.parametrize("adapter", [clipped, flaky])
+@pytest.mark.parametrize("adapter", [clipped, pytest.param(flaky, marks=pytest.mark.slow)])
 def test_a_rough_trigger_does_not_turn_other_seeds_red(converter, adapter):
     converter.keywords["supports"] = {**SMALL, "steps": range(1, 9), "weight_scale": [1.0, 0.25, 4.0]}
     converter.adapter = adapter

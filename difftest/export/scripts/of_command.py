@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 import io
 import os
+import re
 import shlex
 import signal
 from collections.abc import Sequence
@@ -90,7 +91,9 @@ def command_script(finding: Finding, command: Command, folder: Path, limits: Lim
 def _shell_line(command: Command, folder: Path) -> str:
     """To be run in the current folder."""
     paths = paths_in(Path(os.path.relpath(folder)))
-    words = (word.replace(f"{Path.home()}/", "~/", 1) for word in map(shlex.quote, command.filled(paths)))
+    words = (
+        re.sub(f"^{re.escape(str(Path.home()))}/", "~/", shlex.quote(one)) for one in command.filled(paths)
+    )
     return f"{shlex.join(['mkdir', '-p', str(paths[OUTPUTS])])} && {' '.join(words)}"
 
 
