@@ -10,6 +10,7 @@ import pytest
 
 from difftest import Case
 from difftest.backends.catalogue import BUILT_IN
+from difftest.backends.specs import command_specs
 from difftest.case.axes import AXES
 from difftest.case.kinds import Choice, show
 from difftest.case.space import check_where
@@ -22,7 +23,14 @@ from difftest.settings import Settings, load_settings
 from tests.support import ROOT, difftest
 from tools import report_index
 
-PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), report_index.INDEX]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "examples/README.md", report_index.INDEX]
+
+OWN_ADAPTERS = (
+    "test_tinyrnn.py:adapter",
+    "test_converter.py:my_converter",
+    "adapter.py:emx",
+    "adapter.py:tfjs",
+)
 
 
 def text_of(page):
@@ -34,7 +42,7 @@ def example(page, language):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["README.md", "docs/backends.md", "docs/sources.md"])
+@pytest.mark.parametrize("page", ["docs/backends.md", "docs/sources.md"])
 def test_the_example_adapter_passes(tmp_path, page):
     (tmp_path / "adapter.py").write_text(example(page, "python"))
     process = difftest("run", "-b", "adapter.py:my_converter", "--max-cases", 5, "--seed", 0, cwd=tmp_path)
@@ -43,20 +51,27 @@ def test_the_example_adapter_passes(tmp_path, page):
 
 @pytest.mark.slow
 @pytest.mark.converter
-def test_the_walk_through_shows_what_its_commands_print(tmp_path):
-    page = text_of("docs/guide.md")
-    _, run, *others = (shlex.split(block) for block in re.findall(r"```sh\n(.*?)```", page, re.DOTALL))
+@pytest.mark.parametrize(
+    ("guide", "statuses"),
+    [("converter", [1, 1, 0, 0, 0, 0]), ("model", [0, 1, 1, 0, 0]), ("nightly", [1, 0, 0, 0, 0])],
+)
+def test_a_guide_shows_what_its_commands_print(tmp_path, guide, statuses):
+    page = text_of(f"docs/guides/{guide}.md")
+    (tmp_path / "test_converter.py").write_text(example("docs/guides/converter.md", "python"))
+    subprocess.run([sys.executable, ROOT / "examples/make_tagger.py"], cwd=tmp_path, check=True)
+    lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace(
+        "--max-time 1h", "--max-cases 30"
+    )
+    commands = (shlex.split(line, comments=True) for line in lines.splitlines())
     processes = [
-        difftest(*words, cwd=tmp_path)
-        if program == "difftest"
-        else subprocess.run([sys.executable, *words], cwd=tmp_path, capture_output=True, text=True)
-        for program, *words in (run, *others, run)
+        subprocess.run([sys.executable, "-m", *words], cwd=tmp_path, capture_output=True, text=True)
+        for words in commands
+        if words[0] in ("difftest", "pytest") and not {"--command", "--inputs"} & {*words}
     ]
-    assert [process.returncode for process in processes] == [1, 0, 1, 0, 0]
-    shown = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL)).splitlines()
-    assert set(shown) <= {
-        line for process in processes for line in (process.stdout + process.stderr).splitlines()
-    }
+    printed = "".join(process.stdout + process.stderr for process in processes)
+    assert [process.returncode for process in processes] == statuses, printed
+    shown = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL))
+    assert set(shown.splitlines()) <= set(printed.splitlines())
 
 
 def test_the_examples_of_cases_and_settings(tmp_path):
@@ -81,6 +96,21 @@ def test_links_between_pages_lead_somewhere():
     assert links and not [(page.name, link) for page, link in links if not (page.parent / link).exists()]
 
 
+def test_links_to_sections_lead_to_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+    links = [
+        (page, *link) for page in PAGES for link in re.findall(r"\]\(([\w./-]*)#([^)]+)", page.read_text())
+    ]
+    assert links and not [
+        (page.name, name)
+        for page, file, name in links
+        if name not in anchors(page.parent / file if file else page)
+    ]
+
+
 def documented_commands():
     for page in PAGES:
         for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
@@ -97,8 +127,9 @@ def test_each_documented_command_has_valid_flags_and_values(words):
         command = command.commands[words.pop(0)]
     flags = command.make_context(command.name, words).params
     settings = Settings().with_flags({name: flags[name] for name in vars(Settings()) if name in flags})
+    command_specs(flags.get("command", ()), flags.get("name", ()))
     check_where([*settings.where, *settings.require])
-    assert set(settings.backend) <= {*BUILT_IN, "test_tinyrnn.py:adapter"}
+    assert set(settings.backend) <= {*BUILT_IN, *OWN_ADAPTERS}
 
 
 def test_the_readme_shows_a_real_finding():

@@ -1,4 +1,4 @@
-"""Write docs/converters.md and the README's summary of it, from the baseline and the counts of the hunt.
+"""Write docs/converters.md from the baseline and the counts of the hunt.
 
 State folders that are named as arguments are first added to those counts.
 """
@@ -6,7 +6,6 @@ State folders that are named as arguments are first added to those counts.
 from __future__ import annotations
 
 import json
-import re
 import sys
 from collections import Counter
 from collections.abc import Mapping
@@ -37,10 +36,12 @@ from difftest.reporting.support_matrix import (
 )
 
 ROOT = Path(__file__).parent.parent
-PAGE, README, COUNTS = ROOT / "docs/converters.md", ROOT / "README.md", ROOT / "docs/converters.json"
+PAGE, COUNTS = ROOT / "docs/converters.md", ROOT / "docs/converters.json"
 BASELINE = ROOT / "difftest-baseline.toml"
 REPORTS = sorted(ROOT.glob("reports/*/finding.json"))
-_SUMMARY = re.compile(r"(?<=<!-- Written by `./dev pages`. -->\n\n)(\|.*\n)*")
+_OF_THE_SUMMARY = (
+    "For each route, these are the features that it gets wrong without an error, and counts of the others."
+)
 _INTRODUCTION = """\
 # Who gets what right
 
@@ -111,6 +112,7 @@ def page(rows: Rows, counts: Mapping[str, Any]) -> str:
             )
         )
     ]
+    parts += ["## In short", _OF_THE_SUMMARY, _summary(rows)]
     for title, features, cells in tables(rows):
         lines = (
             [f"`{name}`", *(_cell(one, folders) if one else "" for one in row)] for name, row in cells.items()
@@ -130,7 +132,7 @@ def page(rows: Rows, counts: Mapping[str, Any]) -> str:
     return "\n\n".join(parts) + "\n"
 
 
-def readme(rows: Rows) -> str:
+def _summary(rows: Rows) -> str:
     def line(name: str, row: Mapping[str, Support]) -> list[str]:
         words = Counter(support.word for support in row.values())
         wrong = ", ".join(feature for feature, support in row.items() if support.word == WRONG)
@@ -146,8 +148,7 @@ def readme(rows: Rows) -> str:
         "refused",
         "untested",
     ]
-    table = table_of_markup(headings, (line(name, row) for name, row in rows.items()))
-    return _SUMMARY.sub(lambda _: table + "\n", README.read_text(), count=1)
+    return table_of_markup(headings, (line(name, row) for name, row in rows.items()))
 
 
 def _cell(support: Support, folders: Mapping[str, str]) -> str:
@@ -171,7 +172,6 @@ def main(states: list[str]) -> None:
     COUNTS.write_text("{\n" + ",\n".join(lines) + "\n}\n")
     rows = rows_of(counts)
     PAGE.write_text(page(rows, counts))
-    README.write_text(readme(rows))
 
 
 if __name__ == "__main__":

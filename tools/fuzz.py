@@ -22,7 +22,7 @@ def with_defaults(arguments: list[str]) -> list[str]:
     def has(*flags: str) -> bool:
         return any(word.startswith(flags) for word in arguments)
 
-    if has("-b", "--backend", "--like"):
+    if has("-b", "--backend", "--command", "--like"):
         return arguments
     limit = [] if has("--max-cases", "--max-time") else [f"--max-cases={CASES}"]
     return [*(f"--backend={name}" for name in FEW), *limit, *arguments]

@@ -52,7 +52,7 @@ class CampaignView:
 
     def line(self) -> str:
         rows = (
-            f"{row.activity.name} {self._cases(row)}, {conversions(row.activity)} ({row.doing})"
+            f"{row.activity.name} {self._cases(row)}, {conversions(row.activity.conversions)} ({row.doing})"
             for row in list(self._by_spec.values())
             if row.doing != "waiting"
         )

@@ -16,6 +16,7 @@ from difftest.reporting.console import Terminal
 from difftest.runtime.progress import Activity, Progress
 
 _SECONDS_BETWEEN_LINES = 10
+_LEAST_SECONDS = 0.001
 
 
 class View(Protocol):
@@ -70,9 +71,13 @@ class Display:
             terminal.console.print(terminal.table(("backend", "step or stage", "seconds"), rows, ["seconds"]))
 
     def _line(self) -> str:
-        running = (one for one in list(self.progress.backends.values()) if one.is_running)
-        parts = [doing(self.progress.command), *map(_in_words, running)]
-        return "; ".join(filter(None, parts))
+        backends = list(self.progress.backends.values())
+        parts = [
+            doing(self.progress.command),
+            *(f"{one.name} is {doing(one)}" for one in backends if one.step),
+        ]
+        line, count = "; ".join(filter(None, parts)), sum(one.conversions for one in backends)
+        return f"{line or 'running cases'} ({conversions(count)} so far)" if count else line
 
     def _renderable(self) -> RenderableType:
         if view := self.view:
@@ -93,18 +98,14 @@ class Display:
         for activity in (self.progress.command, *self.progress.backends.values()):
             activity.begin("")
             for step, seconds in activity.seconds_by_step.items():
-                yield activity.name, step, f"{seconds:.2f}"
+                if seconds >= _LEAST_SECONDS:
+                    yield activity.name, step, f"{seconds:.3f}"
             if stages := activity.seconds_by_stage:
-                total = f"{sum(stages.values()):.2f}"
-                yield activity.name, f"in its workers, for {conversions(activity)}", total
+                total = f"{sum(stages.values()):.3f}"
+                yield activity.name, f"in its workers, for {conversions(activity.conversions)}", total
                 for stage, seconds in stages.items():
-                    yield activity.name, f"  {stage}", f"{seconds:.2f}"
+                    yield activity.name, f"  {stage}", f"{seconds:.3f}"
 
 
-def conversions(activity: Activity) -> str:
-    return f"{activity.conversions} conversion{'' if activity.conversions == 1 else 's'}"
-
-
-def _in_words(activity: Activity) -> str:
-    what = f"{activity.name} is {doing(activity)}" if activity.step else activity.name
-    return f"{what} ({conversions(activity)} so far)" if activity.conversions else what
+def conversions(count: int) -> str:
+    return f"{count} conversion{'' if count == 1 else 's'}"

@@ -66,7 +66,6 @@ class Pool:
             self._changed.notify_all()
             self._changed.wait_for(lambda: not any(account.leases for account in self._accounts), timeout=5)
             for account in self._accounts:
-                account.activity.is_running = False
                 account.activity.begin("")
                 while account.idle:
                     account.idle.pop().close()
@@ -74,7 +73,6 @@ class Pool:
     def open_account(self, target: Target) -> Account:
         with self._changed:
             self._accounts.append(Account(target, self.progress.of(target.spec)))
-            self._accounts[-1].activity.is_running = True
             self.level(self._accounts[-1])
             return self._accounts[-1]
 

@@ -19,7 +19,6 @@ class Activity:
         self.step = ""  # one of a few fixed texts, by which the time is summed
         self.detail = ""  # how far that step is
         self.conversions = 0
-        self.is_running = False
         self.seconds_by_step: dict[str, float] = defaultdict(float)
         self.seconds_by_stage: dict[str, float] = defaultdict(float)  # summed over its workers
         self._since = time.monotonic()
@@ -58,7 +57,8 @@ class Progress:
         """A step of the whole command. These are few, so each is told at once."""
         if (step, detail) != (self.command.step, self.command.detail):
             self.command.begin(step, detail)
-            self.on_step()
+            if step:
+                self.on_step()
 
     def of(self, spec: str) -> Activity:
         return self.backends.setdefault(spec, Activity(label_of(spec)))

@@ -17,7 +17,6 @@ def test_a_long_step_is_told_again_in_a_log(monkeypatch):
     monkeypatch.setattr(display, "_SECONDS_BETWEEN_LINES", 0)
     monkeypatch.setattr(display.Terminal, "say", lambda self, text, style: (lines.append(text), said.set()))
     activity = (progress := Progress()).of("mine")
-    activity.is_running = True
     activity.begin("testing the trigger", "case 3 of 100")
     with contextlib.closing(display.Display(progress)) as shown:
         shown.start()

@@ -67,4 +67,3 @@ def test_the_published_pages_are_current():
     counts = json.loads(converter_page.COUNTS.read_text())
     rows = converter_page.rows_of(counts)
     assert converter_page.PAGE.read_text() == converter_page.page(rows, counts), "Run ./dev pages."
-    assert converter_page.README.read_text() == converter_page.readme(rows), "Run ./dev pages."
