@@ -36,7 +36,7 @@ def git_url(source):
     run(
         "git", "-c", "user.name=test", "-c", "user.email=", "commit", "--no-gpg-sign", "-m", "All", cwd=source
     )
-    return f"git+{source.as_uri()}"
+    return f"git+file://localhost{source}"  # an old pip wants a host
 
 
 def packages_of(*extras):
