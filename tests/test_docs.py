@@ -62,6 +62,7 @@ def test_a_guide_shows_what_its_commands_print(tmp_path, guide, statuses):
     lines = "".join(re.findall(r"```sh\n(.*?)```", page, re.DOTALL)).replace(
         "--max-time 1h", "--max-cases 30"
     )
+    lines = lines.replace("$DIFFTEST", str(ROOT))
     commands = (shlex.split(line, comments=True) for line in lines.splitlines())
     processes = [
         subprocess.run([sys.executable, "-m", *words], cwd=tmp_path, capture_output=True, text=True)

@@ -53,6 +53,7 @@ def diff(
     from difftest.campaign.outcomes.sides import compare_releases
     from difftest.cli.shared import complain, notify, save_json, session_from
     from difftest.files import write_text
+    from difftest.findings.outcome import Change
     from difftest.reporting import differences
     from difftest.reporting.console import Terminal
 
@@ -76,6 +77,8 @@ def diff(
     )
 
     def on_found(backend: str, difference: Difference) -> None:
+        if difference.change in (Change.CHANGED, Change.PARTLY_FIXED):
+            return  # it may yet turn out to be a part of another difference
         notify(f"found  {backend}: {differences.headline(difference)}")
 
     result = compare_releases(session, specs, base, program, lenient, on_found)

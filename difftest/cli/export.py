@@ -208,4 +208,7 @@ def _show(terminal: Terminal, folder: Path, report: Report) -> None:
     if joined:
         terminal.say(f"  It covers {', '.join(f'{one.id} ({one.backend})' for one in joined)} too.", "dim")
     if report.verified and can_be_tried(lead) and not report.triggers:
-        terminal.say("  No trigger could be confirmed on fresh cases, so the report gives none.", "yellow")
+        terminal.say(
+            "  No trigger could be confirmed on fresh cases within --max-time, so the report gives none.",
+            "yellow",
+        )

@@ -73,13 +73,13 @@ def inspect(
         documents.append(layer_document(layer, hits, titles))
     if not layers:
         terminal.say("\nNo recurrent layer was found. A cell may be written out in plain operators.")
-    held = (
-        f"The triggers of {len(known)} known findings were"
+    checked = (
+        f"The layers were checked against {len(known)} known findings."
         if known
-        else "There is no baseline or --reports to be"
+        else "No known bug was checked, since there is no baseline here. --reports DIR adds exported reports."
     )
     terminal.say(
-        f"\n{held} held against the cases. `difftest compare` runs the whole model on a backend."
+        f"\n{checked} `difftest compare` runs the whole model on a backend."
         if any(layer.case for layer in layers)
         else "\nWithout a case, no known finding can be ruled out. `difftest compare` runs the whole model.",
         "dim",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -70,7 +71,7 @@ def write_report(report: Report, folder: Path) -> None:
     if not lead.attachment:  # whose case alone would pass
         write_json(folder / "case.json", lead.case.to_dict())
     write_finding(report.cause.findings, summary_of(report), folder)
-    write_text(folder / "report.md", issue_text(report, folder.name))
+    write_text(folder / "report.md", issue_text(report, os.path.relpath(folder)))
     arrays = (f"{side}/{path.name}" for side in (INPUTS, EXPECTED) for path in folder.glob(f"{side}/*.npy"))
     of_an_earlier_export = {DATA_FILE, GRAPH_FILE, LOG_FILE, *FILE_NAMES, *arrays} - {*report.script.files}
     for name in of_an_earlier_export:

@@ -83,7 +83,7 @@ class Report:
         return lead.blame or Blame(lead.backend, lead.backend)
 
 
-def issue_text(report: Report, folder_name: str) -> str:
+def issue_text(report: Report, folder: str) -> str:
     finding, owner = report.cause.lead, owner_at_fault(report.cause.lead)
     versions = finding.verdict.versions
     version = next(
@@ -123,7 +123,7 @@ def issue_text(report: Report, folder_name: str) -> str:
     noun = "findings" if report.cause.findings[1:] else "finding"
     credit = [f"Found by differential testing with difftest {__version__}, as {noun} {escaped(names)}."]
     if not listing_of(finding.adapter):
-        credit.append(fenced(replay_command(finding, folder_name), "sh"))
+        credit.append(fenced(replay_command(finding, folder), "sh"))
     return "\n\n".join([f"# {escaped(report.title)}", _address(report), *sections, *credit]) + "\n"
 
 
@@ -262,7 +262,8 @@ def _when(report: Report) -> str:
         paragraphs += trigger_paragraphs(report.words, report.triggers, bool(_other_ways(report)))
     elif can_be_tried(finding) and report.script_run:
         paragraphs.append(
-            "No rule for when it happens could be confirmed on random models, so none is given."
+            "No rule for when it happens could be confirmed on random models, so none is given. "
+            "Any condition that is named above comes from reducing one model."
         )
     return "\n\n".join(filter(None, paragraphs))
 

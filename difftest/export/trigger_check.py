@@ -95,6 +95,7 @@ class TriggerTester:
         self._generator, self._seeds = generator, itertools.count(seed)
         self._seen = {way.case for way in ways}  # the cases that have shown it
         self._began, self._seconds = time.monotonic(), seconds
+        self._rounds = 0
         self._cases_to_go = 2 * CASES  # at least, before a trigger can hold
 
     def corrected(self) -> TriggerCheck | None:
@@ -139,6 +140,7 @@ class TriggerTester:
 
     def _round(self, most_misses: int) -> tuple[TriggerCheck, list[Case]]:
         """It ends early once the triggers cannot hold."""
+        self._rounds += 1
         triggers = _without_narrower([trigger for way in self.ways for trigger in way.triggers])
         beside = [
             (*trigger[:index], condition.negated(), *trigger[index + 1 :])
@@ -151,7 +153,8 @@ class TriggerTester:
         misses: dict[bool, list[Case]] = {True: [], False: []}
         for turn, inside in enumerate([True, False] * CASES):
             self._cases_to_go = 2 * CASES - turn
-            self._subject.activity.begin("testing the trigger", f"case {turn + 1} of {2 * CASES}")
+            how_far = f"case {turn + 1} of {2 * CASES}, in round {self._rounds} of at most {_ROUNDS}"
+            self._subject.activity.begin("testing the trigger", how_far)
             if case := next(sides[inside], None):
                 judged[inside] += 1
                 if self._shows(case) != inside:

@@ -24,7 +24,7 @@ from difftest.case import Case
 from difftest.case.calls import FIRST_CALL
 from difftest.case.hashed import Array
 from difftest.case.sources import ONNX
-from difftest.errors import BackendError
+from difftest.errors import BackendError, Unsupported
 from difftest.network.onnx_graph import build_onnx
 from difftest.network.terms import feeds
 from difftest.programs.failure import ProgramError, error_of, lines_of
@@ -90,8 +90,13 @@ class _CommandAdapter:
         without_a_model = self._attempt(None, inputs, seconds)
         has_read_none = set(failures) == {(without_a_model.status, without_a_model.said)}
         errors = [error_of(self._command.name, *failure) for failure in failures]
+        errors = [error for error in errors if not isinstance(error, Unsupported)]
         exits = [error for error in errors if isinstance(error, ProgramError) and not error.is_crash]
-        if exits == errors and (has_read_none or all(_SOMETHING_IS_ABSENT.search(one.line) for one in exits)):
+        if (
+            exits
+            and exits == errors
+            and (has_read_none or all(_SOMETHING_IS_ABSENT.search(one.line) for one in exits))
+        ):
             return BackendError(
                 f"{errors[0]}\nIt fails like this on any model, so this is no finding. "
                 "Build it, install what it lacks, or correct the command."

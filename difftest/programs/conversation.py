@@ -79,7 +79,10 @@ def _reply_in(line: bytearray) -> dict[str, Any] | None:
 
 def _document_of(value: Any) -> Any:
     if isinstance(value, np.ndarray):
-        return {"dtype": value.dtype.name, "shape": value.shape, "data": value.ravel().tolist()}
+        data = value.ravel().tolist()
+        for place in np.flatnonzero(~np.isfinite(value)):  # JSON has no such numbers
+            data[place] = json.dumps(data[place])
+        return {"dtype": value.dtype.name, "shape": value.shape, "data": data}
     if isinstance(value, np.generic):
         return value.item()
     raise BackendError(
@@ -88,7 +91,7 @@ def _document_of(value: Any) -> Any:
 
 
 def _array_in(document: dict[str, Any]) -> Any:
-    """JavaScript writes null for NaN, and NumPy reads it back as that."""
+    """NumPy reads "NaN" and "Infinity" as numbers, and takes null for NaN."""
     if document.keys() != _ARRAY_KEYS:
         return document
     try:

@@ -88,7 +88,8 @@ class Digest:
     @property
     def headline(self) -> str:
         counts = (f"{len(entries)} {name}" for name in GROUPS[:-1] if (entries := self.group(name)))
-        return ", ".join(counts) or "no open findings"
+        untested = [f"{len(self.problems)} could not be tested"] if self.problems else []
+        return ", ".join([*untested, *counts]) or "no open findings"
 
     def to_dict(self) -> dict[str, Any]:
         documents = [

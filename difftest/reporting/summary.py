@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from difftest.export.markdown import escaped, fenced, table
 from difftest.findings.facts import facts, replay_command, title, versions_line
-from difftest.findings.finding import BACK_AGAIN, NEW, Finding
+from difftest.findings.finding import BACK_AGAIN, FIXED, NEW, Finding
 from difftest.judging.verdict import STATUSES
 from difftest.judging.wording import evidence
 from difftest.reporting.digest import FIXED_EARLIER, GROUPS, Digest
@@ -36,6 +36,10 @@ def summary(digest: Digest) -> str:
         parts += map(_in_full, findings[:in_full])
         if listed := findings[in_full:_MOST_LISTED]:
             parts.append(table(("id", "finding", "changed since"), [_row(finding) for finding in listed]))
+        if group == FIXED and any(finding.known for finding in findings):
+            parts.append(
+                "Run `difftest baseline prune`, or the baseline will excuse the bug if it comes back."
+            )
         if len(findings) > _MOST_LISTED:
             parts.append(f"And {len(findings) - _MOST_LISTED} more, which the HTML report lists.")
     rows = [

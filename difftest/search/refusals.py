@@ -114,7 +114,8 @@ class Refusals:
         return RefusalResult(
             reason,
             case,
-            tuple(region.conditions for region in regions),
+            # One region may be refused in several wordings, such as one for each kind of cell.
+            tuple(region.conditions for region in regions or itertools.islice(self._met_by(case), 1)),
             declared=any(region.declared for region in regions),
             cases=self._counts[key],
             probes=len(probed),

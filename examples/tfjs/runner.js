@@ -7,8 +7,9 @@ tf.enableProdMode();
 
 class Unsupported extends Error {}
 
-const toTensor = ({ data, shape, dtype }) => tf.tensor(data, shape, dtype);
-const toArray = (tensor) => ({ data: [...tensor.dataSync()], shape: tensor.shape, dtype: tensor.dtype });
+const toTensor = ({ data, shape, dtype }) => tf.tensor(data.map(Number), shape, dtype);
+const inJson = (value) => (Number.isFinite(value) ? value : String(value));
+const toArray = (tensor) => ({ data: Array.from(tensor.dataSync(), inJson), shape: tensor.shape, dtype: tensor.dtype });
 const camelCase = (text) => text?.replace(/_(.)/g, (_, letter) => letter.toUpperCase());
 
 function recurrent(make, config) {

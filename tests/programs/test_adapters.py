@@ -17,7 +17,7 @@ SERVER = """
 import json, os, sys
 print("a banner")
 for line in sys.stdin:
-    request = json.loads(line)
+    request = json.loads(line, parse_constant=sys.exit)  # as strict as JavaScript
     print("x" * 200_000, file=sys.stderr)
     if request.get("die"):
         os.kill(os.getpid(), request["die"])
@@ -28,6 +28,7 @@ for line in sys.stdin:
 def test_a_child_stays_alive_until_it_dies_and_is_then_started_again():
     program = difftest.Program([sys.executable, "-c", SERVER])
     array = np.random.default_rng(0).normal(size=(300, 200)).astype(np.float32)  # more than a pipe holds
+    array[0, :3] = np.nan, np.inf, -np.inf
     reply = program.ask(nested=[{"x": array}])
     assert reply["nested"][0]["x"].tobytes() == array.tobytes() and program.ask()["pid"] == reply["pid"]
     with pytest.raises(difftest.Unsupported, match="no GRU"):

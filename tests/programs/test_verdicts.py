@@ -72,6 +72,12 @@ def test_a_program_that_is_not_set_up_is_no_finding(tmp_path, start, remedy):
         verdict_of(f"{start} {FILES}")
 
 
+def test_swapped_folders_are_no_finding_though_it_refuses_some_models(tmp_path):
+    swapped = command(tmp_path, "GRU=refuse").replace("{inputs} {outputs}", "{outputs} {inputs}")
+    with pytest.raises(BackendError, match="correct the command"):
+        verdict_of(swapped, {**CLIPPED, "lengths": [1]})
+
+
 def test_a_program_that_reads_each_model_and_fails_on_it_is_a_finding(tmp_path):
     assert verdict_of(command(tmp_path, "X=error1")).fault.key_line == "planted failure 1"
 

@@ -31,7 +31,7 @@ from difftest.runtime.target import Limits
 EXPECTED = "expected"
 _ENDLESS = ("timeout", "flood")
 _PRELUDE = [
-    "# To try another build, give its command as the argument.",
+    "# To try another build: python repro.py './other {model} {inputs} {outputs}'",
     "started_in = Path.cwd()",
 ]
 _PLACING = """\
