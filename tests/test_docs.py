@@ -115,7 +115,7 @@ def test_links_to_sections_lead_to_a_heading():
 def documented_commands():
     for page in PAGES:
         for block in re.findall(r"```sh\n(.*?)```", page.read_text(), re.DOTALL):
-            lines = block.replace("\\\n", " ").splitlines()
+            lines = block.replace("\\\n", " ").replace("$DIFFTEST", str(ROOT)).splitlines()
             yield from (
                 shlex.split(line, comments=True)[1:] for line in lines if line.startswith("difftest ")
             )

@@ -89,7 +89,7 @@ class Digest:
     def headline(self) -> str:
         counts = (f"{len(entries)} {name}" for name in GROUPS[:-1] if (entries := self.group(name)))
         untested = [f"{len(self.problems)} could not be tested"] if self.problems else []
-        return ", ".join([*untested, *counts]) or "no open findings"
+        return ", ".join([*counts, *untested]) or "no open findings"
 
     def to_dict(self) -> dict[str, Any]:
         documents = [

@@ -148,7 +148,7 @@ def test_a_converters_text_stays_text_in_the_page(page, reported):
     card = unfolded(page, reported.ids["raises"])
     assert MARKUP in select(card, ".evidence")[0].text
     assert MARKUP in select(card, ".log")[0].get_property("textContent")
-    assert page.title.startswith("difftest: 1 new")
+    assert page.title.startswith("difftest: 1 new") and page.title.endswith("1 could not be tested")
     assert (len(select(page, "script")), select(page, "[src], [href]:not([href^='#'], [href^='data:'])")) == (
         1,
         [],

@@ -135,7 +135,7 @@ def _try_entries(
             remedy = (
                 ""
                 if listing_of(name)
-                else " A baseline never names code to run: name it with -b or --command."
+                else " A baseline never names code to run: name its adapter with -b, or its --command."
             )
             problems.append(f"The entries of {name} were not tried.{remedy}")
     return results, problems
