@@ -54,6 +54,14 @@ def _around(values: tuple[str, ...], meaning: str, *rules: str, **more: Any) -> 
     ).as_field()
 
 
+def _spelling(values: tuple[Any, ...], meaning: str, *rules: str, **more: Any) -> Any:
+    """An axis that only changes how an ONNX graph writes the layer."""
+    weights = {values[0]: 6}
+    return Choice(
+        values, rules=rules, weights=weights, meaning=meaning, incidental=True, spelling=True, **more
+    ).as_field()
+
+
 def _in_a_graph(condition: str) -> str:
     return (
         f"{condition} needs layout != unbatched and returns in [all, sequence] "
@@ -61,12 +69,12 @@ def _in_a_graph(condition: str) -> str:
     )
 
 
-def _dynamic(name: str, size: str, axis: str) -> _Derived[bool]:
+def _dynamic(name: str, size: str, axis: str, *rules: str) -> _Derived[bool]:
     return _Derived(
         lambda case: rows.is_dynamic(case, name),
         Choice(
             (False, True),
-            rules=(f"dynamic_{name} needs {name} >= 2",),
+            rules=(f"dynamic_{name} needs {name} >= 2", *rules),
             weights=_SELDOM,
             meaning=f"{size} is marked as dynamic, and differs from the example's",
             write=lambda case, on: rows.dynamic(case, **{name: on}),
@@ -91,17 +99,21 @@ class Fields:
         firm=True,
     ).as_field()
     form: str = Choice(
-        ("fused", "loop", "loop_append", "decoder"),
+        ("fused", "loop", "loop_append", "decoder", "scan", "onnx_loop", "unrolled"),
         rules=("form = decoder needs direction = forward",),
         weights={"fused": 10},
-        meaning="`fused` is `torch.nn.LSTM`, `GRU` or `RNN`; the others step a cell in a Python loop",
+        meaning="`fused` is the built-in layer or operator; the others step a cell that is written out",
         firm=True,
         words={
             "fused": "the layer is the built-in one, and no hand-written loop",
             "loop": "the model steps a cell in a loop and adds lists of its outputs",
             "loop_append": "the model steps a cell in a loop and appends its outputs to a list",
             "decoder": "the model feeds each step's output back as the next step's input",
+            "scan": "the cell is written out in a Scan",
+            "onnx_loop": "the cell is written out in a Loop",
+            "unrolled": "the cell is written out once for each step",
             ("loop", "loop_append"): "the model steps a cell in a loop and stacks its outputs",
+            ("scan", "onnx_loop", "unrolled"): "the cell is written out in plain operators",
         },
         dialects={"onnx": {"fused": "the graph uses a recurrent operator"}},
     ).as_field()
@@ -248,12 +260,13 @@ class Fields:
         },
     ).as_field()
     dtype: str = Choice(
-        ("float32", "float64"),
+        ("float32", "float64", "float16"),
         weights={"float32": 10},
-        misplaced=dict.fromkeys(("float16", "bfloat16"), "precision"),
+        misplaced=dict.fromkeys(("bfloat16", "int8"), "precision"),
         words={
             "float32": "the dtype is float32",
             "float64": "the dtype is float64",
+            "float16": "the dtype is float16",
         },
     ).as_field()
     traced_at: Mapping[str, int] | None = None
@@ -390,6 +403,7 @@ class Fields:
     ).as_field()
     blank_names: bool = _switch(
         "a node's last inputs and outputs are left out by empty names",
+        "blank_names needs form = fused",
         presentation=True,
         words={
             True: "the last optional inputs and outputs have empty names",
@@ -457,7 +471,8 @@ class Fields:
     ).as_field()
     stateful: bool = _switch(
         "each call starts from the final states of the one before",
-        "stateful needs initial_state = none and not dynamic_batch",
+        "stateful and stateful_with != given_state needs initial_state = none",
+        "stateful needs not dynamic_batch",
         presentation=True,
         words={
             True: "the layer is stateful",
@@ -581,7 +596,7 @@ class Fields:
         },
     )
     precision: str = Choice(
-        ("full", "float16", "bfloat16"),
+        ("full", "float16", "bfloat16", "int8"),
         rules=("precision != full needs dtype = float32",),
         weights={"full": 4},
         meaning="the format in which the converted model may compute",
@@ -591,6 +606,104 @@ class Fields:
             "full": "the model computes in full precision",
             "float16": "the model computes in float16",
             "bfloat16": "the model computes in bfloat16",
+            "int8": "the model is quantised to int8",
+        },
+    ).as_field()
+    written_defaults: str = _spelling(
+        ("none", "activations", "direction", "flags", "all"),
+        "the attributes that are written out although they have their default value",
+        "written_defaults != none needs form = fused",
+        "written_defaults = activations needs activations = default and cell != rnn_relu",
+        "written_defaults = direction needs direction = forward",
+        words={
+            "none": "no attribute has its default value written out",
+            "activations": "the default activations are written out",
+            "direction": "direction=forward is written out",
+            "flags": "layout, input_forget or linear_before_reset is written out as 0",
+            "all": "every default attribute is written out",
+            ("activations", "all"): "the default activations are written out",
+            ("direction", "all"): "direction=forward is written out",
+            ("flags", "all"): "layout, input_forget or linear_before_reset is written out as 0",
+        },
+    )
+    omits_hidden_size: bool = _spelling(
+        (False, True),
+        "the attribute hidden_size is left out, since R gives it",
+        "omits_hidden_size needs form = fused",
+        words={True: "hidden_size is left out", False: "hidden_size is given"},
+    )
+    states_as: str = _spelling(
+        ("inputs", "constants", "computed"),
+        "the initial states are `inputs` of the graph, `constants`, or zeros `computed` from the shape of X",
+        "states_as != inputs needs initial_state != none and later_calls != streamed",
+        "states_as = constants needs not dynamic_batch",
+        "states_as = computed needs initial_state = zeros",
+        words={
+            "inputs": "no initial state is made inside the graph",
+            "constants": "the initial states are constants",
+            "computed": "the initial states are computed from the shape of X",
+            ("constants", "computed"): "the initial states are no inputs of the graph",
+        },
+    )
+    lengths_as: str = _spelling(
+        ("input", "constant", "computed"),
+        "sequence_lens is an `input` of the graph, a `constant`, or `computed` from the shape of X",
+        "lengths_as != input needs masking = lengths and later_calls != varied",
+        "lengths_as != input needs not dynamic_steps and not dynamic_batch",
+        words={
+            "input": "sequence_lens is not made inside the graph",
+            "constant": "sequence_lens is a constant",
+            "computed": "sequence_lens is computed from the shape of X",
+            ("constant", "computed"): "sequence_lens is no input of the graph",
+        },
+    )
+    weights_from: str = _spelling(
+        ("initializers", "constant_nodes", "slices"),
+        "the weights are `initializers`, come from `constant_nodes`, or are `slices` of others and joined",
+        "weights_from != initializers needs weights_as = initializers and form = fused",
+        words={
+            "initializers": "no node makes the weights",
+            "constant_nodes": "the weights come from Constant nodes",
+            "slices": "the weights are sliced and joined from others",
+            ("constant_nodes", "slices"): "the weights are the outputs of nodes",
+        },
+    )
+    stateful_with: str = Choice(
+        ("nothing", "given_state", "unknown_batch", "reset"),
+        rules=(
+            "stateful_with != nothing needs stateful",
+            "stateful_with = given_state needs initial_state != none",
+        ),
+        detail_of="stateful",
+        meaning="a stateful layer has a `given_state`, an `unknown_batch` size, or a `reset` between calls",
+        words={
+            "nothing": "the states are only carried from call to call",
+            "given_state": "the stateful layer is given an initial state",
+            "unknown_batch": "the stateful layer's input has an unknown batch size",
+            "reset": "the states are reset between calls",
+        },
+    ).as_field()
+    padding_value: int = Choice(
+        (0, -1),
+        rules=("padding_value != 0 needs form = fused and masking = lengths and returns in [all, sequence]",),
+        weights={0: 4},
+        meaning="what `pad_packed_sequence` writes at the padded positions of `y`",
+        words={0: "the padding is zeros", -1: "padding_value is set"},
+    ).as_field()
+    idle_setting: str = Choice(
+        ("none", "dropout", "recurrent_dropout", "zero_output_for_mask"),
+        rules=(
+            "idle_setting != none needs form = fused",
+            "idle_setting = zero_output_for_mask and masking != none needs returns in [state, last]",
+        ),
+        weights={"none": 10},
+        meaning="a setting that, by the format's docs, has no effect in this model",
+        incidental=True,
+        words={
+            "none": "no setting without effect is given",
+            "dropout": "dropout is set and the model is not training",
+            "recurrent_dropout": "recurrent_dropout is set and the model is not training",
+            "zero_output_for_mask": "zero_output_for_mask=True is set where it is documented as unused",
         },
     ).as_field()
     options: Mapping[str, Any] = field(default_factory=dict)
@@ -671,7 +784,9 @@ class Fields:
             },
         ),
     )
-    dynamic_steps = _dynamic("steps", "the number of steps", "time")
+    dynamic_steps = _dynamic(
+        "steps", "the number of steps", "time", "form = unrolled needs not dynamic_steps"
+    )
     dynamic_batch = _dynamic("batch", "the batch size", "batch")
     from_batch_one = _Derived(
         rows.is_from_batch_one,
@@ -703,6 +818,7 @@ OF_THE_ROWS = (
     *rows.TRAITS,
     *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.follows_rows),
 )
+SPELLINGS = tuple(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.spelling)
 INCIDENTAL = tuple(name for name, axis in AXES.items() if axis.incidental)
 
 

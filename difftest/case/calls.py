@@ -23,9 +23,19 @@ def calls_before(which: str) -> int:
     return _FIRST_TWO.index(which) if which in _FIRST_TWO else int(which.removeprefix("call ")) - 1
 
 
-def carries_state(case: Case) -> bool:
-    """Whether each call goes on where the one before it ended."""
-    return case.stateful or case.later_calls == "streamed"
+def is_reset_before(case: Case, which: str) -> bool:
+    """Every second call, so that the others show the state being carried again."""
+    return case.stateful_with == "reset" and calls_before(which) % 2 == 1
+
+
+def calls_carried_into(case: Case, which: str) -> tuple[str, ...]:
+    """The calls before `which` whose state reaches it."""
+    earlier = call_names(case)[: calls_before(which)]
+    if case.stateful_with == "reset":
+        return () if is_reset_before(case, which) else earlier[-1:]
+    # In Keras, a state that is given takes the place of the one that the layer has kept.
+    is_kept = case.stateful and case.initial_state == "none"
+    return earlier if is_kept or case.later_calls == "streamed" else ()
 
 
 def as_called(case: Case, which: str) -> Case:

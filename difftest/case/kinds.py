@@ -98,6 +98,7 @@ class Choice(Axis):
     follows_rows: bool = False  # it is simplified and tried with the rows, and not by itself
     misplaced: Mapping[str, str] = field(default_factory=dict)  # values that belong to another axis
     at_work: str = ""  # what a case needs, for another value than the default to do what it is there for
+    spelling: bool = False  # another value only rewrites the ONNX graph. `supports` can turn all these off
     presentation: bool = False  # another value computes the same, or returns more of it
     # A report's clause for each value, or for a tuple of values that have a name together.
     words: Mapping[Any, str] = field(default_factory=dict)

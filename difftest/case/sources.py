@@ -20,6 +20,7 @@ def _whole(names: str) -> Values:
     return dict.fromkeys(names.split(), ANY)
 
 
+WRITTEN_OUT = ("scan", "onnx_loop", "unrolled")  # the forms of an ONNX graph without a recurrent operator
 _RETURNS = ("all", "sequence", "state")
 _SURROUNDINGS = _whole("front head wiring precision from_batch_one")
 _DEPLOYMENT = {**_whole("dtype dynamic_steps dynamic_batch"), **_SURROUNDINGS}
@@ -31,7 +32,13 @@ SOURCES = {
     PYTORCH: Source(
         "PyTorch",
         {},
-        {**_whole("cell form direction layout masking projection"), "returns": _RETURNS, **_DEPLOYMENT},
+        {
+            **_whole("cell direction layout masking projection padding_value"),
+            "form": tuple(form for form in AXES["form"].values if form not in WRITTEN_OUT),
+            "returns": _RETURNS,
+            "idle_setting": ("none", "dropout"),
+            **_DEPLOYMENT,
+        },
     ),
     ONNX: Source(
         "ONNX",
@@ -39,10 +46,11 @@ SOURCES = {
             **_LAYERS,
             **_whole("clip activations activation_place peepholes coupled_gates"),
             **_whole("given_states final_states blank_names weights_as zero_lengths"),
+            **_whole("written_defaults states_as lengths_as weights_from"),
             "returns": _RETURNS,
             "activation_parameters": ("usual", "varied"),
         },
-        {**_DEPLOYMENT, "activation_parameters": ANY},
+        {**_DEPLOYMENT, **_whole("activation_parameters omits_hidden_size"), "form": ("fused", *WRITTEN_OUT)},
     ),
     KERAS: Source(
         "Keras",
@@ -54,7 +62,7 @@ SOURCES = {
             ),
             "activation_place": ("state", "gates", "all"),
         },
-        {**_DEPLOYMENT, "wiring": ("plain", "residual", "shared")},
+        {**_DEPLOYMENT, "wiring": ("plain", "residual", "shared"), **_whole("stateful_with idle_setting")},
     ),
 }
 BEYOND_PYTORCH = frozenset(
@@ -63,4 +71,4 @@ BEYOND_PYTORCH = frozenset(
     if isinstance(axis, Choice) and axis.standard is not ANY and name not in SOURCES[PYTORCH].on_request
 )
 # Most backends never vary these, and should not pay for them.
-DORMANT = BEYOND_PYTORCH | _SURROUNDINGS.keys()
+DORMANT = BEYOND_PYTORCH | _SURROUNDINGS.keys() | {"padding_value", "idle_setting"}

@@ -11,7 +11,7 @@ from itertools import permutations
 from typing import Any
 
 from difftest.case import Case
-from difftest.case.axes import AXES, COUNTS
+from difftest.case.axes import AXES, COUNTS, SPELLINGS
 from difftest.case.conditions import BOUNDS, OPTION_PREFIX, Condition, axis_value, is_option_value, one_of
 from difftest.case.grammar import checked, find_axis, read_conditions
 from difftest.case.kinds import ANY, Axis, Choice, Limit, Scale
@@ -27,6 +27,7 @@ _TWINS = {
     if axis.switch
     for one, other in permutations((name, axis.switch))
 }
+_SPELLINGS = Choice((True, False), "spellings")  # no axis: one entry of `supports` for all of those
 
 
 @dataclass(frozen=True)
@@ -108,6 +109,13 @@ class Space:
         for name, allowed in supports.items():
             if name == "options" and isinstance(allowed, Mapping):
                 conditions += self.read_supports({OPTION_PREFIX + key: item for key, item in allowed.items()})
+                continue
+            if name == _SPELLINGS.name:
+                is_on = any(
+                    map(_SPELLINGS.parse, allowed if isinstance(allowed, (list, tuple)) else [allowed])
+                )
+                off = [] if is_on else [one for one in SPELLINGS if one not in supports]
+                conditions += [one_of(one, [AXES[one].default]) for one in off]
                 continue
             axis = find_axis(name, self.axes)
             if (

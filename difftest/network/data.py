@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from difftest.case import Case, state_names
-from difftest.case.calls import EXAMPLE, FIRST_CALL, as_called, call_names, calls_before, carries_state
+from difftest.case.calls import EXAMPLE, FIRST_CALL, as_called, call_names, calls_before, calls_carried_into
 from difftest.case.hashed import Array, Arrays, short, signed
 from difftest.case.own import overlaid
 from difftest.case.rows import live_rows
@@ -127,7 +127,7 @@ def _frames(case: Case, which: str) -> Array:
 
 def inputs(case: Case, which: str = FIRST_CALL) -> Arrays:
     """What the reference is given for one call. Where the state is carried, it starts from the first."""
-    if not (carries_state(case) and (earlier := call_names(case)[: calls_before(which)])):
+    if not (earlier := calls_carried_into(case, which)):
         return own_inputs(case, which)
     first, *others, last = (own_inputs(case, one) for one in (*earlier, which))
     return {**first, "x": last["x"], EARLIER_X: np.stack([one["x"] for one in (first, *others)])}
@@ -145,10 +145,10 @@ def own_inputs(case: Case, which: str) -> Arrays:
         if case.mask_from in _PADDING_FRAMES:
             x[~live.T] = _PADDING_FRAMES[case.mask_from]
     if case.initial_state != "none":
-        network = Network(case)
+        network, call = Network(case), which if case.states_as == "inputs" else FIRST_CALL
         for state in state_names(case, case.given_states):
             shape = (len(network.layers), len(network.layers[0]), batch, network.state_sizes[state])
-            values = short(signed(case.seed, f"{state}0/{which}", shape) * 0.9, case.dtype)
+            values = short(signed(case.seed, f"{state}0/{call}", shape) * 0.9, case.dtype)
             values = overlaid(case, f"{state}0", values.reshape(-1, *shape[2:]))
             values = values if case.initial_state == "random" else np.zeros_like(values)
             named[f"{state}0"] = to_layout(case, f"{state}0", values)

@@ -118,6 +118,9 @@ def model_source(case: Case, unroll: str = "", set_weights: list[str] | None = N
     for group in groups:
         is_top = group is groups[-1]
         lines += _layer(case, group, is_top, unroll)
+        if case.stateful_with == "unknown_batch":  # its states need the size
+            steps = None if case.dynamic_steps else case.steps
+            lines.append(f"layer.build({(case.batch, steps, group[0][0].input_size)})")
         for name, source in sequences.items():
             lines += _call(case, group, is_top, source, name)
             if case.direction == "reverse" and (not is_top or is_in_a_graph(case)):
@@ -160,12 +163,13 @@ def _returns_state(case: Case) -> bool:
 
 def _input(case: Case, port: Port) -> str:
     shape = tuple(None if isinstance(size, str) else size for size in port.shape(case))
+    shape = (None, *shape[1:]) if case.stateful_with == "unknown_batch" else shape
     dtype = f', dtype="{port.array.dtype}"' if port.array.dtype != np.float32 else ""
     return f'{port.name} = keras.Input(batch_shape={shape}{dtype}, name="{port.name}")'
 
 
 def _dtype(case: Case) -> list[str]:
-    return ['dtype="float64"'] if case.dtype == "float64" else []
+    return [] if case.dtype == "float32" else [f'dtype="{case.dtype}"']
 
 
 def _cell_arguments(case: Case, scan: Scan) -> list[str]:
@@ -176,6 +180,7 @@ def _cell_arguments(case: Case, scan: Scan) -> list[str]:
         f'recurrent_activation="{FUNCTIONS[gates].keras}"': gates != "sigmoid",
         "use_bias=False": not case.bias,
         "reset_after=False": case.gru_reset == "before",
+        f"{case.idle_setting}=0.5": case.idle_setting.endswith("dropout"),
     }
     return [str(case.hidden_size), *filter(optional.get, optional), *_dtype(case)]
 
@@ -190,7 +195,9 @@ def _layer(case: Case, group: list[list[Scan]], is_top: bool, unroll: str) -> li
             "return_sequences=True": sequences,
             "return_state=True": _returns_state(case),
             "go_backwards=True": scans[0].backward,
-            "zero_output_for_mask=True": sequences and case.masking != "none" and case.zero_output_for_mask,
+            "zero_output_for_mask=True": case.zero_output_for_mask
+            if sequences and case.masking != "none"
+            else case.idle_setting == "zero_output_for_mask",
             "stateful=True": case.stateful,
             f"unroll={unroll}": bool(unroll),
         }
@@ -202,7 +209,7 @@ def _layer(case: Case, group: list[list[Scan]], is_top: bool, unroll: str) -> li
         cell = f"keras.layers.{kind}Cell({', '.join(_cell_arguments(case, scans[0]))})"
         cells = f"[{cell} for _ in range({len(scans)})]" if scans[1:] else cell
         if scans[1:] and _dtype(case):
-            cells = f'keras.layers.StackedRNNCells({cells}, dtype="float64")'
+            cells = f'keras.layers.StackedRNNCells({cells}, dtype="{case.dtype}")'
         return enclosed(f"{name} = keras.layers.RNN(", [cells, *common, *_dtype(case)], ")")
 
     if case.direction != "bidirectional":

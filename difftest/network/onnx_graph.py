@@ -14,14 +14,15 @@ from difftest.network import data
 from difftest.network.activations import FUNCTIONS
 from difftest.network.description import Network, Port, dimensions, from_layout, output_shapes
 from difftest.network.layouts import onnx_weights
-from difftest.network.onnx_nodes import OLDEST_OPSET_AROUND, Branch, Node, Wiring, add_surrounded
+from difftest.network.onnx_nodes import OLDEST_OPSET_AROUND, Node, Subgraph, Wiring, add_surrounded
+from difftest.network.rewrites import rewrites_of, rewritten
+from difftest.network.rewrites.site import SLOTS, Sizes
 
 OPERATORS = {"lstm": "LSTM", "gru": "GRU", "rnn_tanh": "RNN", "rnn_relu": "RNN"}
 OUTPUTS = {"y": "Y", "h_n": "Y_h", "c_n": "Y_c"}
 OPSET = 14  # the first with `layout`
 _OLDEST_OPSET = 7
 _STATES = {"h0": "initial_h", "c0": "initial_c"}
-_SLOTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 
 
 class Graph(NamedTuple):
@@ -62,13 +63,26 @@ def _weights(case: Case, weights: Arrays) -> Arrays:
     }
 
 
+def _lengths(inputs: Arrays) -> list[Port]:
+    if "lengths" not in inputs:
+        return []
+    return [Port("sequence_lens", "lengths", inputs["lengths"].astype(np.int32), ("batch",))]
+
+
 def onnx_inputs(case: Case, weights: Arrays, inputs: Arrays) -> list[Port]:
     ports = [Port("X", "x", inputs["x"], dimensions(case, "x"))]
     if case.weights_as == "inputs":
         ports += [Port(name, "", array, ()) for name, array in _weights(case, weights).items()]
-    if "lengths" in inputs:
-        ports.append(Port("sequence_lens", "lengths", inputs["lengths"].astype(np.int32), ("batch",)))
-    return ports + _states(case, _STATES, inputs)
+    ports += _lengths(inputs) if case.lengths_as == "input" else []
+    return ports + (_states(case, _STATES, inputs) if case.states_as == "inputs" else [])
+
+
+def _constants(case: Case, weights: Arrays, inputs: Arrays) -> Arrays:
+    """What the layers read, and `onnx_inputs` leaves out."""
+    ports = [] if case.lengths_as == "input" else _lengths(inputs)
+    ports += [] if case.states_as == "inputs" else _states(case, _STATES, inputs)
+    own = _weights(case, weights) if case.weights_as == "initializers" else {}
+    return own | {port.name: port.array for port in ports}
 
 
 def onnx_outputs(case: Case, outputs: Arrays) -> list[Port]:
@@ -115,13 +129,13 @@ def _listed(case: Case, names: Sequence[str], present: set[str]) -> list[str]:
     return listed
 
 
-def graph_of(case: Case, weights: Arrays) -> Graph:
-    """One node per layer, and those of the graph around them."""
-    inputs = onnx_inputs(case, weights, data.inputs(case))
+def graph_of(case: Case, weights: Arrays, first_call: Arrays) -> Graph:
+    """One node per layer and those of the graph around them, rewritten as the case says."""
+    inputs = onnx_inputs(case, weights, first_call)
     outputs = onnx_outputs(
         case, {name: np.zeros(shape, case.dtype) for name, shape in output_shapes(case).items()}
     )
-    graph = Wiring(case, _weights(case, weights) if case.weights_as == "initializers" else {})
+    graph = Wiring(case, _constants(case, weights, first_call))
     given, wanted = {*graph.constants, *(port.name for port in inputs)}, [port.name for port in outputs]
 
     def add_joined(inner: Wiring, x: str, tag: str, states: list[str]) -> str:
@@ -133,7 +147,10 @@ def graph_of(case: Case, weights: Arrays) -> Graph:
         add_surrounded(graph, weights, add_joined, wanted[1:], "Y_h" + _ending(case, case.layers - 1))
     else:
         _add_layers(graph, given, "X", "Y", "", wanted)
-    return Graph(graph.nodes, inputs, outputs, graph.constants)
+    steps, batch = None if case.dynamic_steps else case.steps, None if case.dynamic_batch else case.batch
+    sizes = Sizes(steps, batch, case.hidden_size, case.dtype)
+    nodes, constants = rewritten(graph.nodes, graph.constants, rewrites_of(case), sizes)
+    return Graph(nodes, inputs, outputs, constants)
 
 
 def _add_layers(graph: Wiring, given: set[str], x: str, top_y: str, tag: str, wanted: list[str]) -> None:
@@ -143,7 +160,7 @@ def _add_layers(graph: Wiring, given: set[str], x: str, top_y: str, tag: str, wa
     for layer in range(case.layers):
         ending, is_top = _ending(case, layer), layer == case.layers - 1
         y = top_y if is_top else "Y" + ending
-        slots = (name + ending * (name != "sequence_lens") for name in _SLOTS[1 : None if is_lstm else -2])
+        slots = (name + ending * (name != "sequence_lens") for name in SLOTS[1 : None if is_lstm else -2])
         results = _listed(
             case,
             [y, "Y_h" + ending, *(["Y_c" + ending] if is_lstm else [])],
@@ -169,29 +186,32 @@ def build_onnx(case: Case, opset: Any = OPSET) -> Any:
         raise Unsupported(f"ONNX has no layout=1 before opset {OPSET}")
     if opset < OLDEST_OPSET_AROUND and is_in_a_graph(case):
         raise Unsupported(f"the graph around the layer is written for opset {OLDEST_OPSET_AROUND} and later")
-    graph = graph_of(case, data.weights(case))
+    if opset < OPSET and rewrites_of(case):
+        raise Unsupported(f"other spellings and written-out cells are for opset {OPSET} and later")
+    graph = graph_of(case, data.weights(case), data.inputs(case))
 
-    def described(port: Port) -> Any:
-        kind = helper.np_dtype_to_tensor_dtype(port.array.dtype)
-        return helper.make_tensor_value_info(port.name, kind, port.shape(case))
+    def described(name: str, dtype: Any, shape: Any) -> Any:
+        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 
     def made(node: Node) -> Any:
-        attributes = {
-            name: branch(name, value) if isinstance(value, Branch) else value
-            for name, value in node.attributes.items()
-        }
+        attributes = {name: attribute(name, value) for name, value in node.attributes.items()}
         return helper.make_node(*node[:3], **attributes)
 
-    def branch(name: str, own: Branch) -> Any:
-        kind = helper.np_dtype_to_tensor_dtype(np.dtype(case.dtype))
-        outputs = [helper.make_tensor_value_info(output, kind, None) for output in own.outputs]
-        return helper.make_graph(list(map(made, own.nodes)), name, [], outputs)
+    def attribute(name: str, value: Any) -> Any:
+        if isinstance(value, Subgraph):
+            inputs, outputs = ([described(*one) for one in side] for side in value[1:])
+            return helper.make_graph(list(map(made, value.nodes)), name, inputs, outputs)
+        return onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
 
+    inputs, outputs = (
+        [described(port.name, port.array.dtype, port.shape(case)) for port in side]
+        for side in (graph.inputs, graph.outputs)
+    )
     proto = helper.make_graph(
         list(map(made, graph.nodes)),
         "graph",
-        list(map(described, graph.inputs)),
-        list(map(described, graph.outputs)),
+        inputs,
+        outputs,
         [onnx.numpy_helper.from_array(array, name) for name, array in graph.constants.items()],
     )
     # With the oldest IR version that has the opset, since runtimes refuse one that is newer than they are.

@@ -21,11 +21,18 @@ class Node(NamedTuple):
     attributes: dict[str, Any]
 
 
-class Branch(NamedTuple):
-    """An attribute that is a graph. It reads the values of the graph around it."""
+class Value(NamedTuple):
+    name: str
+    dtype: str
+    shape: list[int | None] | None = None
+
+
+class Subgraph(NamedTuple):
+    """An attribute that is a graph. It may read the values of the graph around it."""
 
     nodes: list[Node]
-    outputs: list[str]
+    inputs: list[Value]
+    outputs: list[Value]
 
 
 class Wiring:
@@ -96,7 +103,8 @@ def _branch(graph: Wiring, x: str, layers: AddLayers, states: list[str]) -> str:
     for name in ("then", "else"):
         inner = Wiring(graph.case, graph.constants)
         y = layers(inner, x if name == "then" else inner.add("Neg", [x], "X_negated"), f"_{name}", states)
-        branches[f"{name}_branch"] = Branch(inner.nodes, [y, *(f"{state}_{name}" for state in states)])
+        outputs = [Value(one, graph.case.dtype) for one in (y, *(f"{state}_{name}" for state in states))]
+        branches[f"{name}_branch"] = Subgraph(inner.nodes, [], outputs)
     graph.nodes.append(Node("If", [always], ["Y_chosen", *states], branches))
     return "Y_chosen"
 

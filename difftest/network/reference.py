@@ -65,12 +65,16 @@ class Reference:
 
     def wired(self, x: Array, live: Array, states: list[State]) -> tuple[Array, list[State]]:
         """A `branch` is always taken, so it changes nothing here."""
-        layers = self.decode if self.network.decodes else self.stack
-        y, finals = layers(x, live, list(states))
+
+        def layers(frames: Array) -> tuple[Array, list[State]]:
+            y, finals = (self.decode if self.network.decodes else self.stack)(frames, live, list(states))
+            return np.where(live, y, self.case.padding_value) if self.case.padding_value else y, finals
+
+        y, finals = layers(x)
         if self.case.wiring == "residual":
             y = self.rounded(y + np.tile(x, y.shape[-1] // x.shape[-1]))
         elif self.case.wiring == "shared":
-            y = self.rounded(y + layers(x * 0.5, live, list(states))[0])
+            y = self.rounded(y + layers(x * 0.5)[0])
         return y, finals
 
     def head(self, y: Array, h_n: Array) -> Array:

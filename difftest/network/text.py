@@ -31,5 +31,10 @@ def module_class(
     return "\n".join([f"class {name}(torch.nn.Module):", *indented(body)]) + "\n"
 
 
+def torch_dtype(dtype: str) -> str:
+    """As one more argument, unless it is the default."""
+    return "" if dtype == "float32" else f", dtype=torch.{dtype}"
+
+
 def return_tuple(values: Sequence[str]) -> str:
     return f"return ({values[0]},)" if len(values) == 1 else f"return {', '.join(values)}"

@@ -29,7 +29,8 @@ def constructor(case: Case) -> str:
         "batch_first=True": case.layout == "batch_first",
         "bidirectional=True": case.direction == "bidirectional",
         f"proj_size={case.proj_size}": case.projection,
-        "dtype=torch.float64": case.dtype == "float64",
+        "dropout=0.5": case.idle_setting == "dropout",
+        f"dtype=torch.{case.dtype}": case.dtype != "float32",
     }
     arguments = [f"input_size={case.input_size}", f"hidden_size={case.hidden_size}"]
     arguments += [argument for argument, needed in optional.items() if needed]
@@ -43,10 +44,11 @@ def _forward(case: Case, drawn: bool) -> list[str]:
     time = dimensions(case, "x").index("steps")
     if case.lengths:
         layout = ", batch_first=True" if time else ""
+        padding = f"{layout}, padding_value={case.padding_value:.1f}" if case.padding_value else layout
         lines = [
             f"packed = torch.nn.utils.rnn.pack_padded_sequence(x, lengths{layout}, enforce_sorted=False)",
             f"packed_y, {final} = self.rnn(packed{initial})",
-            f"y, _ = torch.nn.utils.rnn.pad_packed_sequence(packed_y{layout}, total_length=x.size({time}))",
+            f"y, _ = torch.nn.utils.rnn.pad_packed_sequence(packed_y{padding}, total_length=x.size({time}))",
         ]
     else:
         lines = [f"y, {final} = self.rnn(x{initial})"]

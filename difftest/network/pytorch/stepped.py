@@ -3,7 +3,7 @@
 from difftest.case import Case, state_names
 from difftest.network.data import weights
 from difftest.network.description import Network, Scan
-from difftest.network.text import indented, module_class, return_tuple
+from difftest.network.text import indented, module_class, return_tuple, torch_dtype
 
 _EMPTY_LIST = "outputs = torch.jit.annotate(list[torch.Tensor], [])"
 
@@ -47,9 +47,8 @@ class _Drawn(_Given):
     def _parameter(self, attribute: str, name: str) -> str:
         arguments = [*map(str, weights(self._case)[name].shape)]
         arguments[1:] = ["input_size"] if attribute == "weight_ih" else arguments[1:]
-        if self._case.dtype == "float64":
-            arguments.append("dtype=torch.float64")
-        return f"self.{attribute} = torch.nn.Parameter(torch.randn({', '.join(arguments)}))"
+        dtype = torch_dtype(self._case.dtype)
+        return f"self.{attribute} = torch.nn.Parameter(torch.randn({', '.join(arguments)}{dtype}))"
 
 
 def stepped_source(case: Case, drawn: bool, name: str) -> str:
@@ -143,7 +142,7 @@ def _layer(case: Case, backward: bool, source: _Given) -> str:
 
 
 def _zeros(case: Case, size: int) -> str:
-    return f"torch.zeros(x.size(1), {size}{', dtype=torch.float64' if case.dtype == 'float64' else ''})"
+    return f"torch.zeros(x.size(1), {size}{torch_dtype(case.dtype)})"
 
 
 def _initial(case: Case, state: str, index: int) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from difftest.case import Case, direction_count
 from difftest.network.data import surrounding_weights
 from difftest.network.description import HEAD_UNITS, KERNEL, TOKENS, Network, dimensions
-from difftest.network.text import module_class, return_tuple
+from difftest.network.text import module_class, return_tuple, torch_dtype
 
 CORE = "Core"
 
@@ -17,7 +17,7 @@ def core_of(case: Case) -> Case:
 
 
 def surrounding_source(case: Case, drawn: bool) -> str:
-    size, dtype = case.input_size, ", dtype=torch.float64" if case.dtype == "float64" else ""
+    size, dtype = case.input_size, torch_dtype(case.dtype)
     init = {
         "embedding": [f"self.front = torch.nn.Embedding({TOKENS}, {size}{dtype})"],
         "convolution": [
