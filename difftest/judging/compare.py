@@ -49,16 +49,12 @@ def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | No
         raise CannotJudge(f"the reference's {name} is not finite")
     errors = actual - expected
     np.abs(errors, out=errors)
-    if errors.max() <= expectation.base_tolerance(name):
+    if expectation.is_clearly_right(name, errors):
         return None
-    tolerance = expectation.tolerance(name)
-    if tolerance is None:
-        tolerance = expectation.reach_of_rounding(name)
-        if tolerance is None or errors.max() <= tolerance:
-            raise CannotJudge(f"rounding alone moves {name} too far")
+    tolerance = expectation.tolerance(name) or expectation.reach_of_rounding(name)
+    if tolerance is None or errors.max() <= tolerance:
+        raise CannotJudge(f"rounding alone moves {name} too far")
     wrong = ~(errors <= tolerance)
-    if not wrong.any():
-        return None
     finite = bool(np.isfinite(actual).all())
     worst = float(errors.max()) if finite else None
     detail = f"is off by up to {worst:.3g} (tolerance {tolerance:.2g})" if finite else "holds NaN or infinity"

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from difftest.case import Case
 from difftest.case.hashed import Array
 
 IF_INTENDED = ". If that is intended"  # what follows is for the adapter's author, and stays out of a title
@@ -37,3 +38,8 @@ FORMATS = {
     one.name: one
     for one in (Format("float16", _to_float16, 2.0**-11), Format("bfloat16", _to_bfloat16, 2.0**-8))
 }
+
+
+def half_format(case: Case) -> Format | None:
+    """The one that a case's tensors have, or that it may compute in."""
+    return FORMATS.get(case.dtype) or FORMATS.get(case.precision)

@@ -11,7 +11,8 @@ from difftest.case import Case
 from difftest.case.calls import as_called
 from difftest.case.hashed import Array, Arrays
 from difftest.case.own import OwnCase
-from difftest.judging.formats import FORMATS, Format
+from difftest.judging.formats import Format, half_format
+from difftest.judging.int8 import INT8, STEP, Int8Rounding
 from difftest.network import data
 from difftest.network.readings import USUAL, Reading, readings_of
 from difftest.network.reference import Reference
@@ -34,7 +35,7 @@ class _Noisy(Reference):
 
     def __init__(self, case: Case, weights: Arrays, reading: Reading, seed: int) -> None:
         super().__init__(case, weights, reading=reading)
-        half = FORMATS.get(case.precision)
+        half = half_format(case)
         self._epsilon = half.unit if half else FLOAT32_EPSILON
         self._shift = max(_JUMP_MARGIN, HALF_ROUNDINGS * self._epsilon) * (-1) ** seed
         self._random = np.random.RandomState(seed)  # the generator whose stream NumPy never changes
@@ -44,7 +45,10 @@ class _Noisy(Reference):
         )
         # Training holds forget gates open, and so does a growing cell state through a peephole.
         # An approximate sigmoid then errs the same way in every step.
-        self._gate_bias = (is_own or case.peepholes) * FLOAT32_EPSILON * (-1) ** seed
+        bias = FLOAT32_EPSILON * (-1) ** seed
+        self._gate_bias = bias if is_own or case.peepholes else 0
+        # Nor does a gate forget its error if another function lets it reach 1 in size, or more.
+        self._gate_factor = 1 + bias if case.activation_place in ("gates", "all") else 1
 
     def rounded(self, values: Array) -> Array:
         return self._moved(values, np.maximum(1, np.abs(values)))
@@ -60,6 +64,9 @@ class _Noisy(Reference):
 
     def _moved(self, values: Array, size: Array) -> Array:
         return np.asarray(values + self._random.uniform(-self._epsilon, self._epsilon, values.shape) * size)
+
+    def activate(self, place: str, values: Array, suffix: str) -> Array:
+        return super().activate(place, values, suffix) * (self._gate_factor if place == "gates" else 1)
 
     def function(self, name: str, values: Array, parameters: tuple[float, ...]) -> Array:
         if name == "thresholded_relu":
@@ -113,9 +120,13 @@ class Expectation:
         self.inputs = data.inputs(case, which)
         self.reading = reading
         self.outputs = Reference(case, weights, reading=reading)(self.inputs)
-        self._half = FORMATS.get(case.precision)
+        self._half = half_format(case)
+        is_int8 = case.precision == INT8
+        self._int8 = Int8Rounding(case, weights, reading, self.inputs, self.outputs) if is_int8 else None
         if self._half:
             self._precision = max(declared_tolerance or 0, HALF_ROUNDINGS * self._half.unit) / BASE_TOLERANCE
+        elif is_int8:
+            self._precision = max(declared_tolerance or 0, STEP) / BASE_TOLERANCE
         elif declared_tolerance is not None:
             self._precision = declared_tolerance / BASE_TOLERANCE
         else:
@@ -128,8 +139,21 @@ class Expectation:
         """The part that costs nothing to work out. Most correct outputs are within it."""
         return BASE_TOLERANCE * self._scale(name) * self._precision
 
+    def is_clearly_right(self, name: str, errors: Array) -> bool:
+        """In int8 the tolerance only says what is clearly wrong, and between the two nothing can be told."""
+        base = self.base_tolerance(name)
+        if errors.max() <= base:
+            return True
+        if self._int8:
+            return self._int8.explains(name, errors, base, self._scale(name))
+        return bool(errors.max() <= (self.tolerance(name) or 0))
+
     def tolerance(self, name: str) -> float | None:
         """The whole tolerance, or None if rounding alone moves this output too far to judge it."""
+        if self._int8:
+            bound = self.base_tolerance(name) + self._int8.reach(name)
+            overflows = not np.isfinite(bound + self._rounding_errors[name])
+            return None if overflows else bound
         noise = NOISE_MARGIN * self._rounding_errors[name]
         if self._half:  # the noise is that of the format already
             limit = min(_TOO_SENSITIVE_IN_HALF, _MOST_HALF_ROUNDINGS * self._half.unit) * self._scale(name)
@@ -142,8 +166,11 @@ class Expectation:
 
     def reach_of_rounding(self, name: str) -> float | None:
         """For an output without a tolerance: an error that chaos cannot give. None if it may overflow."""
+        if self._int8:
+            return None
         reach = _REACH_MARGIN * (self._scale(name) + self._rounding_errors[name])
-        largest = float(np.finfo(np.float16).max) if self.case.precision == "float16" else _LARGEST_FACTOR
+        is_float16 = self._half and self._half.name == "float16"
+        largest = float(np.finfo(np.float16).max) if is_float16 else _LARGEST_FACTOR
         return reach if reach < largest else None
 
     def relative(self, error: float, tolerance: float) -> float:

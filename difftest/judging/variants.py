@@ -277,6 +277,7 @@ _COMPUTES: dict[str, Compute] = {
     "zero-activation-parameters": _subclass(wrong.ZeroParameters),
     "shared-activations": _with_case(_forward_activations),
     "zeroed-padding": _with_case(lambda case: {"zero_output_for_mask": True}),
+    "no-padding-value": _with_case(lambda case: {"padding_value": 0}),
     "no-stateful": _without(EARLIER_X),
     "no-initial-state": _without("h0", "c0"),
     "no-h0": _without("h0"),

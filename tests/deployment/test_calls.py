@@ -141,7 +141,7 @@ def test_a_trigger_names_no_data_or_calls_that_the_bug_does_not_need(tmp_path):
         ({"calls": 1}, "2 or more"),
         ({"calls": 10**6}, "Use fewer"),
         ({"later_calls": "streamed"}, "initial_state != none"),
-        ({"dtype": "float16"}, "Give that value to precision"),
+        ({"dtype": "bfloat16"}, "Give that value to precision"),
     ],
 )
 def test_a_bad_value_names_its_remedy(fields, remedy):
