@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from difftest.campaign.session import Session
+from difftest.case.conditions import Condition
 from difftest.findings.finding import Finding
 from difftest.findings.matching import JudgedCase
 from difftest.findings.signature import Signature
@@ -30,7 +31,8 @@ def tally(backend: str, count: int) -> Counter[str]:
     """Statuses, with each failure under its cause or as `untraced`."""
     counts: Counter[str] = Counter()
     with Session(Settings(), print).started(backend) as runner, Generator() as generator:
-        space = runner.space
+        # ONNX Runtime gives no numbers without hidden_size.
+        space = runner.space.narrowed([Condition("omits_hidden_size", "==", False)])
         for case in islice(generator.cases(space, 0), count):
             verdict = runner.verdict(case)
             if not verdict.failed:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from difftest.backends.specs import command_in, command_specs, with_files_from
+from difftest.backends.specs import EXPORTERS, command_in, command_specs, with_files_from, with_via
 from difftest.case.kinds import known_value, whole_number
 from difftest.errors import InvalidInput, suggest
 from difftest.files import naming, read_toml
@@ -47,12 +47,20 @@ class Settings:
     def with_flags(self, flags: Mapping[str, Any], prefix: str = "--") -> Settings:
         """These settings, with each flag that was given in place of its setting."""
         given = {name: value for name, value in flags.items() if value is not None and value != ()}
-        return dataclasses.replace(
-            self, **{name: _PARSERS[name](prefix + key_of(name), value) for name, value in given.items()}
-        )
+        parsed = {name: _PARSERS[name](prefix + key_of(name), value) for name, value in given.items()}
+        return dataclasses.replace(self, **_routed(parsed, self.backend))
 
     def seed_or_random(self) -> int:
         return secrets.randbelow(2**31) if self.seed is None else self.seed
+
+
+def _routed(values: dict[str, Any], otherwise: tuple[str, ...] = ()) -> dict[str, Any]:
+    """With `via` as a part of each backend's spec."""
+    if not (exporter := values.pop("via", None)):
+        return values
+    if not (specs := values.get("backend", otherwise)):
+        raise InvalidInput("--via needs a backend to hand the graph to. Name one with -b or --command.")
+    return values | {"backend": tuple(with_via(spec, exporter) for spec in specs)}
 
 
 def key_of(name: str) -> str:
@@ -95,7 +103,7 @@ def _from_table(table: Any, folder: Path) -> Settings:
         values[name] = _PARSERS.get(name, _listed)(key, value)
     if commands := command_specs(*(values.pop(name, ()) for name in _OF_A_COMMAND)):
         values["backend"] = (*values.get("backend", ()), *commands)
-    return _relative_to(Settings(**values), folder)
+    return _relative_to(Settings(**_routed(values)), folder)
 
 
 def _relative_to(settings: Settings, folder: Path) -> Settings:
@@ -179,6 +187,7 @@ def _interpreters(name: str, value: Any) -> dict[str, str]:
 
 _PARSERS: dict[str, Callable[[str, Any], Any]] = {
     "backend": _texts,
+    "via": lambda name, value: known_value(name, value, EXPORTERS),
     "max_cases": _count(1),
     "max_time": _duration,
     "seed": _count(0),

@@ -15,7 +15,7 @@ from difftest.case.conditions import one_of
 from difftest.case.kinds import Choice, show
 from difftest.case.remaining import has_cases
 from difftest.case.sources import BEYOND_PYTORCH
-from difftest.case.space import Space
+from difftest.case.space import Space, expressible
 from difftest.export.scripts.copied import names_in
 from difftest.settings import Settings
 
@@ -31,8 +31,10 @@ _TABLES = {
         "dtype",
         "dynamic_steps",
         "dynamic_batch",
+        "padding_value",
+        "idle_setting",
     ),
-    "The graph around the layer": ("front", "head", "wiring", "from_batch_one"),
+    "The graph around the layer": ("front", "head", "wiring", "from_batch_one", "precision"),
 }
 _FOREIGN = [name for name in AXES if name in BEYOND_PYTORCH]
 _INTRODUCTION = """\
@@ -43,7 +45,7 @@ _INTRODUCTION = """\
 What difftest [generates](cases.md) for each built-in backend. A feature of the layer is left out only if the
 converter documents it as unsupported or cleanly refuses it. A feature that it gets wrong stays in:
 those are the [known bugs](../reports/README.md).
-For a boolean axis, *yes* means that both values are tested.
+For a boolean axis, *yes* means that both values are tested. *All* means all that the source can express.
 Each backend also gets the [standard values](cases.md#axes-of-onnx-and-keras) of its source's own axes,
 but for those that the last table names.
 The [graph around the layer](deployment.md#the-graph-around-the-layer)
@@ -59,7 +61,11 @@ def _cell(declaration: Declaration, name: str) -> str:
     values = [value for value in values if has_cases(declaration.space.narrowed([one_of(name, [value])]))]
     if isinstance(axis.default, bool):
         return "yes" if len(values) > 1 else "no"
-    return "all" if len(values) == len(axis.values) else ", ".join(map(show, values))
+    return (
+        "all"
+        if values == expressible(declaration.source).values(name) and values[1:]
+        else ", ".join(map(show, values))
+    )
 
 
 def _refusals(declaration: Declaration) -> Iterator[str]:

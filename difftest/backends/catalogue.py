@@ -8,7 +8,7 @@ from importlib.metadata import entry_points
 from importlib.util import find_spec
 from typing import Any, NamedTuple
 
-from difftest.backends.specs import command_in
+from difftest.backends.specs import command_in, split_via
 from difftest.errors import BackendError, suggest
 
 
@@ -128,6 +128,11 @@ BUILT_IN = {
         "onnx2tf ai_edge_litert onnx",
         environment="onnx2tf",
     ),
+    "onnx-to-onnxruntime-int8": _ours(
+        "onnx_quantized:on_quantized", "ONNX Runtime's quantize_dynamic", "onnxruntime onnx"
+    ),
+    "torch-int8": _ours("torch_quantized:on_quantized", "PyTorch's quantize_dynamic", "torch"),
+    "tflite-int8": _ours("tf_lite:on_quantized", "TFLite's dynamic-range quantisation", "keras tensorflow"),
     "keras-jax": _ours("keras_jax:on_jax", "Keras recurrent layers on JAX", "keras jax", "keras-jax"),
     "keras-torch": _ours(
         "keras_torch:on_torch", "Keras recurrent layers on PyTorch", "keras torch", "keras-torch"
@@ -137,6 +142,14 @@ BUILT_IN = {
         "Keras's ONNX export into ONNX Runtime",
         "keras tensorflow tf2onnx onnxruntime onnx",
         "keras-to-onnx",
+    ),
+}
+# What --via takes. Each names an `Exporter`, and the first half of a route.
+EXPORTER_LISTINGS = {
+    "dynamo": _ours("onnx_export:DYNAMO", "torch.onnx.export(dynamo=True)", "torch onnxscript onnx"),
+    "torchscript": _ours("onnx_export:TORCHSCRIPT", "torch.onnx.export(dynamo=False)", "torch onnx"),
+    "tf2onnx": _ours(
+        "keras_export:TF2ONNX", "Keras's ONNX export", "keras tensorflow tf2onnx onnx", "keras-to-onnx"
     ),
 }
 
@@ -172,6 +185,14 @@ def listings() -> dict[str, Listing]:
 
 
 def listing_of(spec: str) -> Listing | None:
+    own, exporter = split_via(spec)
+    if exporter and (listing := listing_of(own)):
+        first = EXPORTER_LISTINGS[exporter]
+        return listing._replace(
+            adapter=f"{listing.adapter}+{exporter}",
+            route=f"{first.route}, and then {listing.route}",
+            modules=tuple(dict.fromkeys([*listing.modules, *first.modules])),
+        )
     # Reading entry points takes time, so they come last.
     return None if ":" in spec or command_in(spec) else BUILT_IN.get(spec) or listings().get(spec)
 
@@ -187,10 +208,16 @@ def locate(spec: str) -> str:
         return listing.adapter
     if ":" in spec or command_in(spec):
         return spec
+    own, exporter = split_via(spec)
+    if exporter:
+        return f"{locate(own)}+{exporter}"
     if spec.endswith(".py"):
         raise BackendError(f"Name the adapter function too: {spec}:FUNCTION.")
     others = registered()
     if spec not in others:
+        if (own := spec.rpartition("+")[0]) in (*listings(), *others):
+            exporter = spec.removeprefix(f"{own}+")
+            raise BackendError(f"There is no exporter {exporter!r}. {suggest(exporter, EXPORTER_LISTINGS)}")
         raise BackendError(
             f"There is no backend {spec!r}. {suggest(spec, [*listings(), *others])} "
             "Name your own as file.py:function or module:function."

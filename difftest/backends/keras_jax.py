@@ -7,7 +7,14 @@ os.environ["KERAS_BACKEND"] = "jax"
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.keras_routes import KERAS_FEATURES, called, require_engine
+from difftest.backends.keras_routes import (
+    EVERY_STATEFUL_USE,
+    KERAS_FEATURES,
+    NO_UNROLLING,
+    UNROLL,
+    called,
+    require_engine,
+)
 
 require_engine("jax")
 
@@ -16,8 +23,9 @@ require_engine("jax")
 @difftest.backend(
     name="keras-jax",
     source="keras",
-    supports={**KERAS_FEATURES, "dtype": ["float32"]},
-    options={"predict": [False, True]},
+    supports={**KERAS_FEATURES, **EVERY_STATEFUL_USE, "dtype": ["float32"]},
+    options={"predict": [False, True], **UNROLL},
+    declines=NO_UNROLLING,
     forkable=True,
     standalone=True,
 )

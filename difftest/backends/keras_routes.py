@@ -5,6 +5,7 @@ from typing import Any
 import keras
 
 from difftest.backends.adapter import Model, Run
+from difftest.backends.refusals import Declines
 from difftest.backends.surroundings import IN_A_GRAPH
 
 # Beyond the standard values of the Keras source.
@@ -12,7 +13,14 @@ KERAS_FEATURES: dict[str, Any] = {
     "dtype": ["float32", "float64"],
     "dynamic_steps": [False, True],
     "dynamic_batch": [False, True],
+    "idle_setting": ["none", "dropout", "recurrent_dropout", "zero_output_for_mask"],
     **IN_A_GRAPH,
+}
+# For the routes that run the Keras model itself, whose states can be reset.
+EVERY_STATEFUL_USE: dict[str, Any] = {"stateful_with": ["nothing", "given_state", "unknown_batch", "reset"]}
+UNROLL: dict[str, Any] = {"unroll": [False, True]}
+NO_UNROLLING: Declines = {
+    "options.unroll and dynamic_steps": "Keras refuses to unroll an unknown number of steps"
 }
 
 
@@ -31,6 +39,17 @@ def predict(network: Any, inputs: list[Any], dtype: str) -> Any:
 
 
 def called(model: Model, network: Any) -> Run:
-    if model.options["predict"]:
-        return lambda **inputs: predict(model.keras, list(inputs.values()), model.case.dtype)
-    return lambda **inputs: network(list(inputs.values()))
+    """`network` is the Keras model, or a compiled function of it."""
+
+    def run(**inputs: Any) -> Any:
+        if model.options.get("predict"):
+            return predict(model.keras, list(inputs.values()), model.case.dtype)
+        return network(list(inputs.values()))
+
+    def reset() -> None:
+        for layer in model.keras.layers:
+            if getattr(layer, "stateful", False):
+                layer.reset_state()
+
+    run.reset = reset  # type: ignore[attr-defined]
+    return run

@@ -8,7 +8,14 @@ os.environ["KERAS_X64_MODE"] = "explicit_x64"  # by default Keras caps every res
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.keras_routes import KERAS_FEATURES, called, require_engine
+from difftest.backends.keras_routes import (
+    EVERY_STATEFUL_USE,
+    KERAS_FEATURES,
+    NO_UNROLLING,
+    UNROLL,
+    called,
+    require_engine,
+)
 
 require_engine("torch")
 
@@ -16,9 +23,9 @@ require_engine("torch")
 @difftest.backend(
     name="keras-torch",
     source="keras",
-    supports=KERAS_FEATURES,
-    options={"predict": [False, True]},
-    declines={"dtype = float64 and activations = softplus": None},
+    supports={**KERAS_FEATURES, **EVERY_STATEFUL_USE},
+    options={"predict": [False, True], **UNROLL},
+    declines={"dtype = float64 and activations = softplus": None, **NO_UNROLLING},
     forkable=True,
     standalone=True,
 )

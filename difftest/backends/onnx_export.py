@@ -9,7 +9,9 @@ import torch
 import difftest
 from difftest.backends.adapter import Model
 from difftest.backends.refusals import Declines
+from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH, WITH_BRANCHES
 from difftest.backends.torch_routes import (
+    EVERYTHING,
     HAS_TORCHSCRIPT,
     PACKED_INPUT,
     UNROLLED_STEPS,
@@ -17,6 +19,8 @@ from difftest.backends.torch_routes import (
     dynamic_shapes,
     only_if,
 )
+from difftest.backends.via import Exporter
+from difftest.case.conditions import Condition
 
 EXPORT_OPTIONS: dict[str, Any] = {
     "scripted": [False, True] if HAS_TORCHSCRIPT else [False],
@@ -93,3 +97,28 @@ def export_with_torchscript(model: Model) -> bytes:
     except torch.onnx.errors.UnsupportedOperatorError as refusal:
         raise difftest.Unsupported(str(refusal)) from refusal
     return exported.getvalue()
+
+
+def warm_up_dynamo() -> None:
+    """Pay for the exporter's deferred imports. Nothing recurrent, so no case meets a warm cache."""
+    torch.onnx.export(torch.nn.Linear(2, 2).eval(), (torch.zeros(2, 2),), dynamo=True, verbose=False)
+
+
+_STEPPED = (Condition("form", "!=", "fused"), Condition("masking", "==", "mask"))
+DYNAMO = Exporter(
+    lambda model: translation(export_with_dynamo(model)),
+    "pytorch",
+    {**EVERYTHING, **IN_A_GRAPH},
+    {},
+    DYNAMO_REFUSALS,
+    _STEPPED,
+    warm_up_dynamo,
+)
+TORCHSCRIPT = Exporter(
+    export_with_torchscript,
+    "pytorch",
+    {**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE},
+    {name: EXPORT_OPTIONS[name] for name in ("scripted", "opset")},
+    _TORCHSCRIPT_REFUSALS,
+    _STEPPED,
+)

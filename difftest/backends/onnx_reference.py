@@ -1,10 +1,10 @@
 """PyTorch's ONNX exporters, run by ONNX's own reference implementation."""
 
-from onnx.reference import ReferenceEvaluator
-
 import difftest
 from difftest.backends.adapter import Model, Run
+from difftest.backends.exported import run_exported
 from difftest.backends.onnx_export import EXPORT_DEFAULTS, EXPORT_OPTIONS, EXPORT_REFUSALS, export_onnx
+from difftest.backends.onnx_to_reference import on_reference
 from difftest.backends.torch_routes import EVERYTHING
 
 
@@ -17,7 +17,5 @@ from difftest.backends.torch_routes import EVERYTHING
     forkable=True,
     standalone=True,
 )
-@difftest.stage("onnx.reference")
 def convert(model: Model) -> Run:
-    evaluator = ReferenceEvaluator(export_onnx(model))
-    return lambda **inputs: evaluator.run(None, inputs)
+    return run_exported(on_reference, model, export_onnx(model))

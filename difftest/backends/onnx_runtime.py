@@ -1,11 +1,8 @@
 """Both of PyTorch's ONNX exporters, run by ONNX Runtime."""
 
-from typing import Any
-
-import torch
-
 import difftest
 from difftest.backends.adapter import Model, Run
+from difftest.backends.exported import run_exported
 from difftest.backends.onnx_export import (
     DYNAMO_REFUSALS,
     EXPORT_DEFAULTS,
@@ -15,8 +12,9 @@ from difftest.backends.onnx_export import (
     export_onnx,
     export_with_dynamo,
     translation,
+    warm_up_dynamo,
 )
-from difftest.backends.onnx_to_onnxruntime import start_session
+from difftest.backends.onnx_to_onnxruntime import on_onnxruntime
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH, WITH_BRANCHES
 from difftest.backends.torch_routes import EVERYTHING
 
@@ -26,9 +24,9 @@ _FUSED_FLOAT64 = "dtype = float64 and form = fused and masking != mask"
 _NO_FLOAT64 = "ONNX Runtime refuses float64 in its recurrent operators"
 
 
-def start_or_decline(model: Model, graph: Any) -> Run:
+def start_or_decline(model: Model, graph: bytes) -> Run:
     try:
-        return start_session(graph)
+        return run_exported(on_onnxruntime, model, graph, optimize=True)
     except Exception as error:
         if model.case.dtype == "float64" and "Could not find an implementation for Conv" in str(error):
             raise difftest.Unsupported("ONNX Runtime refuses a convolution in float64") from error
@@ -53,11 +51,6 @@ def start_or_decline(model: Model, graph: Any) -> Run:
 )
 def convert(model: Model) -> Run:
     return start_or_decline(model, export_onnx(model))
-
-
-def warm_up_dynamo() -> None:
-    """Pay for the exporter's deferred imports. Nothing recurrent, so no case meets a warm cache."""
-    torch.onnx.export(torch.nn.Linear(2, 2).eval(), (torch.zeros(2, 2),), dynamo=True, verbose=False)
 
 
 @difftest.backend(

@@ -8,7 +8,7 @@ import onnxruntime
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS
+from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, WITH_FLOAT16
 from difftest.backends.surroundings import WITH_BRANCHES
 
 
@@ -18,15 +18,14 @@ def start_session(serialized: bytes, optimize: bool = True) -> Run:
     if not optimize:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
-    # An exporter leaves out an input that no output depends on.
-    return lambda **inputs: session.run(None, {port.name: inputs[port.name] for port in session.get_inputs()})
+    return lambda **inputs: session.run(None, inputs)
 
 
 # Its CPU kernels refuse layout=1 and float64.
 @difftest.backend(
     name="onnx-to-onnxruntime",
     source="onnx",
-    supports={**ONNX_FEATURES, **DYNAMIC_AXES, **WITH_BRANCHES, "layout": ["time_major"]},
+    supports={**ONNX_FEATURES, **DYNAMIC_AXES, **WITH_BRANCHES, **WITH_FLOAT16, "layout": ["time_major"]},
     options={**OPSETS, "optimize": [True, False]},
     forkable=True,
     standalone=True,

@@ -14,7 +14,7 @@ import openvino
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import DYNAMIC_AXES, OPSETS
+from difftest.backends.onnx_routes import DYNAMIC_AXES, EVERY_REWRITE, OPSETS, WITH_FLOAT16
 from difftest.backends.surroundings import WITH_BRANCHES
 
 
@@ -47,7 +47,13 @@ def run_by_name(compiled: Any) -> Run:
 @difftest.backend(
     name="onnx-to-openvino",
     source="onnx",
-    supports={**DYNAMIC_AXES, **WITH_BRANCHES, "activations": ["default", "relu", "sigmoid", "tanh"]},
+    supports={
+        **DYNAMIC_AXES,
+        **WITH_BRANCHES,
+        **EVERY_REWRITE,
+        **WITH_FLOAT16,
+        "activations": ["default", "relu", "sigmoid", "tanh"],
+    },
     options=OPSETS,
     forkable=True,
     standalone=True,

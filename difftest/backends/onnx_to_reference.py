@@ -11,8 +11,11 @@ from difftest.backends.surroundings import WITH_BRANCHES
 @difftest.backend(
     name="onnx-to-reference",
     source="onnx",
-    supports={**ONNX_FEATURES, **WITH_BRANCHES, "dtype": ["float32", "float64"]},
+    supports={**ONNX_FEATURES, **WITH_BRANCHES, "dtype": ["float32", "float64", "float16"]},
     options=OPSETS,
+    declines={
+        "form = scan and direction != forward": "onnx.reference refuses a backward Scan as not implemented"
+    },
     forkable=True,
     standalone=True,
 )

@@ -7,12 +7,18 @@ from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 
 
-# It refuses sequence_lens as an input of the graph.
+# It reports Loop as unimplemented.
 @difftest.backend(
     name="onnx-to-tract",
     source="onnx",
-    supports={**ONNX_FEATURES, "masking": ["none"]},
+    supports={**ONNX_FEATURES, "form": ["fused", "scan", "unrolled"]},
     options=OPSETS,
+    declines={
+        "form = fused and masking = lengths and lengths_as = input": (
+            "tract refuses sequence_lens as an input of the graph"
+        ),
+        "form = fused and padded": "tract refuses sequence_lens that leave any padding",
+    },
     forkable=True,
     standalone=True,
 )

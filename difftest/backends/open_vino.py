@@ -1,11 +1,10 @@
 """OpenVINO's `convert_model`, from a PyTorch module and from ONNX."""
 
-import io
-
 import torch
 
 import difftest
 from difftest.backends.adapter import Model, Run
+from difftest.backends.exported import run_exported
 from difftest.backends.onnx_export import (
     EXPORT_DEFAULTS,
     EXPORT_OPTIONS,
@@ -13,7 +12,7 @@ from difftest.backends.onnx_export import (
     FIXED_BATCH_OF_ONE,
     export_onnx,
 )
-from difftest.backends.onnx_to_openvino import compile_openvino, run_by_name
+from difftest.backends.onnx_to_openvino import compile_openvino, on_openvino, run_by_name
 from difftest.backends.surroundings import FROM_BATCH_ONE, IN_A_GRAPH
 from difftest.backends.torch_routes import (
     EVERYTHING,
@@ -66,4 +65,4 @@ def from_torch(model: Model) -> Run:
     standalone=True,
 )
 def from_onnx(model: Model) -> Run:
-    return run_by_name(compile_openvino(io.BytesIO(export_onnx(model))))
+    return run_exported(on_openvino, model, export_onnx(model))

@@ -37,6 +37,9 @@ TO_RETURNN = Project("pytorch-to-returnn", _GITHUB("rwth-i6/pytorch-to-returnn")
 
 _DYNAMO = "torch.onnx.export(dynamo=True)"
 _TORCHSCRIPT = Owner(PYTORCH, "TorchScript", "PyTorch has deprecated TorchScript, and 2.16 removed it")
+_EAGER_QUANTIZATION = Owner(
+    PYTORCH, "quantize_dynamic", "PyTorch has deprecated torch.ao.quantization in favour of torchao"
+)
 _RELAY = "Apache TVM removed Relay after 0.19"
 # By stage; or by backend, for what follows its last stage.
 _OWNERS = {
@@ -54,6 +57,8 @@ _OWNERS = {
     "ONNX Script": Owner(ONNX_SCRIPT, _DYNAMO),
     "onnx.reference": Owner(ONNX, "ReferenceEvaluator"),
     "ONNX Runtime": Owner(ONNX_RUNTIME, "the CPU execution provider"),
+    "quantize_dynamic": Owner(ONNX_RUNTIME, "quantize_dynamic"),
+    "torch.ao.quantization": _EAGER_QUANTIZATION,
     "openvino.convert_model": Owner(OPENVINO, "convert_model"),
     "OpenVINO": Owner(OPENVINO, "OpenVINO on the CPU"),
     "TVM Relax importer": Owner(TVM, "from_exported_program"),

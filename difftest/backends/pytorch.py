@@ -26,7 +26,10 @@ def on_numpy(function: Any) -> Run:
 
 
 @difftest.backend(
-    name="torch", supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE}, forkable=True, standalone=True
+    name="torch",
+    supports={**EVERYTHING, **WITH_BRANCHES, **FROM_BATCH_ONE, "dtype": ["float32", "float64", "float16"]},
+    forkable=True,
+    standalone=True,
 )
 def eager(model: Model) -> Run:
     return on_numpy(model.module)

@@ -1,4 +1,7 @@
-"""How a backend is named. Its *spec* is a name, `file.py:function`, `module:function`, or a command."""
+"""How a backend is named. Its *spec* is a name, `file.py:function`, `module:function`, or a command.
+
+Each may end in `+` and an exporter's name, for the route from that exporter into the backend.
+"""
 
 from __future__ import annotations
 
@@ -12,6 +15,7 @@ from pathlib import Path
 from difftest.errors import InvalidInput
 
 EXAMPLE_COMMAND = "./my-runtime {model} {inputs} {outputs}"
+EXPORTERS = ("dynamo", "torchscript", "tf2onnx")
 _PLACEHOLDER = re.compile(r"\{(model|inputs|outputs)\}")
 _SCRIPTS = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".jar")
 
@@ -96,6 +100,23 @@ def command_in(spec: str) -> Command | None:
     except ValueError:
         return None
     return Command.parse(text, name)
+
+
+def split_via(spec: str) -> tuple[str, str | None]:
+    """The backend's own spec, and the exporter that comes before it, if any."""
+    if command := command_in(spec):
+        name, exporter = split_via(command.name)
+        return replace(command, name=name).spec, exporter
+    own, _, exporter = spec.rpartition("+")
+    return (own, exporter) if own and exporter in EXPORTERS else (spec, None)
+
+
+def with_via(spec: str, exporter: str) -> str:
+    own, named = split_via(spec)
+    if named not in (None, exporter):
+        raise InvalidInput(f"{label_of(spec)} names its exporter already. Leave out --via {exporter}.")
+    command = command_in(own)
+    return replace(command, name=f"{command.name}+{exporter}").spec if command else f"{own}+{exporter}"
 
 
 def flags_for(spec: str) -> list[str]:

@@ -22,6 +22,8 @@ EVERYTHING: dict[str, Any] = {
     "projection": [False, True],
     "dynamic_steps": [False, True],
     "dynamic_batch": [False, True],
+    "padding_value": [0, -1],
+    "idle_setting": ["none", "dropout"],
 }
 # torch.export unrolls every recurrent module, and says so when the steps are marked as dynamic.
 EXPORTABLE: dict[str, Any] = {**EVERYTHING, "dynamic_steps": [False]}

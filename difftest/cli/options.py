@@ -46,14 +46,22 @@ require_option = click.option(
 )
 
 
-def _commands_as_backends(function: Callable[..., Any]) -> Callable[..., Any]:
+def _folded_into_specs(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def folded(
-        backend: tuple[str, ...], command: tuple[str, ...], name: tuple[str, ...], **flags: Any
+        backend: tuple[str, ...],
+        command: tuple[str, ...],
+        name: tuple[str, ...],
+        via: str | None,
+        **flags: Any,
     ) -> Any:
         from difftest.backends.specs import command_specs
+        from difftest.settings import load_settings
 
-        return function(backend=(*backend, *command_specs(command, name)), **flags)
+        specs = (*backend, *command_specs(command, name))
+        if via:
+            specs = load_settings().with_flags({"backend": specs, "via": via}).backend
+        return function(backend=specs, **flags)
 
     return folded
 
@@ -76,6 +84,11 @@ backend_options = combined(
         "--name", metavar="NAME", multiple=True, help="What to call that command.  [default: its program's]"
     ),
     click.option(
+        "--via",
+        metavar="EXPORTER",
+        help="Give an ONNX backend the graphs of a real exporter: dynamo, torchscript or tf2onnx.",
+    ),
+    click.option(
         "--timeout", metavar="TIME", help="The limit per case.  [default: 30s, plus 1s per cell step]"
     ),
     click.option(
@@ -94,7 +107,7 @@ backend_options = combined(
     ),
     state_option,
     click.option("-v", "--verbose", is_flag=True, help="At the end, give the time of each step and stage."),
-    _commands_as_backends,
+    _folded_into_specs,
 )
 inputs_option = click.option(
     "--inputs",

@@ -82,7 +82,7 @@ class _Opinions:
 
 def _against_graph(opinions: _Opinions) -> str | None:
     if opinions.counts_against(CHECKER):
-        return "The exported graph is invalid: onnx.checker rejects it."
+        return "The exported graph is invalid: it breaks ONNX's specification."
     if any(opinions.of(name).passed for name in RUNTIMES):
         return None
     # Runtimes have bugs of their own, so two must fail alike.

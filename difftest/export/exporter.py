@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import difftest
-from difftest.backends.specs import command_in
+from difftest.backends.adapter import Model
+from difftest.backends.specs import command_in, split_via
 from difftest.campaign.recheck import recheck
+from difftest.case.sources import ONNX
 from difftest.export import attachments
 from difftest.export.blame import blame_of
 from difftest.export.causes import Cause
@@ -68,7 +71,7 @@ def export(
     elif lead.attachment:
         script = attachments.replaying_script(lead, files, folder)
     else:
-        script = _of_a_command(lead, lead.adapter, folder, limits) or importing_script(
+        script = _of_a_command(lead, lead.adapter, None, folder, limits) or importing_script(
             lead, lead.adapter, folder, limits
         )
     if runner and ran and ran.same_failure:
@@ -106,7 +109,9 @@ def _tried_script(
     def run(script: Script) -> ScriptRun:
         return _run(script, finding, folder, target, limits)
 
-    if (own := _of_a_command(finding, target.spec, folder, limits)) and (ran := run(own)).same_failure:
+    if (own := _of_a_command(finding, target.spec, runner, folder, limits)) and (
+        ran := run(own)
+    ).same_failure:
         return own, ran
     for script, control in _standing_alone(finding, runner, limits):
         script = dataclasses.replace(script, files=files | script.files)
@@ -125,22 +130,33 @@ def _tried_script(
     return alone, run(alone)
 
 
-def _of_a_command(finding: Finding, spec: str, folder: Path, limits: Limits) -> Script | None:
-    command = None if finding.attachment else command_in(spec)
-    return command_script(finding, command, folder, limits) if command else None
+def _of_a_command(
+    finding: Finding, spec: str, runner: Runner | None, folder: Path, limits: Limits
+) -> Script | None:
+    if finding.attachment or not (command := command_in(spec)):
+        return None
+    if not split_via(spec)[1]:
+        graph = Model(finding.case, source=ONNX).onnx.SerializeToString()
+        return command_script(finding, command, folder, limits, ONNX, graph)
+    if runner and (graph := _graph_of(finding, runner, limits)):
+        return command_script(finding, command, folder, limits, runner.declaration.source, graph)
+    return None
+
+
+def _graph_of(finding: Finding, runner: Runner, limits: Limits) -> bytes | None:
+    """The first that the route makes of the finding's case."""
+    with tempfile.TemporaryDirectory() as kept, Pool(1, limits) as pool:
+        Runner(pool, dataclasses.replace(runner.target, keep=kept)).start().verdict(finding.case)
+        return next((path.read_bytes() for path in sorted(Path(kept).glob("*.onnx"))), None)
 
 
 def _standing_alone(finding: Finding, runner: Runner, limits: Limits) -> Iterator[Candidate]:
-    def graph() -> bytes | None:
-        with tempfile.TemporaryDirectory() as kept, Pool(1, limits) as pool:
-            Runner(pool, dataclasses.replace(runner.target, keep=kept)).start().verdict(finding.case)
-            return next((path.read_bytes() for path in sorted(Path(kept).glob("*.onnx"))), None)
-
     if finding.attachment:
         return (
             Candidate(script, None)
             for script in attachments.scripts(finding, finding.attachment, runner, limits)
         )
+    graph = functools.partial(_graph_of, finding, runner, limits)
     return candidates(finding, runner.target.spec, runner.declaration, limits, graph)
 
 

@@ -43,6 +43,9 @@ OPTION_CLAUSES: dict[str, dict[Any, str]] = {
     "onnxsim": {True: "onnxsim simplifies it first", False: "not_use_onnxsim is set"},
     "allow_rnn": {True: "allow_rnn is set", False: "allow_rnn is not set"},
     "graph": {True: "it runs in tf.function", False: "it runs eagerly"},
+    "signature": {True: "it is traced with an input_signature", False: "it has no input_signature"},
+    "unroll": {True: "unroll is True", False: "unroll is False"},
+    "per_channel": {True: "per_channel is set", False: "per_channel is not set"},
     "predict": {True: "it runs in model.predict", False: "the model is called directly"},
 }
 # What sets a route apart within its project, and so is in no trigger.
@@ -52,4 +55,9 @@ ROUTE_CLAUSES = {
     ("returnn", "RETURNN"): "the unit is nativelstm2",
     ("returnn-gru", "RETURNN"): "the unit is gru",
     ("returnn-subnet", "RETURNN"): "the rec layer's unit is a subnetwork",
+}
+EXPORTER_CLAUSES = {
+    "dynamo": "the graph comes from torch.onnx.export",
+    "torchscript": "the graph comes from torch.onnx.export(dynamo=False)",
+    "tf2onnx": "the graph comes from tf2onnx",
 }

@@ -6,12 +6,17 @@ import itertools
 from typing import Any, NamedTuple
 
 from difftest.backends.catalogue import listing_of
+from difftest.backends.specs import split_via
+from difftest.backends.stages import ONNX_MODEL
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import Choice, show
 from difftest.case.rows import TRAITS, Trait
+from difftest.case.sources import ONNX, PYTORCH, WRITTEN_OUT
+from difftest.case.space import expressible
 from difftest.export.vocabulary import (
+    EXPORTER_CLAUSES,
     NAMES,
     OPTION_CLAUSES,
     ROUTE_CLAUSES,
@@ -75,7 +80,8 @@ class Words(NamedTuple):
     def route_clauses(self) -> list[str]:
         blame = self.finding.blame
         clause = ROUTE_CLAUSES.get((self.finding.adapter, blame.project if blame else ""))
-        return [clause] if clause else []
+        exporter = None if blame and blame.wrong_model else split_via(self.finding.adapter)[1]
+        return list(filter(None, [clause, exporter and EXPORTER_CLAUSES[exporter]]))
 
     def clause(self, condition: Condition) -> str:
         name, operator, value = condition
@@ -85,11 +91,11 @@ class Words(NamedTuple):
                 f"{self.name(name)} is {own} or one of some others (it depends on {name}, by no clear rule)"
             )
         if isinstance(axis := AXES.get(name), Choice):
-            values = [value for value in axis.values if condition.accepts(value)] or [value]
+            values = [one for one in self._values_of(axis) if condition.accepts(one)] or [value]
             if name == "activations" and len(values) > len(axis.values) / 2 and "default" not in values:
                 spared = listed([self.function(one) for one in axis.values[1:] if one not in values], "or")
                 return "an activation is set" + (f", other than {spared}" if spared else "")
-            return joint_clause(condition) or _either([self._clause(name, one) for one in values])
+            return axis.words.get(tuple(values)) or _either([self._clause(name, one) for one in values])
         if operator in ("==", "in") and (name in TRAITS or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
         if operator == ">=" and name in COUNTS and COUNTS[name].counts and isinstance(value, int):
@@ -103,6 +109,12 @@ class Words(NamedTuple):
             [self.name(show(one)) for one in (value if isinstance(value, tuple) else [value])], "or"
         )
         return f"{subject} {_RELATIONS.get(operator, 'is not')} {others}"
+
+    def _values_of(self, axis: Choice) -> list[Any]:
+        """Less the forms of another source than the finding's."""
+        is_onnx = self.finding.case.form in WRITTEN_OUT or ONNX_MODEL in self.finding.verdict.route
+        own = expressible(ONNX if is_onnx else PYTORCH)
+        return own.values("form") if axis.name == "form" else list(axis.values)
 
     def _clause(self, name: str, value: Any) -> str:
         case, option = self.finding.case, name.removeprefix(OPTION_PREFIX)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from difftest.backends.adapter import Declaration
 from difftest.case import Case, has_extreme_numbers
+from difftest.case.axes import SIZE_NAMES
 from difftest.case.calls import standing_for
 from difftest.findings.finding import Finding, Trigger
 from difftest.findings.signature import GROSSER, Signature, are_misshapen_apart, is_grosser, message_of, says
@@ -14,6 +15,7 @@ from difftest.judging.prediction import Prediction
 from difftest.judging.symptoms import WRONG_NUMBERS, Symptom, symptoms_in
 from difftest.judging.variants import variants
 from difftest.judging.verdict import Verdict
+from difftest.network.description import output_shapes
 
 _ALONE: Mapping[Symptom, float] = {}
 
@@ -112,6 +114,8 @@ class JudgedCase:
             shape = self.prediction.shape_of(variants()[str(signature.variant)], output)
             if shape == verdict.actual[output].shape:
                 return True
+        if symptom.kind == "shape" and self._would_have_shown_in(finding, symptom):
+            return False
         if symptom.kind == "shape" and not other_error and self.is_misshapen_apart(finding, [output]):
             return False
         if signature.distortion and verdict.actual and is_grosser(signature.error, other_error, GROSSER**2):
@@ -120,6 +124,16 @@ class JudgedCase:
         if has_a_formula or is_grosser(verdict.error_in([output]), signature.error):
             return self.numbers_follow(signature, output)
         return True
+
+    def _would_have_shown_in(self, finding: Finding, wrong_shape: Symptom) -> bool:
+        """A wrong shape may pass for wrong values at other sizes, but not at the same."""
+        same_sizes = all(getattr(self.case, name) == getattr(finding.case, name) for name in SIZE_NAMES)
+        same_shapes = same_sizes and output_shapes(self.case) == output_shapes(finding.case)
+        return (
+            same_shapes
+            and self.case.layout == finding.case.layout
+            and wrong_shape not in finding.signature.symptoms
+        )
 
     def _in_scope(self, finding: Finding) -> bool:
         comparable = self.verdict.kind in ("value", "shape", "nonfinite") and bool(self.verdict.actual)

@@ -157,12 +157,27 @@ class _Graph:
             fields |= (
                 {"activation_parameters": "omitted"} if omitted and "activation_alpha" not in own else {}
             )
+        fields |= {
+            "written_defaults": _written_defaults(own, fields),
+            "omits_hidden_size": "hidden_size" not in own,
+        }
         free = tuple(name for name in order if self._is_dynamic and isinstance(declared.get(name, ""), str))
         numbers = (
             _numbers(node.op_type, arrays, bool(own.get("layout"))) if arrays.keys() == slots.keys() else {}
         )
         case = lifting.marked_dynamic(Case(**fields), free)
         return Layer(label(node), node.op_type, case, "", used, lifting.as_floats(numbers), free)
+
+
+def _written_defaults(attributes: dict[str, Any], fields: dict[str, Any]) -> str:
+    """A case has one kind or all. Of two kinds, the first stands for both."""
+    has_usual_functions = fields.get("activations", "default") == "default" and fields["cell"] != "rnn_relu"
+    written = {
+        "activations": "activations" in attributes and has_usual_functions,
+        "direction": attributes.get("direction") == b"forward",
+        "flags": any(attributes.get(name) == 0 for name in ("layout", "input_forget", "linear_before_reset")),
+    }
+    return "all" if all(written.values()) else next(filter(written.get, written), "none")
 
 
 def _activations(attributes: dict[str, Any], operator: str, direction: str) -> list[list[Activation]]:

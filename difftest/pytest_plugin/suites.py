@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from difftest.backends.adapter import Convert
-from difftest.backends.specs import Command
+from difftest.backends.specs import EXPORTERS, Command
+from difftest.case.kinds import known_value
 from difftest.errors import DifftestError, InvalidInput
 from difftest.pytest_plugin.names import MARKER, SUITE_ATTRIBUTE
 
@@ -23,6 +24,7 @@ class Suite:
     keywords: Mapping[str, Any]  # those that were given, under their names in `Settings`
     regressions: Path | None
     export: Path | None
+    via: str | None
 
 
 def suite(
@@ -30,6 +32,7 @@ def suite(
     *,
     command: str | None = None,
     name: str | None = None,
+    via: str | None = None,
     regressions: str | os.PathLike[str] | None = None,
     max_cases: int | None = None,
     max_time: float | str | None = None,
@@ -43,6 +46,7 @@ def suite(
 
     backend: an adapter defined at the top level of a module, or a name as `difftest run -b` takes it.
     command, name: in place of `backend`, a program as `difftest run --command` and `--name` take it.
+    via: the exporter whose graphs an ONNX backend is given, as `--via` takes it.
     regressions: a folder of case files or exported reports, each of which becomes a test.
     The rest are defaults for the `--difftest-...` flags of the same names. Paths start from the calling file.
     """
@@ -66,6 +70,7 @@ def suite(
         {key: value for key, value in keywords.items() if value is not None},
         regressions=None if regressions is None else file.parent / regressions,
         export=None if export is None else file.parent / export,
+        via=None if via is None else known_value("via", via, EXPORTERS),
     )
     # pytest places a test, and its skips, by its code: a one-line function can stand at the caller's line.
     test = lambda request: _run(request)  # noqa: E731

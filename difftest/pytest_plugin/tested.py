@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import pytest
 
 from difftest.backends.adapter import Declaration
+from difftest.backends.specs import with_via
 from difftest.campaign.session import Session
 from difftest.findings.baseline import read_baseline
 from difftest.pytest_plugin.locating import locate_adapter
@@ -40,10 +41,11 @@ class Tested:
         self.export = export_folder(config, suite)
         spec, paths = locate_adapter(suite, config.rootpath)
         self.session = Session(settings, print).changed(scheduler=None, import_paths=paths)
-        self.target = self.session.target(spec)
+        self.target = self.session.target(with_via(spec, suite.via) if suite.via else spec)
         self.declaration: Declaration = (
             self.runner().declaration
-            if isinstance(suite.backend, str)  # it may live in another environment, or crash on import
+            if isinstance(suite.backend, str)
+            or suite.via  # it may live in another environment, or crash on import
             else load_backend(suite.backend).declaration  # type: ignore[arg-type]
         )
         self.name = self.declaration.name

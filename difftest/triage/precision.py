@@ -11,7 +11,7 @@ from difftest.case import Case
 from difftest.case.edits import edited, roomy_sizes
 from difftest.findings.finding import Finding
 from difftest.judging.distortion import WrongValues
-from difftest.judging.formats import FORMATS, Format
+from difftest.judging.formats import FORMATS, Format, half_format
 from difftest.judging.tolerance import Expectation, InFormat
 from difftest.judging.wording import listed
 from difftest.network import data
@@ -27,7 +27,7 @@ _MOST_RATIO = 4  # between its error and a format's. Those of the two formats di
 def lowered_precision(finding: Finding, values: list[WrongValues], probe: Probe) -> str | None:
     """`values` are the wrong ones of every case that showed the bug."""
     verdict, error = finding.verdict, finding.signature.error
-    if finding.case.precision != "full":
+    if finding.case.precision != "full" or half_format(finding.case):
         return None
     if halved := [
         name for name in verdict.outputs if name in verdict.actual and verdict.actual[name].dtype == "f2"

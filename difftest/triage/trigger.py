@@ -11,6 +11,7 @@ from difftest.case.axes import COUNTS, OF_THE_ROWS, SIZE_NAMES
 from difftest.case.conditions import Condition, one_of
 from difftest.case.edits import edited
 from difftest.case.kinds import Choice, Limit, Scale, Seed
+from difftest.case.remaining import has_cases
 from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.case.space import Space
@@ -166,7 +167,7 @@ class _Fitter:
         for name in dict.fromkeys(condition.axis for condition in conditions):
             own, axis = [one for one in conditions if one.axis == name], space.axes.get(name)
             if isinstance(axis, Choice):
-                stated.append(self._of_a_feature(axis, own, seed, inside))
+                stated.append(self._of_a_feature(axis, conditions, seed, inside))
             else:
                 stated += _of_a_size(own)
         order = [*space.axes, *TRAITS]
@@ -177,15 +178,22 @@ class _Fitter:
 
         return tuple(sorted(stated, key=place))
 
-    def _of_a_feature(self, axis: Choice, own: list[Condition], seed: Case, inside: list[Case]) -> Condition:
+    def _of_a_feature(
+        self, axis: Choice, conditions: list[Condition], seed: Case, inside: list[Case]
+    ) -> Condition:
         """It names the values that were seen to fail; or, if that would shut out untried ones, the others."""
         name, space = axis.name, self._space
+        own = [one for one in conditions if one.axis == name]
+        features = space.narrowed(one for one in conditions if isinstance(space.axes.get(one.axis), Choice))
         passing = [value for value in axis.values if not all(one.accepts(value) for one in own)]
         failing = sorted({space.value(case, name) for case in inside}, key=axis.cost)
         if isinstance(axis, Limit) and passing == [0]:
             return Condition(name, ">", 0)
-        untried = [value for value in space.values(name) if value not in (*passing, *failing)]
+        others = (value for value in space.values(name) if value not in (*passing, *failing))
+        untried = any(has_cases(features.narrowed([one_of(name, [value])])) for value in others)
         is_open = untried and (len(failing) > 1 or space.value(seed, name) == axis.default)
+        # Another cell or form is another piece of code. One that cannot tell is taken to go with the most.
+        is_open = is_open and not (axis.firm and len(passing) > len(failing))
         if passing and (is_open or len(failing) > _LONGEST_LIST):
             return one_of(name, passing).negated()
         return one_of(name, failing)

@@ -6,11 +6,12 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from difftest.backends.catalogue import BUILT_IN, starting_from
+from difftest.backends.specs import split_via
 from difftest.case import Case
 from difftest.case.axes import AXES, OF_THE_ROWS
 from difftest.case.conditions import OPTION_PREFIX, Condition
 from difftest.case.rules import axes_in
-from difftest.case.sources import ONNX
+from difftest.case.sources import KERAS, ONNX, PYTORCH
 from difftest.findings.finding import Finding, Trigger
 from difftest.modelfiles.sample import Layer
 
@@ -26,12 +27,15 @@ class Hit(NamedTuple):
 
 def route_of(finding: Finding, source: str) -> str:
     """A user's own backend is taken to start from their model's format."""
-    if finding.backend not in BUILT_IN or finding.backend in starting_from(source):
+    own, exporter = split_via(finding.backend)
+    if not exporter and (own not in BUILT_IN or own in starting_from(source)):
+        return SAME_FORMAT
+    if exporter and source == (KERAS if exporter == "tf2onnx" else PYTORCH):
         return SAME_FORMAT
     is_past_the_exporter = not any(
         symptom.where.startswith("convert") for symptom in finding.signature.symptoms
     )
-    runs_a_graph = source == ONNX and "onnx" in BUILT_IN[finding.backend].modules
+    runs_a_graph = source == ONNX and (exporter or "onnx" in BUILT_IN[own].modules)
     return EXPORTED if runs_a_graph and is_past_the_exporter else OTHER_FORMAT
 
 

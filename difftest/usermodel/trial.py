@@ -15,6 +15,7 @@ from difftest.case.own import OwnCase, holding
 from difftest.case.sources import PYTORCH
 from difftest.errors import BackendError
 from difftest.judging.formats import FORMATS
+from difftest.judging.int8 import INT8
 from difftest.judging.tolerance import HALF_ROUNDINGS
 from difftest.judging.verdict import Verdict
 from difftest.judging.whole import RELATIVE_TOLERANCE, Truth, judge_whole
@@ -80,6 +81,8 @@ class Trial:
             f"the model draws random numbers ({self._random}), and no two runtimes draw the same. "
             "Give it those as an input"
         )
+        if self._precision == INT8:
+            doubt = "it quantises to int8, which only `run` and `check` can judge. Name a float backend"
         return self.original.trusted.truth(sample, self._relative, doubt or "")
 
     def as_run(self, case: Case) -> Case:

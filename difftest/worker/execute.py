@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import time
 import traceback
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any, NamedTuple
@@ -14,20 +14,25 @@ import numpy as np
 
 from difftest.backends import adapter
 from difftest.backends.adapter import Backend, Model, Run
-from difftest.backends.catalogue import remedy_for_module
-from difftest.backends.stages import LISTENER
+from difftest.backends.catalogue import find_module, remedy_for_module
+from difftest.backends.stages import KEEPER, LISTENER, ONNX_MODEL
 from difftest.case import Case
+from difftest.case.calls import is_reset_before
 from difftest.case.hashed import Array, Arrays
+from difftest.case.sources import ONNX
 from difftest.errors import BackendError, Unsupported, suggest
 from difftest.network.terms import feeds, positions, streamed_feeds
 from difftest.worker.causes import explain, raised_by_difftest
 from difftest.worker.key_line import without_dumps
 from difftest.worker.outcome import OVERWRITTEN, Fault, Outcome
+from difftest.worker.second_opinion import onnx_bytes
+from difftest.worker.validity import INVALID_GRAPH, check_graph
 
 
 class Calls(NamedTuple):
     inputs: Callable[[Sequence[Sequence[Array]]], Arrays | None]  # of the next, given the results so far
     output_names: Callable[[], Iterable[str]]
+    resets: Container[int] = ()  # the calls before which the converted model's states are reset
 
 
 def execute(
@@ -49,8 +54,40 @@ def execute(
         return feeds(source, case, calls[len(results)])
 
     model = Model(case, backend.declaration.space.option_defaults, source)
-    own = Calls(inputs, lambda: (port.name for port in positions(source, case)))
-    return convert_and_call(backend, model, own, on_call, on_error, on_stage)
+    resets = [number for number, which in enumerate(calls) if is_reset_before(case, which)]
+    own = Calls(inputs, lambda: (port.name for port in positions(source, case)), resets)
+    exported: dict[str, bytes] = {}
+    keep = KEEPER.get()
+
+    def note_export(name: str, made: object) -> None:
+        keep(name, made)
+        if source != ONNX and name != ONNX_MODEL and not exported and (graph := onnx_bytes(made)):
+            exported[name] = graph
+
+    keeping = KEEPER.set(note_export)
+    try:
+        outcome = convert_and_call(backend, model, own, on_call, on_error, on_stage)
+    finally:
+        KEEPER.reset(keeping)
+    # Last, so that a runtime's own error on such a graph is what a finding shows.
+    for name, graph in exported.items() if outcome.results and not outcome.fault else ():
+        if flaw := _flaw_of(graph):
+            (on_stage or outcome.note_stage)(name, False)
+            outcome.fault = flaw
+    return outcome
+
+
+def _flaw_of(graph: bytes) -> Fault | None:
+    if not find_module("onnx"):  # a route may write and read its graph without that package
+        return None
+    import onnx
+
+    try:
+        check_graph(graph)
+    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
+        told = explain(error, "convert")
+        return Fault("exception", "convert", told.message, INVALID_GRAPH, key_line=told.key_line)
+    return None
 
 
 def convert_and_call(
@@ -94,12 +131,24 @@ def _make_calls(
     while (inputs := calls.inputs(outcome.results)) is not None:
         on_call(len(outcome.results))
         outcome.unended.clear()
+        if len(outcome.results) in calls.resets:
+            _reset(backend, run)
         copies = {name: array.copy() for name, array in inputs.items()}
         outcome.results.append(_arrays(backend, calls, _call(backend, run, copies)))
         changed = [name for name, array in inputs.items() if array.tobytes() != copies[name].tobytes()]
         if changed and not outcome.fault:
             outcome.fault = Fault("overwrite", "run", f"{OVERWRITTEN} {', '.join(changed)}.")
             outcome.calls_made = len(outcome.results)
+
+
+def _reset(backend: Backend, run: Run) -> None:
+    if not callable(reset := getattr(run, "reset", None)):
+        raise _mistake(
+            backend,
+            "asks for stateful_with = reset, but its function has no reset(). "
+            "Set `run.reset` to a function that resets the states, or leave that value out of `supports`.",
+        )
+    reset()
 
 
 def _a(value: object) -> str:

@@ -14,8 +14,17 @@ from typing import Any
 
 from difftest.backends import adapter
 from difftest.backends.adapter import Backend, backend
-from difftest.backends.catalogue import Listing, install_advice, listing_of, locate, remedy_for_module
-from difftest.backends.specs import command_in
+from difftest.backends.catalogue import (
+    EXPORTER_LISTINGS,
+    Listing,
+    find_module,
+    install_advice,
+    listing_of,
+    locate,
+    remedy_for_module,
+)
+from difftest.backends.specs import command_in, split_via
+from difftest.backends.via import routed
 from difftest.errors import BackendError, suggest
 from difftest.programs.command import command_backend
 
@@ -24,10 +33,21 @@ def load_backend(spec: str | Backend, listing: Listing | None = None) -> Backend
     """A worker is given the `listing`, since a side environment lacks the entry points."""
     if not isinstance(spec, str):
         return _as_backend(spec, repr(spec))
-    if command := command_in(spec):
-        return command_backend(command)
     listing = listing or listing_of(spec)
-    source, _, qualified_name = (listing.adapter if listing else locate(spec)).rpartition(":")
+    own, exporter = split_via(listing.adapter if listing else locate(spec))
+    command = command_in(own)
+    found = command_backend(command) if command else _as_backend(_imported(spec, own, listing), spec)
+    if not exporter:
+        return found
+    first = EXPORTER_LISTINGS[exporter]
+    for module in first.modules:
+        if not find_module(module):
+            raise BackendError(f"--via {exporter} needs {module}. {install_advice(first.install)}")
+    return routed(exporter, _imported(f"--via {exporter}", first.adapter, first), found)
+
+
+def _imported(spec: str, located: str, listing: Listing | None) -> Any:
+    source, _, qualified_name = located.rpartition(":")
     try:
         found: Any = import_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
     except BackendError:
@@ -39,7 +59,7 @@ def load_backend(spec: str | Backend, listing: Listing | None = None) -> Backend
             adapters = [name for name, value in vars(found).items() if isinstance(value, Backend)]
             raise BackendError(f"{source} has no backend {qualified_name!r}. {suggest(part, adapters)}")
         found = getattr(found, part)
-    return _as_backend(found, spec)
+    return found
 
 
 class OverlayFinder:

@@ -10,11 +10,18 @@ import faulthandler
 import mmap
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
 _BETWEEN_CASES, _IN_A_CASE, _FINISHED = range(3)
 _CRASHES = (signal.SIGSEGV, signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL)
+
+
+def stop_idle_threads() -> None:
+    """tqdm leaves a thread behind after its last bar, and starts it again for the next."""
+    if monitor := getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "monitor", None):
+        monitor.exit()
 
 
 def can_fork() -> bool:

@@ -14,6 +14,7 @@ from typing import Any
 from difftest.backends.adapter import Backend, Model, Run
 from difftest.backends.stages import KEEPER, LISTENER
 from difftest.errors import Unsupported
+from difftest.worker.validity import check_graph
 
 OPINION = "second opinion"  # the stage of a fault that is not the route's own
 CONVERTER = "the converter"  # the whole route, on a case that its declaration would decline
@@ -66,7 +67,8 @@ def _feeds(names: list[str], inputs: dict[str, Any]) -> dict[str, Any]:
 
 
 def _on_checker(graph: bytes) -> Run:
-    _library("onnx.checker").check_model(graph, full_check=True)
+    _library("onnx")
+    check_graph(graph)
     raise Unsupported(ACCEPTED)
 
 

@@ -26,7 +26,7 @@ from difftest.worker.keeping import keeper
 from difftest.worker.loader import OverlayFinder, load_backend
 from difftest.worker.outcome import Outcome
 from difftest.worker.protocol import Message, receive, send
-from difftest.worker.renewal import Copies, can_fork
+from difftest.worker.renewal import Copies, can_fork, stop_idle_threads
 from difftest.worker.scratch import in_own_scratch
 from difftest.worker.second_opinion import second_opinion
 from difftest.worker.versions import VersionRecorder
@@ -53,6 +53,7 @@ def serve(
             KEEPER.set(keeper(Path(keep)))
         versions = VersionRecorder(listing, backend, overlaid)
         _save_coverage()
+        stop_idle_threads()
         if backend.forkable and can_fork():
             copies = Copies()
             copies.serve(

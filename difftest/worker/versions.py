@@ -14,7 +14,8 @@ from pathlib import Path
 from types import ModuleType
 
 from difftest.backends.adapter import Backend
-from difftest.backends.catalogue import Listing
+from difftest.backends.catalogue import EXPORTER_LISTINGS, Listing
+from difftest.backends.specs import split_via
 from difftest.errors import BackendError
 
 
@@ -27,6 +28,8 @@ class VersionRecorder:
             if listing
             else (*_imports_of(backend), "torch", backend.declaration.source)
         )
+        if exporter := split_via(backend.name)[1]:
+            named += EXPORTER_LISTINGS[exporter].modules
         foreign = {*sys.stdlib_module_names, "difftest"}
         self._names = [name for name in (*named, *overlaid, "numpy") if name.partition(".")[0] not in foreign]
         self._identified: set[str] = set()

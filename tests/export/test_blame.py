@@ -24,7 +24,7 @@ def found(folder, backend, **fields):
     ("name", "stage", "evidence"),
     [
         ("wrong_graph", "my exporter", "The exported graph is wrong"),
-        ("invalid_graph", "my exporter", "onnx.checker rejects it"),
+        ("invalid_graph", "my exporter", "it breaks ONNX's specification"),
         ("wrong_runtime", "wrong-runtime", "give the expected values for the same graph"),
         ("dying_runtime", "my runtime", "give the expected values for the same graph"),
         ("rearranging", "rearranging", "the exporter may be at fault"),

@@ -11,7 +11,6 @@ import pytest
 from difftest import Case
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import BUILT_IN
-from difftest.backends.onnx_routes import OPSETS
 from difftest.case.space import Space
 from difftest.export.folder import write_script
 from difftest.export.script_run import run_script
@@ -35,8 +34,7 @@ def declared(name, keyword, default):
         for node in ast.walk(ast.parse(path.read_text())):
             keywords = {keyword.arg: keyword.value for keyword in getattr(node, "keywords", ())}
             if getattr(keywords.get("name"), "value", None) == name and keyword in keywords:
-                names = {"HAS_TORCHSCRIPT": True, "OPSETS": OPSETS}
-                return eval(ast.unparse(_resolved(keywords[keyword])), names)
+                return eval(ast.unparse(keywords[keyword]), {}, Constants(HAS_TORCHSCRIPT=True))
     return default
 
 
@@ -44,14 +42,15 @@ def declared_options(name):
     return declared(name, "options", {})
 
 
-def _resolved(node):
-    for path in (ROOT / "difftest" / "backends").glob("*.py") if isinstance(node, ast.Name) else ():
-        for statement in ast.parse(path.read_text()).body:
-            if isinstance(statement, (ast.Assign, ast.AnnAssign)) and ast.unparse(statement).startswith(
-                node.id
-            ):
-                return statement.value
-    return node
+class Constants(dict):
+    """Those of the built-in backends' files."""
+
+    def __missing__(self, name):
+        for path in (ROOT / "difftest" / "backends").glob("*.py"):
+            for statement in ast.parse(path.read_text()).body:
+                if isinstance(statement, ast.AnnAssign) and statement.target.id == name:
+                    return eval(ast.unparse(statement.value), {}, self)
+        raise KeyError(name)
 
 
 def with_wrong_values(name, case, **more):

@@ -5,6 +5,7 @@ import pytest
 from hypothesis import given
 
 from difftest import Case, Model
+from difftest.case.axes import AXES
 from difftest.case.calls import FIRST_CALL
 from difftest.case.own import holding
 from difftest.case.sources import KERAS, ONNX, PYTORCH
@@ -21,6 +22,7 @@ from tests.support import quick
 
 SMALL = {"steps": range(1, 5), "input_size": range(1, 5), "hidden_size": range(1, 5), "batch": range(1, 4)}
 PLAIN = {"seed": [7], "calls": [2], "later_calls": ["alike"], **SMALL}
+STORED = {"spellings": False, "written_defaults": AXES["written_defaults"].values}  # no node makes an input
 
 
 def assert_computes_the_same(case, layer):
@@ -33,7 +35,9 @@ def assert_computes_the_same(case, layer):
 
 @pytest.mark.converter
 @quick(150)
-@given(cases(source=ONNX, layers=[1], activation_parameters=["usual", "varied", "omitted"], **PLAIN))
+@given(
+    cases(source=ONNX, layers=[1], activation_parameters=["usual", "varied", "omitted"], **STORED, **PLAIN)
+)
 def test_onnx(case):
     from onnx import numpy_helper
 
@@ -44,6 +48,8 @@ def test_onnx(case):
     (layer,) = layers_of(model, values | feeds(ONNX, case, FIRST_CALL))
     assert_computes_the_same(case, layer)
     assert layer.case.output_names == case.output_names
+    if case.written_defaults != "all" and case.activations == "default":
+        assert layer.case.written_defaults == case.written_defaults
 
 
 @pytest.mark.converter

@@ -193,12 +193,19 @@ def test_a_cut_that_fails_in_another_way_is_no_reduction(tmp_path):
 
 
 def test_the_attributes_that_a_failure_needs_are_named_and_its_sizes_cut(tmp_path):
-    """OpenCV cannot load both directions' activations, even where they are the defaults."""
-    model = graphs.around_an_lstm(direction="bidirectional", activations=["Sigmoid", "Tanh", "Tanh"] * 2)
+    """OpenCV cannot load both directions' activations. No case has this mix of them."""
+    model = graphs.around_an_lstm(direction="bidirectional", activations=["Tanh", "Sigmoid", "Tanh"] * 2)
     _, finding = shrunk(graphs.saved(model, tmp_path), "-b", "onnx-to-opencv", cwd=tmp_path)
     (layer,) = onnx.load(tmp_path / ".difftest" / "pieces" / finding["id"] / "model.onnx").graph.node
     assert finding["piece"]["graph"] == "LSTM with activations and direction"
     assert onnx.helper.get_node_attr_value(layer, "hidden_size") == 1
+
+
+@pytest.mark.slow
+def test_a_spelling_that_a_failure_needs_stays_in_its_case(tmp_path):
+    model = graphs.around_an_lstm(direction="bidirectional", activations=["Sigmoid", "Tanh", "Tanh"] * 2)
+    _, finding = shrunk(graphs.saved(model, tmp_path), "-b", "onnx-to-opencv", cwd=tmp_path)
+    assert finding["case"] == {"direction": "bidirectional", "written_defaults": "activations"}
 
 
 def test_a_model_that_passes_gives_no_finding(tmp_path):

@@ -24,6 +24,11 @@ EVERY_AXIS = [
     ),
     changed(MASKED, layers=3, stacked_cells=True, mask_from="masking_layer", stateful=True),
     changed(PLAIN, layers=2, stacked_cells=True, initial_state="random", activations="leaky_relu"),
+    changed(
+        PLAIN, stateful=True, stateful_with="given_state", initial_state="random", idle_setting="dropout"
+    ),
+    changed(PLAIN, stateful=True, stateful_with="unknown_batch", layers=2, idle_setting="recurrent_dropout"),
+    changed(PLAIN, stateful=True, stateful_with="reset", direction="bidirectional", calls=4),
 ]
 # Keras's bug: a layer that is given an initial state loses the mask of an earlier layer.
 LOSES_ITS_MASK = Case(steps=2, lengths=[1], initial_state="zeros", mask_from="masking_layer")

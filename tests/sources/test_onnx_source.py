@@ -13,6 +13,7 @@ from difftest.case import is_in_a_graph
 from difftest.case.conditions import Condition, phrase
 from difftest.network.layouts import in_gate_order
 from difftest.network.reference import Reference
+from difftest.network.rewrites import rewrites_of
 from difftest.network.terms import arrays_of, output_ports
 from difftest.strategies import cases
 from tests.support import ROOT, difftest, difftest_json, everything_in, quick
@@ -87,7 +88,7 @@ def test_every_graph_is_valid_and_takes_the_example_inputs(case):
     onnx.checker.check_model(model.onnx, full_check=True)
     graph = model.onnx.graph
     assert [port.name for port in graph.input] == list(model.example_inputs)
-    assert len(graph.node) == 1 or case.layers > 1 or is_in_a_graph(case)
+    assert len(graph.node) == 1 or case.layers > 1 or is_in_a_graph(case) or rewrites_of(case)
     for port in graph.input:
         dynamic = {
             at: one.dim_param for at, one in enumerate(port.type.tensor_type.shape.dim) if one.dim_param

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import listing_of
+from difftest.backends.specs import split_via
 from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn, on_device
@@ -43,6 +44,8 @@ ROUTES: dict[str, Writer] = {
     "keras-unrolled": from_keras.as_built,
     "keras-xla": from_keras.xla,
     "tflite": from_keras.tflite,
+    "tflite-int8": from_keras.tflite,
+    "torch-int8": from_pytorch.quantized,
     "openvino": from_pytorch.openvino,
     "openvino-onnx": from_pytorch.openvino_onnx,
     **{name: partial(from_onnx.whole_graph, runtime) for name, runtime in from_onnx.RUNTIMES.items()},
@@ -58,6 +61,7 @@ _SHORTCUTS: dict[str, Writer] = {
     "torch.onnx.export(dynamo=True)": from_pytorch.dynamo,
     "ONNX Script": from_pytorch.dynamo,
     "Keras": from_keras.as_built,
+    "Keras ONNX export": from_keras.to_onnx,
 }
 # By the stage that is blamed though the graph is right.
 _RUNTIMES: dict[str, from_onnx.Runtime] = {
@@ -96,6 +100,15 @@ def candidates(
             yield Candidate(script, write(writer, exact, case=other) if other else None)
 
 
+def _route_writer(spec: str) -> Writer | None:
+    own, exporter = split_via(spec)
+    if not (exporter and (runtime := from_onnx.RUNTIMES.get(own))):
+        return ROUTES.get(spec)
+    if exporter == "tf2onnx":
+        return partial(from_keras.to_onnx, runtime=runtime)
+    return partial(from_pytorch.via, exporter, runtime)
+
+
 def surest(finding: Finding, declaration: Declaration, limits: Limits) -> Script | None:
     """For a listed backend, where no script can be tried: the whole route, with the case's own numbers."""
     if not (declaration.standalone and listing_of(finding.adapter)):
@@ -107,7 +120,7 @@ def with_exact_numbers(
     finding: Finding, spec: str, declaration: Declaration, limits: Limits, case: Case | None = None
 ) -> Iterator[Script]:
     """Of the whole route."""
-    writers = [ROUTES.get(spec), partial(copied, spec) if declaration.standalone else None]
+    writers = [_route_writer(spec), partial(copied, spec) if declaration.standalone else None]
     return filter(None, (script_by(one, True, finding, declaration, limits, case) for one in writers if one))
 
 
@@ -124,8 +137,9 @@ class _Way(NamedTuple):
 
 
 def _ways(finding: Finding, spec: str, standalone: bool, graph: Callable[[], bytes | None]) -> Iterator[_Way]:
-    blame, route = finding.blame, ROUTES.get(spec) if listing_of(spec) else None
-    if route and (runtime := runtime_at_fault(finding)):
+    blame, route = finding.blame, _route_writer(spec) if listing_of(spec) else None
+    # Who names the exporter wants to see that it writes such a graph.
+    if route and (runtime := runtime_at_fault(finding)) and not split_via(spec)[1]:
         yield from (_Way(partial(from_onnx.one_node, runtime), exact) for exact in (False, True))
         if not finding.sequence and (made := graph()):
             yield _Way(partial(from_onnx.attached, runtime, made), True)

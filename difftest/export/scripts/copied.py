@@ -11,7 +11,6 @@ from difftest.backends.catalogue import find_module, locate
 from difftest.case.sources import KERAS, PYTORCH
 from difftest.export.scripts import from_keras, from_onnx
 from difftest.export.scripts.program import Brief, Program, bound_dict, copies, literal
-from difftest.network.onnx_graph import graph_of
 from difftest.network.pytorch import module_source
 from difftest.network.terms import positions
 from difftest.network.text import enclosed, indented
@@ -74,9 +73,7 @@ def _stand_ins(brief: Brief, code: ast.Module) -> list[str]:
     if (source := brief.declaration.source) != PYTORCH:
         parts[source] = "build_model()"
         built = (
-            from_keras.model_lines(brief)
-            if source == KERAS
-            else from_onnx.model_lines(brief, graph_of(case, brief.weights))
+            from_keras.model_lines(brief) if source == KERAS else from_onnx.model_lines(brief, brief.graph)
         )
         lines += ["", "def build_model():", *indented([*built, "return model"]), ""]
         used = [name for name in used if name != "module"]

@@ -2,14 +2,24 @@
 
 from __future__ import annotations
 
+import dataclasses
+
+from difftest.case.calls import is_reset_before
 from difftest.case.sources import KERAS
+from difftest.export.scripts.from_onnx import Runtime, calling_with, validity_check, with_proto
 from difftest.export.scripts.program import Brief, Program, by_origin, copies
+from difftest.judging.int8 import INT8
 from difftest.network.keras_model import model_source, model_weights
 from difftest.network.terms import output_ports
 from difftest.network.text import enclosed, indented
 
 _ENGINES = {"keras-jax": "jax", "keras-torch": "torch"}
 _DIRECT = "model({})"
+_RESET = [
+    "for layer in model.layers:",
+    '    if getattr(layer, "stateful", False):',
+    "        layer.reset_state()",
+]
 
 
 def model_lines(brief: Brief) -> list[str]:
@@ -36,6 +46,10 @@ def _program(brief: Brief, call: str, stages: dict[str, list[str]] | None = None
     first, *later = (
         enclosed("inputs = [", [*one.values()], "]") for one in brief.feeds(KERAS, copies(names))
     )
+    later = [
+        [*_RESET, *lines] if is_reset_before(case, which) else lines
+        for which, lines in zip(brief.calls[1:], later, strict=True)
+    ]
     setup = [] if brief.ends_in_conversion and not stages else first
     program = Program("keras", setup, {}, [calling("actual", call)], later_inputs=later, given="inputs")
     program.before_imports = [f'os.environ["KERAS_BACKEND"] = "{engine}"']
@@ -77,11 +91,23 @@ def called(brief: Brief) -> Program:
         if brief.case.dtype == "float64":
             program.stages["Keras"].append('keras.config.set_floatx("float64")')
         return program
+    if brief.options.get("signature"):
+        return _program(brief, "traced({})", {"tf.function": _with_signature("traced")})
     return _program(brief, "tf.function(model)({})" if brief.options.get("graph") else _DIRECT)
 
 
+def _with_signature(name: str, more: str = "") -> list[str]:
+    return [
+        "specs = [tf.TensorSpec(one.shape, one.dtype) for one in model.inputs]",
+        f"{name} = tf.function(model, input_signature=[specs]{more})",
+    ]
+
+
 def xla(brief: Brief) -> Program:
-    return _program(brief, "compiled({})", {"XLA": ["compiled = tf.function(model, jit_compile=True)"]})
+    lines = ["compiled = tf.function(model, jit_compile=True)"]
+    if brief.options.get("signature"):
+        lines = _with_signature("compiled", ", jit_compile=True")
+    return _program(brief, "compiled({})", {"XLA": lines})
 
 
 def _by_name(brief: Brief) -> str:
@@ -90,8 +116,15 @@ def _by_name(brief: Brief) -> str:
 
 def tflite(brief: Brief) -> Program:
     interpreter = "Interpreter" if "ai-edge-litert" in brief.verdict.versions else "tf.lite.Interpreter"
+    converting = ["converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()"]
+    if brief.case.precision == INT8:
+        converting = [
+            "converter = tf.lite.TFLiteConverter.from_keras_model(model)",
+            "converter.optimizations = [tf.lite.Optimize.DEFAULT]",
+            "converted = converter.convert()",
+        ]
     stages = {
-        "TFLite converter": ["converted = tf.lite.TFLiteConverter.from_keras_model(model).convert()"],
+        "TFLite converter": converting,
         "TFLite": [f"runner = {interpreter}(model_content=converted).get_signature_runner()"],
     }
     count = len(output_ports(KERAS, brief.case, brief.outputs))
@@ -99,17 +132,17 @@ def tflite(brief: Brief) -> Program:
     return _program(brief, f'list(map({outputs}.get, [f"output_{{{{n}}}}" for n in range({count})]))', stages)
 
 
-def to_onnx(brief: Brief) -> Program:
+def to_onnx(brief: Brief, runtime: Runtime | None = None) -> Program:
     exporting = [
         'model.export(folder + "/model.onnx", format="onnx")',
         'graph = Path(folder, "model.onnx").read_bytes()',
     ]
-    stages = {
-        "Keras ONNX export": [
-            "model(inputs)",
-            "with tempfile.TemporaryDirectory() as folder:",
-            *indented(exporting),
-        ],
-        "ONNX Runtime": ["session = onnxruntime.InferenceSession(graph)"],
-    }
-    return _program(brief, f"session.run(None, dict(zip([{_by_name(brief)}], {{}})))", stages)
+    lines = ["model(inputs)", "with tempfile.TemporaryDirectory() as folder:", *indented(exporting)]
+    stages = {"Keras ONNX export": [*lines, *validity_check(brief, "graph")]}
+    feeds = f"dict(zip([{_by_name(brief)}], {{}}))"
+    if runtime is None:
+        stages["ONNX Runtime"] = ["session = onnxruntime.InferenceSession(graph)"]
+        return _program(brief, f"session.run(None, {feeds})", stages)
+    loading = runtime("graph", "proto", brief)
+    program = _program(brief, "{}", stages | with_proto("graph", loading))
+    return dataclasses.replace(program, call=calling_with(feeds.format("inputs"), loading))

@@ -5,6 +5,7 @@ from __future__ import annotations
 import dataclasses
 
 from difftest.case import Case
+from difftest.export.scripts.from_onnx import Runtime, calling_with, validity_check, with_proto
 from difftest.export.scripts.program import Brief, Program, literal
 from difftest.export.scripts.torch_module import (
     ARRAYS,
@@ -37,6 +38,12 @@ def eager(brief: Brief) -> Program | None:
     return dataclasses.replace(program, expected=brief.outputs, truth=[], oracle=Program.oracle)
 
 
+def quantized(brief: Brief) -> Program | None:
+    """`quantize_dynamic` replaces the layers inside a module, and not a bare one."""
+    lines = ["quantized = torch.ao.quantization.quantize_dynamic(model, dtype=torch.qint8)"]
+    return None if is_bare(brief) else _in_torch(brief, {"torch.ao.quantization": lines}, "quantized")
+
+
 def _scripted(brief: Brief) -> str:
     return (
         "torch.jit.script(model)"
@@ -67,15 +74,15 @@ def compiled(brief: Brief) -> Program:
 def _with_dynamo(brief: Brief, more: list[str]) -> dict[str, list[str]]:
     arguments = ["model", example_name(brief), "dynamo=True", *dynamic_shapes(brief), *more]
     arguments += [f"opset_version={opset}"] if (opset := brief.options.get("opset")) else []
-    arguments += [] if brief.options.get("optimize", True) else ["optimize=False"]
     return {"torch.onnx.export(dynamo=True)": enclosed("program = torch.onnx.export(", arguments, ")")}
 
 
-def _to_onnx(brief: Brief) -> dict[str, list[str]]:
+def _to_onnx(brief: Brief, dynamo: bool = False) -> dict[str, list[str]]:
     """Binds `graph` to a file in memory."""
-    if brief.options.get("dynamo"):
+    checking = validity_check(brief, "graph.getvalue()")
+    if dynamo or brief.options.get("dynamo"):
         named = [] if brief.ends_in_conversion else [f"input_names={literal(list(brief.case.input_names))}"]
-        writing = ["graph = io.BytesIO(program.model_proto.SerializeToString())"]
+        writing = ["graph = io.BytesIO(program.model_proto.SerializeToString())", *checking]
         return _with_dynamo(brief, named) | {"ONNX Script": writing}
     source = "torch.jit.script(model)" if brief.options.get("scripted") else "model"
     arguments = [
@@ -88,7 +95,13 @@ def _to_onnx(brief: Brief) -> dict[str, list[str]]:
     if not brief.ends_in_conversion or brief.model.dynamic_axes:
         arguments.append(f"input_names={literal(list(brief.case.input_names))}")
     arguments += [f"dynamic_axes={literal(axes)}"] if (axes := brief.model.dynamic_axes) else []
-    return {"torch.onnx.export": ["graph = io.BytesIO()", *enclosed("torch.onnx.export(", arguments, ")")]}
+    return {
+        "torch.onnx.export": [
+            "graph = io.BytesIO()",
+            *enclosed("torch.onnx.export(", arguments, ")"),
+            *checking,
+        ]
+    }
 
 
 def _feeds(case: Case) -> str:
@@ -111,9 +124,16 @@ def onnx_reference(brief: Brief) -> Program:
     )
 
 
+def via(exporter: str, runtime: Runtime, brief: Brief) -> Program:
+    loading = runtime("graph.getvalue()", "proto", brief)
+    stages = _to_onnx(brief, exporter == "dynamo") | with_proto("graph.getvalue()", loading)
+    return around_module(brief, stages, calling_with(_feeds(brief.case), loading))
+
+
 def dynamo(brief: Brief) -> Program:
     stages = {
-        **_with_dynamo(brief, []),
+        **_with_dynamo(brief, [] if brief.options.get("optimize", True) else ["optimize=False"]),
+        "ONNX Script": validity_check(brief, "program.model_proto.SerializeToString()"),
         "ONNX Runtime": ["program.initialize_inference_session()"] if brief.ends_in_conversion else [],
     }
     return around_module(brief, stages, ["actual = program(*inputs)  # on ONNX Runtime"])

@@ -10,6 +10,7 @@ import shlex
 import signal
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -62,22 +63,28 @@ except Exception as error:
     raise AssertionError("unusable output") from error"""
 
 
-def command_script(finding: Finding, command: Command, folder: Path, limits: Limits) -> Script | None:
+def command_script(
+    finding: Finding, command: Command, folder: Path, limits: Limits, source: str, graph: bytes
+) -> Script | None:
     """A program starts anew for each call, so only the one that fails is written."""
+    import onnx
+
     verdict, stored = finding.verdict, Arrays()
     if verdict.kind == "memory":  # only a worker's limit shows it
         return None
-    declaration = Declaration(command.name, Space(), source=ONNX)
+    declaration = Declaration(command.name, Space(), source=source)
     brief = Brief(finding.case, verdict, declaration, True, stored)
-    expected = output_ports(ONNX, finding.case, brief.outputs)
-    program = Program(ONNX, _placing(command, folder), {}, _call(brief, len(expected), limits))
+    expected = output_ports(source, finding.case, brief.outputs)
+    ports = onnx.load_from_string(graph).graph
+    given = {port.name: port for port in brief.input_ports(source, verdict.calls[-1])}
+    program = Program(ONNX, _placing(command, folder), {}, _call(brief, ports.output, limits))
     program.imports["shlex"] = "import shlex"
     program.files = {
-        MODEL_FILE: brief.model.onnx.SerializeToString(),
-        **_npy_files(INPUTS, brief.input_ports(ONNX, verdict.calls[-1]), None),
+        MODEL_FILE: graph,
+        **_npy_files(INPUTS, [given[port.name] for port in ports.input if port.name in given], None),
         **_npy_files(EXPECTED, expected, finding.case.dtype),
     }
-    brief.expecting(program, ONNX, [f"actual[{place}]" for place in range(len(expected))])
+    brief.expecting(program, source, [f"actual[{place}]" for place in range(len(expected))])
     if not (checked := ([], _texts_of(verdict)) if verdict.fault else checks(brief, program)):
         return None
     # Whatever the program does, the script sees it as an exception.
@@ -105,7 +112,7 @@ def _placing(command: Command, folder: Path) -> list[str]:
     ).splitlines()
 
 
-def _call(brief: Brief, count: int, limits: Limits) -> list[str]:
+def _call(brief: Brief, outputs: Sequence[Any], limits: Limits) -> list[str]:
     fault = brief.verdict.fault
     lines = _STARTING.format(
         model=literal(MODEL_FILE),
@@ -114,10 +121,14 @@ def _call(brief: Brief, count: int, limits: Limits) -> list[str]:
         seconds=limits.seconds_for(brief.case),
     ).splitlines()
     if fault and fault.exception == "oversized output":
-        limit = most_bytes(brief.model.onnx.graph.output)
+        limit = most_bytes(outputs)
         lines[:0] = [f"resource.setrlimit(resource.RLIMIT_FSIZE, ({limit}, {limit}))  # spares the disk"]
         lines.append(f'assert sum(map(os.path.getsize, written)) < {limit}, "unusable output"')
-    reading = _READING_WARILY.format(count=count) if fault else "actual = [np.load(path) for path in written]"
+    reading = (
+        _READING_WARILY.format(count=len(outputs))
+        if fault
+        else "actual = [np.load(path) for path in written]"
+    )
     return [*lines, *_ENDING.splitlines(), *reading.splitlines()]
 
 

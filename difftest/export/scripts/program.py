@@ -20,6 +20,7 @@ from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import Verdict
 from difftest.network import data
 from difftest.network.description import Port, to_layout
+from difftest.network.onnx_graph import Graph, graph_of
 from difftest.network.readings import readings_of
 from difftest.network.reference import Reference
 from difftest.network.terms import given, input_ports, output_ports
@@ -83,13 +84,18 @@ class Brief:
     def calls(self) -> tuple[str, ...]:
         """Those whose inputs the script holds. With plain numbers, calls that are alike are all the same."""
         calls = self.verdict.calls
-        return calls if self.exact or self.case.later_calls != "alike" else calls[-1:]
+        differ = self.exact or self.case.later_calls != "alike" or self.case.stateful_with == "reset"
+        return calls if differ else calls[-1:]
 
     @cached_property
     def inputs(self) -> Arrays:
         """The reference's, for the call that fails."""
         last = self.verdict.calls[-1]
         return self._plain(data.inputs(self.case, last)) if self.verdict.calls[1:] else self.given(last)
+
+    @property
+    def graph(self) -> Graph:
+        return graph_of(self.case, self.weights, self._plain(data.inputs(self.case)))
 
     def given(self, which: str) -> Arrays:
         return self._plain(given(self.case, which))
@@ -164,7 +170,7 @@ class Brief:
         """Flat, and with no more digits than the comparison needs."""
         if array.size > MOST_LITERAL_NUMBERS:
             return self.array(array.ravel())
-        digits = 6 if self.case.dtype == "float32" else 16
+        digits = 16 if self.case.dtype == "float64" else 6
         return str([round(float(value), digits) + 0.0 for value in array.flat])
 
 

@@ -16,7 +16,7 @@ from difftest.network import data
 from difftest.network.pytorch import module_source
 from difftest.network.pytorch.fused import constructor
 from difftest.network.pytorch.stepped import cell_source
-from difftest.network.text import enclosed
+from difftest.network.text import enclosed, torch_dtype
 
 ARRAYS = "[tensor.numpy() for tensor in inputs]"
 
@@ -61,7 +61,7 @@ def _tensor(brief: Brief, array: Array) -> str:
         return f"torch.tensor({array.tolist()})"
     if brief.exact or array.dtype.kind != "f":
         return f"torch.tensor({brief.array(array)})"
-    dtype = ", dtype=torch.float64" if brief.case.dtype == "float64" else ""
+    dtype = torch_dtype(brief.case.dtype)
     return f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
 
 

@@ -21,10 +21,11 @@ from difftest.network.text import enclosed, indented
 from difftest.runtime.target import Limits
 from difftest.triage.flakiness import passes_needed
 from difftest.worker.outcome import OVERWRITTEN
+from difftest.worker.validity import INVALID_GRAPH
 
 _MODULES = (
-    "MNN _tools contextlib cv2 difftest faulthandler io keras litert_torch ncnn onnx2tf onnxruntime os pnnx "
-    "re resource subprocess sys sysconfig tempfile threading time torch traceback tract tvm"
+    "MNN _tools contextlib cv2 difftest faulthandler io keras litert_torch ncnn onnx onnx2tf onnxruntime os "
+    "pnnx re resource subprocess sys sysconfig tempfile threading time torch traceback tract tvm"
 )
 _MEMBERS = {
     "pathlib": "Path",
@@ -32,6 +33,7 @@ _MEMBERS = {
     "typing": "List Tuple",
     "torch": "Tensor",
     "onnx": "TensorProto helper numpy_helper",
+    "onnxruntime.quantization": "quantize_dynamic",
     "onnx.reference": "ReferenceEvaluator",
     "ai_edge_litert.interpreter": "Interpreter OpResolverType",
     "executorch.backends.xnnpack.partition.xnnpack_partitioner": "XnnpackPartitioner",
@@ -115,7 +117,7 @@ def signature(verdict: Verdict) -> list[str]:
         phrase = phrase[: _SIGNATURE_WIDTH + 1].rpartition(" ")[0] or phrase
     if fault.program:
         return [phrase] if phrase else []
-    if len(phrase) >= _TELLING_WIDTH or fault.exception == "Unsupported":
+    if len(phrase) >= _TELLING_WIDTH or fault.exception in ("Unsupported", INVALID_GRAPH):
         return [phrase]
     return list(filter(None, [fault.exception, phrase, fault.function and f" {fault.function}"]))
 
