@@ -24,6 +24,8 @@ def to_variable(array: Any) -> Any:
 
 def decline_what_mnn_refuses(case: Any) -> None:
     """The converter prints why it wrote no model, and raises nothing."""
+    if case.form != "fused":
+        return
     if case.cell == "lstm" and (
         case.peepholes or case.activations not in ("default", "relu", "sigmoid", "tanh")
     ):
@@ -34,17 +36,20 @@ def decline_what_mnn_refuses(case: Any) -> None:
         raise difftest.Unsupported("mnnconvert refuses sequence_lens on a GRU whose weights are not constant")
 
 
+# The converter lists Scan as an operator that it does not support.
 @difftest.backend(
     name="onnx-to-mnn",
     source="onnx",
-    supports=ONNX_FEATURES,
+    supports={**ONNX_FEATURES, "form": ["fused", "onnx_loop", "unrolled"]},
     options=OPSETS,
     declines={
-        "cell != gru and masking = lengths": "mnnconvert warns that it does not support sequence_lens here",
-        "peepholes": None,
-        "cell = lstm and activations not in [default, relu, sigmoid, tanh]": None,
-        "cell = gru and weights_as = inputs and bias": None,
-        "cell = gru and weights_as = inputs and masking = lengths": None,
+        "form = fused and cell != gru and masking = lengths": (
+            "mnnconvert warns that it does not support sequence_lens here"
+        ),
+        "form = fused and peepholes": None,
+        "form = fused and cell = lstm and activations not in [default, relu, sigmoid, tanh]": None,
+        "form = fused and cell = gru and weights_as = inputs and bias": None,
+        "form = fused and cell = gru and weights_as = inputs and masking = lengths": None,
     },
     forkable=True,
     standalone=True,

@@ -15,11 +15,11 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
     supports=ONNX_FEATURES,
     options=OPSETS,
     declines={
-        "activations not in [default, relu, sigmoid, tanh]": None,
-        "cell in [lstm, gru] and activations = relu": None,
-        "cell = lstm and activations in [sigmoid, tanh] and direction = bidirectional": None,
-        "cell = gru and activations = sigmoid and activation_place != gates": None,
-        "cell = gru and activations = tanh and activation_place != state": None,
+        "form = fused and activations not in [default, relu, sigmoid, tanh]": None,
+        "form = fused and cell in [lstm, gru] and activations = relu": None,
+        "form = fused and cell = lstm and activations in [sigmoid, tanh] and direction = bidirectional": None,
+        "form = fused and cell = gru and activations = sigmoid and activation_place != gates": None,
+        "form = fused and cell = gru and activations = tanh and activation_place != state": None,
     },
     forkable=True,
     standalone=True,
@@ -28,7 +28,7 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 def on_opencv(model: Model) -> Run:
     with onnx_file(model) as path:
         net = cv2.dnn.readNetFromONNX(path)
-    if net.empty() and model.case.activations != "default":
+    if net.empty() and model.case.form == "fused" and model.case.activations != "default":
         raise difftest.Unsupported("OpenCV refuses to load a layer with this activation")
 
     def run(**inputs: Any) -> Any:

@@ -90,6 +90,7 @@ def has_int8_recurrence(flatbuffer: bytes, units: int) -> bool:
         "cell in [rnn_tanh, rnn_relu] and hidden_size < 32": None,
         "gru_reset = before and hidden_size < 32": None,
         "cell = gru and hidden_size < 19": None,
+        "idle_setting = recurrent_dropout and hidden_size < 32": None,  # Keras then multiplies gate by gate
     },
     forkable=True,
     standalone=True,

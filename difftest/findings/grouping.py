@@ -19,6 +19,7 @@ from difftest.judging.symptoms import WRONG_NUMBERS, akin, symptoms_in
 
 Feature = tuple[str, object]  # an axis or option, and its value
 
+_WIDE_TOLERANCE = 1e-3
 _PRESENTATION = {name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.presentation}
 _LEAST_LIKENESS = 0.9  # leaves room for the name of a node in a long line
 
@@ -38,6 +39,7 @@ def share_a_cause(first: Finding, second: Finding) -> bool:
     return (
         _need_much_the_same(first, second)
         or _come_and_go_alike(first, second)
+        or _outgrow_a_wide_tolerance(first, second)
         or _is_another_symptom(first, second)
         or _is_another_symptom(second, first)
         or _is_another_form(first, second)
@@ -99,6 +101,20 @@ def _come_and_go_alike(first: Finding, second: Finding) -> bool:
     needs_unusual_data = any(name in INCIDENTAL for one in (first, second) for name, _ in _needs(one)[0])
     are_flaky = first.reproduces == second.reproduces == FLAKY
     return are_flaky and needs_unusual_data and bool(first.possible_symptoms & second.signature.symptoms)
+
+
+def _outgrow_a_wide_tolerance(first: Finding, second: Finding) -> bool:
+    """Both need one feature. In low precision, what else they need may only make the error large enough."""
+    is_wide = all(
+        (wrong.tolerance or 0) >= _WIDE_TOLERANCE
+        for one in (first, second)
+        for wrong in one.verdict.mismatches
+    )
+    few, many = sorted((_needs(one)[0] for one in (first, second)), key=len)
+    named = {condition.axis for condition in {*(first.trigger or ())} & {*(second.trigger or ())}}
+    has_a_feature = any(name in named for name, _ in few)
+    is_alike = first.verdict.kind == "value" and _look_alike(first, second)
+    return is_alike and is_wide and few <= many and has_a_feature
 
 
 def _is_another_symptom(inner: Finding, outer: Finding) -> bool:

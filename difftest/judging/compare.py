@@ -49,7 +49,7 @@ def compare(expectation: Expectation, name: str, actual: Array) -> Mismatch | No
         raise CannotJudge(f"the reference's {name} is not finite")
     errors = actual - expected
     np.abs(errors, out=errors)
-    if expectation.is_clearly_right(name, errors):
+    if expectation.is_clearly_right(name, actual, float(errors.max())):
         return None
     tolerance = expectation.tolerance(name) or expectation.reach_of_rounding(name)
     if tolerance is None or errors.max() <= tolerance:

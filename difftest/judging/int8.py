@@ -14,8 +14,8 @@ from difftest.network.reference import Reference
 INT8 = "int8"
 STEP = 1 / 127  # of a tensor's largest value
 # Steps on each side of zero. 63 is the coarsest scheme in use: one scale for a whole tensor, and a bit given
-# up so that no sum saturates. Libraries differ in their grids, so several are tried.
-_USUAL_GRIDS = np.linspace(52, 75, 8)
+# up so that no sum saturates. 127 is the finest. Libraries differ, so several grids are tried.
+_USUAL_GRIDS = (*np.linspace(52, 75, 8), 110, 127)
 # A state may tip over on a grid that was not tried. Coarser ones find where it can.
 _COARSER_GRIDS = np.linspace(20, 51, 24)
 _MARGIN = 2
@@ -41,30 +41,33 @@ class Int8Rounding:
         self._case, self._weights, self._reading = case, weights, reading
         self._inputs, self._exact = inputs, exact
 
-    def explains(self, name: str, errors: Array, base: float, scale: float) -> bool:
-        """Whether rounding usually gives such errors, and they are small enough to show a right converter."""
-        bound = base + _MARGIN * self._usual[name]
-        is_telling = (
-            bound <= _CALM * scale or errors.mean() <= _MOST_MEAN_ERROR * np.abs(self._exact[name]).mean()
+    def explains(self, name: str, actual: Array, base: float, scale: float) -> bool:
+        """Whether rounding usually moves the output so far, and it still shows a right converter."""
+        exact, bound = self._exact[name], base + _MARGIN * self._largest_error(name, self._usual)
+        if not np.abs(actual - exact).max() <= bound:
+            return False
+        # Beside a loud frame an ordinary one is rounded to zero, on every grid alike.
+        results = (exact, *(outputs[name] for outputs in self._usual))
+        is_near_one = (
+            np.abs(actual - one).mean() <= _MOST_MEAN_ERROR * np.abs(one).mean() for one in results
         )
-        return bool(errors.max() <= bound and is_telling)
+        return bound <= _CALM * scale or any(is_near_one)
 
     def reach(self, name: str) -> float:
         """No rounding moves the output further."""
-        return _MARGIN * float(np.max([self._usual[name], self._coarser[name]]))
+        return _MARGIN * self._largest_error(name, [*self._usual, *self._coarser])
 
     @cached_property
-    def _usual(self) -> dict[str, float]:
-        return self._largest_errors(_USUAL_GRIDS)
+    def _usual(self) -> list[Arrays]:
+        return list(map(self._outputs_on, _USUAL_GRIDS))
 
     @cached_property
-    def _coarser(self) -> dict[str, float]:
-        return self._largest_errors(_COARSER_GRIDS)
+    def _coarser(self) -> list[Arrays]:
+        return list(map(self._outputs_on, _COARSER_GRIDS))
 
-    def _largest_errors(self, grids: Array) -> dict[str, float]:
-        results = [_OnAGrid(self._case, self._weights, self._reading, one)(self._inputs) for one in grids]
+    def _outputs_on(self, levels: float) -> Arrays:
+        return _OnAGrid(self._case, self._weights, self._reading, levels)(self._inputs)
+
+    def _largest_error(self, name: str, results: list[Arrays]) -> float:
         with np.errstate(all="ignore"):
-            return {
-                name: float(np.max([np.abs(own[name] - exact).max() for own in results]))
-                for name, exact in self._exact.items()
-            }
+            return float(np.max([np.abs(outputs[name] - self._exact[name]).max() for outputs in results]))

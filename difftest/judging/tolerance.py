@@ -139,14 +139,14 @@ class Expectation:
         """The part that costs nothing to work out. Most correct outputs are within it."""
         return BASE_TOLERANCE * self._scale(name) * self._precision
 
-    def is_clearly_right(self, name: str, errors: Array) -> bool:
+    def is_clearly_right(self, name: str, actual: Array, error: float) -> bool:
         """In int8 the tolerance only says what is clearly wrong, and between the two nothing can be told."""
         base = self.base_tolerance(name)
-        if errors.max() <= base:
+        if error <= base:
             return True
         if self._int8:
-            return self._int8.explains(name, errors, base, self._scale(name))
-        return bool(errors.max() <= (self.tolerance(name) or 0))
+            return self._int8.explains(name, actual, base, self._scale(name))
+        return error <= (self.tolerance(name) or 0)
 
     def tolerance(self, name: str) -> float | None:
         """The whole tolerance, or None if rounding alone moves this output too far to judge it."""
