@@ -16,6 +16,17 @@ from difftest.backends.adapter import Model, Run
 from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, onnx_file
 
 REFUSAL_CODES = "reason_code=(unsupported_attribute_value|unsupported_input|requires_constant_input) "
+_REFUSED_IN_A_LAYER = (
+    "masking = lengths",
+    "layout = batch_first",
+    "weights_as = inputs",
+    "peepholes",
+    "coupled_gates",
+    "given_states != both",
+    "cell != lstm and clip != 0",
+    "cell = gru and activations not in [default, tanh, sigmoid]",
+    "cell = rnn_tanh and activations not in [default, relu, sigmoid, tanh]",
+)
 
 
 def through_onnx2tf(model: Model) -> bytes:
@@ -30,26 +41,15 @@ def through_onnx2tf(model: Model) -> bytes:
         return Path(path).with_name("model_float32.tflite").read_bytes()
 
 
+# It leaves Scan and Loop as custom operators, which LiteRT does not have.
 @difftest.backend(
     name="onnx-to-litert",
     source="onnx",
-    supports={**ONNX_FEATURES, **DYNAMIC_AXES},
+    supports={**ONNX_FEATURES, **DYNAMIC_AXES, "form": ["fused", "unrolled"]},
     # onnx2tf runs onnxsim by default. That takes most of its time, so reduction does without if it can.
     options={**OPSETS, "onnxsim": [False, True], "xnnpack": [True, False]},
     library_defaults={"onnxsim": True},
-    declines=dict.fromkeys(
-        [
-            "masking = lengths",
-            "layout = batch_first",
-            "weights_as = inputs",
-            "peepholes",
-            "coupled_gates",
-            "given_states != both",
-            "cell != lstm and clip != 0",
-            "cell = gru and activations not in [default, tanh, sigmoid]",
-            "cell = rnn_tanh and activations not in [default, relu, sigmoid, tanh]",
-        ]
-    ),
+    declines={f"form = fused and {conditions}": None for conditions in _REFUSED_IN_A_LAYER},
     forkable=True,
     standalone=True,
 )

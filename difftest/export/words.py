@@ -27,6 +27,7 @@ from difftest.network.activations import FUNCTIONS
 from difftest.network.keras_model import LAYERS
 from difftest.network.onnx_graph import OPERATORS
 
+_PLACES_OF_A_CELL = {"scan": "in a Scan", "onnx_loop": "in a Loop", "unrolled": "in plain operators"}
 _RELATIONS = {
     "==": "is",
     "!=": "is not",
@@ -58,6 +59,8 @@ class Words(NamedTuple):
 
     def layer(self) -> str:
         case = self.finding.case
+        if case.form in WRITTEN_OUT:
+            return f"{self.cell(case.cell)} cell {_PLACES_OF_A_CELL[case.form]}"
         by_hand = case.form != "fused" or (case.masking == "mask" and self.dialect == "pytorch")
         return (
             ("hand-written " if by_hand else "")
