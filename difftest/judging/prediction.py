@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Collection
 
@@ -51,8 +52,8 @@ class Prediction:
     def reproduces(self, variant: Variant, verdict: Verdict, outputs: Collection[str]) -> bool:
         errors = {mismatch.output: mismatch.error for mismatch in verdict.mismatches}
 
-        def gives(name: str, expectation: Expectation) -> bool:
-            predicted, actual = self._outputs(variant, expectation)[name], verdict.actual[name]
+        def gives(name: str, way: Variant, expectation: Expectation) -> bool:
+            predicted, actual = self._outputs(way, expectation)[name], verdict.actual[name]
             if predicted.shape != actual.shape or actual.dtype != expectation.case.dtype:
                 return False
             distance = _distance(predicted, actual)
@@ -62,7 +63,10 @@ class Prediction:
                 expectation.tolerance(name) or 0
             )
 
-        return any(all(gives(name, expectation) for name in outputs) for expectation in self._readings)
+        return any(
+            all(gives(name, way, expectation) for name in outputs)
+            for way, expectation in itertools.product(variant.ways, self._readings)
+        )
 
     def may_round_to(self, variant: Variant, verdict: Verdict, name: str) -> bool:
         """A mistake may make a calm case overflow or turn chaotic. Its very numbers cannot be had then."""

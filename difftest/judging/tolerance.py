@@ -152,8 +152,7 @@ class Expectation:
         """The whole tolerance, or None if rounding alone moves this output too far to judge it."""
         if self._int8:
             bound = self.base_tolerance(name) + self._int8.reach(name)
-            overflows = not np.isfinite(bound + self._rounding_errors[name])
-            return None if overflows else bound
+            return bound if bound <= self._scale(name) < _LARGEST_FACTOR else None
         noise = NOISE_MARGIN * self._rounding_errors[name]
         if self._half:  # the noise is that of the format already
             limit = min(_TOO_SENSITIVE_IN_HALF, _MOST_HALF_ROUNDINGS * self._half.unit) * self._scale(name)
@@ -166,9 +165,8 @@ class Expectation:
 
     def reach_of_rounding(self, name: str) -> float | None:
         """For an output without a tolerance: an error that chaos cannot give. None if it may overflow."""
-        if self._int8:
-            return None
-        reach = _REACH_MARGIN * (self._scale(name) + self._rounding_errors[name])
+        moved = self._rounding_errors[name] + (self._int8.reach(name) if self._int8 else 0)
+        reach = _REACH_MARGIN * (self._scale(name) + moved)
         is_float16 = self._half and self._half.name == "float16"
         largest = float(np.finfo(np.float16).max) if is_float16 else _LARGEST_FACTOR
         return reach if reach < largest else None

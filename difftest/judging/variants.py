@@ -49,6 +49,12 @@ class Variant:
     description: str
     effect: str
     compute: Compute
+    other_ways: tuple[Compute, ...] = ()  # to make the same mistake. Most cases cannot tell them apart
+
+    @property
+    def ways(self) -> list[Variant]:
+        others = enumerate(self.other_ways, start=2)
+        return [self, *(replace(self, name=f"{self.name} {number}", compute=one) for number, one in others)]
 
 
 def _subclass(kind: type[Reference]) -> Compute:
@@ -304,9 +310,13 @@ _COMPUTES: dict[str, Compute] = {
     "direction-major": _states(lambda state: state.swapaxes(0, 1)),
     "states-batch-first": _states_batch_first,
 }
+_OTHER_WAYS = {"not-flipped": (_subclass(wrong.RowsNotFlippedBack),)}
 
 
 @cache
 def variants() -> dict[str, Variant]:
-    named = (Variant(name, DESCRIPTIONS[name], EFFECTS[name], compute) for name, compute in _COMPUTES.items())
+    named = (
+        Variant(name, DESCRIPTIONS[name], EFFECTS[name], compute, _OTHER_WAYS.get(name, ()))
+        for name, compute in _COMPUTES.items()
+    )
     return {variant.name: variant for variant in (*named, *_gate_orders(), *_reduced_precisions())}

@@ -25,6 +25,17 @@ class NotFlippedBack(Reference):
         return y[::-1] if backward else y, state
 
 
+class RowsNotFlippedBack(Reference):
+    """The padding stays in place, as where each row was reversed within its own length."""
+
+    def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
+        y, state = super().scan(x, live, state, suffix, backward)
+        for row in range(y.shape[1] if backward else 0):
+            steps = np.flatnonzero(live[:, row, 0])
+            y[steps, row] = y[steps[::-1], row]
+        return y, state
+
+
 class BackwardFromPadding(Reference):
     def scan(self, x: Array, live: Array, state: State, suffix: str, backward: bool) -> tuple[Array, State]:
         y, state = super().scan(x, live | backward, state, suffix, backward)

@@ -10,7 +10,7 @@ import difftest
 compiler = Compiler(CompilerOptions(large_weight_threshold=0))  # slow to make, so a worker keeps it
 
 
-@difftest.backend(source="onnx", forkable=True)
+@difftest.backend(source="onnx", supports={"omits_hidden_size": [False, True]}, forkable=True)
 def emx(model):
     try:
         source = compiler.compile(model.onnx)

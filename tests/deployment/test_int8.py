@@ -56,6 +56,15 @@ def test_a_mistake_fails_on_a_calm_case_and_does_not_pass_on_a_wild_one(mistake)
     assert not judge_here(backend_with(mistake), changed(CASE, weight_scale=8, steps=30)).passed
 
 
+def test_nan_fails_unless_the_case_is_near_overflow():
+    nan = backend_with(lambda name, array: array * np.nan)
+    assert judge_here(nan, changed(CASE, weight_scale=8, steps=30)).kind == "nonfinite"
+    growing = {"cell": "gru", "activations": "affine", "activation_place": "gates", "gru_reset": "before"}
+    case = Case(**growing, layers=7, hidden_size=32, steps=3, initial_state="random", weight_scale=2, seed=1)
+    declared = difftest.backend(supports={"precision": ["int8"], **growing})(nan.convert)
+    assert judge_here(declared, changed(case, precision="int8")).status == "inconclusive"
+
+
 @pytest.mark.converter
 def test_onnx_runtime():
     assert_outcomes("onnx-to-onnxruntime-int8", {CASE: "passed", changed(CASE, cell="gru"): "unsupported"})

@@ -9,7 +9,10 @@ from benchmarks.faults import FAULTS as OLDER_FAULTS
 from benchmarks.port import Port
 from difftest import Case
 from difftest.case.calls import EXAMPLE, call_names
+from difftest.judging import wrong_recurrences
 from difftest.judging.assertion import judge_here
+from difftest.judging.prediction import Prediction
+from difftest.judging.variants import variants
 from difftest.network import data
 from tests.deployment.test_faults import findings
 from tests.trust.inline import right
@@ -104,3 +107,16 @@ def test_a_slight_mistake_is_not_taken_for_lowered_precision():
 
     (finding,) = findings(NearlyTanh, Case(**SIZES))
     assert finding.diagnosis is None
+
+
+@pytest.mark.parametrize("kind", [wrong_recurrences.NotFlippedBack, wrong_recurrences.RowsNotFlippedBack])
+def test_either_way_of_leaving_padded_rows_reversed_is_the_one_mistake(kind):
+    @difftest.backend(supports={"direction": ["reverse"]})
+    def reversed_rows(model):
+        return lambda **inputs: [
+            one.astype("float32") for one in kind(model.case, model.weights)(inputs).values()
+        ]
+
+    case = Case(**SIZES, direction="reverse", lengths=[6, 3])
+    prediction = Prediction(case, reversed_rows.declaration)
+    assert prediction.reproduces(variants()["not-flipped"], judge_here(reversed_rows, case), ["y"])
