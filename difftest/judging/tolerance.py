@@ -152,7 +152,8 @@ class Expectation:
         """The whole tolerance, or None if rounding alone moves this output too far to judge it."""
         if self._int8:
             bound = self.base_tolerance(name) + self._int8.reach(name)
-            return bound if bound <= self._scale(name) < _LARGEST_FACTOR else None
+            fits_float32 = np.isfinite(self._rounding_errors[name]) and self._scale(name) < _LARGEST_FACTOR
+            return bound if fits_float32 and bound <= self._scale(name) else None
         noise = NOISE_MARGIN * self._rounding_errors[name]
         if self._half:  # the noise is that of the format already
             limit = min(_TOO_SENSITIVE_IN_HALF, _MOST_HALF_ROUNDINGS * self._half.unit) * self._scale(name)

@@ -61,8 +61,11 @@ def test_nan_fails_unless_the_case_is_near_overflow():
     assert judge_here(nan, changed(CASE, weight_scale=8, steps=30)).kind == "nonfinite"
     growing = {"cell": "gru", "activations": "affine", "activation_place": "gates", "gru_reset": "before"}
     case = Case(**growing, layers=7, hidden_size=32, steps=3, initial_state="random", weight_scale=2, seed=1)
-    declared = difftest.backend(supports={"precision": ["int8"], **growing})(nan.convert)
-    assert judge_here(declared, changed(case, precision="int8")).status == "inconclusive"
+    overflowing = Case(hidden_size=16, activations="softplus", frames="loud")
+    for one in (case, overflowing):
+        supports = {"precision": "int8", **{name: getattr(one, name) for name in growing}}
+        declared = difftest.backend(supports=supports)(nan.convert)
+        assert judge_here(declared, changed(one, precision="int8")).status == "inconclusive"
 
 
 @pytest.mark.converter
