@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import islice
 
 from difftest.campaign.session import Session
-from difftest.case.conditions import Condition
 from difftest.findings.finding import Finding
 from difftest.findings.matching import JudgedCase
 from difftest.findings.signature import Signature
@@ -15,6 +14,11 @@ from difftest.runtime.generator import Generator
 from difftest.settings import Settings
 
 CASES = 3000
+# Elsewhere the library raises, or has bugs that no variant simulates.
+COMPARED = {
+    "onnx-to-onnxruntime": "not omits_hidden_size",
+    "keras": "not options.unroll and not options.signature and stateful_with != reset",
+}
 # The library's bugs: where each can occur, and the variant that must then give its very numbers.
 CAUSES = {
     "onnx-to-onnxruntime": {
@@ -31,8 +35,7 @@ def tally(backend: str, count: int) -> Counter[str]:
     """Statuses, with each failure under its cause or as `untraced`."""
     counts: Counter[str] = Counter()
     with Session(Settings(), print).started(backend) as runner, Generator() as generator:
-        # ONNX Runtime gives no numbers without hidden_size.
-        space = runner.space.narrowed([Condition("omits_hidden_size", "==", False)])
+        space = runner.space.narrowed(runner.space.read_where([COMPARED[backend]]))
         for case in islice(generator.cases(space, 0), count):
             verdict = runner.verdict(case)
             if not verdict.failed:

@@ -194,3 +194,14 @@ def test_an_error_just_past_the_tolerance_fails_only_if_it_repeats_or_grows(erro
         return right(model, y=lambda y: y + np.float32(error_of(model.case)))
 
     assert judge_here(difftest.backend(adapter), Case()).status == status
+
+
+def test_a_wrong_shape_does_not_make_the_other_outputs_wrong_in_their_second_reading():
+    @difftest.backend(supports={"zero_lengths": [True]})
+    def keeps_the_state(model):
+        def run(x, lengths, h0, c0):
+            return np.zeros(1, "float32"), h0, c0
+
+        return run
+
+    assert judge_here(keeps_the_state, Case(lengths=[0], initial_state="random")).outputs == ("y",)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Callable, Iterable, Sequence
 
 from difftest.backends.adapter import Declaration
@@ -92,7 +91,13 @@ def _most_favourable(verdicts: Iterable[Verdict]) -> Verdict:
         if verdict.passed:
             return verdict
         others.append(verdict)
-    return min(others, key=lambda one: sum(wrong.error or math.inf for wrong in one.mismatches))
+
+    def distance(verdict: Verdict) -> tuple[int, float]:
+        """A wrong shape is the same in every reading, and must not hide which the other outputs follow."""
+        errors = [wrong.error for wrong in verdict.mismatches]
+        return errors.count(None), sum(filter(None, errors))
+
+    return min(others, key=distance)
 
 
 def _translated(
