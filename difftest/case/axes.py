@@ -170,6 +170,8 @@ class Fields:
         range(1, 131),
         standard=ANY,
         weights={1: 6, 2: 15, 3: 15, 4: 12, 5: 8, 6: 3, 7: 2, 8: 2, 9: 2, **_LONG},
+        # Beyond that, only the size of the graph would be tested. Runtimes take minutes to load it.
+        rules=("form = unrolled needs steps <= 130",),
         elsewhere={"seq_len": ""},
         write=rows.steps,
         varies_by_call=True,
