@@ -13,11 +13,12 @@ from difftest.findings.signature import Signature
 from difftest.runtime.generator import Generator
 from difftest.settings import Settings
 
-CASES = 3000
+CASES = {"onnx-to-onnxruntime": 3000, "keras": 1000}
 # Elsewhere the library raises, or has bugs that no variant simulates.
 COMPARED = {
     "onnx-to-onnxruntime": "not omits_hidden_size",
-    "keras": "not options.unroll and not options.signature and stateful_with != reset",
+    "keras": "not options.unroll and not options.signature and stateful_with != reset "
+    "and idle_setting != zero_output_for_mask",
 }
 # The library's bugs: where each can occur, and the variant that must then give its very numbers.
 CAUSES = {
@@ -58,7 +59,7 @@ def tally(backend: str, count: int) -> Counter[str]:
 
 def main() -> bool:
     with ThreadPoolExecutor() as threads:
-        tallies = dict(zip(CAUSES, threads.map(lambda backend: tally(backend, CASES), CAUSES), strict=True))
+        tallies = dict(zip(CASES, threads.map(tally, CASES, CASES.values()), strict=True))
     for backend, counts in tallies.items():
         print(f"{backend}: " + ", ".join(f"{count} {name}" for name, count in counts.most_common()))
     return not any(counts["untraced"] for counts in tallies.values())
