@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any, NoReturn
 
 from difftest.case import rows
-from difftest.case.axes import AXES, RULES, Fields
+from difftest.case.axes import AXES, Fields, first_broken_rule
 from difftest.case.conditions import OPTION_PREFIX, is_option_value
 from difftest.case.grammar import name_hint
 from difftest.case.kinds import Choice, show
@@ -197,10 +197,9 @@ def _parse_options(value: Any) -> FrozenDict:
 def _check_combination(case: Case) -> None:
     if case.lengths and case.mask:
         raise InvalidInput("A case has lengths or a mask, not both. Remove one.")
-    for rule in RULES:
-        if rule.broken_by(case):
-            has = " and ".join(f"{name} {show(getattr(case, name))}" for name in rule.axes)
-            raise InvalidInput(f"This case has {has}, but {rule}. Change one of them.")
+    if rule := first_broken_rule(case):
+        has = " and ".join(f"{name} {show(getattr(case, name))}" for name in rule.axes)
+        raise InvalidInput(f"This case has {has}, but {rule}. Change one of them.")
 
 
 def _check_size(case: Case) -> None:

@@ -11,7 +11,7 @@ from typing import Any, Generic, TypeVar
 
 from difftest.case import rows
 from difftest.case.kinds import ANY, Axis, Choice, Count, Limit, Scale, Seed
-from difftest.case.rules import read_rules
+from difftest.case.rules import Rule, read_rules
 
 T = TypeVar("T")
 
@@ -822,6 +822,26 @@ OF_THE_ROWS = (
 )
 SPELLINGS = tuple(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.spelling)
 INCIDENTAL = tuple(name for name, axis in AXES.items() if axis.incidental)
+
+
+def _guarded(rule: Rule) -> tuple[str | None, Any, Rule]:
+    """With an axis and its default, if the rule holds for every case that has that value."""
+    for condition in rule.when:
+        axis = AXES.get(condition.axis)
+        if isinstance(axis, Choice) and not condition.accepts(axis.default):
+            return axis.name, axis.default, rule
+    return None, None, rule
+
+
+_GUARDED_RULES = tuple(map(_guarded, RULES))
+
+
+def first_broken_rule(case: Fields) -> Rule | None:
+    """Triage asks this of thousands of cases, in which most axes have their default."""
+    for name, default, rule in _GUARDED_RULES:
+        if (name is None or getattr(case, name) != default) and rule.broken_by(case):
+            return rule
+    return None
 
 
 def axes_of(kind: type[Axis]) -> list[Axis]:

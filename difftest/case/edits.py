@@ -5,7 +5,7 @@ from types import SimpleNamespace
 from typing import Any
 
 from difftest.case import Case, rows
-from difftest.case.axes import AXES, COUNTS, ROOMY_SIZES, RULES, Fields
+from difftest.case.axes import AXES, COUNTS, ROOMY_SIZES, Fields, first_broken_rule
 from difftest.case.conditions import OPTION_PREFIX
 from difftest.case.kinds import Choice
 from difftest.case.rules import Rule
@@ -51,7 +51,7 @@ def _mended(case: Case, fields: dict[str, Any], edited_axis: str = "") -> Case:
     draft, names = Fields(**vars(case) | fields), list(AXES)
     earlier = names[: names.index(edited_axis)] if edited_axis in AXES else names
     kept = {name for name in earlier if isinstance(axis := AXES[name], Choice) and axis.firm}
-    while rule := next((rule for rule in RULES if rule.broken_by(draft)), None):
+    while rule := first_broken_rule(draft):
         kept |= {name for name in rule.axes if getattr(draft, name) != getattr(case, name)}
         ways = (
             (name, value)

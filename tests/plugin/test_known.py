@@ -1,3 +1,5 @@
+import pytest
+
 from difftest import Case
 from difftest.case.conditions import Condition
 from difftest.findings.baseline import add_to_baseline
@@ -89,6 +91,7 @@ def test_regression_cases_are_replayed_one_test_each(project):
     assert project.pytest("-k", report.name).outcomes == {f"regression-{report.name}": "passed"}
 
 
+@pytest.mark.slow
 def test_a_recorded_case_that_gets_worse_fails_the_suite_as_far_as_k_admits_it(project):
     project.toy("reverse")
     assert project.shell(project.pytest().command("accept")).returncode == 0

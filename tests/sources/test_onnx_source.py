@@ -143,9 +143,19 @@ def usual_ids(tmp_path_factory):
     ("part", "case", "trigger"),
     [
         ("clip", {"clip": 0.5}, "clip > 0"),
-        ("activations", {"activations": "relu"}, "activations not in [default, tanh]"),
-        ("peepholes", {"peepholes": True}, "peepholes = true"),
-        ("input_forget", {"steps": 2, "coupled_gates": True}, "steps >= 2 and coupled_gates = true"),
+        pytest.param(
+            "activations",
+            {"activations": "relu"},
+            "activations not in [default, tanh]",
+            marks=pytest.mark.slow,
+        ),
+        pytest.param("peepholes", {"peepholes": True}, "peepholes = true", marks=pytest.mark.slow),
+        pytest.param(
+            "input_forget",
+            {"steps": 2, "coupled_gates": True},
+            "steps >= 2 and coupled_gates = true",
+            marks=pytest.mark.slow,
+        ),
         ("linear_before_reset", {"cell": "gru"}, "cell = gru and bias = true and gru_reset = after"),
     ],
 )
@@ -158,6 +168,7 @@ def test_a_stripped_part_is_one_more_finding_that_names_it(tmp_path, usual_ids, 
     assert part in new["diagnosis"] and "ignored" in new["diagnosis"]
 
 
+@pytest.mark.slow
 def test_a_finding_is_shrunk_exported_and_baselined_without_pytorch(tmp_path):
     (tmp_path / "hidden/torch").mkdir(parents=True)
     (tmp_path / "hidden/torch/__init__.py").write_text("import os; os._exit(9)")
