@@ -16,10 +16,10 @@ from difftest.modelfiles.onnx_cuts import label, reads, types_in
 from difftest.modelfiles.onnx_file import RECURRENT, constants_of, dtype_of, graphs_in, nodes_in, shape_of
 from difftest.modelfiles.sample import Layer, Reach
 from difftest.network.activations import FUNCTIONS, Activation
+from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS
 
 _CELLS = {"LSTM": "lstm", "GRU": "gru", "RNN": "rnn_tanh"}
 _GATE_ORDERS = {"LSTM": ("iofg", "ifgo"), "GRU": ("zrn", "rzn"), "RNN": ("g", "g")}  # ONNX's, and PyTorch's
-_ACTIVATION_COUNTS = {"LSTM": 3, "GRU": 2, "RNN": 1}  # of each direction
 _OPEN_ENDED = 2**31 - 1  # the trip count that exporters give a while loop
 _SLOTS = ("X", "W", "R", "B", "lengths", "h0", "c0", "P")
 
@@ -190,7 +190,7 @@ def _activations(attributes: dict[str, Any], operator: str, direction: str) -> l
         defaults = FUNCTIONS[name].omitted or FUNCTIONS[name].usual
         functions.append(Activation(name, tuple(map(next, given, defaults))))
     # The schema's default for an RNN lists two, whatever the direction.
-    count, sides = _ACTIVATION_COUNTS[operator], 2 if direction == "bidirectional" else 1
+    count, sides = len(DEFAULT_ACTIVATIONS[operator]), 2 if direction == "bidirectional" else 1
     if len(functions) < count * sides:
         raise lifting.CannotLift("too few activations")
     return [functions[side * count : (side + 1) * count] for side in range(sides)]

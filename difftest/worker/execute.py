@@ -14,19 +14,17 @@ import numpy as np
 
 from difftest.backends import adapter
 from difftest.backends.adapter import Backend, Model, Run
-from difftest.backends.catalogue import find_module, remedy_for_module
-from difftest.backends.stages import KEEPER, LISTENER, ONNX_MODEL
+from difftest.backends.catalogue import remedy_for_module
+from difftest.backends.stages import LISTENER
 from difftest.case import Case
 from difftest.case.calls import is_reset_before
 from difftest.case.hashed import Array, Arrays
-from difftest.case.sources import ONNX
 from difftest.errors import BackendError, Unsupported, suggest
 from difftest.network.terms import feeds, positions, streamed_feeds
 from difftest.worker.causes import explain, raised_by_difftest
+from difftest.worker.exports import first_export, flaw_of
 from difftest.worker.key_line import without_dumps
 from difftest.worker.outcome import OVERWRITTEN, Fault, Outcome
-from difftest.worker.second_opinion import onnx_bytes
-from difftest.worker.validity import INVALID_GRAPH, check_graph
 
 
 class Calls(NamedTuple):
@@ -56,38 +54,15 @@ def execute(
     model = Model(case, backend.declaration.space.option_defaults, source)
     resets = [number for number, which in enumerate(calls) if is_reset_before(case, which)]
     own = Calls(inputs, lambda: (port.name for port in positions(source, case)), resets)
-    exported: dict[str, bytes] = {}
-    keep = KEEPER.get()
-
-    def note_export(name: str, made: object) -> None:
-        keep(name, made)
-        if source != ONNX and name != ONNX_MODEL and not exported and (graph := onnx_bytes(made)):
-            exported[name] = graph
-
-    keeping = KEEPER.set(note_export)
-    try:
+    with first_export(source) as exported:
         outcome = convert_and_call(backend, model, own, on_call, on_error, on_stage)
-    finally:
-        KEEPER.reset(keeping)
     # Last, so that a runtime's own error on such a graph is what a finding shows.
-    for name, graph in exported.items() if outcome.results and not outcome.fault else ():
-        if flaw := _flaw_of(graph):
-            (on_stage or outcome.note_stage)(name, False)
-            outcome.fault = flaw
+    if outcome.results and not outcome.fault:
+        for name, graph in exported.items():
+            if flaw := flaw_of(graph):
+                (on_stage or outcome.note_stage)(name, False)
+                outcome.fault = flaw
     return outcome
-
-
-def _flaw_of(graph: bytes) -> Fault | None:
-    if not find_module("onnx"):  # a route may write and read its graph without that package
-        return None
-    import onnx
-
-    try:
-        check_graph(graph)
-    except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
-        told = explain(error, "convert")
-        return Fault("exception", "convert", told.message, INVALID_GRAPH, key_line=told.key_line)
-    return None
 
 
 def convert_and_call(

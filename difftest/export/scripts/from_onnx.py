@@ -6,7 +6,7 @@ import dataclasses
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -159,10 +159,7 @@ def whole_graph(runtime: Runtime, brief: Brief) -> Program:
     """The graph that an ONNX backend is given."""
     graph, opset, weights = brief.graph, _opset(brief), {}
     if runtime is on_reference and not graph.nodes[1:] and all(graph.nodes[0].outputs) and opset == OPSET:
-        setup, model = (
-            _node("node = ", graph.nodes[0], graph.nodes[0].attributes),
-            "node",
-        )  # it takes a bare node
+        setup, model = _node("node = ", graph.nodes[0]), "node"  # it takes a bare node
         weights = {name: brief.array(array) for name, array in graph.constants.items()}
     else:
         setup, model = model_lines(brief, graph), _SERIALIZED
@@ -187,7 +184,7 @@ def _program(
 def one_node(runtime: Runtime, brief: Brief) -> Program | None:
     """For a PyTorch case: the node that an exporter writes for it."""
     case = brief.case
-    if case.layers > 1 or brief.declaration.source != PYTORCH:
+    if case.layers > 1:
         return None
     case = dataclasses.replace(case, layout="time_major", returns="all", bias=case.bias and brief.exact)
     return whole_graph(runtime, brief.about(case)) if expressible(ONNX).admits(case) else None
@@ -202,8 +199,8 @@ class _Source(str):
         return str(self)
 
 
-def _node(start: str, node: Node, attributes: dict[str, Any], end: str = "") -> list[str]:
-    keywords = (f"{name}={literal(value)}" for name, value in attributes.items())
+def _node(start: str, node: Node, end: str = "") -> list[str]:
+    keywords = (f"{name}={literal(value)}" for name, value in node.attributes.items())
     return enclosed(f"{start}helper.make_node(", [*map(literal, node[:3]), *keywords], ")" + end)
 
 
@@ -232,7 +229,7 @@ def _nodes(brief: Brief, nodes: list[Node], numbers: Iterator[int]) -> list[str]
                     *_values("outputs", value.outputs),
                     f'{attributes[name]} = helper.make_graph(nodes, "{name}", inputs, outputs)',
                 ]
-        listed += _node("", node, attributes, ",")
+        listed += _node("", node._replace(attributes=attributes), ",")
     return [*before, "nodes = [", *indented(listed), "]"]
 
 
@@ -261,7 +258,7 @@ def model_lines(brief: Brief, graph: Graph) -> list[str]:
     if graph.nodes[1:]:
         nodes, listed = _nodes(brief, graph.nodes, itertools.count(1)), "nodes"
     else:
-        nodes, listed = _node("node = ", graph.nodes[0], graph.nodes[0].attributes), "[node]"
+        nodes, listed = _node("node = ", graph.nodes[0]), "[node]"
     if graph.constants:
         constants = "constants = [numpy_helper.from_array(array, name) for name, array in weights.items()]"
         ports, given = [*brief.arrays("weights", graph.constants), *ports, constants], f"{given}, constants"

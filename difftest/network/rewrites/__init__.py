@@ -10,7 +10,7 @@ from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.network.onnx_nodes import Node, Subgraph
 from difftest.network.rewrites import loops, spellings
-from difftest.network.rewrites.site import RECURRENT, Site, Sizes
+from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, Site, Sizes
 
 Rewrite = Callable[[Site], None]
 
@@ -45,7 +45,7 @@ def rewritten(
     constants, names = dict(constants), Counter[str]()
 
     def in_place_of(node: Node) -> list[Node]:
-        if node.operator in RECURRENT:
+        if node.operator in DEFAULT_ACTIVATIONS:
             site = Site(node, constants, sizes, names)
             for rewrite in rewrites:
                 rewrite(site)

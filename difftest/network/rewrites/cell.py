@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from difftest.network.activations import FUNCTIONS
-from difftest.network.rewrites.site import RECURRENT, Site
+from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, Site
 
 _PARAMETER_COUNTS = {function.onnx: len(function.usual) for function in FUNCTIONS.values()}
 
@@ -16,7 +16,7 @@ class Cell:
     def __init__(self, site: Site, direction: int) -> None:
         """Its weights are taken out of the node's here, outside any loop."""
         self._site, self._direction = site, direction
-        count = len(RECURRENT[site.operator])
+        count = len(DEFAULT_ACTIVATIONS[site.operator])
         self._activations = list(_activations(site))[direction * count :][:count]
         (self._w,), (self._r,) = self._weights("W", 1), self._weights("R", 1)
         biases = self._weights("B", 2)
@@ -90,6 +90,6 @@ class Cell:
 def _activations(site: Site) -> Iterator[tuple[str, dict[str, float]]]:
     """Of all directions. Each takes the next alpha and beta if it has a use for them, and if any is left."""
     given = {key: list(site.attributes.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
-    for name in site.attributes.get("activations") or RECURRENT[site.operator] * len(site.backward):
+    for name in site.attributes.get("activations") or DEFAULT_ACTIVATIONS[site.operator] * len(site.backward):
         keys = list(given)[: _PARAMETER_COUNTS[name]]
         yield name, {key: given[key].pop(0) for key in keys if given[key]}

@@ -12,8 +12,8 @@ import numpy as np
 from difftest.case.hashed import Array, Arrays
 from difftest.network.onnx_nodes import Node
 
-# Each operator's default activations, for one direction.
-RECURRENT = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
+# Of each recurrent operator, for one direction.
+DEFAULT_ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
 SLOTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 INT32, INT64 = 6, 7  # as `Cast` names them
 

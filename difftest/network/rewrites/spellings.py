@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from difftest.network.rewrites.site import INT32, RECURRENT, Site
+from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, INT32, Site
 
 _FLAGS = {"LSTM": ("layout", "input_forget"), "GRU": ("layout", "linear_before_reset"), "RNN": ("layout",)}
 
 
 def write_activations(site: Site) -> None:
-    site.attributes.setdefault("activations", RECURRENT[site.operator] * len(site.backward))
+    site.attributes.setdefault("activations", DEFAULT_ACTIVATIONS[site.operator] * len(site.backward))
 
 
 def write_direction(site: Site) -> None:
