@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from difftest.programs.command import command
     from difftest.programs.conversation import Program
     from difftest.programs.process import run_program
-    from difftest.pytest_plugin.suites import suite
+    from difftest.pytest_plugin.suites import model_suite, suite
 
 __version__ = "0.1.0"
 __all__ = [
@@ -24,6 +24,7 @@ __all__ = [
     "assert_matches",
     "backend",
     "command",
+    "model_suite",
     "run_program",
     "stage",
     "suite",
@@ -39,6 +40,7 @@ _HOMES = {
     "assert_matches": "judging.assertion",
     "backend": "backends.adapter",
     "command": "programs.command",
+    "model_suite": "pytest_plugin.suites",
     "run_program": "programs.process",
     "stage": "backends.stages",
     "suite": "pytest_plugin.suites",

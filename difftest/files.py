@@ -124,6 +124,21 @@ def write_bytes(path: Path, content: bytes) -> None:
         raise InvalidInput(f"Cannot write {path}: {error.strerror}. Choose another path.") from None
 
 
+def check_is_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InvalidInput(f"{path} exists, and was left as it is. Choose another path, or delete it first.")
+    folder = next(one for one in path.absolute().parents if one.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise InvalidInput(
+            f"Cannot write {path}: {folder} is no folder that takes files. Choose another path."
+        )
+
+
+def write_new(path: Path, content: bytes) -> None:
+    check_is_new(path)
+    write_bytes(path, content)
+
+
 @contextmanager
 def locked(path: Path) -> Iterator[None]:
     """Keep other commands from editing `path`. The lock is on its folder, since writing replaces the file."""

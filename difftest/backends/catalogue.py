@@ -24,7 +24,13 @@ class Listing(NamedTuple):
 
 
 # The extras that bring a source's library. Any other extra has the name of its module.
-_EXTRAS = {"torch": "torch", "onnx": "onnx", "onnxruntime": "onnx", "keras": "tensorflow"}
+_EXTRAS = {
+    "torch": "torch",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
+    "keras": "tensorflow",
+    "ai_edge_litert": "litert",
+}
 _WITHOUT_PYTORCH = ("onnx", "openvino")  # they have routes from ONNX too, which should install little
 
 

@@ -19,6 +19,7 @@ from difftest.cli.corpus import corpus
 from difftest.cli.diff import diff
 from difftest.cli.env import env
 from difftest.cli.export import export
+from difftest.cli.fix import fix
 from difftest.cli.inspect import inspect
 from difftest.cli.replay import replay
 from difftest.cli.report import merge, report
@@ -62,7 +63,7 @@ def main() -> None:
 
 
 for _command in (
-    *(run, diff, check, inspect, compare, shrink, export, replay),
+    *(run, diff, check, inspect, compare, fix, shrink, export, replay),
     *(bisect, baseline, report, merge, corpus, backends, env),
 ):
     main.add_command(_command)

@@ -54,7 +54,7 @@ def inspect(
     from difftest.reporting.console import Terminal
     from difftest.reporting.models import layer_document, show_layer
     from difftest.usermodel.known_bugs import hits_on
-    from difftest.usermodel.opening import opened
+    from difftest.usermodel.opening import check_not_tflite, opened
 
     session, terminal = session_from(flags), Terminal()
     baseline = read_baseline(session.settings.baseline)
@@ -62,6 +62,7 @@ def inspect(
     titles = {name: headline(found) for name, found in known.items()}
     known |= {way.id: way for bug in baseline for way in bug.ways}
     titles |= {way.id: bug.title for bug in baseline for way in bug.ways}
+    check_not_tflite(model)
     with opened(model, session, against) as original:
         layers = _layers(original, inputs)
     terminal.say(f"{model} takes {', '.join(map(str, original.inputs))}")
@@ -94,21 +95,22 @@ def _layers(original: Original, inputs: Path | None) -> list[Layer]:
     """An ONNX graph that cannot be run still declares its layers."""
     from difftest.case.sources import ONNX
     from difftest.usermodel.trusted import Refused
-    from difftest.usermodel.workloads import workloads_of
+    from difftest.usermodel.workloads import Wanted, first_workload
 
     try:
-        return original.layers(next(workloads_of(original, inputs)).sample)
+        return original.layers(first_workload(original, Wanted(inputs)).sample)
     except Refused:
         if inputs or original.whole.source != ONNX:
             raise
-        return original.layers(original.whole)
+        return original.declared_layers()
 
 
 def cases_like(model: str, session: Session) -> tuple[tuple[Case, ...], tuple[str, ...]]:
     """Its layers, and the built-in backends that start from its format."""
     from difftest.backends.catalogue import starting_from
-    from difftest.usermodel.opening import opened
+    from difftest.usermodel.opening import check_not_tflite, opened
 
+    check_not_tflite(model)
     with opened(model, session) as original:
         layers = _layers(original, None)
     if not (cases := tuple(layer.case for layer in layers if layer.case)):

@@ -79,6 +79,12 @@ def complain(message: str) -> None:
     Terminal(stderr=True).say(f"error: {message}", "bold red")
 
 
+def check_apart(json_path: Path | None, *others: str | Path | None) -> None:
+    """A result replaces whatever is at its path."""
+    if json_path and json_path.resolve() in (Path(one).resolve() for one in others if one):
+        raise InvalidInput(f"--json would replace {json_path}, which the command needs. Choose another path.")
+
+
 def save_json(path: Path | None, document: dict[str, Any]) -> None:
     if path:
         write_json(path, {"format": 1, **document})

@@ -26,6 +26,7 @@ from difftest.export.scripts.importing import importing_script
 from difftest.export.scripts.of_command import command_script
 from difftest.export.scripts.wrapping import Script
 from difftest.export.trigger_check import MOST_SECONDS, TriggerCheck, TriggerTester, can_be_tried
+from difftest.export.workaround import workaround_for
 from difftest.findings.finding import FLAKY, Finding
 from difftest.findings.known import KnownBugs
 from difftest.runtime.environments.cache import Notify, cache_dir
@@ -64,7 +65,7 @@ def export(
     folder = folder_of(cause.lead, out)
     lead, files = attachments.disclosed(cause.lead, folder, runner, include_numbers)
     cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
-    ran, tested, status = None, None, UNTRIED
+    ran, tested, status, workaround = None, None, UNTRIED, None
     if runner and (files or not lead.attachment):
         with runner.activity.during("trying scripts"):
             script, ran = _tried_script(lead, files, folder, runner, limits)
@@ -77,12 +78,13 @@ def export(
     if runner and ran and ran.same_failure:
         if can_be_tried(lead):
             cause, tested = _with_tested_triggers(cause, runner, others, trigger_seconds)
+        workaround = workaround_for(cause.lead, runner)
         if newest and not script.replays:
             with runner.activity.during("trying the newest release"):
                 status = try_newest(
                     lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
                 )
-    write_report(report := Report(cause, script, ran, tested, status), folder)
+    write_report(report := Report(cause, script, ran, tested, status, workaround), folder)
     return folder, report
 
 

@@ -56,6 +56,7 @@ def summary_of(report: Report) -> Mapping[str, Any]:
         "label": report.label,
         "verified": report.verified,
         "trigger_test": counts,
+        "workaround": report.workaround and report.workaround.names,
         "newest_fails": report.newest.fails,
     }
 

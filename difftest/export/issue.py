@@ -23,6 +23,7 @@ from difftest.export.title import api_of, circumstances, effect, title
 from difftest.export.trigger_check import TriggerCheck, can_be_tried
 from difftest.export.trigger_text import trigger_paragraphs
 from difftest.export.words import Words, with_article
+from difftest.export.workaround import Workaround
 from difftest.findings import facts
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.entry import MISSING_FEATURE
@@ -49,6 +50,7 @@ class Report:
     script_run: ScriptRun | None  # None if the script was not run
     triggers: TriggerCheck | None  # None if none was found to hold
     newest: Newest
+    workaround: Workaround | None = None
 
     @property
     def label(self) -> str:
@@ -265,6 +267,7 @@ def _when(report: Report) -> str:
             "No rule for when it happens could be confirmed on random models, so none is given. "
             "Any condition that is named above comes from reducing one model."
         )
+    paragraphs += [report.workaround.text] if report.workaround else []
     return "\n\n".join(filter(None, paragraphs))
 
 

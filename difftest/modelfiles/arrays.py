@@ -5,6 +5,7 @@ from __future__ import annotations
 import zipfile
 import zlib
 from pathlib import Path
+from tokenize import TokenError
 
 import numpy as np
 
@@ -20,7 +21,7 @@ def check_unpacked_size(archive: zipfile.ZipFile) -> None:
         )
 
 
-def read_arrays(path: Path) -> Arrays:
+def read_arrays(path: Path, remedy: str = "Write it with np.savez(path, NAME=array)") -> Arrays:
     try:
         with zipfile.ZipFile(path) as archive:
             check_unpacked_size(archive)
@@ -32,8 +33,14 @@ def read_arrays(path: Path) -> Arrays:
         raise
     except OSError as error:
         raise InvalidInput(f"{error.strerror}. Check the path.") from None
-    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, MemoryError) as error:
-        raise InvalidInput(
-            f"This is no whole .npz file of plain arrays ({error}). Write it with np.savez(path, NAME=array)."
-        ) from None
+    except (
+        zipfile.BadZipFile,
+        zlib.error,
+        ValueError,
+        EOFError,
+        MemoryError,
+        RuntimeError,
+        TokenError,
+    ) as error:
+        raise InvalidInput(f"This is no whole .npz file of plain arrays ({error}). {remedy}.") from None
     return {name: one.astype(one.dtype.newbyteorder("="), order="C") for name, one in arrays.items()}

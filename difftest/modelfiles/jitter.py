@@ -33,6 +33,8 @@ class Jitter(NamedTuple):
     size: float  # as a share of each number
     seed: int
     approximates: bool = False  # inner values and activations are moved too
+    opens_layers: bool = False  # so are those inside a recurrent node of an ONNX graph
+    levels: float = 0  # to simulate quantising: so many steps lie between zero and a tensor's largest number
 
     def within(self, dtype: object) -> Jitter:
         """For a value that is computed in this type. One that is only stored in it is exact."""
@@ -50,17 +52,26 @@ class Jitter(NamedTuple):
 
     def of(self, array: Array) -> Array:
         """Whole numbers and halves stay: they are exact, and may be a mask, an exponent or part of a size."""
-        if array.dtype.kind != "f":
-            return array
-        with np.errstate(over="ignore", invalid="ignore"):
-            exact = array * 2 == np.rint(array * 2)
-        if exact.all():
+        if self.levels:  # quantisers leave biases and scales alone
+            return self.on_the_grid(array) if sum(size > 1 for size in array.shape) > 1 else array
+        if (exact := _exact(array)).all():
             return array
         # Two tensors of one size must not move alike, or their difference would stay as it is.
         salt = int.from_bytes(array.flat[:8].tobytes(), "little")
         return np.where(exact, array, (array * self.factors(array.shape, salt)).astype(array.dtype))
 
+    def on_the_grid(self, array: Array) -> Array:
+        if (exact := _exact(array)).all():
+            return array
+        step = np.abs(array[~exact].astype(np.float64)).max() / self.levels
+        return np.where(exact, array, (np.rint(array / step) * step).astype(array.dtype))
+
     def of_state(self, array: Array, steps: int) -> Array:
         """A gate that stays open loses the same share of the state in each step."""
         loss = max(self.size, _LOSS_PER_STEP * steps) if self.approximates else 0
         return np.asarray(array * (1 - loss), array.dtype) if array.dtype.kind == "f" else array
+
+
+def _exact(array: Array) -> Array:
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(array * 2 == np.rint(array * 2) if array.dtype.kind == "f" else True)

@@ -26,7 +26,7 @@ def jitter_in_place(operations: Sequence[Any], weights: Sequence[Any], jitter: J
         own = jitter.within(dtypes.get(id(weight))) if jitter.approximates else jitter
         weight.assign(own.of(np.asarray(keras.ops.convert_to_numpy(weight))))
     for number, operation in enumerate(computing if jitter.approximates else ()):
-        _move_results(operation, jitter, number)
+        _move_results(operation, jitter, number, operation is computing[-1])
 
 
 def _only_looks_up(operation: Any) -> bool:
@@ -34,7 +34,7 @@ def _only_looks_up(operation: Any) -> bool:
     return is_table and operation.variable_dtype == operation.compute_dtype
 
 
-def _move_results(operation: Any, jitter: Jitter, number: int) -> None:
+def _move_results(operation: Any, jitter: Jitter, number: int, is_last: bool) -> None:
     names = (type(operation).__name__, getattr(getattr(operation, "activation", None), "__name__", ""))
     is_approximated = isinstance(operation, keras.layers.RNN) or any(
         name.lower().replace("_", "") in _APPROXIMATED for name in names
@@ -44,6 +44,9 @@ def _move_results(operation: Any, jitter: Jitter, number: int) -> None:
         dtype = keras.backend.standardize_dtype(result.dtype) if keras.ops.is_tensor(result) else ""
         if is_approximated and "float" in dtype:
             result = result + jitter.error_of("".join(names), number, dtype).shift
+        if jitter.levels and "float" in dtype and not is_last:
+            step = keras.ops.max(keras.ops.abs(result)) / jitter.levels + np.finfo(np.float16).tiny
+            result = keras.ops.round(result / step) * step
         if is_half(dtype):
             factors = jitter.within(dtype).factors(tuple(size or 1 for size in result.shape), number)
             result = keras.ops.cast(keras.ops.cast(result, "float32") * factors.astype(np.float32), dtype)

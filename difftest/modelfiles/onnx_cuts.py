@@ -106,6 +106,22 @@ def pruned(model: Any) -> Any:
     return like(model, helper.make_graph(nodes[::-1], graph.name, inputs, graph.output, stored))
 
 
+def drop_unused(model: Any) -> None:
+    """In place and at any depth: the nodes and constants that no output needs. Its metadata stays."""
+    for graph in reversed(graphs_in(model.graph)):  # inner ones first, since nodes are copied
+        needed, nodes = {value.name for value in graph.output}, []
+        for node in reversed(graph.node):
+            if needed.intersection(node.output):
+                nodes.append(node)
+                needed.update(reads(node))
+        unused = {tensor.name for tensor in graph.initializer} - needed
+        replace_all(graph.node, nodes[::-1])
+        replace_all(graph.value_info, [value for value in graph.value_info if value.name in needed])
+        for field in (graph.input, graph.initializer) if unused else ():
+            replace_all(field, [one for one in field if one.name not in unused])
+    model.ir_version = max(model.ir_version, _IR_WITH_BARE_INITIALIZERS)
+
+
 def showing(model: Any, names: Iterable[str]) -> Any:
     """With those of `names` that are tensors as its outputs."""
     types, shown = types_in(model), copy_of(model)

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,9 +13,17 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from difftest.errors import InvalidInput
-from difftest.modelfiles.sample import MAX_MODEL_BYTES, Input
+from difftest.modelfiles.sample import MAX_MODEL_BYTES, Input, Storage
 
 RECURRENT = ("LSTM", "GRU", "RNN")
+RANDOM = (
+    "RandomNormal",
+    "RandomNormalLike",
+    "RandomUniform",
+    "RandomUniformLike",
+    "Bernoulli",
+    "Multinomial",
+)
 _PASSING_ON = ("Cast", "Identity", "Reshape", "Squeeze", "Unsqueeze", "Transpose", "Slice", "TopK", "Flatten")
 
 
@@ -86,6 +96,10 @@ def all_nodes(model: Any) -> Iterator[Any]:
     return (node for body in (model.graph, *model.functions) for node in nodes_in(body))
 
 
+def node_count(model: Any) -> int:
+    return sum(1 for _ in all_nodes(model))
+
+
 def graphs_in(graph: Any) -> list[Any]:
     return [graph, *(inner for node in nodes_in(graph) for inner in subgraphs(node))]
 
@@ -115,13 +129,30 @@ def dtype_of(value: Any) -> str | None:
     return dtype.name if dtype is not None and dtype.kind in "fiub" and dtype.isbuiltin == 1 else None
 
 
-def constants_of(graph: Any) -> dict[str, Any]:
-    """The `TensorProto` of each, at any depth."""
-    made = (
-        node for node in nodes_in(graph) if node.op_type == "Constant" and node.attribute[0].HasField("t")
-    )
-    stored = {tensor.name: tensor for inner in graphs_in(graph) for tensor in inner.initializer}
+def own_constants(graph: Any) -> dict[str, Any]:
+    """The `TensorProto` of each, without those of its subgraphs."""
+    made = (node for node in graph.node if node.op_type == "Constant" and node.attribute[0].HasField("t"))
+    stored = {tensor.name: tensor for tensor in graph.initializer}
     return stored | {node.output[0]: node.attribute[0].t for node in made}
+
+
+def constants_of(graph: Any) -> dict[str, Any]:
+    """At any depth."""
+    return {name: one for inner in graphs_in(graph) for name, one in own_constants(inner).items()}
+
+
+def storage_of(model: Any) -> Storage:
+    constants, nodes = constants_of(model.graph), list(all_nodes(model))
+    counts = Counter[str]()
+    for tensor in (one for one in constants.values() if len(one.dims) > 1):
+        counts[helper.tensor_dtype_to_np_dtype(tensor.data_type).name] += math.prod(tensor.dims)
+    quantises = any("Quantize" in node.op_type for node in nodes)
+    fixed_ranges = (node for node in nodes if node.op_type == "QuantizeLinear")
+    return Storage.of(counts, quantises, any(node.input[0] not in constants for node in fixed_ranges))
+
+
+def outputs_of(model: Any) -> list[Input]:
+    return [Input(value.name, str(dtype_of(value)), shape_of(value)) for value in model.graph.output]
 
 
 def inputs_of(model: Any) -> list[Input]:
@@ -146,7 +177,7 @@ def _role(value: Any, graph: Any, constants: dict[str, Any]) -> tuple[str, float
         if node.op_type == "Gather" and second in carriers and first in constants:
             return "tokens", constants[first].dims[0]
         if node.op_type == "Equal" and first in carriers and second in constants and not shape_of(value):
-            return "constant", numpy_helper.to_array(constants[second]).flat[0].item()
-        if node.op_type in _PASSING_ON and first in carriers:
+            return "switch", numpy_helper.to_array(constants[second]).flat[0].item()
+        if node.op_type in (*_PASSING_ON, "Gather") and first in carriers:
             carriers.add(node.output[0])
     return "", 0

@@ -12,7 +12,17 @@ from onnx import TensorProto, helper, numpy_helper
 from difftest.case.hashed import Array
 from difftest.modelfiles.jitter import Jitter, is_half
 from difftest.modelfiles.onnx_cuts import reads, replace_all, types_in, without_functions
-from difftest.modelfiles.onnx_file import RECURRENT, constants_of, graphs_in, nodes_in, set_values, shape_of
+from difftest.modelfiles.onnx_file import (
+    RANDOM,
+    RECURRENT,
+    constants_of,
+    graphs_in,
+    nodes_in,
+    set_values,
+    shape_of,
+)
+from difftest.modelfiles.onnx_rewriting import Rewriter
+from difftest.network.rewrites import SCAN
 
 # Runtimes get these right only to within an absolute error.
 _APPROXIMATED = (
@@ -22,18 +32,11 @@ _APPROXIMATED = (
 )
 # Their terms may cancel. Exact weights would hide that, so their operands are moved.
 _SUMS_OF_PRODUCTS = (*RECURRENT, "MatMul", "Gemm", "Conv", "ConvTranspose", "Einsum", "STFT", "DFT")
+_QUANTISING = ("QuantizeLinear", "DynamicQuantizeLinear", "DynamicQuantizeLSTM", "DynamicQuantizeMatMul")
 _WITHOUT_ROUNDING = (
     *("Cast", "CastLike", "Identity", "Reshape", "Transpose", "Squeeze", "Unsqueeze", "Flatten", "Expand"),
     *("Gather", "Slice", "Split", "Concat", "Tile", "Pad", "Where", "Shape", "Size", "If", "Loop", "Scan"),
     *("Equal", "Less", "Greater", "LessOrEqual", "GreaterOrEqual"),
-)
-_RANDOM = (
-    "RandomNormal",
-    "RandomNormalLike",
-    "RandomUniform",
-    "RandomUniformLike",
-    "Bernoulli",
-    "Multinomial",
 )
 _FLOATS = (TensorProto.FLOAT, TensorProto.DOUBLE, TensorProto.FLOAT16, TensorProto.BFLOAT16)
 _MOST_FACTORS = 100_000
@@ -50,13 +53,15 @@ def random_operator(model: Any) -> str | None:
     for node in nodes_in(model.graph):
         ratio, training = [*node.input[1:], "", ""][:2]
         drops = node.op_type == "Dropout" and training and may_be_nonzero(training) and may_be_nonzero(ratio)
-        if drops or node.op_type in _RANDOM:
+        if drops or node.op_type in RANDOM:
             return str(node.op_type)
     return None
 
 
 def jittered(model: Any, jitter: Jitter) -> Any:
     model = without_functions(model)
+    if jitter.opens_layers:
+        model = Rewriter(model, folds=False).applied([SCAN])[0]
     # The scales of a Resize decide a shape.
     exact = {name for node in nodes_in(model.graph) if node.op_type == "Resize" for name in node.input[1:]}
     for name, tensor in constants_of(model.graph).items():
@@ -70,7 +75,7 @@ def jittered(model: Any, jitter: Jitter) -> Any:
 
 
 class _Mover:
-    """It adds only `Mul`, `Add`, `Tanh`, `Sin` and constants, which any backend that is trusted can run."""
+    """It adds only operators that any backend that is trusted can run."""
 
     def __init__(self, model: Any, jitter: Jitter) -> None:
         self._jitter, self._types, self._numbers = jitter, types_in(model), itertools.count()
@@ -87,6 +92,8 @@ class _Mover:
 
     def around(self, node: Any) -> list[Any]:
         """The node, between those that move its operands and its results."""
+        if self._jitter.levels:
+            return self._with_quantised_operand(node)
         rounds = node.op_type not in _WITHOUT_ROUNDING and bool(self._from_inputs.intersection(node.output))
         first, self._added = node.input[0] if node.input else "", []
         narrows = node.op_type.startswith("Cast") and first in self._from_inputs and self._dtype(first)
@@ -106,6 +113,16 @@ class _Mover:
                 moved = self._add("Mul", moved, self._factors(name, dtype)) if is_rounded else moved
                 self._added[-1].output[0] = name
         return self._added
+
+    def _with_quantised_operand(self, node: Any) -> list[Any]:
+        self._added, name = [], node.input[0] if node.input else ""
+        is_quantised = node.op_type in (*_SUMS_OF_PRODUCTS, *_QUANTISING) and name in self._from_inputs
+        if is_quantised and (dtype := self._dtype(name, guess=True)):
+            largest = self._add("ReduceMax", self._add("Abs", name), keepdims=0)
+            step = self._add("Div", largest, np.asarray(self._jitter.levels, dtype))
+            step = self._add("Add", step, np.asarray(np.finfo(dtype).tiny, dtype))
+            node.input[0] = self._add("Mul", self._add("Round", self._add("Div", name, step)), step)
+        return [*self._added, node]
 
     def _shift(self, node: Any, dtype: Any) -> str | Array:
         error = self._jitter.error_of(node.op_type, next(self._numbers), dtype)

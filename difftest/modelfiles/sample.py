@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from difftest.case import Case, changed_fields
-from difftest.case.hashed import Arrays
+from difftest.case.hashed import Array, Arrays
 from difftest.modelfiles.jitter import Jitter
 
+TFLITE = "tflite"  # a source of files only, since no case is built in it
 MAX_MODEL_BYTES = 2**30  # with its weights. Each process holds several copies, and ONNX ends at twice this
 
 
@@ -17,12 +18,47 @@ class Input(NamedTuple):
     name: str
     dtype: str
     shape: tuple[int | str, ...] | None  # a free axis has its name, or ""; None if even the rank is open
-    role: str = ""  # what generated values must respect: lengths, tokens, constant or padded
-    value: float = 0  # the number of tokens, the constant, or what marks padding
+    role: str = (
+        ""  # what generated values must respect: lengths, tokens, mask, switch, constant, padded or sized
+    )
+    value: float = 0  # the number of tokens, the one value, what marks padding, or the usual size
+
+    def takes(self, shape: Sequence[int | str] | None) -> bool:
+        """Whether no fixed size or rank differs."""
+        if self.shape is None or shape is None:
+            return True
+        pairs = zip(self.shape, shape, strict=False)
+        return len(self.shape) == len(shape) and all(
+            str in map(type, pair) or pair[0] == pair[1] for pair in pairs
+        )
 
     def __str__(self) -> str:
         sizes = ", ".join(str(size or "?") for size in self.shape) if self.shape is not None else "..."
         return f"{self.name} ({self.dtype} [{sizes}])"
+
+
+def port_of(name: str, array: Array) -> Input:
+    return Input(name, array.dtype.name, array.shape)
+
+
+def read_port(fields: Sequence[Any]) -> Input:
+    """From JSON."""
+    return Input(*fields)._replace(shape=None if fields[2] is None else tuple(fields[2]))
+
+
+class Storage(NamedTuple):
+    """How a file keeps its numbers."""
+
+    precision: str = "full"  # as the axis of that name
+    is_calibrated: bool = False  # it rounds inner values to ranges that were measured on some data
+
+    @classmethod
+    def of(cls, counts: Mapping[str, int], quantises: bool, is_calibrated: bool) -> Storage:
+        """`counts` are those of the numbers in its matrices, by type."""
+        if quantises or counts.get("int8", 0) + counts.get("uint8", 0) > counts.get("float32", 0):
+            return cls("int8", is_calibrated)
+        most = max(("float32", "float64", "float16", "bfloat16"), key=lambda name: counts.get(name, 0))
+        return cls(most if most.endswith("float16") else "full")
 
 
 class Reach(NamedTuple):

@@ -64,6 +64,10 @@ class _Mover(TorchDispatchMode):
         return result
 
     def _moved(self, tensor: Any) -> Any:
+        if self._jitter.levels:
+            return torch.empty_like(tensor).copy_(
+                torch.as_tensor(self._jitter.on_the_grid(tensor.double().numpy()))
+            )
         factors = self._jitter.within(tensor.dtype).factors(tuple(tensor.shape), next(self._numbers))
         return torch.empty_like(tensor).copy_(tensor * torch.as_tensor(factors))
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -14,7 +15,7 @@ from difftest.network import data
 from difftest.network.activations import FUNCTIONS
 from difftest.network.description import Network, Port, dimensions, from_layout, output_shapes
 from difftest.network.layouts import onnx_weights
-from difftest.network.onnx_nodes import OLDEST_OPSET_AROUND, Node, Subgraph, Wiring, add_surrounded
+from difftest.network.onnx_nodes import OLDEST_OPSET_AROUND, Node, Wiring, add_surrounded
 from difftest.network.rewrites import rewrites_of, rewritten
 from difftest.network.rewrites.site import SLOTS, Sizes
 
@@ -149,7 +150,7 @@ def graph_of(case: Case, weights: Arrays, first_call: Arrays) -> Graph:
         _add_layers(graph, given, "X", "Y", "", wanted)
     steps, batch = None if case.dynamic_steps else case.steps, None if case.dynamic_batch else case.batch
     sizes = Sizes(steps, batch, case.hidden_size, case.dtype)
-    nodes, constants = rewritten(graph.nodes, graph.constants, rewrites_of(case), sizes)
+    nodes, constants = rewritten(graph.nodes, graph.constants, rewrites_of(case), sizes, Counter())
     return Graph(nodes, inputs, outputs, constants)
 
 
@@ -177,6 +178,8 @@ def build_onnx(case: Case, opset: Any = OPSET) -> Any:
     import onnx
     from onnx import helper
 
+    from difftest.network.onnx_protos import node_proto, value_proto
+
     newest = onnx.defs.onnx_opset_version()
     if opset not in range(_OLDEST_OPSET, newest + 1):
         raise InvalidInput(
@@ -189,26 +192,12 @@ def build_onnx(case: Case, opset: Any = OPSET) -> Any:
     if opset < OPSET and rewrites_of(case):
         raise Unsupported(f"other spellings and written-out cells are for opset {OPSET} and later")
     graph = graph_of(case, data.weights(case), data.inputs(case))
-
-    def described(name: str, dtype: Any, shape: Any) -> Any:
-        return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
-
-    def made(node: Node) -> Any:
-        attributes = {name: attribute(name, value) for name, value in node.attributes.items()}
-        return helper.make_node(*node[:3], **attributes)
-
-    def attribute(name: str, value: Any) -> Any:
-        if isinstance(value, Subgraph):
-            inputs, outputs = ([described(*one) for one in side] for side in value[1:])
-            return helper.make_graph(list(map(made, value.nodes)), name, inputs, outputs)
-        return onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value
-
     inputs, outputs = (
-        [described(port.name, port.array.dtype, port.shape(case)) for port in side]
+        [value_proto(port.name, port.array.dtype, port.shape(case)) for port in side]
         for side in (graph.inputs, graph.outputs)
     )
     proto = helper.make_graph(
-        list(map(made, graph.nodes)),
+        list(map(node_proto, graph.nodes)),
         "graph",
         inputs,
         outputs,

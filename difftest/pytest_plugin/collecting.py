@@ -1,8 +1,9 @@
-"""Turn a suite into tests: one per regression case, per entry of the baseline, and per feature."""
+"""Turn a suite into tests: one per regression case, baseline entry and feature; for a model, per backend."""
 
 from __future__ import annotations
 
 import os
+from collections.abc import Callable, Sequence
 
 import pytest
 
@@ -12,30 +13,41 @@ from difftest.pytest_plugin.names import MARKER
 from difftest.pytest_plugin.options import given_case
 from difftest.pytest_plugin.regressions import regressions_in
 from difftest.pytest_plugin.running import Check, Part, run
-from difftest.pytest_plugin.suites import Suite
+from difftest.pytest_plugin.suites import ModelSuite, Suite
 from difftest.pytest_plugin.tested import Tested, where_started
 
 _PARAMETER = "difftest_part"
 
 
-def parametrize(metafunc: pytest.Metafunc, suite: Suite) -> None:
-    checks: list[tuple[str, Check | str]]
+def parametrize(metafunc: pytest.Metafunc, suite: Suite | ModelSuite) -> None:
+    tests: Sequence[tuple[str, Callable[..., None], object]]
     try:
         with where_started(metafunc.config):
-            node = metafunc.definition
-            test = f"{os.path.relpath(node.path)}::{node.nodeid.partition('::')[2]}"
-            tested = Tested(metafunc.config, suite, test)
-            checks = [(name, Check(tested, part)) for name, part in _parts(tested, suite)]
-    except (
-        DifftestError
-    ) as error:  # an error of collection would keep the repository's other tests from running
-        checks = [("setup", str(error))]
+            tests = (
+                _of_a_backend(metafunc, suite) if isinstance(suite, Suite) else _of_a_model(metafunc, suite)
+            )
+    except DifftestError as error:
+        # An error of collection would keep the repository's other tests from running.
+        tests = [("setup", run, str(error))]
     # Not an argument of the test, so that without the plugin it can say what is missing.
     metafunc.fixturenames.append(_PARAMETER)
     mark = getattr(pytest.mark, MARKER)
     metafunc.parametrize(
-        _PARAMETER, [pytest.param(name, id=name, marks=mark(run, check)) for name, check in checks]
+        _PARAMETER, [pytest.param(name, id=name, marks=mark(body, check)) for name, body, check in tests]
     )
+
+
+def _of_a_backend(metafunc: pytest.Metafunc, suite: Suite) -> list[tuple[str, Callable[..., None], Check]]:
+    node = metafunc.definition
+    tested = Tested(metafunc.config, suite, f"{os.path.relpath(node.path)}::{node.nodeid.partition('::')[2]}")
+    return [(name, run, Check(tested, part)) for name, part in _parts(tested, suite)]
+
+
+def _of_a_model(metafunc: pytest.Metafunc, suite: ModelSuite) -> list[tuple[str, Callable[..., None], str]]:
+    from difftest.pytest_plugin.models import ModelTests
+
+    tests = ModelTests(metafunc.config, suite)
+    return [(name, tests.run, spec) for spec, name in tests.names.items()]
 
 
 def _parts(tested: Tested, suite: Suite) -> list[tuple[str, Part]]:

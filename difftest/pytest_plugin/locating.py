@@ -13,24 +13,27 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from difftest.backends.adapter import Convert
 from difftest.backends.specs import with_files_from
 from difftest.errors import BackendError
-from difftest.pytest_plugin.suites import Suite
+from difftest.pytest_plugin.suites import ModelSuite, Suite
 
 
-def locate_adapter(suite: Suite, root: Path) -> tuple[str, tuple[str, ...]]:
+def locate_adapter(
+    backend: Convert | str, suite: Suite | ModelSuite, root: Path
+) -> tuple[str, tuple[str, ...]]:
     """The backend as `-b` takes it from the current folder, and the import folders that it may need."""
     added = _added_paths()
-    if isinstance(suite.backend, str):
-        return _from_text(suite.backend, suite.file, root), added
-    function = inspect.unwrap(getattr(suite.backend, "convert", suite.backend))
+    if isinstance(backend, str):
+        return _from_text(backend, suite.file, root), added
+    function = inspect.unwrap(getattr(backend, "convert", backend))
     for namespace in (getattr(function, "__globals__", {}), suite.namespace):
-        name = next((name for name, value in namespace.items() if value is suite.backend), None)
+        name = next((name for name, value in namespace.items() if value is backend), None)
         if name and namespace.get("__file__"):
             source, folders = _source(namespace)
             return f"{source}:{name}", tuple(dict.fromkeys((*added, *folders)))
     raise BackendError(
-        f"A worker process cannot import {suite.backend!r}, because it has no name at the top level of a "
+        f"A worker process cannot import {backend!r}, because it has no name at the top level of a "
         f"module. Define it there, or assign it to a variable of {suite.file.name} and pass that."
     )
 

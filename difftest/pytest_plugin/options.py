@@ -14,7 +14,7 @@ from difftest.case.space import check_where
 from difftest.errors import DifftestError
 from difftest.files import naming, read_text
 from difftest.pytest_plugin.names import given_flags
-from difftest.pytest_plugin.suites import Suite
+from difftest.pytest_plugin.suites import ModelSuite, Suite
 from difftest.settings import Settings, load_settings
 
 # A pull request should fail for what it changed, and not for a lucky draw.
@@ -46,7 +46,7 @@ def export_folder(config: pytest.Config, suite: Suite) -> Path | None:
     return config.invocation_params.dir / flag if flag else suite.export
 
 
-def suite_settings(config: pytest.Config, suite: Suite) -> Settings:
+def suite_settings(config: pytest.Config, suite: Suite | ModelSuite) -> Settings:
     """Call it in the folder where pytest was started. A seed of None stands for a random one."""
     settings = load_settings(config.rootpath)
     # Without a settings file, paths start from pytest's root, so they do not depend on where it is started.

@@ -39,7 +39,7 @@ class Tested:
         self.test = test  # as pytest's command line takes it
         self.settings = settings = suite_settings(config, suite)
         self.export = export_folder(config, suite)
-        spec, paths = locate_adapter(suite, config.rootpath)
+        spec, paths = locate_adapter(suite.backend, suite, config.rootpath)
         self.session = Session(settings, print).changed(scheduler=None, import_paths=paths)
         self.target = self.session.target(with_via(spec, suite.via) if suite.via else spec)
         self.declaration: Declaration = (

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from difftest.case import changed_fields, describe
 from difftest.case.conditions import phrase
 from difftest.findings.documents import document_of
 from difftest.findings.facts import versions_line
-from difftest.judging.wording import evidence, symptom
+from difftest.judging.int8 import INT8
+from difftest.judging.loss import percent
+from difftest.judging.wording import evidence, listed, symptom
 from difftest.modelfiles.sample import Layer
 from difftest.reporting.console import Terminal, style_of
-from difftest.reporting.model_coverage import coverage_document, coverage_lines, shapes_in_words
+from difftest.reporting.model_coverage import coverage_document, coverage_lines, reach_lines, shapes_in_words
+from difftest.usermodel.comparison import Comparison
+from difftest.usermodel.examination import Examination
 from difftest.usermodel.known_bugs import OTHER_FORMAT, Hit
-from difftest.usermodel.survey import Survey
+from difftest.usermodel.survey import BOTH, EXPORT, RUNTIME, Survey
 from difftest.usermodel.workloads import Workload
 
 BUG, PRECISION = "bug", "lowered precision"
+_AT_FAULT = {EXPORT: "the export", RUNTIME: "the runtime", BOTH: "both the export and the runtime"}
+_MOST_CHARACTERS = 110  # of a reason, in the table
 
 
-def calls_in_words(workloads: Sequence[Workload], given: bool) -> str:
+def _calls_in_words(workloads: Sequence[Workload], given: bool) -> str:
     sample = workloads[0].sample
     origin = "your" if given else "generated"
     words = f"{len(sample.calls)} calls on {origin} inputs: {shapes_in_words(sample.calls[0])}"
@@ -29,6 +35,14 @@ def calls_in_words(workloads: Sequence[Workload], given: bool) -> str:
     if sample.carry:
         words += "; carrying " + ", ".join(f"{output} to {name}" for name, output in sample.carry.items())
     return words
+
+
+def show_examination(terminal: Terminal, model: str, examination: Examination) -> None:
+    calls = _calls_in_words(examination.workloads, examination.yardstick.has_real_inputs)
+    for line in (f"{model} against {examination.against}, {calls}", *examination.notes):
+        terminal.say(line, "dim")
+    if own := examination.of_the_export:
+        show_survey(terminal, f"the export, on {own.found.trial.runner.name}", own)
 
 
 def layer_document(layer: Layer, hits: Sequence[Hit], titles: dict[str, str]) -> dict[str, Any]:
@@ -68,8 +82,10 @@ def survey_document(backend: str, survey: Survey) -> dict[str, Any]:
     return {
         "backend": backend,
         **document_of(found.verdict),
-        "cause": (PRECISION if found.precision else BUG) if found.verdict.failed else None,
-        "precision": found.precision and found.precision.name,
+        "cause": (PRECISION if _precision(found) else BUG) if found.verdict.failed else None,
+        "precision": _precision(found),
+        "at_fault": survey.at_fault,
+        "losses": [{**one._asdict(), "growth": dict(one.growth)} for one in found.losses],
         "difference": found.difference,
         "difference_in": found.difference_in if found.difference else None,
         "options": survey.options,
@@ -79,36 +95,105 @@ def survey_document(backend: str, survey: Survey) -> dict[str, Any]:
     }
 
 
-def show_survey(terminal: Terminal, backend: str, survey: Survey) -> None:
-    found = survey.found
-    verdict, lines = found.verdict, evidence(found.verdict)
+def _precision(found: Comparison) -> str | None:
+    return INT8 if found.is_ruined_by_rounding else found.precision and found.precision.name
+
+
+def _largest_difference(found: Comparison) -> str:
     size = f"{found.difference or 0:.2g} in {found.difference_in}"
-    if abs(found.at_value) >= 2:
-        size += f", at a value of {found.at_value:.3g}"
-    if verdict.passed and not found.difference:
-        summary = "passed: there is no difference"
-    elif verdict.passed:
-        summary = f"passed: the largest difference is {size}, which is rounding"
-    elif not verdict.failed:
-        summary = f"{verdict.status}: {verdict.reason}"
-    elif half := found.precision:
-        summary = f"failed: lowered precision, and no sign of a bug. It is off by up to {size}"
-        lines.append(f"It rounds about as {half.name} does, which would hide a slight bug{half.remedy}.")
-    else:
-        summary = f"failed: {symptom(verdict)}" + (
-            f", from call {len(verdict.calls)} on" if verdict.calls[1:] else ""
+    return f"{size}, at a value of {found.at_value:.3g}" if abs(found.at_value) >= 2 else size
+
+
+def _summary(found: Comparison) -> str:
+    """It follows the status."""
+    verdict = found.verdict
+    if not (verdict.passed or verdict.failed):
+        return verdict.reason
+    if found.is_ruined_by_rounding or (found.losses and verdict.passed):
+        worst = max(found.losses, key=lambda one: one.share)
+        loss = f"rounding to int8 costs {worst.output} {percent(worst.share)}"
+        accepted = percent(found.trial.yardstick.most_loss)
+        return (
+            f"{loss}, within the {accepted} accepted"
+            if verdict.passed
+            else f"{loss}, over the {accepted} accepted"
         )
-    terminal.say(f"{backend}: {summary}", style_of(verdict))
+    if found.losses:
+        wrong = [one.output for one in found.losses if not one.is_explained]
+        return f"wrong values in {listed(wrong)}, beyond rounding to int8"
+    if verdict.passed:
+        is_exact = not found.difference
+        return (
+            "there is no difference"
+            if is_exact
+            else f"the largest difference is {_largest_difference(found)}, which is rounding"
+        )
+    if found.precision:
+        return f"lowered precision, and no sign of a bug. It is off by up to {_largest_difference(found)}"
+    return symptom(verdict) + (f", from call {len(verdict.calls)} on" if verdict.calls[1:] else "")
+
+
+def _loss_lines(found: Comparison) -> Iterator[str]:
+    for loss in found.losses:
+        bound = f"the {percent(loss.rounding)} that rounding explains"
+        if loss.is_explained or loss.share > loss.rounding:
+            judgement = f"{'within' if loss.is_explained else 'beyond'} {bound}"
+        else:
+            judgement = "and in places by more than rounding explains"
+        yield f"{loss.output} is off by {percent(loss.share)} (at most {loss.largest_error:.2g}), {judgement}"
+        if loss.growth[1:]:
+            yield "  " + ", ".join(f"{percent(share)} {where}" for where, share in loss.growth)
+    if found.is_ruined_by_rounding:
+        yield "Quantise by channel, or leave the sensitive layers in float. --max-loss accepts a larger loss."
+
+
+def survey_lines(backend: str, survey: Survey) -> list[str]:
+    """The first has the verdict."""
+    found = survey.found
+    verdict = found.verdict
+    lines = list(_loss_lines(found)) or evidence(verdict)
+    if survey.at_fault and not found.is_ruined_by_rounding:
+        lines.insert(0, f"at fault: {_AT_FAULT[survey.at_fault]}")
+    if half := found.precision:
+        lines.append(f"It rounds about as {half.name} does, which would hide a slight bug{half.remedy}.")
     if first := found.first_wrong:
         lines.append("first goes wrong at: {} ({})".format(*first))
     if lifted := found.lifted:
         lines.append(f"  as a case: {describe(lifted.case)}")
         judge = "it fails by itself too" if lifted.verdict.fault else "the float64 reference confirms it"
         lines.append(f"  {judge}: {symptom(lifted.verdict)}")
-    elif verdict.failed and not found.precision:
+    elif verdict.failed and not (found.precision or found.losses or found.trial.yardstick.oracle):
         lines.append("  No recurrent layer shows it as a case." if first else "No part fails by itself.")
-        if not verdict.fault:
+        if not (verdict.fault or survey.at_fault):
             lines.append("  So no reference says which side is wrong. --against gives a second opinion.")
-    for line in (*lines, *coverage_lines(survey), *found.remarks):
-        terminal.say(f"  {line}")
-    terminal.say(f"  versions: {versions_line(verdict.versions)}", "dim")
+    details = (*lines, *coverage_lines(survey), *found.remarks)
+    return [f"{backend}: {verdict.status}: {_summary(found)}", *(f"  {line}" for line in details)]
+
+
+def show_survey(terminal: Terminal, backend: str, survey: Survey) -> None:
+    first, *details = survey_lines(backend, survey)
+    terminal.say(first, style_of(survey.found.verdict))
+    for line in details:
+        terminal.say(line)
+    terminal.say(f"  versions: {versions_line(survey.found.verdict.versions)}", "dim")
+
+
+def show_table(terminal: Terminal, surveys: Mapping[str, Survey]) -> None:
+    """Those that get the model right come first."""
+
+    def row(name: str) -> tuple[str, ...]:
+        survey = surveys[name]
+        found = survey.found
+        versions = (
+            f"{one} {own}" for one, own in found.verdict.versions.items() if one not in ("python", "numpy")
+        )
+        details = [_summary(found).splitlines()[0][:_MOST_CHARACTERS]]
+        details += ["first at {} ({})".format(*found.first_wrong)] if found.first_wrong else []
+        details += [f"at fault: {_AT_FAULT[survey.at_fault]}"] if survey.at_fault else []
+        details += ["only with fixed sizes"] if found.was_pinned and found.verdict.passed else []
+        return name, next(versions, ""), found.verdict.status, "; ".join(details)
+
+    names = sorted(surveys, key=lambda name: surveys[name].found.verdict.exit_status)
+    terminal.console.print(terminal.table(("backend", "version", "verdict", "why"), map(row, names)))
+    if passed := next((one for one in surveys.values() if one.found.verdict.passed), None):
+        terminal.say(f"\nA pass {reach_lines(passed.workloads, ())[0].replace('covered:', 'covers')}.", "dim")

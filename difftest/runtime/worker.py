@@ -193,7 +193,7 @@ class Worker:
         outcome.results, outcome.answer = message["results"], message["answer"]
         outcome.fault = message["fault"] and Fault(**message["fault"])
         outcome.calls_made, outcome.declined = message["calls_made"], message["declined"]
-        outcome.mistake = message["mistake"]
+        outcome.mistake, outcome.seconds_by_call = message["mistake"], message["seconds_by_call"]
         outcome.log = self._child.take_output() + message["log"]
         if self._target.echo:
             self._target.echo(message["log"])

@@ -3,14 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from difftest.case.conditions import phrase
+from difftest.case.hashed import Arrays
 from difftest.case.own import OwnCase, generated, holding
 from difftest.case.sources import SOURCES
 from difftest.judging.formats import Format
+from difftest.judging.int8 import INT8
+from difftest.judging.loss import Loss
 from difftest.judging.symptoms import symptoms_in
 from difftest.judging.verdict import INCONCLUSIVE, PASSED, UNSUPPORTED, Verdict
 from difftest.judging.whole import differences, distances, largest_of
@@ -19,10 +23,13 @@ from difftest.modelfiles.lifting import with_free_axes
 from difftest.modelfiles.sample import Layer, Sample
 from difftest.network.readings import readings_of
 from difftest.search.similar_cases import DYNAMIC, nearest_supported
-from difftest.usermodel.original import Part, Probes, first_case
+from difftest.usermodel.original import Original, Part, Probes, first_case
 from difftest.usermodel.own_failure import gravity
 from difftest.usermodel.precision import FLOAT32, UNKNOWN, rounding_behind
-from difftest.usermodel.trial import Lifted, Trial
+from difftest.usermodel.trial import Lifted, Trial, doubt_about, open_loop
+from difftest.usermodel.trusted import Trusted
+from difftest.usermodel.workloads import Workload
+from difftest.worker.outcome import Outcome
 
 # The error of a recurrent layer that a tolerance provides for. Saturated gates may leak more, in each step.
 _SIMULATED_GAP = 2e-7
@@ -40,6 +47,7 @@ class Comparison:
     precision: Format | None = None  # the format whose rounding accounts for the failure
     part: Part | None = None
     lifted: Lifted | None = None
+    losses: list[Loss] = field(default_factory=list)  # of each output, where they are judged as quantised
     remarks: list[str] = field(default_factory=list)
 
     @property
@@ -47,6 +55,14 @@ class Comparison:
         """Its name and kind."""
         named = self.lifted.layer if self.lifted else self.part
         return (named.name, named.kind) if named else None
+
+    @property
+    def failing_call(self) -> Arrays:
+        return self.sample.calls[: len(self.verdict.calls)][-1]
+
+    @property
+    def is_ruined_by_rounding(self) -> bool:
+        return self.verdict.failed and bool(self.losses) and all(one.is_explained for one in self.losses)
 
     def withdraw(self, status: str, reason: str) -> None:
         self.verdict = Verdict(status, reason=reason, versions=self.verdict.versions)
@@ -70,7 +86,11 @@ def compared(trial: Trial, whole: Sample, pin: bool = False, with_layers: bool =
             symptoms_in(verdict),
         ):
             found, layers = again, their_layers
-    if found.verdict.failed:
+    if trial.yardstick.oracle:  # it knows no part of the model
+        return found
+    if found.verdict.failed and found.losses:
+        found.lifted = None if found.is_ruined_by_rounding else trial.wrong_layer(_with_numbers(layers))
+    elif found.verdict.failed:
         trial.progress.begin("looking for the first part that goes wrong")
         _locate(found)
     elif with_layers:
@@ -80,12 +100,12 @@ def compared(trial: Trial, whole: Sample, pin: bool = False, with_layers: bool =
 
 def _as_it_is(trial: Trial, whole: Sample) -> tuple[Comparison, list[Layer]]:
     runner = trial.runner
-    layers = trial.original.layers(_open_loop(trial, whole, len(whole.calls)))
+    layers = trial.layers_run(whole)
     whole = dataclasses.replace(whole, case=first_case(layers))
     if runner.declaration.source != whole.source:
         reason = f"it starts from {SOURCES[runner.declaration.source].title}"
         return Comparison(trial, Verdict(UNSUPPORTED, reason=reason, versions=runner.versions), whole), layers
-    found = _run_whole(trial, whole)
+    found = run_whole(trial, whole)
     if found.verdict.fault:
         _excuse_refusals(found, layers)
     return found, layers
@@ -114,9 +134,11 @@ def _disclaims_free_axes(trial: Trial, layers: list[Layer]) -> bool:
     return any(limit.axis in DYNAMIC for case in cases for limit in space.violations(case))
 
 
-def _run_whole(trial: Trial, whole: Sample) -> Comparison:
-    verdict, outcome = trial.whole_verdict(whole)
-    found = Comparison(trial, verdict, whole)
+def run_whole(trial: Trial, whole: Sample, fresh: bool = False) -> Comparison:
+    """The file as it is, in one conversion."""
+    outcome = trial.outcome(whole, fresh)
+    found = _judged(trial, whole, outcome)
+    verdict = found.verdict
     expected = trial.truth(whole).results
     if np.isfinite(errors := distances(outcome.results, expected)).all():
         call, place = divmod(int(errors.argmax()), errors.shape[1])
@@ -126,7 +148,7 @@ def _run_whole(trial: Trial, whole: Sample) -> Comparison:
             found.at_value = float(
                 right.flat[np.abs(differences(outcome.results[call][place], right)).argmax()]
             )
-        if found.verdict.kind == "value":
+        if verdict.kind == "value" and not found.losses:
             found.precision = rounding_behind(trial, whole, outcome.results)
     if found.precision is FLOAT32:  # as in a Winograd convolution
         found.precision = None
@@ -141,14 +163,51 @@ def _run_whole(trial: Trial, whole: Sample) -> Comparison:
     return found
 
 
-def _open_loop(trial: Trial, sample: Sample, count: int) -> Sample:
-    """The first calls, each with the trusted states in place of the backend's own."""
-    results = [dict(zip(sample.outputs, one, strict=True)) for one in trial.original.trusted.results(sample)]
-    later = (
-        inputs | {name: before[output].astype(inputs[name].dtype) for name, output in sample.carry.items()}
-        for inputs, before in zip(sample.calls[1:count], results, strict=False)
-    )
-    return dataclasses.replace(sample, calls=(sample.calls[0], *later), carry={})
+def _judged(trial: Trial, whole: Sample, outcome: Outcome) -> Comparison:
+    if trial.is_quantised:
+        verdict, losses = trial.by_its_losses(whole, outcome)
+        found = Comparison(trial, verdict, whole, losses=losses)
+        if (
+            verdict.failed
+            and losses
+            and trial.yardstick.lowered.is_calibrated
+            and not trial.yardstick.has_real_inputs
+        ):
+            wrong = verdict.mismatches[0]
+            found.withdraw(
+                INCONCLUSIVE,
+                f"{wrong.output} {wrong.detail}; but the file is calibrated for data that generated inputs "
+                "need not resemble. Give real ones with --inputs",
+            )
+        return found
+    found = Comparison(trial, trial.whole_verdict(whole, outcome), whole)
+    if trial.original.storage.precision == INT8:
+        # Two right runtimes may round a quantised file's inner values to different steps.
+        verdict, losses = (
+            trial.by_its_losses(whole, outcome) if found.verdict.kind == "value" else (found.verdict, [])
+        )
+        if verdict.passed:
+            found = Comparison(trial, verdict, whole, losses=losses)
+    return found
+
+
+def unfit_as_truth(original: Original, workloads: Sequence[Workload]) -> str:
+    """Why the trusted backend's outputs of these calls cannot be relied on, if they cannot."""
+    trusted = original.trusted
+    if doubt := doubt_about(workloads):
+        return doubt
+    if any(
+        np.isnan(array).any() for one in workloads for own in trusted.results(one.sample) for array in own
+    ):
+        return f"the model gives NaN on {trusted.name}. Give it other inputs with --inputs"
+    for layer in original.layers(open_loop(original, workloads[0].sample, 2)):
+        if _trusted_is_wrong(trusted, layer):
+            return f"{trusted.name} gets {layer.name} wrong. Name another backend to trust with --against"
+    return ""
+
+
+def _with_numbers(layers: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in layers if layer.numbers]
 
 
 def _excuse_refusals(found: Comparison, layers: list[Layer]) -> None:
@@ -171,9 +230,9 @@ def _excuse_refusals(found: Comparison, layers: list[Layer]) -> None:
 
 def _try_layers(found: Comparison, layers: list[Layer]) -> None:
     """Where the whole model has told nothing; or has passed, perhaps as both sides make one mistake."""
-    trial, suspects = found.trial, [layer for layer in layers if layer.numbers]
+    trial, suspects = found.trial, _with_numbers(layers)
     if found.verdict.passed:
-        suspects = [layer for layer in suspects if _trusted_is_wrong(trial, layer)]
+        suspects = [layer for layer in suspects if _trusted_is_wrong(trial.original.trusted, layer)]
     if not (lifted := trial.wrong_layer(suspects)):
         return
     why = (
@@ -185,17 +244,16 @@ def _try_layers(found: Comparison, layers: list[Layer]) -> None:
     found.verdict, found.lifted, found.difference = lifted.verdict, lifted, None
 
 
-def _for_the_trusted(trial: Trial, layer: Layer) -> OwnCase:
+def _for_the_trusted(trusted: Trusted, layer: Layer) -> OwnCase:
     assert layer.case is not None
-    trusted = trial.original.trusted
     case = dataclasses.replace(nearest_supported(layer.case, trusted.runner.space), options=trusted.options)
     return holding(case, layer.numbers)
 
 
-def _trusted_is_wrong(trial: Trial, layer: Layer) -> bool:
+def _trusted_is_wrong(trusted: Trusted, layer: Layer) -> bool:
     if not (layer.case and layer.numbers):
         return False
-    verdict = trial.original.trusted.runner.verdict(_for_the_trusted(trial, layer))
+    verdict = trusted.runner.verdict(_for_the_trusted(trusted, layer))
     return bool({*verdict.outputs} & {*layer.used})
 
 
@@ -206,7 +264,7 @@ def _locate(found: Comparison) -> None:
     def fails(sample: Sample) -> bool | None:
         return trial.shows(sample, failure)
 
-    earlier = _open_loop(trial, whole, count := len(verdict.calls))
+    earlier = open_loop(original, whole, count := len(verdict.calls))
     last = dataclasses.replace(earlier, calls=earlier.calls[-1:])
     alone = count == 1 or fails(last)
     like = trial.own_failure(dataclasses.replace(verdict, calls=verdict.calls[:1])) if alone else failure
@@ -230,7 +288,7 @@ def _locate(found: Comparison) -> None:
         found.sample = dataclasses.replace(whole, calls=whole.calls[:count])
         found.remarks.append("Each call is right when it gets the trusted states, so small errors add up.")
     suspects = found.part.layers if found.part else original.layers(last)
-    found.lifted = wrong_layer(*(layer for layer in suspects if layer.numbers))
+    found.lifted = wrong_layer(*_with_numbers(suspects))
     doubts = () if found.lifted or verdict.fault else (_doubt(found, layer) for layer in suspects)
     if doubt := next(filter(None, doubts), None):
         found.withdraw(INCONCLUSIVE, f"its outputs differ from those of {original.trusted.name}, but {doubt}")
@@ -241,7 +299,7 @@ def _doubt(found: Comparison, layer: Layer) -> str | None:
     if not (layer.case and layer.numbers):
         return None
     trial = found.trial
-    if _trusted_is_wrong(trial, layer):
+    if _trusted_is_wrong(trial.original.trusted, layer):
         return f"that is the side which gets {layer.name} wrong. Name another with --against"
     if readings := readings_of(layer.case)[1:]:
         return f"the specification of {layer.name} leaves open whether {min(readings[0])}"
@@ -256,7 +314,7 @@ def _doubt(found: Comparison, layer: Layer) -> str | None:
 
 def _gap_in(trial: Trial, layer: Layer) -> float:
     """How far the two sides differ in the layer by itself."""
-    case = _for_the_trusted(trial, layer)
+    case = _for_the_trusted(trial.original.trusted, layer)
     trusted = trial.original.trusted.runner.verdict(case).actual
     as_run = holding(trial.as_run(dataclasses.replace(generated(case), traced_at=None)), layer.numbers)
     own = trial.case_verdict(as_run, trial.beyond_supports(as_run)).actual

@@ -6,23 +6,33 @@ import itertools
 import math
 import re
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
 from difftest.case.hashed import Array, Arrays, short, signed
 from difftest.errors import InvalidInput, suggest
-from difftest.modelfiles.arrays import read_arrays
 from difftest.modelfiles.sample import Input
 
 CHUNKS = 100
 ROWS = 3
 _LONG_SIZES = (20, 64, 256, 512, 1024, 4096, 16000)  # a strided front needs a long input
 _BATCH_NAME = re.compile(r"batch|^[nb]$", re.IGNORECASE)
+_MEAN_SIZE = 0.75  # of generated floats
 _MOST_NUMBERS = 5_000_000  # of one generated call
 
 Calls = tuple[Arrays, ...]
 Shapes = dict[str, tuple[int, ...]]
+
+
+class Style(NamedTuple):
+    """How the numbers of generated calls are drawn."""
+
+    positive: bool = False
+    rows: str = "ragged"  # or "tight", where one row is full; "full"; or "mixed", where none is
+    gain: float = 1
+    first_call: int = 0  # each call has numbers of its own
+    flips_switches: bool = False
 
 
 def read_carry(texts: Sequence[str], inputs: Sequence[Input], outputs: Sequence[str]) -> dict[str, str]:
@@ -44,9 +54,11 @@ def call_count(carry: Mapping[str, str], chunks: int | None) -> int:
     return chunks or (CHUNKS if carry else 2)
 
 
-def given_calls(path: Path, inputs: Sequence[Input], carry: Mapping[str, str], chunks: int | None) -> Calls:
+def given_calls(
+    arrays: Arrays, inputs: Sequence[Input], carry: Mapping[str, str], chunks: int | None
+) -> Calls:
     """Where there are chunks, an array may have one more axis, in front, that counts them."""
-    arrays, by_name = read_arrays(path), {one.name: one for one in inputs}
+    by_name = {one.name: one for one in inputs}
     takes = f"It takes {', '.join(map(str, inputs))}."
     if unknown := [name for name in arrays if name not in by_name]:
         raise InvalidInput(f"The model has no input {unknown[0]!r}. {takes} Save each under its name.")
@@ -79,23 +91,19 @@ def _free(one: Input, shape: Sequence[int]) -> list[tuple[str, int]]:
 
 
 def _is_stack(array: Array, wanted: Input, streams: bool) -> bool:
-    def fits(shape: tuple[int, ...]) -> bool:
-        own = shape if wanted.shape is None else wanted.shape
-        return len(own) == len(shape) and all(
-            isinstance(size, str) or size == other for size, other in zip(own, shape, strict=True)
-        )
-
     if array.dtype != wanted.dtype:
         raise InvalidInput(
             f"{wanted.name} is {array.dtype}, and the model takes {wanted}. "
             f'Save it with .astype("{wanted.dtype}").'
         )
-    if not array.size or not (fits(array.shape) or (streams and array.ndim and fits(array.shape[1:]))):
+    if not array.size or not (
+        wanted.takes(array.shape) or (streams and array.ndim and wanted.takes(array.shape[1:]))
+    ):
         remedy = "Reshape it, or stack its chunks along a new first axis" if streams else "Reshape it"
         raise InvalidInput(
             f"{wanted.name} has shape {list(array.shape)}, and the model takes {wanted}. {remedy}."
         )
-    return not fits(array.shape)
+    return not wanted.takes(array.shape)
 
 
 def generated_calls(
@@ -108,21 +116,50 @@ def generated_calls(
         yield (examples,) * count
         return
     for positive, shapes in itertools.product((False, True), _shapes(inputs)):
-        yield calls_at(inputs, shapes, carry, count, positive)
+        yield calls_at(inputs, shapes, carry, count, Style(positive))
 
 
 def calls_at(
-    inputs: Sequence[Input], shapes: Shapes, carry: Mapping[str, str], count: int, positive: bool
+    inputs: Sequence[Input], shapes: Shapes, carry: Mapping[str, str], count: int, style: Style
 ) -> Calls:
     return tuple(
         {
-            one.name: _values(one, shapes, call, positive)
+            one.name: _values(one, shapes, style.first_call + call, style)
             if one.name not in carry
             else np.zeros(shapes[one.name], one.dtype)
             for one in inputs
         }
         for call in range(count)
     )
+
+
+def with_roles_from(inputs: Sequence[Input], examples: Arrays) -> list[Input]:
+    """So that calls of other sizes are like these."""
+
+    def role(name: str, array: Array) -> tuple[str, float]:
+        sizes = {size for other in examples.values() if other.ndim > 1 for size in other.shape[:2]}
+        is_float, is_binary = array.dtype.kind == "f", {*np.unique(array)[:3].tolist()} <= {0, 1}
+        if (
+            array.ndim == 1
+            and not is_float
+            and array.min() > 0
+            and (array.max() in sizes or "len" in name.lower())
+        ):
+            return "lengths", 0
+        if array.size == 1 and (not is_float or not array.ndim):
+            return "constant", array.item()
+        if array.ndim == 2 and is_binary and array[:, 0].all():
+            return "mask", 0
+        if is_float:
+            return "sized", float(np.abs(array).mean() / _MEAN_SIZE) or 1
+        return ("", 0) if is_binary else ("tokens", int(array.max()) + 1)
+
+    def completed(one: Input) -> Input:
+        if one.role or not examples[one.name].size:
+            return one
+        return Input(*one[:3], *role(one.name, examples[one.name]))
+
+    return list(map(completed, inputs))
 
 
 def is_affordable(shapes: Shapes) -> bool:
@@ -168,29 +205,35 @@ def _numbers(name: str, shape: tuple[int, ...], call: int) -> Array:
     return signed(call, name, shape or (1,)).reshape(shape)
 
 
-def _lengths(rows: int, steps: int) -> Array:
-    """Longest first, as packed input must be."""
-    return np.asarray(steps - np.arange(rows) * steps // (rows + 1) - (rows == 1 < steps))
+def _lengths(rows: int, steps: int, kind: str) -> Array:
+    """Unless they are mixed, the longest comes first, as packed input must have it."""
+    if kind == "mixed":
+        return np.resize(np.maximum(1, [steps // 3, 1, steps - 1]), rows)
+    padding = np.arange(rows) * steps // (rows + 1) + (kind == "ragged" and rows == 1 < steps)
+    return np.full(rows, steps) if kind == "full" else np.asarray(steps - padding)
 
 
-def _values(one: Input, shapes: Mapping[str, tuple[int, ...]], call: int, positive: bool) -> Array:
+def _values(one: Input, shapes: Mapping[str, tuple[int, ...]], call: int, style: Style) -> Array:
     shape, is_float = shapes[one.name], one.dtype.startswith("float")
-    values = _numbers(one.name, shape, call)
-    live = (np.arange(shape[1]) < _lengths(*shape[:2])[:, None]) if shape[1:] else np.ones(shape, bool)
-    if one.role == "lengths" or (len(shape) == 1 and not is_float and "len" in one.name.lower()):
+    values, live = _numbers(one.name, shape, call), np.ones(shape, bool)
+    if shape[1:]:
+        live = np.arange(shape[1]) < _lengths(shape[0], shape[1], style.rows)[:, None]
+    if one.role in ("constant", "switch"):
+        is_flipped = one.role == "switch" and style.flips_switches
+        values = np.full(shape, (one.value // 2 if one.value else 1) if is_flipped else one.value)
+    elif one.role == "lengths" or (len(shape) == 1 and not is_float and "len" in one.name.lower()):
         rows = int(np.prod(shape))
         first, second = next((own[:2] for own in shapes.values() if own[1:] and rows in own[:2]), (rows, 1))
-        values = _lengths(rows, second if first == rows else first).reshape(shape)
+        values = _lengths(rows, second if first == rows else first, style.rows).reshape(shape)
     elif one.role == "tokens":  # with 0 for padding
         values = (1 + (np.abs(values) * 2 - 1) * (one.value - 1)) // 1 * (live if len(shape) == 2 else 1)
-    elif one.role == "constant":
-        values = np.full(shape, one.value)
-    elif len(shape) == 2 and (one.dtype == "bool" or "mask" in one.name.lower()):
+    elif len(shape) == 2 and (one.role == "mask" or one.dtype == "bool" or "mask" in one.name.lower()):
         values = live
     elif not is_float:
         values = values > 0 if shape else np.ones(())
     else:
-        values = short(np.abs(values) if positive else values, one.dtype)
+        size = style.gain * (one.value if one.role == "sized" else 1)
+        values = short(np.abs(values) if style.positive else values, one.dtype, size)
         if one.role == "padded":
             values[~live] = one.value
     return np.asarray(values).astype(one.dtype)

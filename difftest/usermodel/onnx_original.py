@@ -15,7 +15,7 @@ from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.case.sources import ONNX
 from difftest.modelfiles import onnx_cuts as cuts
-from difftest.modelfiles.onnx_file import all_nodes, inputs_of, nodes_in, read_onnx
+from difftest.modelfiles.onnx_file import all_nodes, inputs_of, nodes_in, outputs_of, read_onnx, storage_of
 from difftest.modelfiles.onnx_jitter import random_operator
 from difftest.modelfiles.onnx_layers import counted_inputs, is_recurrent, layers_of, reach_of
 from difftest.modelfiles.onnx_public import operators_of
@@ -33,17 +33,18 @@ class OnnxOriginal(Original):
     def __init__(self, model: Any, trusted: Trusted, scratch: Path, progress: Progress) -> None:
         super().__init__(Sample(ONNX, ""), trusted, scratch, progress)
         self.inputs, self.whole = inputs_of(model), self._sample(model, ())
-        self._model, self._plain = model, cuts.without_functions(model)
+        self.gives, self.storage = outputs_of(model), storage_of(model)
+        self.model, self._plain = model, cuts.without_functions(model)
         choices = (node for node in nodes_in(self._plain.graph) if node.op_type == "If")
         self.branches = [cuts.branch_name(node, taken) for node in choices for taken in (True, False)]
 
     @property
     def names(self) -> list[str]:
-        nodes = (*all_nodes(self._model), *all_nodes(self._plain))
+        nodes = (*all_nodes(self.model), *all_nodes(self._plain))
         sizes = (size for one in self.inputs for size in one.shape or () if isinstance(size, str))
-        functions = (name for one in self._model.functions for name in (one.name, one.domain))
+        functions = (name for one in self.model.functions for name in (one.name, one.domain))
         inner = (name for node in nodes for name in (node.name, *node.input, *node.output))
-        return [*super().names, self._model.graph.name, *sizes, *functions, *inner]
+        return [*super().names, self.model.graph.name, *sizes, *functions, *inner]
 
     def _sample(self, model: Any, calls: Sequence[Arrays], case: Case | None = None) -> Sample:
         Path(path := f"{self._new_path()}.onnx").write_bytes(model.SerializeToString())
@@ -85,9 +86,12 @@ class OnnxOriginal(Original):
         (values,) = self._values(flat, sample.calls[-1:], names)
         return reach_of(flat.graph.node, values, taken)._replace(random=random_operator(self._plain))
 
+    def declared_layers(self) -> list[Layer]:
+        return layers_of(self._plain, {})
+
     def layers(self, sample: Sample) -> list[Layer]:
         values: Arrays = {}
-        if sample.calls and any(map(is_recurrent, nodes_in(self._plain.graph))):
+        if any(map(is_recurrent, nodes_in(self._plain.graph))):
             flat, _ = self._flattened(sample.calls[-1])
             names = (name for node in flat.graph.node if is_recurrent(node) for name in node.input)
             (values,) = self._values(flat, sample.calls[-1:], names)
@@ -97,7 +101,7 @@ class OnnxOriginal(Original):
         layers = self.layers(sample)
         flat, _ = self._flattened(sample.calls[-1])
         # The failure may need the branches, or the functions.
-        for model in {id(one): one for one in (flat, self._plain, self._model)}.values():
+        for model in {id(one): one for one in (flat, self._plain, self.model)}.values():
             with contextlib.suppress(Refused):
                 names = (name for node in model.graph.node for name in node.output)
                 dissection = cuts.Dissection(model, self._values(model, sample.calls, names))
@@ -155,11 +159,14 @@ class OnnxOriginal(Original):
         )
 
     def _with_shapes(self, inputs: Arrays) -> Original:
-        return OnnxOriginal(cuts.pinned(self._model, inputs), self.trusted, self._scratch, self.progress)
+        return self.sibling(cuts.pinned(self.model, inputs))
+
+    def sibling(self, model: Any) -> OnnxOriginal:
+        return OnnxOriginal(model, self.trusted, self._scratch, self.progress)
 
     def flaw(self) -> str | None:
         try:
-            onnx.checker.check_model(self._model, full_check=True)
+            onnx.checker.check_model(self.model, full_check=True)
         except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
             return f"onnx.checker rejects what it was given: {str(error).strip().splitlines()[0]}"
         return None

@@ -1,7 +1,8 @@
-"""`Original`: a user's model as the coordinator sees it. A worker holds a PyTorch or Keras one."""
+"""`Original`: a user's model as the coordinator sees it. A worker holds any but an ONNX one."""
 
 from __future__ import annotations
 
+import copy
 import dataclasses
 import itertools
 import uuid
@@ -12,8 +13,9 @@ from typing import NamedTuple
 
 from difftest.case import Case, state_names
 from difftest.case.hashed import Arrays
+from difftest.case.sources import KERAS, ONNX
 from difftest.modelfiles.keras_file import copy_keras
-from difftest.modelfiles.sample import Input, Layer, Reach, Sample
+from difftest.modelfiles.sample import Input, Layer, Reach, Sample, Storage, read_port
 from difftest.runtime.progress import Progress
 from difftest.usermodel.trusted import Refused, Trusted
 
@@ -44,6 +46,8 @@ class Original:
     inputs: list[Input]
     examples: Arrays | None = None
     branches: Sequence[str] = ()
+    gives: Sequence[Input] = ()  # the outputs, as an ONNX or TFLite file declares them
+    storage = Storage()
 
     def __init__(self, whole: Sample, trusted: Trusted, scratch: Path, progress: Progress) -> None:
         self.whole, self.trusted, self.progress = whole, trusted, progress
@@ -53,6 +57,16 @@ class Original:
     def names(self) -> list[str]:
         """Those that a converter's message may quote."""
         return [*(one.name for one in self.inputs), *self.whole.outputs]
+
+    def taking(self, inputs: Sequence[Input]) -> Original:
+        """The same model, to be called only with such inputs."""
+        narrowed = copy.copy(self)
+        narrowed.inputs = list(inputs)
+        return narrowed
+
+    def declared_layers(self) -> list[Layer]:
+        """As far as they are known without running it."""
+        return []
 
     def reach(self, sample: Sample) -> Reach:
         """That of the last call."""
@@ -72,7 +86,9 @@ class Original:
     def pinned(self, sample: Sample) -> tuple[Original, Sample] | None:
         """With the first call's sizes in place of its free axes, if it has any; and the calls that fit."""
         shapes = {name: array.shape for name, array in sample.calls[0].items()}
-        if self.examples or all(one.shape == shapes[one.name] for one in self.inputs):
+        if self.whole.source not in (ONNX, KERAS) or all(
+            one.shape == shapes[one.name] for one in self.inputs
+        ):
             return None
         fixed = self._with_shapes(sample.calls[0])
         calls = (call for call in sample.calls if all(call[name].shape == shapes[name] for name in call))
@@ -98,7 +114,11 @@ class Hosted(Original):
         ports = trusted.answer(whole, "ports")
         whole = dataclasses.replace(whole, outputs=tuple(ports["outputs"]))
         super().__init__(whole, trusted, scratch, progress)
-        self.inputs = [Input(*fields)._replace(shape=tuple(fields[2])) for fields in ports["inputs"]]
+        self.inputs = list(map(read_port, ports["inputs"]))
+        self.gives, self.storage = (
+            list(map(read_port, ports.get("gives", ()))),
+            Storage(*ports.get("storage", ())),
+        )
         self.examples, self._inner_names = ports["examples"], list[str](ports["names"])
 
     @property
@@ -109,7 +129,6 @@ class Hosted(Original):
         return Reach(*self.trusted.answer(sample, "reach"))
 
     def _with_shapes(self, inputs: Arrays) -> Original:
-        """Only a Keras file has free axes."""
         fixed = Path(f"{self._new_path()}.keras")
         copy_keras(Path(self.whole.path), fixed, [array.shape for array in inputs.values()])
         return Hosted(

@@ -18,6 +18,7 @@ from difftest.usermodel.trusted import Refused
 
 # docs/models.md gives the reasons.
 _NUDGES = (1, 2, 3)
+_FAINT = 2.0**-21  # four roundings in float32
 _MOST_TIMES_NOISE, _BETWEEN_FORMATS = 10, 0.25
 _FINER_THAN_HALF = 0.02  # float16 has an eighth of the errors of bfloat16
 _LESS_EXACT = 16  # times each number's own tolerance
@@ -39,6 +40,10 @@ def rounding_behind(trial: Trial, sample: Sample, results: Results) -> Format | 
     tolerances = _flat(expected, truth.tolerance)
     errors = _errors(results, expected)
     is_slight = bool((np.abs(errors) <= _LESS_EXACT * tolerances).all())
+    if trial.yardstick.oracle:  # which has no nudged model
+        if not is_slight:
+            return None
+        return FLOAT32 if _scatters(trial, sample, results, errors, tolerances) else UNKNOWN
     scales = np.where(tolerances, tolerances, 1) if is_slight else _scales(expected)
     nudged: dict[Sample, Results] = {}
     for other in (dataclasses.replace(sample, jitter=Jitter(coarse.unit, seed)) for seed in _NUDGES):
@@ -63,6 +68,16 @@ def rounding_behind(trial: Trial, sample: Sample, results: Results) -> Format | 
     if np.abs(own).max() < _FINER_THAN_HALF * np.abs(noise).max():
         return UNKNOWN
     return coarse if _size(own) > _BETWEEN_FORMATS * _size(noise) else FORMATS["float16"]
+
+
+def _scatters(trial: Trial, sample: Sample, results: Results, errors: Array, tolerances: Array) -> bool:
+    """Whether the backend's own wrong numbers move as far, under a nudge that should move them far less."""
+    wrong, afresh = np.abs(errors) > tolerances, 0
+    for seed in _NUDGES:
+        moved = trial.outcome(dataclasses.replace(sample, jitter=Jitter(_FAINT, seed))).results
+        if np.isfinite(distances(moved, results)).all():
+            afresh += _size(_errors(moved, results)[wrong]) > _UNRELATED * _size(errors[wrong])
+    return 2 * afresh > len(_NUDGES)
 
 
 def _size(errors: Array) -> float:

@@ -20,8 +20,10 @@ from difftest.usermodel.comparison import Comparison, compared
 from difftest.usermodel.original import Original
 from difftest.usermodel.trial import Trial
 from difftest.usermodel.workloads import Workload
+from difftest.usermodel.yardstick import Yardstick
 
 Options = Mapping[str, Any]
+EXPORT, RUNTIME, BOTH = "export", "runtime", "both"
 _GRAVEST_FIRST = (FAILED, INCONCLUSIVE, PASSED, UNSUPPORTED)
 
 
@@ -32,6 +34,7 @@ class Survey:
     workloads: Sequence[Workload]  # those that were judged under them
     judged_options: Sequence[Options]
     untried_options: Mapping[str, Sequence[Any]]
+    at_fault: str | None = None  # where a file is held against its original or a record
 
 
 def options_in_words(options: Options) -> str:
@@ -58,22 +61,28 @@ def _chosen(texts: Sequence[str], declaration: Declaration) -> dict[str, Any]:
     return chosen
 
 
+def option_sets(texts: Sequence[str], declaration: Declaration) -> list[Options]:
+    """An option that is not chosen is tried at the backend's default, and then at its library's."""
+    chosen = _chosen(texts, declaration)
+    ours = {name: values[0] for name, values in _route_options(declaration).items()} | chosen
+    theirs = {**ours, **declaration.library_defaults, **chosen}
+    return [ours] if theirs == ours else [ours, theirs]
+
+
 def surveyed(
     original: Original,
     runner: Runner,
     workloads: Sequence[Workload],
     option_texts: Sequence[str] = (),
     seconds: float | None = None,
+    yardstick: Yardstick | None = None,
 ) -> Survey:
-    """An option that is not chosen is tried at the backend's default, and then at its library's."""
     declaration, deadline = runner.declaration, time.monotonic() + (seconds or math.inf)
-    declared, chosen = _route_options(declaration), _chosen(option_texts, declaration)
-    ours: Options = {name: values[0] for name, values in declared.items()} | chosen
-    theirs = {**ours, **declaration.library_defaults, **chosen}
-    random = next((one.reach.random for one in workloads if one.reach.random), None)
+    declared, sets = _route_options(declaration), option_sets(option_texts, declaration)
     tried: list[tuple[Options, Comparison, Sequence[Workload]]] = []
-    for options in [ours] if theirs == ours else [ours, theirs]:
-        tried.append((options, *_at_each_size(Trial(original, runner, options, deadline, random), workloads)))
+    for options in sets:
+        trial = Trial(original, runner, options, deadline, workloads, yardstick or Yardstick())
+        tried.append((options, *_at_each_size(trial, workloads)))
         if tried[-1][1].verdict.failed or declaration.source != original.whole.source:
             break
     options, found, covered = min(tried, key=lambda one: _severity(one[1]))
@@ -92,7 +101,9 @@ def surveyed(
 
 
 def _severity(found: Comparison) -> tuple[int, float]:
-    return _GRAVEST_FIRST.index(found.verdict.status), -(found.difference or 0)
+    return _GRAVEST_FIRST.index(found.verdict.status), -max(
+        (one.share for one in found.losses), default=found.difference or 0
+    )
 
 
 def _at_each_size(trial: Trial, workloads: Sequence[Workload]) -> tuple[Comparison, Sequence[Workload]]:

@@ -10,12 +10,13 @@ from typing import Any, NamedTuple
 from difftest.case import Case
 from difftest.case.conditions import OPTION_PREFIX, Condition
 from difftest.case.edits import edited
-from difftest.case.hashed import Array
+from difftest.case.hashed import Array, Arrays
 from difftest.case.own import OwnCase, holding
 from difftest.case.sources import PYTORCH
 from difftest.errors import BackendError
 from difftest.judging.formats import FORMATS
 from difftest.judging.int8 import INT8
+from difftest.judging.loss import Loss, judge_quantised, with_rounded_outputs
 from difftest.judging.tolerance import HALF_ROUNDINGS
 from difftest.judging.verdict import Verdict
 from difftest.judging.whole import RELATIVE_TOLERANCE, Truth, judge_whole
@@ -26,6 +27,8 @@ from difftest.search.similar_cases import nearest_supported
 from difftest.usermodel.original import Original
 from difftest.usermodel.own_failure import OwnFailure
 from difftest.usermodel.trusted import Refused
+from difftest.usermodel.workloads import Workload
+from difftest.usermodel.yardstick import Yardstick
 from difftest.worker.outcome import Outcome
 
 
@@ -51,6 +54,29 @@ def _reshaped(outcome: Outcome, truth: Truth) -> Outcome:
     return dataclasses.replace(outcome, results=results)
 
 
+def _shapes(call: Arrays) -> tuple[tuple[int, ...], ...]:
+    return tuple(array.shape for array in call.values())
+
+
+def doubt_about(workloads: Sequence[Workload]) -> str:
+    if random := next((one.reach.random for one in workloads if one.reach.random), None):
+        return (
+            f"the model draws random numbers ({random}), and no two runtimes draw the same. "
+            "Give it those as an input"
+        )
+    return ""
+
+
+def open_loop(original: Original, sample: Sample, count: int) -> Sample:
+    """The first calls, each with the trusted states in place of the backend's own."""
+    results = [dict(zip(sample.outputs, one, strict=True)) for one in original.trusted.results(sample)]
+    later = (
+        inputs | {name: before[output].astype(inputs[name].dtype) for name, output in sample.carry.items()}
+        for inputs, before in zip(sample.calls[1:count], results, strict=False)
+    )
+    return dataclasses.replace(sample, calls=(sample.calls[0], *later), carry={})
+
+
 class Trial:
     def __init__(
         self,
@@ -58,32 +84,38 @@ class Trial:
         runner: Runner,
         options: Mapping[str, Any],
         deadline: float,
-        random: str | None,
+        workloads: Sequence[Workload],
+        yardstick: Yardstick,
     ) -> None:
-        """`random` names an operator that draws random numbers, if the model has one."""
         self.original, self.runner, self.options, self.deadline = original, runner, options, deadline
-        self.progress, self._random = original.progress, random
+        self.progress, self._workloads, self.yardstick = original.progress, workloads, yardstick
+        self._oracle = yardstick.oracle or original.trusted
         # A runtime may give an inner value one more axis, which shows only because a cut exposes it.
         self._minds_unit_axes = False
         self._precision = runner.space.values("precision")[0]
-        half, declared = FORMATS.get(self._precision), runner.declaration.tolerance
-        self._relative = max(declared or 0, HALF_ROUNDINGS * half.unit if half else 0) or RELATIVE_TOLERANCE
+        precisions = (self._precision, yardstick.lowered.precision)
+        self.is_quantised = INT8 in precisions  # and the outputs that it is held against are not
+        halves = (HALF_ROUNDINGS * FORMATS[one].unit for one in precisions if one in FORMATS)
+        self._relative = max([runner.declaration.tolerance or 0, *halves]) or RELATIVE_TOLERANCE
 
     def afresh(self) -> Trial:
-        return Trial(self.original, self.runner, self.options, self.deadline, self._random)
+        return Trial(self.original, self.runner, self.options, self.deadline, self._workloads, self.yardstick)
 
     @property
     def is_over(self) -> bool:
         return time.monotonic() > self.deadline
 
     def truth(self, sample: Sample) -> Truth:
-        doubt = self._random and (
-            f"the model draws random numbers ({self._random}), and no two runtimes draw the same. "
-            "Give it those as an input"
-        )
-        if self._precision == INT8:
-            doubt = "it quantises to int8, which only `run` and `check` can judge. Name a float backend"
-        return self.original.trusted.truth(sample, self._relative, doubt or "")
+        return self._oracle.truth(sample, self._relative, doubt_about(self._workloads))
+
+    def layers_run(self, sample: Sample) -> list[Layer]:
+        """Held against anything else, a file need not run on the trusted backend."""
+        try:
+            return self.original.layers(open_loop(self.original, sample, len(sample.calls)))
+        except Refused:
+            if not self.yardstick.oracle:
+                raise
+            return self.original.declared_layers()
 
     def as_run(self, case: Case) -> Case:
         """With the options of this trial, and the precision that the backend declares."""
@@ -99,13 +131,21 @@ class Trial:
             raise BackendError(outcome.mistake)
         return outcome
 
-    def whole_verdict(self, sample: Sample) -> tuple[Verdict, Outcome]:
-        truth, outcome = self.truth(sample), self.outcome(sample)
+    def whole_verdict(self, sample: Sample, outcome: Outcome) -> Verdict:
+        truth = self.truth(sample)
         verdict = judge_whole(truth, outcome)
         self._minds_unit_axes = (
             verdict.kind == "shape" and not judge_whole(truth, _reshaped(outcome, truth)).failed
         )
-        return verdict, outcome
+        return verdict
+
+    def by_its_losses(self, sample: Sample, outcome: Outcome) -> tuple[Verdict, list[Loss]]:
+        truth, reach = self.truth(sample), self._oracle.int8_reach(sample)
+        if self.yardstick.lowered.is_calibrated:
+            reach = with_rounded_outputs(reach, truth.results)
+        known = {_shapes(one.sample.calls[0]): max(one.reach.steps, default=0) for one in self._workloads}
+        steps = [known.get(_shapes(call), 0) for call in sample.calls]
+        return judge_quantised(truth, reach, outcome, steps, bool(sample.carry), self.yardstick.most_loss)
 
     def own_failure(self, whole: Verdict) -> OwnFailure:
         return OwnFailure(whole, self.original.names)

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from difftest.case.sources import ONNX
 from difftest.errors import InvalidInput
 from difftest.judging.whole import Results, Truth, differences
 from difftest.modelfiles.jitter import Jitter
@@ -18,7 +19,10 @@ from difftest.runtime.runner import Runner
 from difftest.worker.outcome import Outcome
 
 _JITTER_SHARE = 0.25  # of the relative tolerance: 10 roundings in float32, so that a near tie tips over
-_REMEMBERED = 8
+_RUNS_WITH_CLOSED_LAYERS = 8  # the others are slower, and seldom needed
+_REMEMBERED = 32
+# Steps on each side of zero. The coarsest scheme in use has 63, and the finest 127. See `judging/int8.py`.
+_GRIDS = (52, 58, 64, 70, 76, 90, 110, 127)
 
 
 class Refused(InvalidInput):
@@ -26,16 +30,27 @@ class Refused(InvalidInput):
 
 
 class Trusted:
-    def __init__(self, runner: Runner, options: dict[str, Any]) -> None:
-        self.runner, self.name, self.options = runner, runner.name, options
+    def __init__(self, runner: Runner | None, options: dict[str, Any]) -> None:
+        """Without a runner it refuses everything."""
+        self._runner, self.name, self.options = runner, runner.name if runner else "", options
+        self._int8_reach_of = functools.lru_cache(_REMEMBERED)(self._int8_reach)
         self.results = functools.lru_cache(_REMEMBERED)(self._results)
         self._noise_of = functools.lru_cache(_REMEMBERED)(self._noise)
+
+    @property
+    def runner(self) -> Runner:
+        if not self._runner:
+            raise Refused("No backend is trusted")
+        return self._runner
 
     def answer(self, sample: Sample, *question: str) -> Any:
         return self._outcome(sample, *question).answer
 
     def truth(self, sample: Sample, relative: float, doubt: str = "") -> Truth:
         return Truth(sample.outputs, self.results(sample), relative, self._noise_of(sample, relative), doubt)
+
+    def int8_reach(self, sample: Sample) -> Results:
+        return self._int8_reach_of(sample)
 
     def _outcome(self, sample: Sample, *question: str) -> Outcome:
         case = dataclasses.replace(sample.case, options=self.options)
@@ -68,20 +83,28 @@ class Trusted:
 
     def _noise(self, sample: Sample, relative: float) -> Callable[[int], Results]:
         expected, seeds = self.results(sample), list[int]()
-        largest = [[np.zeros(array.shape) for array in outputs] for outputs in expected]
+        largest = _zeros(expected)
+
+        @functools.cache
+        def opened() -> Results:
+            """The same layers in plain operators, which may differ from these by more than rounding."""
+            return self._moved(sample, Jitter(0, 0, opens_layers=True))
 
         def after(runs: int) -> Results:
             while len(seeds) < runs:
-                seeds.append(len(seeds) + 1)
-                for call, outputs in enumerate(
-                    self._moved(sample, Jitter(relative * _JITTER_SHARE, seeds[-1]))
-                ):
-                    for moved, right, most in zip(outputs, expected[call], largest[call], strict=True):
-                        if moved.shape == right.shape:
-                            np.maximum(most, np.abs(differences(moved, right)), out=most)
+                seeds.append(seed := len(seeds) + 1)
+                opens = sample.source == ONNX and seed > _RUNS_WITH_CLOSED_LAYERS and bool(opened())
+                moved = self._moved(sample, Jitter(relative * _JITTER_SHARE, seed, opens_layers=opens))
+                _widen(largest, moved, opened() if opens else expected)
             return largest
 
         return after
+
+    def _int8_reach(self, sample: Sample) -> Results:
+        largest = _zeros(expected := self.results(sample))
+        for levels in _GRIDS:
+            _widen(largest, self._moved(sample, Jitter(0, 0, levels=levels)), expected)
+        return largest
 
     def _moved(self, sample: Sample, jitter: Jitter) -> Results:
         """A number that decides a shape must not move, so less is moved where a run fails."""
@@ -91,3 +114,14 @@ class Trusted:
                     dataclasses.replace(sample, jitter=jitter._replace(approximates=approximates))
                 )
         return []
+
+
+def _zeros(results: Results) -> Results:
+    return [[np.zeros(array.shape) for array in outputs] for outputs in results]
+
+
+def _widen(largest: Results, moved: Results, expected: Results) -> None:
+    for call, outputs in enumerate(moved):
+        for array, right, most in zip(outputs, expected[call], largest[call], strict=True):
+            if array.shape == right.shape:
+                np.maximum(most, np.abs(differences(array, right)), out=most)

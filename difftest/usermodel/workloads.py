@@ -3,22 +3,25 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
+from difftest.case.hashed import Arrays
 from difftest.files import naming
+from difftest.modelfiles.arrays import read_arrays
 from difftest.modelfiles.sample import Input, Reach, Sample
 from difftest.usermodel import inputs as generating
-from difftest.usermodel.inputs import Calls, Shapes
+from difftest.usermodel.inputs import Calls, Shapes, Style
 from difftest.usermodel.original import Original
 from difftest.usermodel.trusted import Refused
 
 SEVERAL_STEPS = 8
 _GROWTHS = (4, 32)  # behind a large stride, the first may still give one step
 _MOST_CALLS_AT_OTHER_SIZES = 10
+_LOUD = 3
 
 Axes = tuple[tuple[str, int], ...]  # each with the name of its input
 
@@ -30,31 +33,98 @@ class Workload(NamedTuple):
     reach: Reach
 
 
-def workloads_of(
-    original: Original, inputs: Path | None = None, carry: Sequence[str] = (), chunks: int | None = None
-) -> Iterator[Workload]:
+class Wanted(NamedTuple):
+    """What the user has said of the calls."""
+
+    inputs: Path | None = None
+    carry: Sequence[str] = ()
+    chunks: int | None = None
+
+
+def workloads_of(original: Original, wanted: Wanted) -> Iterator[Workload]:
     """Where inputs are generated, the first is followed by one with another size for each free axis."""
-    original.progress.begin("choosing inputs")
-    whole = dataclasses.replace(
-        original.whole, carry=generating.read_carry(carry, original.inputs, original.whole.outputs)
-    )
-    count = generating.call_count(whole.carry, chunks)
-    if inputs:
-        with naming(inputs):
-            guesses = iter([generating.given_calls(inputs, original.inputs, whole.carry, chunks)])
-    else:
-        guesses = generating.generated_calls(original.inputs, original.examples, whole.carry, count)
-    sample = _first_that_runs(original, whole, guesses, inputs)
-    first = Workload(sample, original.reach(sample))
-    if inputs or original.examples:
-        yield first
+    yield (first := first_workload(original, wanted))
+    if wanted.inputs or original.examples:
         return
-    yield (first := _with_several_steps(original, first))
-    shapes, fewer = _shapes_of(first), min(count, _MOST_CALLS_AT_OTHER_SIZES)
+    shapes, fewer = _shapes_of(first), min(len(first.sample.calls), _MOST_CALLS_AT_OTHER_SIZES)
     for axes, sizes in _variations(original.inputs, shapes, first.reach.rows):
-        others = (_at(original, whole, _resized(shapes, axes, size), fewer) for size in sizes)
+        others = (_at(original, first.sample, _resized(shapes, axes, size), fewer) for size in sizes)
         if other := next(filter(None, others), None):
             yield other
+
+
+def first_workload(
+    original: Original, wanted: Wanted, adapted: Callable[[Arrays], Arrays] = dict
+) -> Workload:
+    """`adapted` turns the arrays of the user's file into those that the model takes."""
+    original.progress.begin("choosing inputs")
+    carry = generating.read_carry(wanted.carry, original.inputs, original.whole.outputs)
+    if wanted.inputs:
+        with naming(wanted.inputs):
+            arrays = adapted(read_arrays(wanted.inputs))
+            guesses = iter([generating.given_calls(arrays, original.inputs, carry, wanted.chunks)])
+    else:
+        count = generating.call_count(carry, wanted.chunks)
+        guesses = generating.generated_calls(original.inputs, original.examples, carry, count)
+    sample = _first_that_runs(
+        original, dataclasses.replace(original.whole, carry=carry), guesses, wanted.inputs
+    )
+    first = Workload(sample, original.reach(sample))
+    return first if wanted.inputs or original.examples else _with_several_steps(original, first)
+
+
+def resized_workloads(original: Original, first: Workload) -> Iterator[Workload]:
+    """Each free axis both shorter and longer, as far as the model allows."""
+    shapes, seen = _shapes_of(first), [_shapes_of(first)]
+    by_size = _free_axes(original.inputs, shapes)
+    others = []
+    for size, groups in by_size.items():
+        longer = size + size // 2 + 1
+        sizes = (1, 2, size + 2) if _is_batch(size, first.reach) else (1, size // 2, longer, 4 * size + 3)
+        others += [_resized(shapes, sum(groups, ()), one or 1) for one in sizes]
+        others += [_resized(shapes, axes, longer) for axes in groups]
+    doubled = shapes
+    for size, groups in by_size.items():  # one axis may have to be a multiple of another
+        doubled = _resized(doubled, sum(groups, ()), 2 * size)
+    for other in (*others, doubled):
+        if other not in seen:
+            seen.append(other)
+            yield from _like(original, first, other, Style(rows="tight", first_call=100 * len(seen)))
+
+
+def repadded_workloads(original: Original, first: Workload, keeps_shapes: bool) -> Iterator[Workload]:
+    """With `keeps_shapes`, only as long as the outputs are as long as they are without padding."""
+    if not any(one.role in ("lengths", "tokens", "mask", "padded") for one in original.inputs):
+        return
+
+    def shapes_from(workload: Workload) -> list[tuple[int, ...]]:
+        return [array.shape for array in original.trusted.results(workload.sample)[0]]
+
+    for full in _like(original, first, _shapes_of(first), Style(rows="full", first_call=10)):
+        yield full
+        for rows in ("ragged", "mixed"):
+            for other in _like(original, first, _shapes_of(first), Style(rows=rows, first_call=20)):
+                if not keeps_shapes or shapes_from(other) == shapes_from(full):
+                    yield other
+
+
+def redrawn_workloads(original: Original, first: Workload) -> Iterator[Workload]:
+    """Larger numbers, which may reach a clip; and the other value of an input that chooses a branch."""
+    yield from _like(original, first, _shapes_of(first), Style(gain=_LOUD, first_call=30))
+    if any(one.role == "switch" for one in original.inputs):
+        yield from _like(original, first, _shapes_of(first), Style(flips_switches=True, first_call=40))
+
+
+def _like(original: Original, first: Workload, shapes: Shapes, style: Style) -> Iterator[Workload]:
+    """One, if the model takes it."""
+    inputs = generating.with_roles_from(original.inputs, first.sample.calls[0])
+    count = min(len(first.sample.calls), _MOST_CALLS_AT_OTHER_SIZES) if first.sample.carry else 2
+    if workload := _at(original.taking(inputs), first.sample, shapes, count, style):
+        yield workload
+
+
+def _is_batch(size: int, reach: Reach) -> bool:
+    return size not in reach.steps and (size <= generating.ROWS or size in reach.rows)
 
 
 def _has_nan(original: Original, sample: Sample) -> bool:
@@ -85,10 +155,13 @@ def _first_that_runs(
     )
 
 
-def _at(original: Original, whole: Sample, shapes: Shapes, count: int) -> Workload | None:
+def _at(
+    original: Original, whole: Sample, shapes: Shapes, count: int, style: Style | None = None
+) -> Workload | None:
     """None if the model does not take these shapes."""
     for positive in (False, True) if generating.is_affordable(shapes) else ():
-        calls = generating.calls_at(original.inputs, shapes, whole.carry, count, positive)
+        own = (style or Style())._replace(positive=positive)
+        calls = generating.calls_at(original.inputs, shapes, whole.carry, count, own)
         sample = dataclasses.replace(whole, calls=calls)
         try:
             if not _has_nan(original, sample):

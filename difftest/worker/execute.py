@@ -109,7 +109,9 @@ def _make_calls(
         if len(outcome.results) in calls.resets:
             _reset(backend, run)
         copies = {name: array.copy() for name, array in inputs.items()}
+        began = time.perf_counter()
         outcome.results.append(_arrays(backend, calls, _call(backend, run, copies)))
+        outcome.seconds_by_call.append(time.perf_counter() - began)
         changed = [name for name, array in inputs.items() if array.tobytes() != copies[name].tobytes()]
         if changed and not outcome.fault:
             outcome.fault = Fault("overwrite", "run", f"{OVERWRITTEN} {', '.join(changed)}.")

@@ -15,7 +15,7 @@ from difftest.case import Case
 from difftest.case.hashed import Array, Arrays
 from difftest.case.sources import KERAS, ONNX, PYTORCH, SOURCES
 from difftest.errors import BackendError, InvalidInput, Unsupported, suggest
-from difftest.modelfiles.sample import Sample
+from difftest.modelfiles.sample import TFLITE, Sample
 from difftest.worker.causes import explain
 from difftest.worker.execute import Calls, convert_and_call
 from difftest.worker.loader import import_file
@@ -36,7 +36,7 @@ class _Given(Model):
         super().__init__(case, backend.declaration.space.option_defaults, sample.source)
         self.example_inputs = {name: array.copy() for name, array in sample.calls[0].items()}
         with _blaming(sample):
-            form = {PYTORCH: "module", ONNX: "onnx", KERAS: "keras"}[sample.source]
+            form = {PYTORCH: "module", ONNX: "onnx", KERAS: "keras", TFLITE: "tflite"}[sample.source]
             setattr(self, form, _onnx(sample) if sample.source == ONNX else _asked(sample, "built"))
             if sample.source == KERAS and self.options.get("unroll"):
                 importlib.import_module("difftest.modelfiles.keras_network").unroll(self.keras)
@@ -88,9 +88,9 @@ def _onnx(sample: Sample) -> Any:
 
 
 def _asked(sample: Sample, name: str, *arguments: str) -> Any:
-    """The two modules have functions of the same names."""
-    if sample.source == KERAS:
-        return getattr(importlib.import_module("difftest.modelfiles.keras_network"), name)(sample, *arguments)
+    """The three modules have functions of the same names."""
+    if module := {KERAS: "keras_network", TFLITE: "tflite_file"}.get(sample.source):
+        return getattr(importlib.import_module(f"difftest.modelfiles.{module}"), name)(sample, *arguments)
     ask = getattr(importlib.import_module("difftest.modelfiles.torch_module"), name)
     return ask(sample, *arguments, _function(sample.function))
 

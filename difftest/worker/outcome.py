@@ -37,6 +37,7 @@ class Outcome:
     declined: str | None = None  # the reason given with `Unsupported`
     mistake: str | None = None  # how the adapter broke its contract
     seconds: float = 0.0
+    seconds_by_call: list[float] = field(default_factory=list)  # inside the converted model
     log: str = ""
     versions: dict[str, str] = field(default_factory=dict)
     history: tuple[Case, ...] = ()  # what the same process ran before

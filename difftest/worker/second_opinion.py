@@ -18,6 +18,7 @@ from difftest.worker.validity import check_graph
 
 OPINION = "second opinion"  # the stage of a fault that is not the route's own
 CONVERTER = "the converter"  # the whole route, on a case that its declaration would decline
+REWRITTEN = "rewritten:"  # the whole route, on a graph with the workarounds that follow, between commas
 CHECKER = "onnx.checker"
 ACCEPTED = "the checker accepts the graph"
 
@@ -135,6 +136,8 @@ def second_opinion(backend: Backend, name: str) -> Backend:
     """It declines a case for which no stage makes what `name` runs. That stage ends the verdict's route."""
     if name == CONVERTER:
         return Backend(backend.convert, replace(backend.declaration, refusals=()), None, backend.forkable)
+    if name.startswith(REWRITTEN):
+        return _on_a_rewritten_graph(backend, name.removeprefix(REWRITTEN).split(","))
     takes, runs = _OPINIONS[name]
 
     def convert(model: Model) -> Run:
@@ -147,5 +150,15 @@ def second_opinion(backend: Backend, name: str) -> Backend:
             raise Unsupported(f"no stage makes what {name} runs")
         LISTENER.get()(OPINION, False)
         return runs(taken)
+
+    return Backend(convert, backend.declaration, None, backend.forkable)
+
+
+def _on_a_rewritten_graph(backend: Backend, workarounds: list[str]) -> Backend:
+    from difftest.modelfiles.onnx_rewriting import Rewriter
+
+    def convert(model: Model) -> Run:
+        model.onnx = Rewriter(model.onnx).applied(workarounds)[0]
+        return backend.convert(model)
 
     return Backend(convert, backend.declaration, None, backend.forkable)

@@ -151,6 +151,7 @@ def _reply(outcome: Outcome, connection: Connection, versions: VersionRecorder) 
     reply = {
         "type": "outcome",
         "results": outcome.results,
+        "seconds_by_call": outcome.seconds_by_call,
         "answer": outcome.answer,
         "fault": outcome.fault and dataclasses.asdict(outcome.fault),
         "calls_made": outcome.calls_made,

@@ -10,6 +10,7 @@ import onnx
 import pytest
 
 from difftest.errors import InvalidInput
+from difftest.modelfiles.arrays import read_arrays
 from difftest.modelfiles.onnx_file import inputs_of, read_onnx
 from difftest.usermodel.inputs import given_calls, read_carry
 from tests.models import graphs
@@ -150,13 +151,13 @@ def test_wrong_inputs(tmp_path, changes, cause):
         **{name: one for name, one in (GOOD | changes).items() if one is not None},
     )
     with pytest.raises(InvalidInput, match=cause):
-        given_calls(path, INPUTS, {}, None)
+        given_calls(read_arrays(path), INPUTS, {}, None)
 
 
 def test_inputs_however_they_were_saved(tmp_path):
     audio = np.arange(60, dtype="f4").reshape(2, 6, 5)
     np.savez_compressed(path := tmp_path / "in.npz", audio=np.asfortranarray(audio.astype(">f4")))
-    first, _ = given_calls(path, INPUTS, {"h": "hn", "c": "cn"}, 2)
+    first, _ = given_calls(read_arrays(path), INPUTS, {"h": "hn", "c": "cn"}, 2)
     np.testing.assert_equal(first, GOOD | {"audio": audio})
     assert first["audio"].dtype == "f4" and first["audio"].flags.c_contiguous
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from difftest.case import Case
 from difftest.case.hashed import Arrays
 from difftest.network.onnx_nodes import Node, Subgraph
-from difftest.network.rewrites import loops, spellings
+from difftest.network.rewrites import loops, masking, spellings, workarounds
 from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, Site, Sizes
 
 Rewrite = Callable[[Site], None]
@@ -32,17 +32,62 @@ REWRITES: dict[tuple[str, Any], Sequence[Rewrite]] = {
 }
 
 
+class Workaround(NamedTuple):
+    words: str  # what to do, in Markdown
+    rewrite: Rewrite | None  # None for the one that concerns the whole graph
+    writes_out: bool = False  # no recurrent operator is left, which costs speed
+
+
+FOLD, SCAN = "fold-constants", "write-as-scan"
+# They are applied in this order, each to what those before it have left.
+WORKAROUNDS = {
+    FOLD: Workaround("fold the graph's constants", None),
+    "uncouple-gates": Workaround(
+        "give the forget gate its own weights in place of `input_forget`", workarounds.uncouple_gates
+    ),
+    "transpose-layout": Workaround(
+        "transpose the tensors in place of `layout=1`", workarounds.transpose_layout
+    ),
+    "write-parameters": Workaround(
+        "write out each activation's alpha and beta", workarounds.write_parameters
+    ),
+    "split-directions": Workaround("split the bidirectional node in two", workarounds.split_directions),
+    "reverse-input": Workaround(
+        "reverse the input and the output in place of `direction=reverse`", workarounds.reverse_input
+    ),
+    "mask-padding": Workaround("mask the padding in place of `sequence_lens`", masking.mask_padding),
+    "drop-defaults": Workaround(
+        "drop the attributes that have their default values", workarounds.drop_defaults
+    ),
+    "write-hidden-size": Workaround("write out `hidden_size`", workarounds.write_hidden_size),
+    "give-bias": Workaround("give a bias of zeros in place of none", workarounds.give_bias),
+    "give-states": Workaround(
+        "give initial states of zeros in place of omitted ones", workarounds.give_states
+    ),
+    "name-outputs": Workaround("name the outputs that are left out", workarounds.name_outputs),
+    "drop-empty-names": Workaround(
+        "drop the empty names at the end of the node", workarounds.drop_empty_names
+    ),
+    SCAN: Workaround("write the cell in plain operators, in a `Scan`", loops.write_as_scan, True),
+    "write-as-loop": Workaround("write the cell in plain operators, in a `Loop`", loops.write_as_loop, True),
+    "unroll": Workaround("write the cell in plain operators, once for each step", loops.unroll, True),
+}
+
+
 def rewrites_of(case: Case) -> list[Rewrite]:
     return [one for (axis, value), own in REWRITES.items() if getattr(case, axis) == value for one in own]
 
 
 def rewritten(
-    nodes: list[Node], constants: Arrays, rewrites: Sequence[Rewrite], sizes: Sizes
+    nodes: list[Node], constants: Arrays, rewrites: Sequence[Rewrite], sizes: Sizes, names: Counter[str]
 ) -> tuple[list[Node], Arrays]:
-    """With every recurrent node rewritten, those in subgraphs too, and the constants that are still read."""
+    """With every recurrent node rewritten, those in subgraphs too, and the constants that are still read.
+
+    `names` counts those that rewrites have made in this graph.
+    """
     if not rewrites:
         return nodes, constants
-    constants, names = dict(constants), Counter[str]()
+    constants = dict(constants)
 
     def in_place_of(node: Node) -> list[Node]:
         if node.operator in DEFAULT_ACTIVATIONS:

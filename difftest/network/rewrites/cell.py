@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-
 import numpy as np
 
 from difftest.network.activations import FUNCTIONS
-from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, Site
+from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, GATES, Site
 
 _PARAMETER_COUNTS = {function.onnx: len(function.usual) for function in FUNCTIONS.values()}
 
@@ -17,7 +15,7 @@ class Cell:
         """Its weights are taken out of the node's here, outside any loop."""
         self._site, self._direction = site, direction
         count = len(DEFAULT_ACTIVATIONS[site.operator])
-        self._activations = list(_activations(site))[direction * count :][:count]
+        self._activations = activations_of(site)[direction * count :][:count]
         (self._w,), (self._r,) = self._weights("W", 1), self._weights("R", 1)
         biases = self._weights("B", 2)
         self._w_bias, self._r_bias = biases[:1], biases[1:]
@@ -83,13 +81,17 @@ class Cell:
         if not site.inputs.get(slot):
             return []
         own = site.add("Gather", site.inputs[slot], site.integers(self._direction))
-        gates = {"LSTM": 4, "GRU": 3, "RNN": 1}[site.operator] if slot == "B" else 1
+        gates = GATES[site.operator] if slot == "B" else 1
         return self._split(own, parts, 0, gates) if parts > 1 else [own]
 
 
-def _activations(site: Site) -> Iterator[tuple[str, dict[str, float]]]:
+def activations_of(site: Site) -> list[tuple[str, dict[str, float]]]:
     """Of all directions. Each takes the next alpha and beta if it has a use for them, and if any is left."""
     given = {key: list(site.attributes.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
-    for name in site.attributes.get("activations") or DEFAULT_ACTIVATIONS[site.operator] * len(site.backward):
-        keys = list(given)[: _PARAMETER_COUNTS[name]]
-        yield name, {key: given[key].pop(0) for key in keys if given[key]}
+    defaults = DEFAULT_ACTIVATIONS[site.operator] * len(site.backward)
+    # The schema's default for an RNN lists two, whatever the direction.
+    names = (site.attributes.get("activations") or defaults)[: len(defaults)]
+    return [
+        (name, {key: given[key].pop(0) for key in list(given)[: _PARAMETER_COUNTS[name]] if given[key]})
+        for name in names
+    ]

@@ -8,9 +8,9 @@ import numpy as np
 
 from difftest.network.onnx_nodes import Subgraph, Value
 from difftest.network.rewrites.cell import Cell
-from difftest.network.rewrites.site import INT64, Site
+from difftest.network.rewrites.site import Site
 
-_BEFORE_THE_FIRST = -(2**63)  # where a `Slice` that steps backward ends
+_MOST_UNROLLED = 1000  # steps. Each takes about 20 nodes
 
 
 class _Direction:
@@ -19,8 +19,7 @@ class _Direction:
     def __init__(self, site: Site, number: int, sequences: list[str]) -> None:
         self.site, self.sequences, self.backward = site, sequences, site.backward[number]
         self._cell = Cell(site, number)
-        slots = ("initial_h", "initial_c") if site.operator == "LSTM" else ("initial_h",)
-        self.initial = [self._initial(slot, number) for slot in slots]
+        self.initial = [self._initial(slot, number) for slot in site.state_slots]
         self.gives_y = bool(site.outputs[0])
 
     def step(self, states: list[str], x: str, live: str = "") -> list[str]:
@@ -82,8 +81,7 @@ def write_as_loop(site: Site) -> None:
         always = site.constant("true", np.array(True))
         results = site.add_many(len(results), "Loop", steps, always, *one.initial, body=body)
         if one.backward and one.gives_y:
-            bounds = (site.integers([at]) for at in (-1, _BEFORE_THE_FIRST, 0, -1))
-            results[-1] = site.add("Slice", results[-1], *bounds)
+            results[-1] = site.flipped(results[-1])
         return results
 
     _write_out(site, loop)
@@ -100,7 +98,7 @@ def unroll(site: Site) -> None:
             ys += results[len(states) :]
         return [*states, _stacked(site, ys[::order], 0)] if ys else states
 
-    if site.sizes.steps:
+    if site.sizes.steps and site.sizes.steps <= _MOST_UNROLLED:
         _write_out(site, each_step)
 
 
@@ -115,7 +113,7 @@ def _write_out(site: Site, run: Callable[[_Direction], list[str]]) -> None:
             stacked = _stacked(site, [own[place] for own in results], 1 if is_y else site.layout)
             if is_y and site.layout:
                 site.add("Transpose", stacked, perm=[2, 0, 1, 3])
-            site.nodes[-1] = site.nodes[-1]._replace(outputs=[name])
+            site.call_last(name)
     site.is_replaced = True
 
 
@@ -126,10 +124,4 @@ def _stacked(site: Site, parts: list[str], axis: int) -> str:
 
 def _live_positions(site: Site) -> str:
     """Booleans of shape (steps, batch, 1)."""
-    if site.sizes.steps:
-        steps = site.constant("steps", np.arange(site.sizes.steps, dtype=np.int64).reshape(-1, 1, 1))
-    else:
-        counted = site.add("Range", site.integers(0), site.steps_in_x(), site.integers(1))
-        steps = site.add("Unsqueeze", counted, site.integers([1, 2]))
-    lengths = site.add("Cast", site.inputs["sequence_lens"], to=INT64)
-    return site.add("Less", steps, site.add("Unsqueeze", lengths, site.integers([1])))
+    return site.add("Less", site.positions(), site.add("Unsqueeze", site.lengths(), site.integers([1])))

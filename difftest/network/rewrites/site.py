@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,8 +14,11 @@ from difftest.network.onnx_nodes import Node
 
 # Of each recurrent operator, for one direction.
 DEFAULT_ACTIVATIONS = {"LSTM": ["Sigmoid", "Tanh", "Tanh"], "GRU": ["Sigmoid", "Tanh"], "RNN": ["Tanh"]}
+GATES = {"LSTM": 4, "GRU": 3, "RNN": 1}
 SLOTS = ("X", "W", "R", "B", "sequence_lens", "initial_h", "initial_c", "P")
 INT32, INT64 = 6, 7  # as `Cast` names them
+_FLOATS = {"float32": 1, "float16": 10, "float64": 11, "bfloat16": 16}
+_BEFORE_THE_FIRST = -(2**63)  # where a `Slice` that steps backward ends
 
 
 class Sizes(NamedTuple):
@@ -36,10 +39,27 @@ class Site:
         self.layout = int(node.attributes.get("layout", 0))
         direction = node.attributes.get("direction", "forward")
         self.backward = [False, True] if direction == "bidirectional" else [direction == "reverse"]
+        self.state_slots = ("initial_h", "initial_c") if node.operator == "LSTM" else ("initial_h",)
 
     def finished(self) -> list[Node]:
         own = Node(self.operator, list(self.inputs.values()), self.outputs, self.attributes)
         return self.nodes if self.is_replaced else [*self.nodes, own]
+
+    def give(self, slot: str, name: str) -> None:
+        """One of the node's optional inputs."""
+        self.inputs = dict.fromkeys(SLOTS[: SLOTS.index(slot)], "") | self.inputs | {slot: name}
+
+    def replace(self, places: Sequence[int] = (0, 1, 2)) -> dict[int, tuple[str, str]]:
+        """Add the node now, with new names for these outputs. Returns, by place, the old name and the new."""
+        own = {place: name for place, name in enumerate(self.outputs) if name and place in places}
+        names = {place: (name, self.name("output")) for place, name in own.items()}
+        self.outputs = [names[place][1] if place in own else one for place, one in enumerate(self.outputs)]
+        self.nodes, self.is_replaced = self.finished(), True
+        return names
+
+    def call_last(self, name: str) -> None:
+        """Give the result of the last node this name."""
+        self.nodes[-1] = self.nodes[-1]._replace(outputs=[name])
 
     def name(self, stem: str) -> str:
         self._names[stem] += 1
@@ -87,3 +107,20 @@ class Site:
         batch = self.add("Gather", self.add("Shape", self.inputs["X"]), self.integers([1 - self.layout]))
         parts = [*([self.integers(before)] if before else []), batch, self.integers(after)]
         return self.add("Expand", self.number(0), self.add("Concat", *parts, axis=0))
+
+    def positions(self) -> str:
+        """The number of each step, in the shape (steps, 1, 1)."""
+        if self.sizes.steps:
+            return self.constant("steps", np.arange(self.sizes.steps, dtype=np.int64).reshape(-1, 1, 1))
+        counted = self.add("Range", self.integers(0), self.steps_in_x(), self.integers(1))
+        return self.add("Unsqueeze", counted, self.integers([1, 2]))
+
+    def lengths(self) -> str:
+        return self.add("Cast", self.inputs["sequence_lens"], to=INT64)
+
+    def as_floats(self, tensor: str) -> str:
+        return self.add("Cast", tensor, to=_FLOATS[self.sizes.dtype])
+
+    def flipped(self, sequence: str) -> str:
+        """Along its first axis."""
+        return self.add("Slice", sequence, *(self.integers([at]) for at in (-1, _BEFORE_THE_FIRST, 0, -1)))
