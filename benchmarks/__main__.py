@@ -17,7 +17,7 @@ NAMES = (
         "declining",
     ),
     *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement"),
-    *("models", "model_sizes"),
+    *("models", "model_sizes", "cures", "exports"),
 )
 
 

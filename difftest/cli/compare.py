@@ -96,7 +96,7 @@ def compare(
     if option and is_a_table:
         raise click.UsageError("--option sets an option of one backend. Name that with -b.")
     with request.examination(session) as examination:
-        show_examination(terminal, request.tested, examination)
+        show_examination(terminal, request.tested, examination, in_full=is_a_table or not specs)
         if record:
             calls = sum(len(one.sample.calls) for one in examination.record(record))
             terminal.say(f"Wrote {record}, with {calls} calls. It holds your inputs and the model's outputs.")

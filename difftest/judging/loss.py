@@ -121,15 +121,11 @@ def _scales(expected: list[Array]) -> list[Array | None]:
     limit = _OUTLIER * max(1, np.median(np.abs(values)) if values.size else 0)
     usual = values[np.abs(values) <= limit]
     spread = float(usual.std()) if len(np.unique(usual)) >= _ENOUGH_FOR_A_SPREAD else _size([usual])
-    if _are_probabilities(expected):
-        spread = max(spread, _LEAST_PROBABILITY)
+    if all(((array > 0) & (array <= 1)).all() for array in expected):
+        # Those of a softmax over many classes are all small, and all matter.
+        is_softmax = all(array.ndim and np.allclose(array.sum(-1), 1, atol=0.01) for array in expected)
+        spread = max(spread, min(_LEAST_PROBABILITY, _size([usual])) if is_softmax else _LEAST_PROBABILITY)
     return [np.where(np.abs(array) > limit, np.abs(array), spread or 1) for array in expected]
-
-
-def _are_probabilities(expected: list[Array]) -> bool:
-    """Each by itself. Those of a softmax over many classes are all small, and all matter."""
-    is_softmax = all(array.ndim and np.allclose(array.sum(-1), 1, atol=0.01) for array in expected)
-    return not is_softmax and all(((array > 0) & (array <= 1)).all() for array in expected)
 
 
 def _relative(errors: Array, scale: Array | None) -> Array:

@@ -37,12 +37,17 @@ def _calls_in_words(workloads: Sequence[Workload], given: bool) -> str:
     return words
 
 
-def show_examination(terminal: Terminal, model: str, examination: Examination) -> None:
+def show_examination(terminal: Terminal, model: str, examination: Examination, in_full: bool) -> None:
+    """Unless `in_full`, a right export gets one line."""
     calls = _calls_in_words(examination.workloads, examination.yardstick.has_real_inputs)
     for line in (f"{model} against {examination.against}, {calls}", *examination.notes):
         terminal.say(line, "dim")
     if own := examination.of_the_export:
-        show_survey(terminal, f"the export, on {own.found.trial.runner.name}", own)
+        name = f"the export, on {own.found.trial.runner.name}"
+        if in_full or not own.found.verdict.passed or own.found.remarks:
+            show_survey(terminal, name, own)
+        else:
+            terminal.say(survey_lines(name, own)[0], "green")
 
 
 def layer_document(layer: Layer, hits: Sequence[Hit], titles: dict[str, str]) -> dict[str, Any]:
@@ -111,7 +116,7 @@ def _summary(found: Comparison) -> str:
         return verdict.reason
     if found.is_ruined_by_rounding or (found.losses and verdict.passed):
         worst = max(found.losses, key=lambda one: one.share)
-        loss = f"rounding to int8 costs {worst.output} {percent(worst.share)}"
+        loss = f"rounding to int8 costs {percent(worst.share)} in {worst.output}"
         accepted = percent(found.trial.yardstick.most_loss)
         return (
             f"{loss}, within the {accepted} accepted"
@@ -130,6 +135,8 @@ def _summary(found: Comparison) -> str:
         )
     if found.precision:
         return f"lowered precision, and no sign of a bug. It is off by up to {_largest_difference(found)}"
+    if shapes_in_words(found.failing_call) != shapes_in_words(found.sample.calls[0]):
+        return f"{symptom(verdict)}, with {shapes_in_words(found.failing_call)}"
     return symptom(verdict) + (f", from call {len(verdict.calls)} on" if verdict.calls[1:] else "")
 
 

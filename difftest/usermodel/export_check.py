@@ -20,6 +20,7 @@ from difftest.usermodel.opening import LITERT, as_installed
 from difftest.usermodel.original import Original
 from difftest.usermodel.record import digest_of, write_record
 from difftest.usermodel.survey import BOTH, EXPORT, RUNTIME, Survey, surveyed
+from difftest.usermodel.trusted import Refused
 from difftest.usermodel.workloads import Workload
 from difftest.usermodel.yardstick import Translated, Yardstick
 
@@ -76,7 +77,10 @@ class AgainstOriginal(Examination):
         if self.model.whole.source != ONNX or own.found.trial.runner.name != self.model.trusted.name:
             return _blaming(survey, own.at_fault or RUNTIME)
         yardstick = Yardstick(most_loss=self.yardstick.most_loss)
-        by_itself = surveyed(self.model, runner, self.workloads, options, yardstick=yardstick)
+        try:
+            by_itself = surveyed(self.model, runner, self.workloads, options, yardstick=yardstick)
+        except Refused:  # the export raises on the trusted backend too
+            return _blaming(survey, own.at_fault or RUNTIME)
         if own.at_fault and by_itself.found.verdict.failed:
             survey.found.remarks.append("`difftest compare` with the export alone shows the runtime's part.")
             return _blaming(survey, BOTH)

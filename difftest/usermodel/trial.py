@@ -58,6 +58,11 @@ def _shapes(call: Arrays) -> tuple[tuple[int, ...], ...]:
     return tuple(array.shape for array in call.values())
 
 
+def _likely_steps(call: Arrays) -> int:
+    """Of a model in which no recurrent layer was recognised."""
+    return next((max(array.shape[:2]) for array in call.values() if array.ndim == 3), 0)
+
+
 def doubt_about(workloads: Sequence[Workload]) -> str:
     if random := next((one.reach.random for one in workloads if one.reach.random), None):
         return (
@@ -144,7 +149,7 @@ class Trial:
         if self.yardstick.lowered.is_calibrated:
             reach = with_rounded_outputs(reach, truth.results)
         known = {_shapes(one.sample.calls[0]): max(one.reach.steps, default=0) for one in self._workloads}
-        steps = [known.get(_shapes(call), 0) for call in sample.calls]
+        steps = [known.get(_shapes(call)) or _likely_steps(call) for call in sample.calls]
         return judge_quantised(truth, reach, outcome, steps, bool(sample.carry), self.yardstick.most_loss)
 
     def own_failure(self, whole: Verdict) -> OwnFailure:

@@ -27,7 +27,7 @@ class WorkaroundSearch:
         """`known_hits` counts the known bugs whose triggers a graph meets."""
         self._rewriter, self._works, self._known_hits = Rewriter(model), works, known_hits
         self._results = {_digest(model): False}
-        # For each light one that applies, the nodes that it adds or removes. One may apply only after another.
+        # For each light one that applies, the nodes that it adds or removes. Some apply only after others.
         self._changes = dict.fromkeys(self._rewriter.applied(_LIGHT)[1], 0)
         for changed, names in (self._rewriter.applied([name]) for name in _LIGHT):
             self._changes |= dict.fromkeys(names, abs(node_count(changed) - node_count(model)))

@@ -80,7 +80,7 @@ def resized_workloads(original: Original, first: Workload) -> Iterator[Workload]
     others = []
     for size, groups in by_size.items():
         longer = size + size // 2 + 1
-        sizes = (1, 2, size + 2) if _is_batch(size, first.reach) else (1, size // 2, longer, 4 * size + 3)
+        sizes = (size + 2, 2, 1) if _is_batch(size, first.reach) else (longer, 4 * size + 3, size // 2, 1)
         others += [_resized(shapes, sum(groups, ()), one or 1) for one in sizes]
         others += [_resized(shapes, axes, longer) for axes in groups]
     doubled = shapes
