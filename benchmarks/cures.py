@@ -1,4 +1,4 @@
-"""How many published bugs of ONNX runtimes `difftest fix` cures in a large model, and whether a cure is wrong."""
+"""How many published bugs of ONNX runtimes `difftest fix` cures in a large model, and whether rightly."""
 
 import collections
 import json
@@ -21,7 +21,7 @@ from difftest.settings import Settings
 REPORTS = Path(__file__).parent.parent / "reports"
 SIZES = {"hidden_size": 96, "input_size": 40, "steps": 30, "batch": 4}
 TARGET = 0.8
-# The real adapter on the cured file. `difftest check` holds it against the float64 reference, on other inputs.
+# The real adapter on the cured file. `check` holds it against the float64 reference, on other inputs.
 ADAPTER = """
 import dataclasses, pathlib
 from difftest.backends.adapter import Backend
@@ -73,7 +73,9 @@ def outcome_of(report: Path) -> str:
             environment = ["--env", listing.environment] if listing.environment else []
             check = difftest(folder, "check", "case.json", "-b", "cured.py:cured", *environment)
             outcome = ("cured", "WRONG", "unconfirmed")[check.returncode]
-            detail = ", ".join(result["rewrites"]) + (f"\n{check.stdout}{check.stderr}" if check.returncode else "")
+            detail = ", ".join(result["rewrites"]) + (
+                f"\n{check.stdout}{check.stderr}" if check.returncode else ""
+            )
         elif result.get("status") == "needless":
             outcome, detail = "WRONG", "it is said to need no cure"
         elif result:
@@ -90,5 +92,5 @@ def main(pattern: str = "onnx-to-*") -> bool:
     with ThreadPoolExecutor(2) as pool:
         counts = collections.Counter(pool.map(outcome_of, sorted(REPORTS.glob(pattern))))
     total = counts.total() - counts["no longer fails"]
-    print(f"{counts['cured']} of {total} cured ({counts['cured'] / total:.0%}; target {TARGET:.0%}): {dict(counts)}")
+    print(f"{counts['cured']} of {total} cured (target {TARGET:.0%}): {dict(counts)}")
     return counts["cured"] >= TARGET * total and not counts["WRONG"]

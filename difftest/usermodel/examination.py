@@ -11,7 +11,7 @@ from difftest.judging.int8 import INT8
 from difftest.judging.verdict import INCONCLUSIVE
 from difftest.modelfiles.sample import Input, Storage, port_of
 from difftest.runtime.runner import Runner
-from difftest.usermodel.matching import Match, Pairing, read_told
+from difftest.usermodel.matching import Match, Names, Pairing, read_told
 from difftest.usermodel.original import Original
 from difftest.usermodel.record import Record, digest_of, write_record
 from difftest.usermodel.survey import RUNTIME, Survey, surveyed
@@ -95,8 +95,9 @@ def _match_of(model: Original, record: Record, texts: Sequence[str]) -> Match:
     gives = model.gives or [Input(name, "", None) for name in model.whole.outputs]
     if model.whole.outputs == first.outputs:  # a file may declare sizes that it does not keep to
         gives = recorded
-    names = ([one.name for one in side] for side in ((*model.inputs, *gives), (*record.inputs, *recorded)))
-    told = read_told(texts, *names)
+    told = read_told(
+        texts, Names.of(model.inputs, model.whole.outputs), Names.of(record.inputs, first.outputs)
+    )
     inputs = Pairing("input", model.inputs, record.inputs, told).pairs
     return Match(
         {inputs[one.name]: one for one in model.inputs}, Pairing("output", gives, recorded, told).pairs

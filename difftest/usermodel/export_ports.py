@@ -11,7 +11,7 @@ from difftest.errors import InvalidInput
 from difftest.files import naming
 from difftest.modelfiles.sample import Input, Sample, port_of
 from difftest.usermodel.inputs import Style, calls_at, with_roles_from
-from difftest.usermodel.matching import Match, Pairing, Pairs, read_told
+from difftest.usermodel.matching import Match, Names, Pairing, Pairs, read_told
 from difftest.usermodel.original import Original
 from difftest.usermodel.trusted import Refused
 from difftest.usermodel.workloads import (
@@ -29,7 +29,7 @@ class ExportPorts:
     ) -> None:
         """`spec` is the export's path, for messages."""
         self._export = export
-        names = ([*(one.name for one in model.inputs), *model.whole.outputs] for model in (export, original))
+        names = (Names.of(model.inputs, model.whole.outputs) for model in (export, original))
         told = read_told(texts, *names)
         with naming(spec):
             self._inputs = _input_pairing(original, export, told)

@@ -19,6 +19,15 @@ _MOST_SWAPS = 24
 Pairs = dict[str, str]  # for a name of the file, the original's
 
 
+class Names(NamedTuple):
+    inputs: Sequence[str]
+    outputs: Sequence[str]
+
+    @classmethod
+    def of(cls, inputs: Sequence[Input], outputs: Sequence[str]) -> Names:
+        return cls([one.name for one in inputs], outputs)
+
+
 class Match(NamedTuple):
     inputs: Mapping[str, Input]  # the file's, in its order, by the original's names
     outputs: Pairs
@@ -36,18 +45,20 @@ class Match(NamedTuple):
         return {self.inputs[name].name: own[output] for name, output in carry.items()}
 
 
-def read_told(texts: Sequence[str], own: Sequence[str], originals: Sequence[str]) -> list[tuple[str, str]]:
+def read_told(texts: Sequence[str], own: Names, originals: Names) -> list[tuple[str, str]]:
     """Those of --match: a name of the file, and the original's."""
     told = []
     for text in texts:
         original, equals, name = (part.strip() for part in text.partition("="))
         if not equals:
             raise InvalidInput(
-                f"--match takes ORIGINAL=EXPORTED, as in {originals[0]}={own[0]}, not {text!r}."
+                f"--match takes ORIGINAL=EXPORTED, as in {originals.inputs[0]}={own.inputs[0]}, not {text!r}."
             )
-        for side, word, known in (("original", original, originals), ("export", name, own)):
-            if word not in known:
+        for side, word, names in (("original", original, originals), ("export", name, own)):
+            if word not in (known := [*names.inputs, *names.outputs]):
                 raise InvalidInput(f"--match {text}: the {side} has no {word!r}. {suggest(word, known)}")
+        if not any(name in ours and original in theirs for ours, theirs in zip(own, originals, strict=True)):
+            raise InvalidInput(f"--match {text} pairs an input with an output. Name two of a kind.")
         told.append((name, original))
     return told
 

@@ -24,6 +24,7 @@ Shape = tuple[int | str, ...]
 
 class Narrowing(NamedTuple):
     shapes: Mapping[str, Shape]  # of every input that it changes
+    asked: Sequence[str]  # those of them that a flag names. The others have axes of the same names
     constants: Arrays
 
     @property
@@ -31,6 +32,7 @@ class Narrowing(NamedTuple):
         dims = {
             name: ",".join(str(one) if isinstance(one, int) else "?" for one in own)
             for name, own in self.shapes.items()
+            if name in self.asked
         }
         return [
             *(word for name, text in dims.items() for word in ("--shape", f"{name}={text}")),
@@ -84,13 +86,19 @@ class Narrowing(NamedTuple):
     def further(self, inputs: Sequence[Input], call: Arrays) -> Iterator[Narrowing]:
         """Those that would take the sizes, or the switches, or both, from this call."""
         shapes = {one.name: call[one.name].shape for one in inputs if one.shape != call[one.name].shape}
+        needed, named = [], set[int | str]()
+        for one in (one for one in inputs if one.name in shapes):
+            free = {size for size in one.shape or ("",) if isinstance(size, str)}
+            needed += [one.name] if "" in free or free - named else []
+            named |= free
+        asked = list(dict.fromkeys([*self.asked, *needed]))
         switches = {one.name: call[one.name] for one in inputs if one.role == "switch"}
         if switches:
-            yield Narrowing(self.shapes, self.constants | switches)
+            yield Narrowing(self.shapes, self.asked, self.constants | switches)
         if shapes:
-            yield Narrowing({**self.shapes, **shapes}, self.constants)
+            yield Narrowing({**self.shapes, **shapes}, asked, self.constants)
         if shapes and switches:
-            yield Narrowing({**self.shapes, **shapes}, self.constants | switches)
+            yield Narrowing({**self.shapes, **shapes}, asked, self.constants | switches)
 
 
 def read_narrowing(shapes: Sequence[str], constants: Sequence[str], inputs: Sequence[Input]) -> Narrowing:
@@ -123,7 +131,7 @@ def read_narrowing(shapes: Sequence[str], constants: Sequence[str], inputs: Sequ
     }
     if len(values) == len(inputs):
         raise InvalidInput("--constant leaves the model no input. Keep one.")
-    return Narrowing(fixed, values)
+    return Narrowing(fixed, [name for name in asked if name in fixed], values)
 
 
 def _named(flag: str, example: str, texts: Sequence[str], inputs: Sequence[Input]) -> list[tuple[Input, str]]:

@@ -25,6 +25,7 @@ from difftest.usermodel.workloads import Workload
 
 _FORMAT = 1
 _DESCRIPTION = "difftest_record"
+_LARGEST = np.finfo(np.float32).max
 _KINDS = ("expected", "tolerance", "int8_error")  # of each output
 
 
@@ -80,7 +81,11 @@ def _arrays_of(original: Original, sample: Sample) -> Iterator[tuple[str, Array]
     for call, inputs in enumerate(sample.calls):
         yield from ((f"{call}/inputs/{name}", array) for name, array in inputs.items())
         for place, name in enumerate(sample.outputs):
-            bounds = truth.tolerance(call, place).astype(np.float32), int8[call][place].astype(np.float32)
+            # Where rounding can make a number infinite, its bound is the largest that the file holds.
+            bounds = (
+                np.fmin(one, _LARGEST).astype(np.float32)
+                for one in (truth.tolerance(call, place), int8[call][place])
+            )
             for kind, array in zip(_KINDS, (truth.results[call][place], *bounds), strict=True):
                 yield f"{call}/{kind}/{name}", array
 
@@ -136,7 +141,7 @@ class Record:
             kind: [arrays[f"{prefix}/{kind}/{name}"] for name in outputs] for kind in _KINDS
         }
         for expected, *bounds in zip(*own.values(), strict=True):
-            if not all(one.shape == expected.shape and (one >= 0).all() for one in bounds):
+            if not all(one.shape == expected.shape and ((one >= 0) & (one < np.inf)).all() for one in bounds):
                 raise ValueError(f"the tolerances of call {prefix} do not fit its outputs")
         return call
 

@@ -88,3 +88,35 @@ def holds_any(content, arrays):
     digits = (f"{abs(number):.9f}"[:8].encode() for number in numbers if abs(number) > 0.1)
     forms = (*(one.tobytes() for one in numbers), *(np.float64(one).tobytes() for one in numbers), *digits)
     return any(form in content for form in forms)
+
+
+def encoder(direction="forward", opset=17, seed=0):
+    """Its steps and batch are free, and its rows have lengths. It has names that a rewrite might make too."""
+    sides = 1 + (direction == "bidirectional")
+    own = {name: np.concatenate([weights(seed + side)[name] for side in range(sides)]) for name in "WRB"}
+    inputs, outputs = ["x", "W", "R", "B", "lengths"], ["slice_1", "hn", "cn"]
+    nodes = [
+        helper.make_node("LSTM", inputs, outputs, "layer", hidden_size=UNITS, direction=direction),
+        helper.make_node("Relu", ["slice_1"], ["rewritten1_output_1"]),
+        helper.make_node("MatMul", ["rewritten1_output_1", "head"], ["scores"]),
+    ]
+    state = [sides, "batch", UNITS]
+    model = model_of(
+        nodes,
+        [port("x", ["steps", "batch", FEATURES]), port("lengths", ["batch"], TensorProto.INT32)],
+        [port("scores", ["steps", sides, "batch", 5]), port("hn", state), port("cn", state)],
+        own | {"head": weights(seed)["head"]},
+    )
+    model.opset_import[0].version = opset
+    helper.set_model_props(model, {"author": "secret"})
+    return model
+
+
+def renamed(model, **names):
+    """Its inputs and outputs."""
+    for node in model.graph.node:
+        for side in (node.input, node.output):
+            side[:] = [names.get(name, name) for name in side]
+    for value in (*model.graph.input, *model.graph.output):
+        value.name = names.get(value.name, value.name)
+    return model

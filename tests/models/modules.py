@@ -103,3 +103,40 @@ def without_weights(model):
     for weight in model.module.parameters():
         torch.nn.init.zeros_(weight)
     return lambda **inputs: model.module(*map(torch.from_numpy, inputs.values()))
+
+
+class OwnLoop(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.cell = torch.nn.RNNCell(4, 8)
+
+    def forward(self, x, lengths=None):
+        h = x.new_zeros(x.shape[1], 8)
+        for step in range(len(x) if lengths is None else max(lengths.tolist())):
+            h = self.cell(x[step], h)
+        return h
+
+
+def own_loop():
+    torch.manual_seed(0)
+    return OwnLoop(), (torch.randn(10, 2, 4),)
+
+
+def own_lengths():
+    torch.manual_seed(0)
+    return OwnLoop(), (torch.randn(10, 1, 4), torch.tensor([10]))
+
+
+class Packed(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.embedding, self.gru = torch.nn.Embedding(50, 6), torch.nn.GRU(6, 8, bidirectional=True)
+
+    def forward(self, words, lengths):
+        packed = torch.nn.utils.rnn.pack_padded_sequence(self.embedding(words), lengths, True, False)
+        return torch.nn.utils.rnn.pad_packed_sequence(self.gru(packed)[0], batch_first=True)[0]
+
+
+def packed():
+    torch.manual_seed(0)
+    return Packed(), (torch.randint(50, (3, 9)), torch.tensor([9, 5, 2]))

@@ -205,3 +205,37 @@ def openvino_in_bfloat16(model):
 
     converted = convert_openvino(io.BytesIO(model.onnx.SerializeToString()))
     return run_by_name(openvino.Core().compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "bf16"}))
+
+
+@planted
+def ignores_lengths(model):
+    return without_input(model, 4)
+
+
+@planted
+def has_two_faults(model):
+    """It runs a reverse layer forward, and knows no bidirectional one."""
+    if any(one.s == b"bidirectional" for node in nodes(model.onnx.graph) for one in node.attribute):
+        raise IndexError("list index out of range")
+    return never_reverses(model)
+
+
+@planted
+def needs_fixed_sizes(model):
+    sizes = (size for port in model.onnx.graph.input for size in port.type.tensor_type.shape.dim)
+    return correct(model) if all(size.dim_value for size in sizes) else scales_its_outputs(model)
+
+
+@planted
+def reverses_only_short_inputs(model):
+    """A cure by `Slice` looks right at the size that is tried first."""
+    has_slice = any(node.op_type == "Slice" for node in model.onnx.graph.node)
+    run = never_reverses(model)
+    return lambda **inputs: [one + (has_slice and len(inputs["x"]) > 40) for one in run(**inputs)]
+
+
+@planted
+def needs_a_constant_rate(model):
+    if any(node.op_type == "If" for node in model.onnx.graph.node):
+        raise IndexError("list index out of range")
+    return correct(model)

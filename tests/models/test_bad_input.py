@@ -14,7 +14,7 @@ from difftest.modelfiles.arrays import read_arrays
 from difftest.modelfiles.onnx_file import inputs_of, read_onnx
 from difftest.usermodel.inputs import given_calls, read_carry
 from tests.models import graphs
-from tests.models.support import CARRY, planted
+from tests.models.support import CARRY, planted, refusal
 from tests.support import difftest
 
 pytestmark = pytest.mark.converter
@@ -26,13 +26,6 @@ GOOD = {"audio": np.ones((2, 6, 5), "f4"), "h": STATE, "c": STATE}
 class Trap:
     def __reduce__(self):
         return Path.touch, (Path("ran"),)
-
-
-def refusal(folder, *arguments):
-    process = difftest(*arguments, cwd=folder)
-    assert process.returncode == 2 and "Traceback" not in process.stderr, process.stdout + process.stderr
-    assert not (folder / "ran").exists()
-    return process.stderr
 
 
 def with_external_data(folder, location="weights.data"):
