@@ -103,7 +103,7 @@ def lite(tmp_path_factory):
         (folder / f"{name}.tflite").write_bytes(
             spoiled_tflite((folder / "int8.tflite").read_bytes(), 32, scale)
         )
-    converter = tf.lite.TFLiteConverter.from_keras_model(keras.Model(x, keras.ops.arccosh(x)))
+    converter = tf.lite.TFLiteConverter.from_keras_model(keras.Model(x, keras.ops.arctan(x)))
     converter.target_spec.supported_ops = [tf.lite.OpsSet.SELECT_TF_OPS]
     (folder / "flex.tflite").write_bytes(converter.convert())
     return folder

@@ -73,6 +73,10 @@ def test_several_together(examples):
     @quick(examples)
     @given(cases(runtime_with([])), st.sets(st.sampled_from(list(WORKAROUNDS)), min_size=3))
     def agrees(case, names):
+        # In a branch, the size of computed weights is not known, and such a node is left as it is.
+        assume(not (case.omits_hidden_size and case.wiring == "branch" and case.weights_from == "slices"))
+        # ONNX allows two final states for an empty row. Two nodes may differ; the judge wants one.
+        assume(case.initial_state == "none" or 0 not in (case.lengths or ()))
         difftest.assert_matches(runtime_with(names), case)
 
     agrees()
@@ -80,11 +84,13 @@ def test_several_together(examples):
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
 def test_the_mask_keeps_given_states_in_both_directions(cell):
-    sizes = {"steps": 5, "batch": 3, "hidden_size": 4, "layers": 2, "lengths": [2, 5, 1]}
+    sizes = {"steps": 5, "batch": 4, "hidden_size": 4, "layers": 2, "lengths": [2, 5, 1, 0]}
     case = difftest.Case(cell=cell, direction="bidirectional", initial_state="random", **sizes)
     graph, used = rewritten(difftest.Model(case), ["mask-padding"])
     assert used == ["mask-padding"]
     assert [node.input[4] for node in graph.graph.node if node.op_type == cell.upper()] == ["", ""]
     roomy = {name: range(1, 6) for name in ("steps", "batch", "hidden_size")}
-    runtime = difftest.backend(source="onnx", supports=roomy)(runtime_with(used).convert)
+    runtime = difftest.backend(source="onnx", supports=roomy | {"zero_lengths": [False, True]})(
+        runtime_with(used).convert
+    )
     difftest.assert_matches(runtime, case)

@@ -33,6 +33,9 @@ def mask_padding(site: Site) -> None:
     site.inputs["X"] = add("Concat", *features, axis=2)
     site.inputs["W"] = site.constant("W", np.concatenate(list(features.values()), axis=2))
     site.inputs["sequence_lens"] = ""
+    # A row of length 0 would keep some of its initial states, and lose others. It now ends with zeros.
+    for slot in (one for one in site.state_slots if site.inputs.get(one)):
+        site.inputs[slot] = add("Mul", site.inputs[slot], _at(site, live, 0))
     y, h_n, *_ = *site.outputs, ""
     site.outputs = [y or site.name("y"), *site.outputs[1:]]
     _, sequence = site.replace(places=[0, 1])[0]
