@@ -18,6 +18,7 @@ from difftest.cli import main
 from difftest.export.folder import read_exported
 from difftest.findings.facts import replay_command, title
 from difftest.findings.outcome_record import OutcomeRecords, record_path
+from difftest.network.rewrites import WORKAROUNDS
 from difftest.reporting.console import finding_lines
 from difftest.settings import Settings, load_settings
 from tests.support import ROOT, difftest
@@ -53,7 +54,7 @@ def test_the_example_adapter_passes(tmp_path, page):
 @pytest.mark.converter
 @pytest.mark.parametrize(
     ("guide", "statuses"),
-    [("converter", [1, 1, 0, 0, 0, 0]), ("model", [0, 1, 1, 0, 0]), ("nightly", [1, 0, 0, 0, 0])],
+    [("converter", [1, 1, 0, 0, 0, 0]), ("model", [0, 1, 0, 0, 0, 1, 0, 0]), ("nightly", [1, 0, 0, 0, 0])],
 )
 def test_a_guide_shows_what_its_commands_print(tmp_path, guide, statuses):
     page = text_of(f"docs/guides/{guide}.md")
@@ -88,6 +89,10 @@ def test_every_axis_value_and_backend_is_documented():
     values = [show(value) for axis in AXES.values() if isinstance(axis, Choice) for value in axis.values]
     assert not [word for word in (*AXES, *values) if f"`{word}`" not in text_of("docs/cases.md")]
     assert not [name for name in BUILT_IN if f"`{name}`" not in text_of("docs/backends.md")]
+
+
+def test_every_workaround_is_documented():
+    assert not [name for name in WORKAROUNDS if f"`{name}`" not in text_of("docs/shipping.md")]
 
 
 def test_links_between_pages_lead_somewhere():
