@@ -8,6 +8,8 @@ import pytest
 from difftest.runtime.generator import Generator
 from tests import clock
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # some tests use ONNX Runtime outside a worker
+
 
 class SharedGenerator(Generator):
     """Starting one and drawing the first cases takes longer than most tests' whole campaign."""

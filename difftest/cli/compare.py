@@ -102,7 +102,7 @@ def compare(
             terminal.say(f"Wrote {record}, with {calls} calls. It holds your inputs and the model's outputs.")
         for name, survey in _surveys(examination, session, specs, option):
             if survey and not is_a_table:
-                show_survey(terminal, name, survey)
+                show_survey(terminal, name, survey, examination.of_the_export)
             surveys |= {name: survey} if survey else {}
             if not (survey and is_a_table and survey.found.verdict.status == "unsupported"):
                 statuses.append(survey.found.verdict.exit_status if survey else 2)

@@ -12,6 +12,7 @@ from difftest.judging.wording import symptom
 from difftest.network.rewrites import WORKAROUNDS
 from difftest.reporting.console import Terminal
 from difftest.reporting.model_coverage import reach_document, reach_lines, shapes_in_words
+from difftest.reporting.models import largest_difference
 
 if TYPE_CHECKING:
     from difftest.usermodel.fix_result import FixResult
@@ -49,7 +50,8 @@ def show_fix(terminal: Terminal, result: FixResult, out: Path) -> None:
             lines = [*_changes(result), *covered]
         else:
             terminal.say(
-                f"No cure was found in {fixing.tried} rewritten graphs, so nothing was written.", "bold red"
+                f"No cure was found, so nothing was written. Rewritten graphs tried: {fixing.tried}.",
+                "bold red",
             )
             lines = [_advice(result)]
     for line in lines:
@@ -83,7 +85,8 @@ def _changes(result: FixResult) -> list[str]:
         cost += f"; a call on {timing.backend} took {_time(timing.before)}, now {_time(timing.after)}"
         cost += f" ({timing.after / timing.before:.1f}x)"
     against = f"verified against the original on {fixing.original.trusted.name}"
-    return [*lines, cost, f"{against}: the largest difference is {result.after.difference or 0:.2g}"]
+    difference = largest_difference(result.after) if result.after.difference else "0"
+    return [*lines, cost, f"{against}: the largest difference is {difference}"]
 
 
 def _time(seconds: float) -> str:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -104,7 +105,7 @@ def _precision(found: Comparison) -> str | None:
     return INT8 if found.is_ruined_by_rounding else found.precision and found.precision.name
 
 
-def _largest_difference(found: Comparison) -> str:
+def largest_difference(found: Comparison) -> str:
     size = f"{found.difference or 0:.2g} in {found.difference_in}"
     return f"{size}, at a value of {found.at_value:.3g}" if abs(found.at_value) >= 2 else size
 
@@ -131,10 +132,10 @@ def _summary(found: Comparison) -> str:
         return (
             "there is no difference"
             if is_exact
-            else f"the largest difference is {_largest_difference(found)}, which is rounding"
+            else f"the largest difference is {largest_difference(found)}, which is rounding"
         )
     if found.precision:
-        return f"lowered precision, and no sign of a bug. It is off by up to {_largest_difference(found)}"
+        return f"lowered precision, and no sign of a bug. It is off by up to {largest_difference(found)}"
     if shapes_in_words(found.failing_call) != shapes_in_words(found.sample.calls[0]):
         return f"{symptom(verdict)}, with {shapes_in_words(found.failing_call)}"
     return symptom(verdict) + (f", from call {len(verdict.calls)} on" if verdict.calls[1:] else "")
@@ -177,8 +178,12 @@ def survey_lines(backend: str, survey: Survey) -> list[str]:
     return [f"{backend}: {verdict.status}: {_summary(found)}", *(f"  {line}" for line in details)]
 
 
-def show_survey(terminal: Terminal, backend: str, survey: Survey) -> None:
+def show_survey(terminal: Terminal, backend: str, survey: Survey, export: Survey | None = None) -> None:
+    """What has been said of a wrong `export` is not repeated."""
     first, *details = survey_lines(backend, survey)
+    if export and export.at_fault and survey.at_fault == EXPORT:
+        said = survey_lines("", export)
+        details = [line for line in details if line not in said or line.startswith("  at fault")]
     terminal.say(first, style_of(survey.found.verdict))
     for line in details:
         terminal.say(line)
@@ -194,7 +199,10 @@ def show_table(terminal: Terminal, surveys: Mapping[str, Survey]) -> None:
         versions = (
             f"{one} {own}" for one, own in found.verdict.versions.items() if one not in ("python", "numpy")
         )
-        details = [_summary(found).splitlines()[0][:_MOST_CHARACTERS]]
+        fault = found.verdict.fault
+        message = fault.key_line if fault and fault.kind == "exception" else ""
+        reason = f"it raises: {message}" if message else _summary(found)
+        details = [textwrap.shorten(reason, _MOST_CHARACTERS, placeholder=" ...")]
         details += ["first at {} ({})".format(*found.first_wrong)] if found.first_wrong else []
         details += [f"at fault: {_AT_FAULT[survey.at_fault]}"] if survey.at_fault else []
         details += ["only with fixed sizes"] if found.was_pinned and found.verdict.passed else []

@@ -1,11 +1,13 @@
 """`python bare.py RUNTIME MODEL.onnx CALLS.npz OUT.npz`: a runtime's own API, with nothing of difftest."""
 
+import os
 import sys
 
 import numpy as np
 import onnx
 
-# Both would report usage.
+# Each would report usage.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 sys.modules["openvino_telemetry"] = sys.modules["MNN.tools.utils.log"] = None
 
 
