@@ -78,3 +78,24 @@ def test_a_shrink_that_is_ended_leaves_no_copy(tmp_path, number):
         process.send_signal(number)
         assert b"running the whole model on mine" in process.communicate()[1]
     wait_for(lambda: not list(scratch.iterdir()))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("arguments", "written"),
+    [
+        (["fix", "model.onnx", "--out", "fixed.onnx"], "fixed.onnx"),
+        (["compare", "model.onnx", "model.onnx", "--record", "record.npz"], "record.npz"),
+    ],
+)
+def test_fix_and_a_record_leave_only_the_file_that_was_asked_for(tmp_path, arguments, written):
+    (project := tmp_path / "project").mkdir()
+    (scratch := tmp_path / "scratch").mkdir()
+    graphs.saved(graphs.encoder(), project)
+    variables = dict.fromkeys(("TMPDIR", "XDG_CACHE_HOME", "DIFFTEST_PRIVATE_DIR"), str(scratch))
+    difftest(*arguments, *planted("ignores_lengths"), cwd=project, variables=variables)
+    assert {path.name for path in project.iterdir()} == {"model.onnx", written}
+    weights = [graphs.weights()["W"]]
+    assert not graphs.holds_any(content_of(scratch), weights)
+    assert graphs.holds_any(content_of(project / "model.onnx"), weights)
+    assert not graphs.holds_any(content_of(*project.glob("*.npz")), weights)
