@@ -44,10 +44,18 @@ def content_of(*paths):
 
 def refusal(folder, *arguments):
     """What it says. Nothing in the folder may change."""
-    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    def files():  # some are too large to read
+        return {
+            path: (path.stat().st_size, path.stat().st_mtime_ns)
+            for path in folder.rglob("*")
+            if path.is_file()
+        }
+
+    before = files()
     process = difftest(*arguments, cwd=folder)
     assert process.returncode == 2 and "Traceback" not in process.stderr, process.stdout + process.stderr
-    assert before == {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    assert files() == before
     return " ".join(process.stderr.split())
 
 
