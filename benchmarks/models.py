@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -70,7 +69,6 @@ def _with_difftest(folder: Path) -> Result:
 
 def _with_polygraphy(folder: Path) -> Result:
     """It gets the true value of every tensor beforehand, which is not timed."""
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
     from polygraphy.json import save_json
 

@@ -22,6 +22,10 @@ class Listing(NamedTuple):
     program: str | None = None  # a command that it needs on the PATH
     seconds_per_cell: float = 1.0  # of the default time limit, for each step of each layer and direction
 
+    @property
+    def is_importable(self) -> bool:
+        return all(map(find_module, self.modules))
+
 
 # The extras that bring a source's library. Any other extra has the name of its module.
 _EXTRAS = {

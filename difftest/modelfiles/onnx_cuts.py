@@ -93,29 +93,31 @@ def branch_name(node: Any, taken: bool) -> str:
     return f"{'then' if taken else 'else'}_branch of {label(node)}"
 
 
-def pruned(model: Any) -> Any:
-    """Without the top-level nodes, constants and inputs that no output needs."""
-    graph, needed, nodes = model.graph, {value.name for value in model.graph.output}, []
+def _needed(graph: Any) -> tuple[list[Any], set[str]]:
+    """The nodes that its outputs need, and the names of those outputs and of all that the nodes read."""
+    needed, nodes = {value.name for value in graph.output}, []
     for node in reversed(graph.node):
         if needed.intersection(node.output):
             nodes.append(node)
             needed.update(reads(node))
+    return nodes[::-1], needed
+
+
+def pruned(model: Any) -> Any:
+    """Without the top-level nodes, constants and inputs that no output needs."""
+    nodes, needed = _needed(graph := model.graph)
     inputs, stored = (
         [one for one in items if one.name in needed] for items in (graph.input, graph.initializer)
     )
-    return like(model, helper.make_graph(nodes[::-1], graph.name, inputs, graph.output, stored))
+    return like(model, helper.make_graph(nodes, graph.name, inputs, graph.output, stored))
 
 
 def drop_unused(model: Any) -> None:
     """In place and at any depth: the nodes and constants that no output needs. Its metadata stays."""
     for graph in reversed(graphs_in(model.graph)):  # inner ones first, since nodes are copied
-        needed, nodes = {value.name for value in graph.output}, []
-        for node in reversed(graph.node):
-            if needed.intersection(node.output):
-                nodes.append(node)
-                needed.update(reads(node))
+        nodes, needed = _needed(graph)
         unused = {tensor.name for tensor in graph.initializer} - needed
-        replace_all(graph.node, nodes[::-1])
+        replace_all(graph.node, nodes)
         replace_all(graph.value_info, [value for value in graph.value_info if value.name in needed])
         for field in (graph.input, graph.initializer) if unused else ():
             replace_all(field, [one for one in field if one.name not in unused])

@@ -117,7 +117,7 @@ def _natural(entry: tuple[bytes, int]) -> tuple[int, bytes]:
 def built(sample: Sample) -> File:
     file = File(Path(sample.path).read_bytes())
     constants = {tensor.buffer: (tensor, data) for tensor, data in file.tensors() if data is not None}
-    for tensor, data in constants.values() if sample.jitter else ():
+    for tensor, data in constants.values():
         if sample.jitter and tensor.type == schema.TensorType.FLOAT32 and not tensor.sparsity:
             weights = data.view(np.float32).reshape(() if tensor.shape is None else tensor.shape)
             weights[...] = sample.jitter.of(weights)

@@ -6,7 +6,7 @@ import dataclasses
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from difftest.backends.catalogue import BUILT_IN, find_module
+from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.session import Session
 from difftest.case.kinds import show
 from difftest.case.sources import ONNX
@@ -107,7 +107,7 @@ class AgainstOriginal(Examination):
 
     def _second_opinions(self) -> Iterator[Survey]:
         """A runtime that gets a layer wrong has no say: it may overlook just what the export adds."""
-        installed = [name for name in _SECOND_OPINIONS if all(map(find_module, BUILT_IN[name].modules))]
+        installed = [name for name in _SECOND_OPINIONS if BUILT_IN[name].is_importable]
         for name in installed if self.model.whole.source == ONNX else [LITERT]:
             with as_installed(self._session).started(name) as runner:
                 survey = super().survey(runner, ())

@@ -89,33 +89,35 @@ class Fixing:
     def cure(
         self, runner: Runner, option_sets: Sequence[Options], known: Sequence[Finding], deadline: float
     ) -> tuple[Candidate, Comparison] | None:
-        judged: dict[tuple[str, ...], Comparison] = {}
+        passed: dict[tuple[str, ...], Comparison] = {}  # each holds a whole model
 
         def works(candidate: Candidate) -> bool:
             if time.monotonic() > deadline:
                 raise OutOfTime
             self.tried += 1
             self.original.progress.command.begin("trying rewrites", ", ".join(candidate.names))
-            found = judged[tuple(candidate.names)] = self.judged(candidate.model, runner, option_sets)
-            return found.verdict.passed and not (self._is_valid and found.trial.original.flaw())
+            found = self.judged(candidate.model, runner, option_sets)
+            if not found.verdict.passed or (self._is_valid and found.trial.original.flaw()):
+                return False
+            passed[tuple(candidate.names)] = found
+            return True
 
         cure = WorkaroundSearch(self.start, works, _counter_of(known, self.start)).fewest()
-        return (cure, judged[tuple(cure.names)]) if cure else None
+        return (cure, passed[tuple(cure.names)]) if cure else None
 
     def timing(self, model: Any, runner: Runner, options: Options) -> Timing | None:
         """On the trusted backend, if this one cannot run the original at all."""
         self.original.progress.begin("timing")
         trusted, first = self.original.trusted, self.workloads[0].sample.calls[0]
+        sides = (self.original, self._first_call), (self.original.sibling(model), first)
         for own, own_options in ((runner, options), (trusted.runner, trusted.options)):
-            sides = (self.original.model, self._first_call), (model, first)
             rounds = [[self._seconds(*side, own, own_options) for side in sides] for _ in range(_TIMINGS)]
             if all(map(all, rounds)):
                 return Timing(own.name, *map(min, zip(*rounds, strict=True)))
         return None
 
-    def _seconds(self, model: Any, call: Arrays, runner: Runner, options: Options) -> float:
+    def _seconds(self, file: OnnxOriginal, call: Arrays, runner: Runner, options: Options) -> float:
         """Of the quickest call, since the first may set things up. 0 if it does not run."""
-        file = self.original.sibling(model)
         trial = Trial(file, runner, options, 0, (), Yardstick())
         sample = dataclasses.replace(
             file.whole, case=first_case(file.declared_layers()), calls=(call,) * _TIMED_CALLS

@@ -126,7 +126,7 @@ def opened(spec: str, session: Session, against: str | None = None, runs: str = 
 def _trusted_with(source: str, runs: str) -> str:
     if source == TFLITE:
         return LITERT
-    installed = [name for name in _TRUSTED[source] if all(map(find_module, BUILT_IN[name].modules))]
+    installed = [name for name in _TRUSTED[source] if BUILT_IN[name].is_importable]
     if source == ONNX and (runs == NEVER or (runs == WHERE_INSTALLED and not installed)):
         return ""
     return (installed or _TRUSTED[source])[0]

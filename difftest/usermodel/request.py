@@ -79,7 +79,7 @@ class Request(NamedTuple):
 
     @contextlib.contextmanager
     def examination(self, session: Session) -> Iterator[Examination]:
-        self.check()
+        """Call `check` first."""
         yardstick = Yardstick(most_loss=_share(self.max_loss), has_real_inputs=bool(self.wanted.inputs))
         if self.expected:
             record = Record(self.expected)

@@ -41,7 +41,6 @@ def test_it_is_small_and_holds_every_pair_that_fuzzing_draws(corpus):
 
 
 def test_it_passes_onnxs_own_runner_on_onnx_runtime_less_what_that_refuses(corpus, monkeypatch):
-    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime.backend
     from onnx.backend.test import loader, runner
 

@@ -14,8 +14,7 @@ class Cell:
     def __init__(self, site: Site, direction: int) -> None:
         """Its weights are taken out of the node's here, outside any loop."""
         self._site, self._direction = site, direction
-        count = len(DEFAULT_ACTIVATIONS[site.operator])
-        self._activations = activations_of(site)[direction * count :][:count]
+        self._activations = activations_of_one(site, direction)
         (self._w,), (self._r,) = self._weights("W", 1), self._weights("R", 1)
         biases = self._weights("B", 2)
         self._w_bias, self._r_bias = biases[:1], biases[1:]
@@ -88,10 +87,19 @@ class Cell:
 def activations_of(site: Site) -> list[tuple[str, dict[str, float]]]:
     """Of all directions. Each takes the next alpha and beta if it has a use for them, and if any is left."""
     given = {key: list(site.attributes.get(f"activation_{key}", ())) for key in ("alpha", "beta")}
-    defaults = DEFAULT_ACTIVATIONS[site.operator] * len(site.backward)
+    defaults = site.default_activations
     # The schema's default for an RNN lists two, whatever the direction.
     names = (site.attributes.get("activations") or defaults)[: len(defaults)]
     return [
         (name, {key: given[key].pop(0) for key in list(given)[: _PARAMETER_COUNTS[name]] if given[key]})
         for name in names
     ]
+
+
+def activations_of_one(site: Site, direction: int) -> list[tuple[str, dict[str, float]]]:
+    count = len(DEFAULT_ACTIVATIONS[site.operator])
+    return activations_of(site)[direction * count :][:count]
+
+
+def has_default_activations(site: Site) -> bool:
+    return [name for name, _ in activations_of(site)] == site.default_activations

@@ -9,8 +9,8 @@ from __future__ import annotations
 import numpy as np
 
 from difftest.case.hashed import Array
-from difftest.network.rewrites.cell import activations_of
-from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, Site
+from difftest.network.rewrites.cell import has_default_activations
+from difftest.network.rewrites.site import Site
 
 _SHUT = 1000  # far more than the state and the bias add to a gate, and within float16
 _PUSHES = {"LSTM": (-_SHUT, -_SHUT, _SHUT, 0), "GRU": (_SHUT, 0, 0), "RNN": (0,)}  # in ONNX's order of gates
@@ -57,9 +57,7 @@ def _can_hold_its_state(site: Site) -> bool:
     """Other functions might not saturate, or might overflow in the padding."""
     if site.layout or site.attributes.get("clip") or (site.operator == "RNN" and any(site.backward)):
         return False
-    return [name for name, _ in activations_of(site)] == DEFAULT_ACTIVATIONS[site.operator] * len(
-        site.backward
-    )
+    return has_default_activations(site)
 
 
 def _lost_state(site: Site, r: Array, first_after_padding: str) -> dict[str, Array]:

@@ -39,6 +39,7 @@ class Site:
         self.layout = int(node.attributes.get("layout", 0))
         direction = node.attributes.get("direction", "forward")
         self.backward = [False, True] if direction == "bidirectional" else [direction == "reverse"]
+        self.default_activations = DEFAULT_ACTIVATIONS[node.operator] * len(self.backward)
         self.state_slots = ("initial_h", "initial_c") if node.operator == "LSTM" else ("initial_h",)
 
     def finished(self) -> list[Node]:
@@ -101,6 +102,11 @@ class Site:
     def steps_in_x(self) -> str:
         """A scalar."""
         return self.add("Gather", self.add("Shape", self.inputs["X"]), self.integers(self.layout))
+
+    def state_sizes(self) -> tuple[list[int], list[int]]:
+        """Those of an initial state before its batch axis, and those after it."""
+        directions, hidden = [len(self.backward)], [self.sizes.hidden]
+        return ([], directions + hidden) if self.layout else (directions, hidden)
 
     def zeros(self, before: list[int], after: list[int]) -> str:
         """Of a shape that has the batch size of X between these sizes."""

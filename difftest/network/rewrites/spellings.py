@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, INT32, Site
+from difftest.network.rewrites.site import INT32, Site
 
 _FLAGS = {"LSTM": ("layout", "input_forget"), "GRU": ("layout", "linear_before_reset"), "RNN": ("layout",)}
 
 
 def write_activations(site: Site) -> None:
-    site.attributes.setdefault("activations", DEFAULT_ACTIVATIONS[site.operator] * len(site.backward))
+    site.attributes.setdefault("activations", site.default_activations)
 
 
 def write_direction(site: Site) -> None:
@@ -26,11 +26,9 @@ def omit_hidden_size(site: Site) -> None:
 
 def compute_states(site: Site) -> None:
     """A constant state of zeros gets its batch size from X."""
-    directions, hidden = [len(site.backward)], [site.sizes.hidden]
-    for slot in ("initial_h", "initial_c"):
+    for slot in site.state_slots:
         if (state := site.known(slot)) is not None and not state.any():
-            around = ([], directions + hidden) if site.layout else (directions, hidden)
-            site.inputs[slot] = site.zeros(*around)
+            site.inputs[slot] = site.zeros(*site.state_sizes())
 
 
 def compute_lengths(site: Site) -> None:

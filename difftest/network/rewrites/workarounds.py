@@ -9,8 +9,8 @@ import numpy as np
 
 from difftest.network.activations import FUNCTIONS
 from difftest.network.onnx_nodes import Node
-from difftest.network.rewrites.cell import activations_of
-from difftest.network.rewrites.site import DEFAULT_ACTIVATIONS, GATES, SLOTS, Site
+from difftest.network.rewrites.cell import activations_of, activations_of_one, has_default_activations
+from difftest.network.rewrites.site import GATES, SLOTS, Site
 
 _OMITTED = {function.onnx: function.omitted for function in FUNCTIONS.values()}
 _KEYS = ("alpha", "beta")
@@ -19,7 +19,7 @@ _KEYS = ("alpha", "beta")
 def drop_defaults(site: Site) -> None:
     defaults = {"direction": "forward", "layout": 0, "input_forget": 0, "linear_before_reset": 0}
     site.attributes = {name: one for name, one in site.attributes.items() if defaults.get(name) != one}
-    if [name for name, _ in activations_of(site)] == DEFAULT_ACTIVATIONS[site.operator] * len(site.backward):
+    if has_default_activations(site):
         site.attributes.pop("activations", None)
 
 
@@ -46,8 +46,7 @@ def drop_empty_names(site: Site) -> None:
 
 
 def give_states(site: Site) -> None:
-    directions, hidden = [len(site.backward)], [site.sizes.hidden]
-    before, after = ([], directions + hidden) if site.layout else (directions, hidden)
+    before, after = site.state_sizes()
     for slot in (one for one in site.state_slots if not site.inputs.get(one)):
         if batch := site.sizes.batch:
             site.give(slot, site.constant("zeros", np.zeros([*before, batch, *after], site.sizes.dtype)))
@@ -90,11 +89,10 @@ def transpose_layout(site: Site) -> None:
 def split_directions(site: Site) -> None:
     if len(site.backward) < 2:
         return
-    functions, count = activations_of(site), len(DEFAULT_ACTIVATIONS[site.operator])
     shared = {name: one for name, one in site.attributes.items() if not name.startswith(("activ", "direc"))}
     halves = []
     for side, direction in enumerate(({}, {"direction": "reverse"})):
-        own = functions[side * count :][:count]
+        own = activations_of_one(site, side)
         attributes = shared | direction | _parameter_lists([given for _, given in own])
         if "activations" in site.attributes:
             attributes["activations"] = [name for name, _ in own]

@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from difftest.backends.catalogue import Listing, find_module, listing_of
+from difftest.backends.catalogue import Listing, listing_of
 from difftest.errors import DifftestError, InvalidInput, suggest
 from difftest.runtime.environments import side
 from difftest.runtime.environments.cache import Notify
@@ -43,7 +43,7 @@ def availability(listing: Listing, interpreters: Mapping[str, str]) -> tuple[boo
         return False, f'pip install "{listing.requirement}"'
     if listing.program and not shutil.which(listing.program):
         return False, f"install {listing.program}"
-    if all(map(find_module, listing.modules)):
+    if listing.is_importable:
         return True, "this environment"
     name = listing.environment
     if name in interpreters or (name in RECIPES and side.existing(RECIPES[name])):
@@ -56,7 +56,7 @@ def _name_for(spec: str, name: str | None, overlaid: bool, interpreters: Mapping
     if not (listing and (needed := listing.environment)) or name in interpreters:
         return name
     if name is None:
-        return None if all(map(find_module, listing.modules)) else needed
+        return None if listing.is_importable else needed
     # A backend asked for in the base of its environment gets the rest too, unless --with may bring that.
     recipe = RECIPES.get(needed)
     if recipe and recipe.base and name == recipe.base.name and (side.existing(recipe) or not overlaid):
