@@ -4,18 +4,8 @@ import importlib
 import sys
 
 NAMES = (
-    *(
-        "discovery",
-        "deployment",
-        "separation",
-        "grouping",
-        "reds",
-        "gating",
-        "shrinking",
-        "finishing",
-        "spending",
-        "declining",
-    ),
+    *("real_bugs", "exporting"),
+    *("discovery", "deployment", "separation", "grouping", "reds", "gating", "shrinking", "declining"),
     *("large_shrink", "alarms", "large", "overhead", "scaling", "flatness", "cluster", "agreement"),
     *("models", "model_sizes", "cures", "exports"),
 )

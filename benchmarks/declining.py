@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 from unittest import mock
 
-from benchmarks.releases import CHECKOUT, both_releases, run_difftest
+from benchmarks.releases import CHECKOUT, run_difftest
 from difftest.backends.catalogue import BUILT_IN
 from difftest.campaign.events import Finished, Ready
 from difftest.campaign.run import Campaign
@@ -55,10 +55,10 @@ def _is_seldom_declined(name: str) -> bool:
     return share < MOST_SHARE and not amiss
 
 
-def _whole_run(release: Path, name: str) -> dict[str, Any]:
+def _whole_run(name: str) -> dict[str, Any]:
     with tempfile.TemporaryDirectory() as folder:
         limits = ("--seed", 0, "--max-cases", WHOLE_RUN_CASES, "--workers", 1)
-        return dict(run_difftest(release, Path(folder), "run", "-b", name, *limits)["backends"][name])
+        return dict(run_difftest(CHECKOUT, Path(folder), "run", "-b", name, *limits)["backends"][name])
 
 
 def main(names: Sequence[str] = tuple(BUILT_IN), whole_runs: Sequence[str] = WHOLE_RUNS) -> bool:
@@ -68,14 +68,12 @@ def main(names: Sequence[str] = tuple(BUILT_IN), whole_runs: Sequence[str] = WHO
     # Failures are left uninvestigated, which would take hours on the slow converters.
     with mock.patch.object(Triage, "account_for", return_value=[]), ThreadPoolExecutor(2) as threads:
         met = list(threads.map(_is_seldom_declined, (name for name in names if name in installed)))
-    with both_releases() as releases, ThreadPoolExecutor(2) as threads:
-        for name in whole_runs:
-            for release, run in zip(releases, threads.map(_whole_run, releases, (name, name)), strict=True):
-                share, pairs = run[UNSUPPORTED] / run["cases"], run["coverage"]["pairs"]
-                print(f"a whole run of {name}, {'now' if release == CHECKOUT else 'first release'}:")
-                unseen, total = len(pairs["unseen"]), sum(map(len, pairs.values()))
-                print(f"  {share:.1%} declined; {unseen} of {total} pairs unseen")
+    with ThreadPoolExecutor(2) as threads:
+        for name, run in zip(whole_runs, threads.map(_whole_run, whole_runs), strict=True):
+            share, pairs = run[UNSUPPORTED] / run["cases"], run["coverage"]["pairs"]
+            unseen, total = len(pairs["unseen"]), sum(map(len, pairs.values()))
+            print(f"a whole run of {name}: {share:.1%} declined; {unseen} of {total} pairs unseen")
             for pair in pairs["unseen"]:
                 print(f"  {pair}")
-            met.append(share < MOST_SHARE and not pairs["unseen"])
+            met.append(share < MOST_SHARE and not unseen)
     return all(met) and not missing

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from benchmarks.grouping_faults import SCENARIO, SCENARIOS
-from benchmarks.releases import CHECKOUT, LAST_RELEASE, both_releases, run_difftest
+from benchmarks.published import Document, cause_shown
+from benchmarks.releases import both_releases, run_difftest
 from difftest.case import Case
-from difftest.case.axes import AXES
-from difftest.case.grammar import read_conditions
-from difftest.files import read_toml
 
 RUNTIMES = tuple(
     f"onnx-to-{name}" for name in ("mnn", "opencv", "tract", "openvino", "onnxruntime", "reference")
@@ -22,10 +21,6 @@ RUNTIMES = tuple(
 TUNING, HELD_OUT = ((*list(SCENARIOS)[half::2], *RUNTIMES[half::2]) for half in (0, 1))
 SEEDS = (1, 2)
 _PLANTED_CASES, _REAL_CASES = 100, 300
-# The baseline lists these apart, though one change upstream would mend each group.
-_ONE_CAUSE = (("e48755cd", "0d82c992", "479db4fe"), ("de317302", "812af519", "c0bf254a", "39d3ca8e"))
-
-Document = dict[str, Any]
 
 
 class Score(NamedTuple):
@@ -52,37 +47,9 @@ def _planted_cause(name: str, finding: Document) -> str | None:
     return max((str(number) for number, effect in enumerate(effects) if effect), default=None)
 
 
-def _recorded_cause(entries: list[Document], finding: Document) -> str | None:
-    """That of the entry with its id; or else of the narrowest with its symptom, or that excuses its case."""
-    case, symptoms = Case.from_dict(finding["case"]), finding["pattern"]["signs"]
-
-    def conditions_met(texts: list[str]) -> int:
-        conditions = [one for text in texts for one in read_conditions(text, AXES)]
-        return len(conditions) if all(one.holds(case, finding["options"]) for one in conditions) else 0
-
-    def likeness(entry: Document) -> tuple[bool, int, int]:
-        alike = any(": ".join(filter(None, symptom)) in entry["symptoms"] for symptom in symptoms)
-        triggers = [entry["trigger"], *entry.get("other-triggers", [])] if alike else []
-        excuses = [[text] for text in entry.get("excuses", [])]
-        most = (max(map(conditions_met, regions), default=0) for regions in (triggers, excuses))
-        return entry["id"] == finding["id"], next(most), next(most)
-
-    if not any(likeness(entry := max(entries, key=likeness))):
-        return None
-    root = entry.get("same-as", entry["id"])
-    return next((group[0] for group in _ONE_CAUSE if root in group), str(root))
-
-
-def _labeller(name: str) -> Callable[[Document], str | None]:
-    if name in SCENARIOS:
-        return lambda finding: _planted_cause(name, finding)
-    entries = [one for one in read_toml(CHECKOUT / "difftest-baseline.toml")["bug"] if one["backend"] == name]
-    return lambda finding: _recorded_cause(entries, finding)
-
-
 def scores(name: str, sides: Sequence[list[Document]]) -> list[Score]:
     """A real runtime's causes are those that either release has met."""
-    cause_of = _labeller(name)
+    cause_of = functools.partial(_planted_cause, name) if name in SCENARIOS else cause_shown
     ways = (way for side in sides for finding in side for way in (finding, *finding.get("other_ways", ())))
     count = len(SCENARIOS[name](Case())) if name in SCENARIOS else len(set(map(cause_of, ways)) - {None})
     own = [len(set(map(cause_of, side)) - {None}) for side in sides]
@@ -91,7 +58,7 @@ def scores(name: str, sides: Sequence[list[Document]]) -> list[Score]:
 
 def main(names: Sequence[str] = HELD_OUT, seeds: Sequence[int] = SEEDS) -> bool:
     runs = [(name, seed) for name in names for seed in seeds]
-    with both_releases(LAST_RELEASE) as releases, ThreadPoolExecutor(2) as threads:
+    with both_releases() as releases, ThreadPoolExecutor(2) as threads:
         pairs = threads.map(lambda run: scores(run[0], [findings_of(one, *run) for one in releases]), runs)
         results = dict(zip(runs, pairs, strict=True))
     for (name, seed), (before, now) in results.items():

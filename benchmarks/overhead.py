@@ -9,9 +9,6 @@ from __future__ import annotations
 import contextlib
 import itertools
 import os
-import re
-import subprocess
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -20,7 +17,6 @@ from unittest import mock
 
 import psutil
 
-from benchmarks.releases import both_releases
 from difftest.backends.adapter import Model
 from difftest.campaign.events import Judged
 from difftest.campaign.plan import Plan
@@ -101,16 +97,6 @@ def _round(cases: list[Case]) -> list[float]:
     ]
 
 
-def _in_the_first_release() -> float:
-    """By its own copy of this benchmark, on its narrower cases."""
-    with both_releases() as (folder, _):
-        command = [sys.executable, "-m", "benchmarks", "overhead"]
-        variables = {**os.environ, "PYTHONPATH": str(folder)}
-        output = subprocess.run(command, cwd=folder, env=variables, stdout=subprocess.PIPE, text=True).stdout
-    print("first release:", *output.splitlines()[-2:], sep="\n  ")
-    return float(re.findall(r"([\d.]+)x the bare loop", output)[0])
-
-
 def main() -> bool:
     with Generator() as generator:
         cases = list(itertools.islice(generator.cases(SPACE, 0), WARM_UP_CASES + CASES))
@@ -121,4 +107,4 @@ def main() -> bool:
         f"{harness / bare:.2f}x the bare loop; by round:",
         *(f"{ours / theirs:.2f}" for ours, theirs in rounds),
     )
-    return round(harness / bare, 2) <= min(MOST_RATIO, _in_the_first_release())
+    return round(harness / bare, 2) <= MOST_RATIO

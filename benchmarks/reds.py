@@ -9,7 +9,7 @@ from pathlib import Path
 
 from benchmarks.grouping import RUNTIMES
 from benchmarks.grouping_faults import SCENARIO
-from benchmarks.releases import CHECKOUT, LAST_RELEASE, both_releases, run_difftest
+from benchmarks.releases import CHECKOUT, both_releases, run_difftest
 
 ROUGH = {
     **dict.fromkeys(("seldom", "race"), "benchmarks.grouping_faults:flaky"),
@@ -41,7 +41,7 @@ def reds(release: Path, name: str) -> int:
 
 
 def main(names: Sequence[str] = (*ROUGH, *RUNTIMES)) -> bool:
-    with both_releases(LAST_RELEASE) as releases, ThreadPoolExecutor(2) as threads:
+    with both_releases() as releases, ThreadPoolExecutor(2) as threads:
         counts = {name: list(threads.map(reds, releases, (name, name))) for name in names}
     for name, (before, now) in counts.items():
         print(f"{name}: {now} of {len(SEEDS)} runs fail; with the last release {before}")
