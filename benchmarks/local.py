@@ -42,6 +42,8 @@ def fuzz(
     small = steer(candidates, subject.space, triage, Coverage(subject.space))
     for case in islice(with_large_cases(small, subject.space, triage.expects_failure), budget):
         count += 1
-        if triage.absorb(case, subject.verdict(case)) and stop_at_first:
+        if triage.absorb(case, subject.verdict(case), may_wait=True) and stop_at_first:
             break
+        triage.catch_up()
+    triage.wind_up()
     return triage, count

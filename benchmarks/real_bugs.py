@@ -88,9 +88,8 @@ def _finds_sooner(runs: Mapping[tuple[str, int], list[Run]], most_seconds: float
         for cause in old.found_after
         if old.found_after[cause] < new.found_after[cause] == math.inf
     ]
-    print(
-        f"time: {'under ' if before == math.inf else ''}{ratio:.2f}x; causes lost: {', '.join(lost) or 'none'}"
-    )
+    bound = "under " if before == math.inf else ""
+    print(f"time: {bound}{ratio:.2f}x; causes lost: {', '.join(lost) or 'none'}")
     return ratio <= MOST_TIME_RATIO and not lost
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import dataclasses
 import itertools
+import math
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -40,6 +41,7 @@ from difftest.triage.failures import Triage
 # workers, so neither do the cases. It opens slowly, so that a common bug is avoided early.
 _WIDEST_WINDOW = 32
 _MOST_REASONS = 20
+_LAST_TURNS = 2  # for further symptoms, after the last of --max-cases
 _HOPELESS_MISTAKES = 20  # an adapter that spoils so many cases before one is judged is given up
 _MISTAKES_SHOWN = 3
 _RECHECK_SHARE = 0.5  # of the time, at most, for evidence about earlier findings beyond their own cases
@@ -176,6 +178,7 @@ class BackendRun:
             self._activity.begin("testing")
             self._explore(cases, triage, coverage, earlier_findings)
             self._replay(replay, planned_end)
+            triage.catch_up(_LAST_TURNS if plan.max_cases else math.inf)
             if plan.given_cases is None:
                 self._activity.begin("working out what it refuses")
                 self._refusals.finish()
@@ -262,6 +265,7 @@ class BackendRun:
                     if self._plan.given_cases is None and time.monotonic() < self._deadlines.new_cases:
                         with self._activity.during("working out what it refuses"):
                             self._refusals.follow_up()
+                        triage.catch_up()
         finally:
             account = self.runner.account
             deadline, account.exploring_deadline = account.exploring_deadline, 0
@@ -281,8 +285,9 @@ class BackendRun:
             self._keep_to(self._after_first_case.once_judging())
             self._after_first_case = None
         counted: list[str] = []
+        may_wait = self._plan.given_cases is None
         try:
-            if not (counted := triage.absorb(case, verdict)) and verdict.failed:
+            if not (counted := triage.absorb(case, verdict, may_wait)) and verdict.failed:
                 limit = "time limit" if verdict.fault else "tolerance"
                 verdict = Verdict(
                     INCONCLUSIVE, reason=f"it was near the {limit}, and no failure was confirmed"

@@ -13,7 +13,7 @@ from difftest.case.cost import Work, is_large, work_of
 _OVERDUE = 10  # times as long as cases of its size
 _LEAST_OVERDUE_SECONDS = 0.2
 _REMEMBERED = 20
-_FREE_SECONDS, _SHARE = 5.0, 0.5  # for large cases: these, and this share of the small ones' time
+_FREE_SECONDS, _SHARE = 5.0, 0.25  # for large cases: these, and this share of the small ones' time
 _NEGLIGIBLE = Work(cells=2, weights=20_000, products=1_000_000)  # beside what any case costs
 _TELLING_CELLS = 8
 _CELL_EXPONENT = 1.5  # a converter that unrolls slows down faster than its graph grows

@@ -36,6 +36,7 @@ class Account:
     idle: list[Worker] = field(default_factory=list)
     leases: list[float] = field(default_factory=list)  # when each began
     released: float = 0.0
+    released_by_urgent: float = 0.0
 
 
 @dataclass(eq=False)
@@ -105,6 +106,7 @@ class Pool:
         finally:
             with self._changed:
                 account.released = time.monotonic()
+                account.released_by_urgent = account.released if urgent else account.released_by_urgent
                 account.leases.remove(began)
                 account.spent += account.released - began
                 account.spent_on_cases += account.released - (ready or account.released)
@@ -149,8 +151,10 @@ class Pool:
         account = request.account
         others = [other for other in self._accounts if other is not account]
         share = math.ceil(self.workers / (1 + sum(other.active for other in others)))
+        # Cases that were chosen before a bug was known must not delay its reduction.
+        is_held = not request.urgent and now - account.released_by_urgent < _HOLD_SECONDS
         if (
-            len(account.leases) >= share
+            len(account.leases) + is_held >= share
             or sum(len(other.leases) for other in self._accounts) >= self.most_alive
         ):
             return False

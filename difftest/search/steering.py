@@ -1,18 +1,21 @@
-"""Choose the next case from what Hypothesis draws: small at first, unseen, and outside known triggers."""
+"""Choose the next case from what Hypothesis draws: short at first, unseen, and outside known triggers."""
 
 from __future__ import annotations
 
 import itertools
+import operator
 from collections.abc import Callable, Iterator, Sequence
 
 from difftest.case import Case
 from difftest.case.conditions import Condition
-from difftest.case.cost import is_too_long_yet
+from difftest.case.edits import with_rows
+from difftest.case.rows import live_rows
 from difftest.case.space import Space
 from difftest.judging.coverage import Coverage
 from difftest.search.enlarging import with_large_cases
 from difftest.search.pairing import UnseenPairs
 from difftest.search.refusals import Refusals
+from difftest.search.shortening import CellBudget, short_cells, shortened
 from difftest.triage.failures import Triage
 
 Focus = tuple[Condition, ...]
@@ -72,10 +75,11 @@ def steer(
 ) -> Iterator[Case]:
     """Each choice depends on `candidates` and on the triage as it is at that moment, and on nothing else."""
     unseen = UnseenPairs(coverage, space, is_declined, draw)
+    budget, short = CellBudget(space), short_cells(space)
     passed_over: list[Case] = []
 
     def flaws(case: Case) -> tuple[bool, ...]:
-        return is_declined(case), is_too_long_yet(case, number), avoid and triage.expects_failure(case)
+        return is_declined(case), budget.forbids(case), avoid and triage.expects_failure(case)
 
     for number in itertools.count():
         # It may lie inside a known trigger, where few other cases will go.
@@ -84,7 +88,8 @@ def steer(
             continue
         avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
         ranked: dict[Case, tuple[bool, ...]] = {}
-        for look, case in enumerate(itertools.islice(candidates, _MOST_LOOKS_PAST_REFUSALS), start=1):
+        for look, drawn in enumerate(itertools.islice(candidates, _MOST_LOOKS_PAST_REFUSALS), start=1):
+            case = shortened(drawn, space, short) if budget.forbids(drawn) else drawn
             if not any(ranked.setdefault(case, flaws(case))):
                 break
             if look >= _MOST_LOOKS and not all(declined for declined, *_ in ranked.values()):
@@ -100,7 +105,20 @@ def steer(
             chosen = _escape(
                 chosen, number, lambda case: space.admits(case) and not is_declined(case), triage.escapes
             )
-        yield unseen.added_to(chosen, flaws) if number else chosen
+        chosen = unseen.added_to(chosen, flaws) if number else chosen
+        padded = _with_padding(chosen, space) if avoid else chosen
+        chosen = padded if all(map(operator.le, flaws(padded), flaws(chosen))) else chosen
+        budget.spend(chosen)
+        yield chosen
+
+
+def _with_padding(case: Case, space: Space) -> Case:
+    """Lengths or a mask test little while every row is full."""
+    *rows, last = live_rows(case)
+    if case.masking == "none" or space.value(case, "padded") or not (rows and last[1:]):
+        return case
+    padded = with_rows(case, [*rows, [*last[:-1], 0]])
+    return padded if padded and space.admits(padded) else case
 
 
 def _escape(case: Case, number: int, is_open: Callable[[Case], bool], escapes: Escapes) -> Case:

@@ -78,7 +78,11 @@ class Evidence:
         """Vary each axis of the minimal case."""
         screen = Screen(self._case, self.glance, self._is_telling, self._space)
         if self._effort != Effort.SINGLY:
-            self.screened = screen.run().cases
+            # An error is told by its place and its words, so no other bug passes for it.
+            is_distinct = self._finding.verdict.kind == "exception" and bool(self._finding.signature.message)
+            if is_distinct:
+                screen.take_in(filter(self.glance, list(self._probe.verdicts)))
+            self.screened = screen.run(with_controls=not is_distinct).cases
             self.table.update(dict.fromkeys(self.screened, True))
         for case in self._simpler_cases():
             self.observe(case)

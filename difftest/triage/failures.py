@@ -21,6 +21,7 @@ from difftest.judging.verdict import Verdict
 from difftest.triage.backlog import Backlog
 from difftest.triage.explain import narrowed
 from difftest.triage.flakiness import is_only_likelier
+from difftest.triage.further_symptoms import FurtherSymptoms
 from difftest.triage.investigation import Investigation, first_account
 from difftest.triage.moves import ways_out
 from difftest.triage.stability import steady_symptoms
@@ -60,6 +61,7 @@ class Triage:
         self._space = subject.space
         self._on_draft = on_draft
         self._backlog = Backlog()
+        self._further = FurtherSymptoms(subject, lambda *failure: bool(self.known.unexplained(*failure)))
         # A stored bug steers the search only once the run has met it, as it would without the store.
         self._unmet: set[str] = set()
         self._on_trust: dict[str, deque[Case]] = {}  # each with the cases that its trigger has excused
@@ -98,21 +100,35 @@ class Triage:
         trigger = next(filter(None, self.known.without(*self._unmet).triggers_met(case)), ())
         return ways_out(case, trigger, self._space, self._subject.admits)
 
-    def absorb(self, case: Case, verdict: Verdict) -> list[str]:
-        """Account for a generated case. Returns the ids of the findings that it is counted to."""
+    def absorb(self, case: Case, verdict: Verdict, may_wait: bool = False) -> list[str]:
+        """Account for a generated case. Returns the ids of the findings that it is counted to.
+
+        If it `may_wait`, what seems a further symptom of a new finding is left for `catch_up`.
+        """
+        self._further.earn(cases=1)
+        if verdict.passed:
+            self._backlog.note({case: verdict})
         if verdict.failed:
             self.waiting[case] = verdict
         self.hold_against_triggers(case, verdict)
         before = set(self.register.open)
-        counted = self._count(self.account_for(case, verdict)) if verdict.failed else []
+        counted = self._count(self.account_for(case, verdict, may_wait=may_wait)) if verdict.failed else []
         self._backlog.settle(case, led_anywhere=not before >= self.register.open.keys())
         for name in set(counted) & self._on_trust.keys():
             self._on_trust[name].append(case)
         if any(self.register.open[name].failures in _LOOKS_BEHIND for name in counted):
-            self._look_behind(case, verdict)
+            self._look_behind(case, verdict, may_wait)
         return counted
 
-    def account_for(self, case: Case, verdict: Verdict, resumed: str | None = None) -> list[str]:
+    def catch_up(self, further_turns: float = 0) -> None:
+        """Investigate as many of the further symptoms as the cases so far have paid for."""
+        self._further.earn(turns=further_turns)
+        while postponed := self._further.take():
+            self.account_for(postponed.case, postponed.verdict)
+
+    def account_for(
+        self, case: Case, verdict: Verdict, resumed: str | None = None, may_wait: bool = False
+    ) -> list[str]:
         """The ids of the bugs in a failure. The first new one takes the id `resumed`.
 
         There are none if it was only near the time limit or the tolerance.
@@ -122,7 +138,7 @@ class Triage:
             if not settled(case, verdict, self._subject.verdict, self._space).failed:
                 del self.waiting[case]
                 return []
-            if inner := self._bugs_of_the_layer(case, resumed):
+            if inner := self._bugs_of_the_layer(case, resumed, may_wait):
                 self.waiting.pop(case, None)
                 return inner
         reached = None
@@ -131,6 +147,9 @@ class Triage:
                 break
             if loose := self._loose_match(case, verdict):
                 reached = loose
+                break
+            if may_wait and (near := self._further.postpone(case, verdict, self.register.open.values())):
+                reached = near
                 break
             # Reduction may end at another bug than this case has. That one is then known, and avoided.
             before = len(self.register.open), len(self._repeats)
@@ -191,7 +210,8 @@ class Triage:
         """With no time left, keep the reduction under way, and each other failure that may be a new bug."""
         if self.draft:
             self._enter(self.draft)
-        for case, verdict in self.waiting.items():
+        postponed = ((one.case, one.verdict) for one in self._further.waiting)
+        for case, verdict in (*self.waiting.items(), *postponed):
             symptoms = self.known.unexplained(case, verdict)
             if symptoms and not any(
                 self._may_explain(one, case, verdict) for one in self.register.open.values()
@@ -200,13 +220,13 @@ class Triage:
         self.waiting.clear()
         self._note_draft(None)
 
-    def _bugs_of_the_layer(self, case: Case, resumed: str | None) -> list[str]:
+    def _bugs_of_the_layer(self, case: Case, resumed: str | None, may_wait: bool) -> list[str]:
         """What a layer gets wrong shows in many ways once a graph reads it, and is still one bug."""
         bare = edited(case, self._space, front="none", head="none", wiring="plain", returns="all")
         if not (is_in_a_graph(case) and bare and self._subject.admits(bare)):
             return []
         verdict = self._subject.verdict(bare)
-        return self.account_for(bare, verdict, resumed) if verdict.mismatches else []
+        return self.account_for(bare, verdict, resumed, may_wait) if verdict.mismatches else []
 
     def _count(self, names: list[str]) -> list[str]:
         for finding in map(self.register.open.__getitem__, names):
@@ -320,7 +340,7 @@ class Triage:
         self.draft = draft
         self._on_draft(draft)
 
-    def _look_behind(self, case: Case, verdict: Verdict) -> None:
+    def _look_behind(self, case: Case, verdict: Verdict, may_wait: bool) -> None:
         """Undo each condition of a known trigger. What still fails then is another bug."""
         probe = Probe(self._subject, self._subject.verdict, self._backlog.recent)
         probe.verdicts[case] = verdict
@@ -333,5 +353,5 @@ class Triage:
                 continue
             for other in list(self.escapes(current)):
                 if other not in probe.verdicts and probe.calls < most_calls and probe(other).failed:
-                    self._unmet -= set(self.account_for(other, probe(other)))
+                    self._unmet -= set(self.account_for(other, probe(other), may_wait=may_wait))
                     queue.append(other)

@@ -207,7 +207,7 @@ class Investigation:
         with contextlib.suppress(_OverBudget):
             # With every output in view, the one that is wrong at the root can be followed as layers go.
             whole = edited(self.finding.case, self._space, returns="all", final_states="both")
-            if whole and whole != self.finding.case and fails(whole):
+            if self.finding.verdict.mismatches and whole and whole != self.finding.case and fails(whole):
                 self._aim()
             reduce(self.finding.case, fails, self._space)
             # A ReLU cell is one case of a set activation. Wrong numbers may come with any, and any cell.

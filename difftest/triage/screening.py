@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any
 
-from difftest.case import Case
+from difftest.case import Case, unrolled_cells
 from difftest.case.axes import COUNTS, SIZE_NAMES
 from difftest.case.cost import nominal_seconds
 from difftest.case.edits import edited
@@ -16,6 +16,9 @@ Change = tuple[str, Any]  # an axis, and another value for it
 Shows = Callable[[Case | None], bool | None]
 
 _LEAST_GROUP = 3  # with its control, a smaller one saves nothing
+_MOST_GROWTH = (
+    4  # of the cells, counted from two. A converter that unrolls pays more for those than for a call
+)
 
 
 def larger_sizes(case: Case, name: str) -> tuple[int, int]:
@@ -38,15 +41,24 @@ class Screen:
             if space.value(case, name) != space.axes[name].default
         }
 
-    def run(self) -> Screen:
+    def take_in(self, showing: Iterable[Case]) -> None:
+        """Clear the features of cases that are known to show the bug. Their sizes may be equal by chance."""
+        features = [change for _, change in self._changes() if change[0] not in SIZE_NAMES]
+        needed = [change for change in self._needed.items() if change[0] not in SIZE_NAMES]
+        for case in showing:
+            if all(self._space.value(case, name) == value for name, value in needed):
+                self.cleared.update(one for one in features if self._space.value(case, one[0]) == one[1])
+                self.cases.append(case)
+
+    def run(self, with_controls: bool = True) -> Screen:
         groups: list[list[Change]] = [[], []]
-        for first, change in self._changes():
+        for first, change in (one for one in self._changes() if one[1] not in self.cleared):
             fitting = (group for group in groups[first:] if self._fits([*group, change]))
             if (group := next(fitting, None)) is not None:
                 group.append(change)
             elif self._fits([change]):
                 groups.append([change])
-        undoings = list(self._undoings())
+        undoings = list(self._undoings()) if with_controls else []
         for number, group in enumerate(groups):
             self._try(group, number, undoings[number % len(undoings)] if undoings else None)
         return self
@@ -82,6 +94,7 @@ class Screen:
                 self._space.value(case, name) == value for name, value in (self._needed | dict(group)).items()
             )
             and self._is_telling(case)
+            and unrolled_cells(case) <= _MOST_GROWTH * max(2, unrolled_cells(self._case))
             and nominal_seconds(case) <= sum(map(nominal_seconds, singly))
         )
 

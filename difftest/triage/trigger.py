@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from itertools import combinations, permutations
 from typing import Any
 
@@ -53,7 +54,7 @@ class _Fitter:
         self._free = [case for case in table if not table[case]]
         self._names = [name for name, axis in space.live_axes.items() if not isinstance(axis, Seed)]
         self._names += TRAITS
-        self._values: dict[Case, dict[str, Any]] = {}
+        self._values_of = cache(lambda case: {name: space.value(case, name) for name in self._names})
 
     def distance(self, case: Case, other: Case) -> tuple[bool, int]:
         """Other features are nearer than other sizes, so that a size that a feature forces goes unsaid."""
@@ -85,10 +86,8 @@ class _Fitter:
         return self._restated([*named, *chosen], seed)
 
     def _differing(self, case: Case, other: Case) -> set[str]:
-        for one in (case, other):
-            if one not in self._values:
-                self._values[one] = {name: self._space.value(one, name) for name in self._names}
-        return {name for name in self._names if self._values[case][name] != self._values[other][name]}
+        ours, theirs = self._values_of(case), self._values_of(other)
+        return {name for name in self._names if ours[name] != theirs[name]}
 
     def _free_values(self, seed: Case, axis: Choice) -> list[Any]:
         others = ((value, edited(seed, self._space, **{axis.name: value})) for value in axis.values)

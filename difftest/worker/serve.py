@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import dataclasses
+import gc
 import importlib
 import os
 import signal
@@ -53,6 +54,7 @@ def serve(
             KEEPER.set(keeper(Path(keep)))
         versions = VersionRecorder(listing, backend, overlaid)
         _save_coverage()
+        gc.freeze()  # or each full collection would walk the converter's millions of objects again
         stop_idle_threads()
         if backend.forkable and can_fork():
             copies = Copies()
