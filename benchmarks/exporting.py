@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import NamedTuple
 
-from benchmarks.published import cause_shown, entries
+from benchmarks.published import cause_of, cause_shown, entries
 from benchmarks.releases import CHECKOUT, both_releases, run_difftest
 from difftest.campaign.recheck import known_bugs
 from difftest.campaign.session import Session
@@ -46,9 +46,7 @@ def _find(release: Path, folder: Path, name: str) -> str:
     folder.mkdir()
     (case := folder / "case.json").write_text(json.dumps({"format": 1, **entry["case"]}))
     result = run_difftest(release, folder, "shrink", case, "-b", entry["backend"], "--baseline", os.devnull)
-    (finding,) = result["findings"]
-    assert cause_shown(finding), finding["case"]
-    return str(finding["id"])
+    return next(str(one["id"]) for one in result["findings"] if cause_shown(one) == cause_of(entry))
 
 
 def _export(release: Path, folder: Path, identifier: str) -> Export:
@@ -64,13 +62,13 @@ def _misjudged_shares(findings: Sequence[Finding]) -> list[float]:
     """Of fresh random cases inside each one's trigger and just outside it. Equal triggers get equal cases."""
     shares = {}
     with Session(Settings(), print).started(findings[0].backend, 2) as runner, Generator() as generator:
+        runner.pool.start_workers(runner.account)
         known = known_bugs(read_baseline(CHECKOUT / "difftest-baseline.toml"), runner.declaration)
         own = cause_shown(findings[0].to_dict())
         others = known.without(*(way.id for way in known.firm() if cause_shown(way.to_dict()) == own))
         for triggers, finding in {one.triggers: one for one in findings}.items():
             check = TriggerTester([finding], others, runner, generator, _FRESH_SEED).measured()
-            misses = check.inside - check.failing + check.failing_outside
-            shares[triggers] = misses / (check.inside + check.outside)
+            shares[triggers] = check.misses / (check.inside + check.outside)
     return [shares[finding.triggers] for finding in findings]
 
 

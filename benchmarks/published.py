@@ -30,7 +30,7 @@ def entries() -> dict[str, Document]:
 
 
 def causes_of(backend: str) -> set[str]:
-    return {_cause(entry) for entry in entries().values() if entry["backend"] == backend}
+    return {cause_of(entry) for entry in entries().values() if entry["backend"] == backend}
 
 
 def cause_shown(finding: Document) -> str | None:
@@ -49,10 +49,10 @@ def cause_shown(finding: Document) -> str | None:
         return entry["id"] == finding["id"], next(most), next(most)
 
     own = (entry for entry in entries().values() if entry["backend"] == finding["backend"])
-    return _cause(entry) if any(likeness(entry := max(own, key=likeness))) else None
+    return cause_of(entry) if any(likeness(entry := max(own, key=likeness))) else None
 
 
-def _cause(entry: Document) -> str:
+def cause_of(entry: Document) -> str:
     if "same-as" in entry:
-        return _cause(entries()[entry["same-as"]])
+        return cause_of(entries()[entry["same-as"]])
     return next((group[0] for group in _ONE_CAUSE if entry["id"] in group), str(entry["id"]))

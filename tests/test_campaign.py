@@ -146,7 +146,7 @@ def test_a_new_case_is_judged_before_a_known_trigger_is_looked_into():
     entry, order = Entry.of(finding), []
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(EarlierFindings, "check_triggers", lambda recall: order.append("triggers"))
-        patch.setattr(Triage, "absorb", lambda triage, case, verdict: order.append("case") or [])
+        patch.setattr(Triage, "absorb", lambda *arguments: order.append("case") or [])
         run(planted_backend("OnlyTopState"), given_cases=(Case(), Case(steps=2)), baseline=(entry,))
     assert order == ["case", "triggers", "case"]
 

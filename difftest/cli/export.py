@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     help="Attach the numbers of your own model that a finding needs. They are left out otherwise.",
 )
 @click.option("--max-time", metavar="TIME", help="The limit for testing each trigger.  [default: 15m]")
+@click.option("--workers", metavar="N", help="Cases to run at once.  [default: from cores and memory]")
 @baseline_option
 @backend_options
 @json_option
@@ -146,11 +147,17 @@ class _Backends:
 
     def of(self, finding: Finding, from_store: bool) -> Runner | None:
         """None for a user's own backend that has not been named."""
+        from difftest.export.trigger_check import can_be_tried
+        from difftest.runtime.machine import default_workers
+
         chosen = self._session.for_finding(finding, self._named, from_store)
         if not self._started or self._started[0] != chosen:
             self.close()
-            specs = chosen.settings.backend
-            self._started = chosen, self._stack.enter_context(chosen.started(specs[0])) if specs else None
+            specs, workers = chosen.settings.backend, chosen.settings.workers or default_workers()
+            runner = self._stack.enter_context(chosen.started(specs[0], workers)) if specs else None
+            self._started = chosen, runner
+            if runner and can_be_tried(finding):
+                runner.pool.start_workers(runner.account)
         return self._started[1]
 
     def close(self) -> None:
@@ -207,8 +214,7 @@ def _show(terminal: Terminal, folder: Path, report: Report) -> None:
         terminal.say(f"  It holds {private}.", "yellow")
     if joined:
         terminal.say(f"  It covers {', '.join(f'{one.id} ({one.backend})' for one in joined)} too.", "dim")
-    if report.verified and can_be_tried(lead) and not report.triggers:
-        terminal.say(
-            "  No trigger could be confirmed on fresh cases within --max-time, so the report gives none.",
-            "yellow",
-        )
+    if report.untested:
+        terminal.say("  The time ran out, so its trigger is given as not tested. Raise --max-time.", "yellow")
+    elif report.verified and can_be_tried(lead) and not report.triggers:
+        terminal.say("  No trigger could be confirmed on fresh cases, so the report gives none.", "yellow")

@@ -25,7 +25,7 @@ from difftest.export.scripts.candidates import Candidate, candidates, surest
 from difftest.export.scripts.importing import importing_script
 from difftest.export.scripts.of_command import command_script
 from difftest.export.scripts.wrapping import Script
-from difftest.export.trigger_check import MOST_SECONDS, TriggerCheck, TriggerTester, can_be_tried
+from difftest.export.trigger_check import MOST_SECONDS, OutOfTime, TriggerCheck, TriggerTester, can_be_tried
 from difftest.export.workaround import workaround_for
 from difftest.findings.finding import FLAKY, Finding
 from difftest.findings.known import KnownBugs
@@ -65,7 +65,7 @@ def export(
     folder = folder_of(cause.lead, out)
     lead, files = attachments.disclosed(cause.lead, folder, runner, include_numbers)
     cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
-    ran, tested, status, workaround = None, None, UNTRIED, None
+    ran, tested, untested, status, workaround = None, None, None, UNTRIED, None
     if runner and (files or not lead.attachment):
         with runner.activity.during("trying scripts"):
             script, ran = _tried_script(lead, files, folder, runner, limits)
@@ -77,30 +77,33 @@ def export(
         )
     if runner and ran and ran.same_failure:
         if can_be_tried(lead):
-            cause, tested = _with_tested_triggers(cause, runner, others, trigger_seconds)
+            cause, tested, untested = _with_tested_triggers(cause, runner, others, trigger_seconds)
         workaround = workaround_for(cause.lead, runner)
         if newest and not script.replays:
             with runner.activity.during("trying the newest release"):
                 status = try_newest(
                     lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
                 )
-    write_report(report := Report(cause, script, ran, tested, status, workaround), folder)
+    write_report(report := Report(cause, script, ran, tested, status, workaround, untested), folder)
     return folder, report
 
 
 def _with_tested_triggers(
     cause: Cause, runner: Runner, known: Iterable[Finding], seconds: float | None
-) -> tuple[Cause, TriggerCheck | None]:
+) -> tuple[Cause, TriggerCheck | None, TriggerCheck | None]:
+    """With the check that holds, if one does; and with that of the run's triggers, if the time ran out."""
     own = [one for one in cause.findings if one.backend == runner.name and can_be_tried(one)]
     others = KnownBugs({one.id: one for one in known if one.backend == runner.name}, runner.declaration)
     others = others.without(*(one.id for one in cause.findings))
     with runner.activity.during("testing the trigger"), Generator() as generator:
         tester = TriggerTester(own, others, runner, generator, 0, seconds or MOST_SECONDS)
-        check = tester.corrected()
-    fitted = {way.id: way for way in tester.ways}
-    return dataclasses.replace(
-        cause, findings=tuple(fitted.get(one.id, one) for one in cause.findings)
-    ), check
+        try:
+            check = tester.corrected()
+        except OutOfTime:
+            return cause, None, tester.check_of(own)
+    fitted = {way.id: way for way in tester.ways} if check else {}
+    findings = tuple(fitted.get(one.id, one) for one in cause.findings)
+    return dataclasses.replace(cause, findings=findings), check, None
 
 
 def _tried_script(

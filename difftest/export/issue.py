@@ -21,7 +21,7 @@ from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.templates import template_of
 from difftest.export.title import api_of, circumstances, effect, title
 from difftest.export.trigger_check import TriggerCheck, can_be_tried
-from difftest.export.trigger_text import trigger_paragraphs
+from difftest.export.trigger_text import trigger_paragraphs, untested_paragraphs
 from difftest.export.words import Words, with_article
 from difftest.export.workaround import Workaround
 from difftest.findings import facts
@@ -51,6 +51,7 @@ class Report:
     triggers: TriggerCheck | None  # None if none was found to hold
     newest: Newest
     workaround: Workaround | None = None
+    untested: TriggerCheck | None = None  # of the run's own triggers, if their test ran out of time
 
     @property
     def label(self) -> str:
@@ -262,6 +263,8 @@ def _when(report: Report) -> str:
     paragraphs = [_steadiness(finding)]
     if report.triggers:
         paragraphs += trigger_paragraphs(report.words, report.triggers, bool(_other_ways(report)))
+    elif report.untested:
+        paragraphs += untested_paragraphs(report.words, report.untested)
     elif can_be_tried(finding) and report.script_run:
         paragraphs.append(
             "No rule for when it happens could be confirmed on random models, so none is given. "

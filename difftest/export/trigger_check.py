@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from difftest.campaign.recheck import as_found
 from difftest.case import Case, unrolled_cells
 from difftest.case.axes import AXES
 from difftest.case.conditions import one_of
-from difftest.case.remaining import has_cases
 from difftest.case.space import is_beside_the_point
-from difftest.errors import InvalidInput
+from difftest.export.trigger_cases import FreshCases, side_of
 from difftest.findings.finding import ALWAYS, SEQUENCE, Finding, Trigger
 from difftest.findings.known import KnownBugs
 from difftest.judging.variants import variants
@@ -27,14 +25,15 @@ from difftest.triage.explain import with_triggers
 from difftest.triage.moves import has_kinks
 from difftest.triage.subject import Probe
 
-CASES = 50  # on each side
 MOST_SECONDS = 900.0
-_MOST_MISSES = 5  # on each side, for a trigger to be published
-_FEW_MISSES = 1  # with more, it is corrected, as long as there are rounds left
-_ROUNDS = 10
-_MOST_CELLS = 8  # steps * layers * directions, or twice the finding's own: converters that unroll are slow
-_DRAWS_PER_CASE = 8  # before a side is given up, whose cases are declined
-_CASES_FOR_A_PACE = 15
+_FEWEST_CASES = 22  # on a side without a miss. If a tenth were misses, one would show nine times in ten
+_MOST_CASES, _MOST_MISSES = 50, 5  # on a side with one
+_FEW_MISSES = 1  # on a side with more, the trigger is corrected
+_BATCH = 11  # on each side, whatever the number of workers, so that they all give the same report
+_CANDIDATES = 32  # from which each case is chosen
+_MOST_CORRECTIONS = 10
+_EAGER_CORRECTIONS = 4  # after these, only a trigger that cannot hold is corrected
+_CELLS = (2, 4, 2, 4, 2, 8)  # the limits in turn, or twice the finding's own: converters that unroll are slow
 _FATAL = {"exception", "crash"}
 
 
@@ -47,12 +46,28 @@ class TriggerCheck:
     failing_outside: int
     cells: tuple[str, ...]  # with which it was seen
 
-    def holds(self, most_misses: int = _MOST_MISSES) -> bool:
-        return (
-            self.inside == CASES
-            and self.inside - self.failing <= most_misses
-            and self.failing_outside * CASES <= most_misses * self.outside
-        )
+    @property
+    def misses(self) -> int:
+        return self.inside - self.failing + self.failing_outside
+
+    def cases_to_go(self, inside: bool) -> int:
+        """Before that side has enough."""
+        cases, misses = self.side(inside)
+        return max(0, (_MOST_CASES if misses else _FEWEST_CASES) - cases)
+
+    def may_hold(self) -> bool:
+        sides = map(self.side, (True, False))
+        return all(misses * _MOST_CASES <= _MOST_MISSES * max(cases, _MOST_CASES) for cases, misses in sides)
+
+    def holds(self) -> bool:
+        """There may be few cases outside, or none."""
+        sides = map(self.side, (True, False))
+        is_right = all(misses * _MOST_CASES <= _MOST_MISSES * cases for cases, misses in sides)
+        return is_right and not self.cases_to_go(inside=True)
+
+    def side(self, inside: bool) -> tuple[int, int]:
+        """Its cases, and the misses among them."""
+        return (self.inside, self.inside - self.failing) if inside else (self.outside, self.failing_outside)
 
 
 def can_be_tried(finding: Finding) -> bool:
@@ -64,7 +79,7 @@ def can_be_tried(finding: Finding) -> bool:
     )
 
 
-class _OutOfTime(Exception):
+class OutOfTime(Exception):
     pass
 
 
@@ -82,7 +97,7 @@ class TriggerTester:
         self.ways = list(ways)  # with the triggers as they are fitted
         self._first, self._others = ways[0], others
         self._subject = as_found(self._first, runner)
-        self._probe = Probe(self._subject, self._judge)
+        self._probe = Probe(self._subject, self._judge, workers=runner.pool.workers)
         self._evidence = [Evidence(way, self._probe, others, Effort.SINGLY) for way in ways]
         space, own = self._subject.space, self._first.case
         unneeded = (axis for axis in AXES.values() if is_beside_the_point(axis, own))
@@ -92,39 +107,103 @@ class TriggerTester:
         for other in others.firm():
             regions += [*other.excuses, *(other.triggers if other.signature.kinds & _FATAL else ())]
         self._blind_spots = [one for one in regions if not any(space.meets(way.case, one) for way in ways)]
-        self._generator, self._seeds = generator, itertools.count(seed)
+        self._generator, self._seed = generator, seed
         self._seen = {way.case for way in ways}  # the cases that have shown it
-        self._began, self._seconds = time.monotonic(), seconds
-        self._rounds = 0
-        self._cases_to_go = 2 * CASES  # at least, before a trigger can hold
+        self._samples: dict[Case, bool] = {}  # whether each shows it. None had a part in fitting the triggers
+        self._studied: set[Case] = set()
+        self._corrections, self._is_explored = 0, False
+        self._deadline = time.monotonic() + seconds
 
     def corrected(self) -> TriggerCheck | None:
-        """Triggers that held on cases which had no part in fitting them; None if none did."""
-        best, held = None, self.ways
-        with contextlib.suppress(_OutOfTime):
+        """Triggers that hold, or None if none can be found. Raises OutOfTime."""
+        fresh = self._fresh_cases(_CELLS, _CANDIDATES)
+        if any(evidence.leaves_open(way.triggers) for way, evidence in self._ways_with_evidence()):
+            self._explore()
+            self._refit()
+        wanted = dict.fromkeys((True, False), _BATCH)
+        while self._sample(fresh, wanted):
+            if self._correct():
+                wanted = dict.fromkeys(wanted, _BATCH)
+            elif (check := self.check_of(self.ways)).may_hold():
+                wanted = {side: min(_BATCH, check.cases_to_go(side)) for side in wanted}
+            else:
+                return None
+        return check if (check := self.check_of(self.ways)).holds() else None
+
+    def measured(self) -> TriggerCheck:
+        """The triggers as they stand, on the most cases, taken as they are drawn."""
+        fresh, check = self._fresh_cases([max(_CELLS)], 1), self.check_of(self.ways)
+        while self._sample(fresh, {True: _MOST_CASES - check.inside, False: _MOST_CASES - check.outside}):
+            check = self.check_of(self.ways)
+        return check
+
+    def check_of(self, ways: Sequence[Finding]) -> TriggerCheck:
+        """What the samples so far say of their triggers."""
+        triggers = _triggers_of(ways)
+        seen = Counter((side_of(case, triggers, self._space), shown) for case, shown in self._samples.items())
+        counts = [(seen[side, True] + seen[side, False], seen[side, True]) for side in (True, False)]
+        cells = tuple(cell for cell in AXES["cell"].values if any(case.cell == cell for case in self._seen))
+        return TriggerCheck(triggers, *counts[0], *counts[1], cells)
+
+    def _fresh_cases(self, cells: Sequence[int], choose_among: int) -> FreshCases:
+        def is_useless(case: Case) -> bool:
+            return case in self._probe.verdicts or self._inside(case, self._blind_spots)
+
+        most_cells = [max(most, 2 * unrolled_cells(self._first.case)) for most in cells]
+        return FreshCases(self._space, self._generator, self._seed, is_useless, most_cells, choose_among)
+
+    def _sample(self, fresh: FreshCases, wanted: Mapping[bool, int]) -> bool:
+        """Judge so many more cases inside and outside. False if there were none to be had."""
+        self._subject.activity.begin("testing the trigger", f"{len(self._samples)} cases so far")
+        triggers = _triggers_of(self.ways)
+        taken = [one for side, count in wanted.items() for one in fresh.take(triggers, side, count)]
+        self._probe.ask_at_once(taken)
+        for case in taken:
+            if (shown := self._shows(case)) is not None:
+                self._samples[case] = shown
+            fresh.note(case, could_tell=shown is not None)
+        return bool(taken)
+
+    def _correct(self) -> bool:
+        """Learn from the samples that contradict the triggers. True if that has changed them."""
+        before = self.ways
+        for case, shown in list(self._samples.items()):
+            check = self.check_of(self.ways)
+            if self._corrections >= (_EAGER_CORRECTIONS if check.may_hold() else _MOST_CORRECTIONS):
+                break
+            is_a_miss = side_of(case, check.triggers, self._space) == (not shown)
+            if is_a_miss and check.side(inside=not shown)[1] > _FEW_MISSES and case not in self._studied:
+                self._study(case, shown)
+        return self.ways != before
+
+    def _study(self, miss: Case, shown: bool) -> None:
+        self._subject.activity.begin("refining the trigger")
+        self._studied.add(miss)
+        if not shown and any(evidence.shows_on_any_seed(miss) for evidence in self._evidence):
+            return  # it was the numbers, which no trigger can name
+        self._corrections += 1
+        self._explore()
+        for evidence in self._evidence:
+            evidence.learn_from(miss)
+        self._refit()
+        if self._inside(miss, _triggers_of(self.ways)) == shown:
+            del self._samples[miss]
+
+    def _explore(self) -> None:
+        """The run has done this once. It is repeated only when a trigger must be fitted again."""
+        if not self._is_explored:
             self._subject.activity.begin("refining the trigger")
             for evidence in self._evidence:
                 evidence.explore()
                 evidence.sweep_listed_sizes()
                 evidence.need_what_cannot_be_undone()
-            for rounds_left in reversed(range(_ROUNDS)):
-                before, self.ways = self.ways, list(map(self._refitted, self.ways, self._evidence))
-                if best and held == before == self.ways:
-                    break
-                check, misses = self._round(_FEW_MISSES if rounds_left > 1 else _MOST_MISSES)
-                if check.holds():
-                    best, held = check, self.ways
-                if check.holds(_FEW_MISSES):
-                    break
-                self._subject.activity.begin("refining the trigger")
-                for case, evidence in itertools.product(misses, self._evidence):
-                    evidence.learn_from(case)
-        self.ways = held
-        return best
+            self._is_explored = True
 
-    def measured(self) -> TriggerCheck:
-        """The triggers as they stand."""
-        return self._round(CASES)[0]
+    def _ways_with_evidence(self) -> Iterator[tuple[Finding, Evidence]]:
+        return zip(self.ways, self._evidence, strict=True)
+
+    def _refit(self) -> None:
+        self.ways = list(itertools.starmap(self._refitted, self._ways_with_evidence()))
 
     def _refitted(self, way: Finding, evidence: Evidence) -> Finding:
         """A case in which another of the ways shows is neither for this one's trigger nor against it."""
@@ -137,62 +216,6 @@ class TriggerTester:
         if all(self._inside(case, way.triggers) == shown for case, shown in evidence.table.items()):
             return way
         return with_triggers(way, evidence.triggers(MOST_TRIGGERS), self._probe)
-
-    def _round(self, most_misses: int) -> tuple[TriggerCheck, list[Case]]:
-        """It ends early once the triggers cannot hold."""
-        self._rounds += 1
-        triggers = _without_narrower([trigger for way in self.ways for trigger in way.triggers])
-        beside = [
-            (*trigger[:index], condition.negated(), *trigger[index + 1 :])
-            for trigger in triggers
-            for index, condition in enumerate(trigger)
-        ]
-        # Each by whether its cases should show the bug.
-        sides = {True: self._fresh_cases(triggers, ()), False: self._fresh_cases(beside, triggers)}
-        judged: Counter[bool] = Counter()
-        misses: dict[bool, list[Case]] = {True: [], False: []}
-        for turn, inside in enumerate([True, False] * CASES):
-            self._cases_to_go = 2 * CASES - turn
-            how_far = f"case {turn + 1} of {2 * CASES}, in round {self._rounds} of at most {_ROUNDS}"
-            self._subject.activity.begin("testing the trigger", how_far)
-            if case := next(sides[inside], None):
-                judged[inside] += 1
-                if self._shows(case) != inside:
-                    misses[inside].append(case)
-                if len(misses[inside]) > most_misses:
-                    break
-        self._cases_to_go = 2 * CASES
-        counts = (judged[True], judged[True] - len(misses[True]), judged[False], len(misses[False]))
-        cells = tuple(cell for cell in AXES["cell"].values if any(case.cell == cell for case in self._seen))
-        return TriggerCheck(triggers, *counts, cells), [*misses[True], *misses[False]]
-
-    def _fresh_cases(self, regions: Sequence[Trigger], excluded: Sequence[Trigger]) -> Iterator[Case]:
-        """Judged ones, from each region in turn."""
-        spaces = (self._space.narrowed(region) for region in regions)
-        streams = [
-            self._judged(self._generator.cases(one, next(self._seeds)), excluded)
-            for one in spaces
-            if has_cases(one)
-        ]
-        return filter(None, itertools.chain.from_iterable(itertools.zip_longest(*streams)))
-
-    def _judged(self, cases: Iterator[Case], excluded: Sequence[Trigger]) -> Iterator[Case]:
-        most_cells, credit = max(_MOST_CELLS, 2 * unrolled_cells(self._first.case)), 4.0 * _DRAWS_PER_CASE
-        with contextlib.suppress(InvalidInput):  # its conditions on the rows cannot all hold
-            for case in cases:
-                if (
-                    unrolled_cells(case) > most_cells
-                    or case in self._probe.verdicts
-                    or self._inside(case, [*excluded, *self._blind_spots])
-                ):
-                    credit -= 1 / _DRAWS_PER_CASE
-                elif self._shows(case) is not None:
-                    credit += 4 * _DRAWS_PER_CASE
-                    yield case
-                else:
-                    credit -= 1
-                if credit <= 0:
-                    return
 
     def _inside(self, case: Case, triggers: Sequence[Trigger]) -> bool:
         return any(self._space.meets(case, trigger) for trigger in triggers)
@@ -215,10 +238,8 @@ class TriggerTester:
         return None if None in answers else False
 
     def _judge(self, case: Case) -> Verdict:
-        spent, done = time.monotonic() - self._began, self._probe.calls
-        still_needed = spent / done * self._cases_to_go if done > _CASES_FOR_A_PACE else 0
-        if spent + still_needed > self._seconds:
-            raise _OutOfTime
+        if time.monotonic() > self._deadline:
+            raise OutOfTime
         if earlier := self._first.sequence:
             return self._subject.fresh_verdict([*earlier, case])
         verdict = self._subject.verdict(case)
@@ -227,6 +248,7 @@ class TriggerTester:
         return verdict
 
 
-def _without_narrower(triggers: Sequence[Trigger]) -> tuple[Trigger, ...]:
-    distinct = list({frozenset(trigger): trigger for trigger in triggers}.values())
+def _triggers_of(ways: Sequence[Finding]) -> tuple[Trigger, ...]:
+    """Less those that lie within another."""
+    distinct = list({frozenset(trigger): trigger for way in ways for trigger in way.triggers}.values())
     return tuple(one for one in distinct if not any(set(other) < set(one) for other in distinct))

@@ -1,37 +1,53 @@
-"""A tested trigger as the paragraphs of a report."""
+"""A trigger as the paragraphs of a report."""
 
 from __future__ import annotations
+
+from collections.abc import Sequence
 
 from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.export.markdown import escaped
 from difftest.export.trigger_check import TriggerCheck
 from difftest.export.words import Words
+from difftest.findings.finding import Trigger
 from difftest.judging.wording import listed
 
 
 def trigger_paragraphs(words: Words, tested: TriggerCheck, in_several_ways: bool) -> list[str]:
-    shared = [one for one in tested.triggers[0] if all(one in trigger for trigger in tested.triggers)]
+    manner = "in this way" + (" or one of those below" if in_several_ways else "")
+    counts = [f"Of {tested.inside} random models of this kind, {tested.failing} failed {manner}."]
+    if tested.outside:
+        counts.append(f"Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did.")
+    if tested.cells[1:] and not any(one.axis == "cell" for one in _shared(tested.triggers)):
+        counts.append(f"It was seen with {listed([words.cell(cell) for cell in tested.cells])}.")
+    return [*_rule(words, tested.triggers), " ".join(counts)]
+
+
+def untested_paragraphs(words: Words, begun: TriggerCheck) -> list[str]:
+    doubts = ["This rule is not tested. It comes from varying one model, and the time ran out before a test."]
+    if begun.misses:
+        doubts.append(
+            f"Of {begun.inside + begun.outside} random models so far, {begun.misses} went against it."
+        )
+    return [*_rule(words, begun.triggers), " ".join(doubts)]
+
+
+def _shared(triggers: Sequence[Trigger]) -> list[Condition]:
+    return [one for one in triggers[0] if all(one in trigger for trigger in triggers)]
+
+
+def _rule(words: Words, triggers: Sequence[Trigger]) -> list[str]:
+    shared = _shared(triggers)
     items = [*words.route_clauses(), *_clauses(words, words.without_implied(shared))]
-    ways = _without_overlap([[one for one in way if one not in shared] for way in tested.triggers])
+    ways = _without_overlap([[one for one in way if one not in shared] for way in triggers])
     bullets = [f"- {escaped(item)}" for item in items]
     if all(ways):
         bullets.append("- one of these:")
         bullets += [f"  - {escaped(', and '.join(_clauses(words, way)))}" for way in ways]
     if bullets[1:]:
-        rule = ["It happens when all of this holds:", "\n".join(bullets)]
-    else:
-        rule = [
-            f"It happens when {escaped(items[0])}."
-            if items
-            else "It happens with every model that was tried."
-        ]
-    manner = "in this way" + (" or one of those below" if in_several_ways else "")
-    counts = [f"Of {tested.inside} random models of this kind, {tested.failing} failed {manner}."]
-    if tested.outside:
-        counts.append(f"Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did.")
-    if tested.cells[1:] and not any(one.axis == "cell" for one in shared):
-        counts.append(f"It was seen with {listed([words.cell(cell) for cell in tested.cells])}.")
-    return [*rule, " ".join(counts)]
+        return ["It happens when all of this holds:", "\n".join(bullets)]
+    return [
+        f"It happens when {escaped(items[0])}." if items else "It happens with every model that was tried."
+    ]
 
 
 def _without_overlap(ways: list[list[Condition]]) -> list[list[Condition]]:

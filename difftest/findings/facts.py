@@ -155,7 +155,7 @@ def _difference(case: Case, other: Case) -> str:
 
 def _trigger(finding: Finding) -> str:
     if finding.trigger is None:
-        return "not worked out: the run's budget ran out. The next run goes on with it."
+        return "not worked out: the time ran out, or --max-cases was reached. The next run goes on with it."
     if not finding.trigger and finding.reproduces == FLAKY:
         return "none is known"
     if not finding.trigger:

@@ -34,9 +34,10 @@ class KnownBugs:
         return KnownBugs({**self._findings, finding.id: finding}, self._declaration)
 
     def judged(self, case: Case, verdict: Verdict) -> JudgedCase:
-        if not (self._last and self._last.verdict is verdict and self._last.case == case):
-            self._last = JudgedCase(case, verdict, self._declaration)
-        return self._last
+        last = self._last  # another thread may replace it
+        if not (last and last.verdict is verdict and last.case == case):
+            last = self._last = JudgedCase(case, verdict, self._declaration)
+        return last
 
     def shows(self, finding: Finding, case: Case, verdict: Verdict) -> bool | None:
         """Whether `case` has the bug of `finding`, which must not be among the known ones.

@@ -8,9 +8,10 @@ import math
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 
+from difftest.errors import BackendError
 from difftest.runtime.progress import Activity, Progress
 from difftest.runtime.target import Limits, Target
 from difftest.runtime.worker import Stopped, Worker
@@ -83,6 +84,22 @@ class Pool:
             others = (other.spent for other in self._accounts if other.active and other is not account)
             account.spent = min(others, default=0.0)
 
+    def start_workers(self, account: Account) -> None:
+        """Warm up all that this backend may have, in the background, for work that is known to come."""
+
+        def start(began: float) -> None:
+            worker = None
+            with suppress(Stopped, BackendError):  # the others will do, or tell what is wrong
+                worker = Worker(account.target, self.limits, lambda: self.stopped)
+            with self._changed:
+                account.leases.remove(began)
+                self._take_back(account, worker)
+
+        with self._changed:
+            for _ in range(self.workers - len(account.idle) - len(account.leases)):
+                account.leases.append(time.monotonic())
+                threading.Thread(target=start, args=account.leases[-1:]).start()
+
     def should_stop(self, account: Account, urgent: bool) -> bool:
         deadline = account.deadline if urgent else min(account.deadline, account.exploring_deadline)
         return self.stopped or time.monotonic() > deadline
@@ -110,11 +127,14 @@ class Pool:
                 account.leases.remove(began)
                 account.spent += account.released - began
                 account.spent_on_cases += account.released - (ready or account.released)
-                if worker and (worker.usable or worker.renewable) and not self.stopped:
-                    account.idle.append(worker)
-                elif worker:
-                    worker.close()
-                self._changed.notify_all()
+                self._take_back(account, worker)
+
+    def _take_back(self, account: Account, worker: Worker | None) -> None:
+        if worker and (worker.usable or worker.renewable) and not self.stopped:
+            account.idle.append(worker)
+        elif worker:
+            worker.close()
+        self._changed.notify_all()
 
     def _acquire(self, request: _Request) -> tuple[Worker | None, float]:
         account = request.account

@@ -9,7 +9,7 @@ from difftest.case import Case, unrolled_cells
 from difftest.case.edits import edited
 from difftest.case.space import Space
 
-_CUTS = (("steps", 4), ("layers", 3), ("steps", 3), ("layers", 2), ("steps", 2), ("layers", 1))
+_CUTS = (("steps", 4), ("layers", 3), ("steps", 3), ("layers", 2), ("steps", 2))
 # By this case, long cases may have as many cells as short ones. Their share grows with the square.
 _LEVEL_AT = 110
 
@@ -39,7 +39,8 @@ def short_cells(space: Space) -> int:
 
 def shortened(case: Case, space: Space, most_cells: int) -> Case:
     """With the same features, and with fewer steps and layers as far as `space` allows."""
-    for name, most in _CUTS:
+    last_cut = ("layers" if case.seed % 2 else "steps", 1)  # two directions leave room for only one of them
+    for name, most in (*_CUTS, last_cut):
         if unrolled_cells(case) > most_cells and getattr(case, name) > most:
             shorter = edited(case, space, **{name: max(most, space.values(name)[0])})
             case = shorter if shorter and space.admits(shorter) else case

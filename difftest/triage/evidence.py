@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Sequence
 from enum import Enum, auto
 from typing import Any
 
@@ -63,7 +64,7 @@ class Evidence:
         """Enter `case` in the table, unless it cannot tell."""
         if case is None or not self._space.meets(case, self._within):
             return None
-        if (shown := self._shows_on_any_seed(case)) is not None:
+        if (shown := self.shows_on_any_seed(case)) is not None:
             self.table[case] = shown
             self._fitted = self._fitted if shown else None
         return shown
@@ -84,8 +85,7 @@ class Evidence:
                 screen.take_in(filter(self.glance, list(self._probe.verdicts)))
             self.screened = screen.run(with_controls=not is_distinct).cases
             self.table.update(dict.fromkeys(self.screened, True))
-        for case in self._simpler_cases():
-            self.observe(case)
+        self._observe_all(self._simpler_cases())
         for name, value in self._other_values():
             # A value may bring other changes with it. If those undo the bug, a call would tell nothing.
             other = None if (name, value) in screen.cleared else self._with(**{name: value})
@@ -95,9 +95,14 @@ class Evidence:
 
     def need_what_cannot_be_undone(self) -> None:
         """A published trigger names a feature without which the case is declined, or fails in another way."""
-        for axis in self._space.choice_axes:
-            if case := self._with(**{axis.name: axis.default}):
-                self.table.setdefault(case, False)
+        for case in self._without_each_feature():
+            self.table.setdefault(case, False)
+
+    def leaves_open(self, triggers: Sequence[Trigger]) -> bool:
+        """Whether they list sizes, or fail to name a feature that the minimal case could not do without."""
+        undone = itertools.product(self._without_each_feature(), triggers)
+        is_listed = any(is_erratic(condition) for trigger in triggers for condition in trigger)
+        return is_listed or any(itertools.starmap(self._space.meets, undone))
 
     def sweep_listed_sizes(self) -> None:
         """Try each small value of a size that follows no rule."""
@@ -111,7 +116,7 @@ class Evidence:
         def is_inside(case: Case) -> bool:
             return any(self._space.meets(case, trigger) for trigger in triggers)
 
-        shown = self._shows_on_any_seed(miss)
+        shown = self.shows_on_any_seed(miss)
         if shown is None or shown == is_inside(miss):
             return
         nearest = drawn_towards(
@@ -125,11 +130,13 @@ class Evidence:
                 self.observe(edited(nearest, self._space, **{name: getattr(nearest, name) + step}))
         # A failure starts another trigger, whose features are not known yet. A pass may need several
         # features at once, and the failures that lack just one of them must stay inside.
-        for axis in self._space.choices_around(self._case):
-            for value in axis.values if shown else [self._value(axis.name)]:
-                self.observe(edited(nearest, self._space, **{axis.name: value}))
+        self._observe_all(
+            edited(nearest, self._space, **{axis.name: value})
+            for axis in self._space.choices_around(self._case)
+            for value in (axis.values if shown else [self._value(axis.name)])
+        )
 
-    def _shows_on_any_seed(self, case: Case) -> bool | None:
+    def shows_on_any_seed(self, case: Case) -> bool | None:
         shown = self.glance(case)
         takes_its_word = self._effort == Effort.BRISK and not may_hide_by_luck(case)
         if shown is not False or takes_its_word or self._needs_no_luck():
@@ -143,6 +150,16 @@ class Evidence:
         # The one seed that was free may have missed the kink, while another bug hides this one in the rest.
         is_hidden = any(self._probe(other).failed and self.glance(other) is None for other in others)
         return None if is_hidden and has_kinks(case) else False
+
+    def _observe_all(self, cases: Iterable[Case | None]) -> None:
+        within = [case for case in cases if case and self._space.meets(case, self._within)]
+        self._probe.ask_at_once(case for case in within if not may_hide(case, self._finding))
+        for case in within:
+            self.observe(case)
+
+    def _without_each_feature(self) -> Iterator[Case]:
+        cases = (self._with(**{axis.name: axis.default}) for axis in self._space.choice_axes)
+        return (case for case in cases if case and case != self._case)
 
     def _needs_no_luck(self) -> bool:
         return bool(self._finding.verdict.fault)

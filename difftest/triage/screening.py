@@ -16,9 +16,7 @@ Change = tuple[str, Any]  # an axis, and another value for it
 Shows = Callable[[Case | None], bool | None]
 
 _LEAST_GROUP = 3  # with its control, a smaller one saves nothing
-_MOST_GROWTH = (
-    4  # of the cells, counted from two. A converter that unrolls pays more for those than for a call
-)
+_MOST_GROWTH = 8  # of the cells. For more, a converter that unrolls takes longer than for another call
 
 
 def larger_sizes(case: Case, name: str) -> tuple[int, int]:
@@ -94,7 +92,7 @@ class Screen:
                 self._space.value(case, name) == value for name, value in (self._needed | dict(group)).items()
             )
             and self._is_telling(case)
-            and unrolled_cells(case) <= _MOST_GROWTH * max(2, unrolled_cells(self._case))
+            and unrolled_cells(case) <= _MOST_GROWTH * unrolled_cells(self._case)
             and nominal_seconds(case) <= sum(map(nominal_seconds, singly))
         )
 

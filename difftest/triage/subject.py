@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Protocol
 
 from difftest.backends.adapter import Declaration
@@ -30,6 +31,7 @@ class Probe:
         subject: Subject,
         judge: Callable[[Case], Verdict],
         earlier: Mapping[Case, Verdict] | None = None,
+        workers: int = 1,
     ) -> None:
         """`earlier` verdicts spare a call, and are among its own only once it is asked for them."""
         self._earlier = earlier or {}
@@ -37,7 +39,7 @@ class Probe:
         self.space = subject.space
         self.verdicts: dict[Case, Verdict] = {}
         self.calls = 0
-        self._judge = judge
+        self._judge, self._workers = judge, workers
 
     def __call__(self, case: Case | None) -> Verdict:
         if case is None or not self.subject.admits(case):
@@ -45,6 +47,19 @@ class Probe:
         if case not in self.verdicts:
             self.verdicts[case] = self._earlier.get(case) or self.again(case)
         return self.verdicts[case]
+
+    def ask_at_once(self, cases: Iterable[Case | None]) -> None:
+        """For cases that will all be asked about, so that they run side by side."""
+        if self._workers > 1:
+            new = [
+                one
+                for one in dict.fromkeys(cases)
+                if one and self.subject.admits(one) and one not in self.verdicts
+            ]
+            with ThreadPoolExecutor(self._workers) as threads:
+                for case, verdict in zip(new, threads.map(self._judge, new), strict=True):
+                    self.verdicts[case] = verdict
+                    self.calls += 1
 
     def again(self, case: Case) -> Verdict:
         self.calls += 1

@@ -8,6 +8,7 @@ import pytest
 from packaging.version import Version
 
 import difftest
+from difftest.case import unrolled_cells
 from difftest.case.axes import AXES
 from difftest.case.conditions import Condition, phrase
 from difftest.case.kinds import Choice
@@ -71,8 +72,10 @@ def test_a_trigger_that_fails_only_on_two_changes_at_once_is_corrected(toy):
     assert report["title"].startswith(
         "LSTM gives wrong values for the output sequence in toy when there are 2"
     )
-    assert "- one of these:\n  - the " in report["text"] and "Of 50 random models" in report["text"]
-    assert report["trigger_test"]["failing"] == 50 and report["trigger_test"]["failing_outside"] == 0
+    assert "- one of these:\n  - the " in report["text"]
+    test = report["trigger_test"]
+    assert f"Of {test['inside']} random models" in report["text"]
+    assert test["failing"] == test["inside"] >= 22 and test["failing_outside"] == 0
 
 
 def test_a_second_way_in_is_added_to_the_trigger(toy):
@@ -139,14 +142,31 @@ def test_no_trigger_is_published_if_none_holds(toy):
     assert report["title"] == "toy raises ValueError for an LSTM"
 
 
-def test_a_trigger_is_given_up_as_soon_as_no_round_can_end_in_time(toy, monkeypatch):
+def test_when_the_time_runs_out_the_runs_trigger_is_given_as_not_tested(toy, monkeypatch):
     conversions = []
     toy.adapter = raising(ValueError("stacked"), lambda case: conversions.append(case) or case.layers > 1)
     (name,) = shrunk(toy, layers=2)
     monkeypatch.setattr(trigger_check, "time", SimpleNamespace(monotonic=lambda: len(conversions)))
     conversions.clear()
-    assert exported(toy, "--max-time", "90s")[name]["trigger_test"] is None and len(conversions) < 30
-    assert exported(toy, "--max-time", "5m")[name]["triggers"] == {"layers >= 2"}
+    report = exported(toy, "--max-time", "10s")[name]
+    assert report["trigger_test"] is None and len(conversions) < 20
+    assert "It happens when there are 2 or more layers.\n\nThis rule is not tested." in report["text"]
+    report = exported(toy, "--max-time", "5m")[name]
+    assert report["triggers"] == {"layers >= 2"} and "not tested" not in report["text"]
+
+
+def test_a_trigger_that_is_right_takes_few_short_cases_and_the_same_on_any_workers(toy):
+    conversions = []
+    toy.adapter = raising(ValueError("no bias"), lambda case: conversions.append(case) or not case.bias)
+    (name,) = shrunk(toy, bias=False)
+    tried = []
+    for workers in ("1", "3"):
+        conversions.clear()
+        test = exported(toy, "--workers", workers)[name]["trigger_test"]
+        assert (test["inside"], test["failing"], test["outside"], test["failing_outside"]) == (22, 22, 22, 0)
+        assert len(conversions) < 55 and max(map(unrolled_cells, conversions)) <= 8
+        tried.append(set(conversions))
+    assert tried[0] == tried[1]
 
 
 @pytest.mark.parametrize(

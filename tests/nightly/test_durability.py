@@ -93,7 +93,7 @@ def test_a_full_disk_stops_the_run_but_hides_nothing(project):
     ("faults", "status", "words", "unfinished"),
     [
         (["hangs"], 2, "toy finished no case in time. Raise --max-time", 0),
-        (["top_cell", "stalls_in_reduction"], 1, "not worked out: the run's budget ran out", 1),
+        (["top_cell", "stalls_in_reduction"], 1, "not worked out: the time ran out", 1),
     ],
 )
 def test_the_time_limit_ends_a_run_whose_backend_hangs(

@@ -77,14 +77,14 @@ def test_a_case_of_production_size_shrinks_for_less_than_its_own_cost():
 def test_steering_meets_every_pair_that_drawing_alone_would_miss():
     backend = difftest.backend(supports={"cell": ["lstm", "gru"]})(Port)
     space = backend.declaration.space
-    drawn = sample(cases(backend), 0, 300)
+    drawn = sample(cases(backend), 0, 400)
     steered, plain = Coverage(space), Coverage(space)
     triage = Triage(LocalSubject(backend))
     with Generator() as generator:
         chosen = steer(iter(drawn), space, triage, steered, draw=lambda part: generator.cases(part, 0))
-        for case in itertools.islice(chosen, 200):
+        for case in itertools.islice(chosen, 300):
             steered.record(case, "passed")
-    for case in drawn[:200]:
+    for case in drawn[:300]:
         plain.record(case, "passed")
     assert steered.to_dict()["pairs"]["unseen"] == []
     assert plain.to_dict()["pairs"]["unseen"]
