@@ -20,6 +20,7 @@ from difftest.findings.signature import gist
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.judging.wording import symptom
 from difftest.runtime.runner import Runner
+from difftest.search.shortening import short_cells, shortened
 from difftest.triage.failures import Triage
 from difftest.triage.moves import ways_out
 from difftest.triage.predicates import reduced_with_trigger
@@ -134,7 +135,10 @@ class Refusals:
         if has_cases(part):
             part = outside(part, (other.conditions for other in self._regions if other is not region))
             with contextlib.suppress(InvalidInput):  # its conditions on the rows cannot all hold
-                yield from itertools.chain(varied_cases(part, _FIRST_PROBES), self._draw(part))
+                first = (
+                    shortened(case, part, short_cells(part)) for case in varied_cases(part, _FIRST_PROBES)
+                )
+                yield from itertools.chain(first, self._draw(part))
 
     def _probe(self, region: _Region, case: Case) -> None:
         if region.is_final:

@@ -19,7 +19,7 @@ from difftest.findings.finding import Finding, Trigger
 from difftest.findings.known import KnownBugs, may_hide
 from difftest.judging.borderline import NEAR_THE_TOLERANCE
 from difftest.triage.moves import drawn_towards, has_kinks, may_hide_by_luck, reseeded, widened
-from difftest.triage.screening import Change, Screen, larger_sizes
+from difftest.triage.screening import MOST_VALUES, Change, Screen, larger_sizes
 from difftest.triage.subject import Probe
 from difftest.triage.trigger import LEAST_PRODUCT, fit_triggers
 
@@ -86,11 +86,7 @@ class Evidence:
             self.screened = screen.run(with_controls=not is_distinct).cases
             self.table.update(dict.fromkeys(self.screened, True))
         self._observe_all(self._simpler_cases())
-        for name, value in self._other_values():
-            # A value may bring other changes with it. If those undo the bug, a call would tell nothing.
-            other = None if (name, value) in screen.cleared else self._with(**{name: value})
-            if self._keeps_features(other, name):
-                self.observe(other)
+        self._vary_features(screen.cleared)
         self._vary_sizes(screen.cleared)
 
     def need_what_cannot_be_undone(self) -> None:
@@ -200,10 +196,18 @@ class Evidence:
         )
         return filter(None, cases)
 
-    def _other_values(self) -> Iterator[Change]:
+    def _vary_features(self, cleared: Container[Change]) -> None:
         for axis in self._space.choices_around(self._case):
-            if not self._is_by_chance(axis.name):
-                yield from ((axis.name, value) for value in axis.values if value != self._value(axis.name))
+            name, own, shown = axis.name, self._value(axis.name), list[bool]()
+            may_stop_early = self._effort != Effort.SINGLY and own == axis.default and not axis.firm
+            for value in (one for one in axis.values if one != own and not self._is_by_chance(name)):
+                if may_stop_early and len(shown) == MOST_VALUES and all(shown):
+                    break
+                if (name, value) in cleared:
+                    shown.append(True)
+                # A value may bring other changes with it. If those undo the bug, a call would tell nothing.
+                elif self._keeps_features(other := self._with(**{name: value}), name):
+                    shown.append(bool(self.observe(other)))
 
     def _keeps_features(self, case: Case | None, varied: str) -> bool:
         if self._fitted is None:

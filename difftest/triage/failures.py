@@ -193,7 +193,7 @@ class Triage:
                 raise _TooLate
             return self._subject.verdict(case)
 
-        probe = Probe(self._subject, in_time)
+        probe = Probe(self._subject, in_time, self._backlog.recent)
         probe.verdicts[finding.case] = finding.verdict
         try:
             finding = self.register.enter(narrowed(finding, probe, self.known.without(identifier), miss))

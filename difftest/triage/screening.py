@@ -16,6 +16,7 @@ Change = tuple[str, Any]  # an axis, and another value for it
 Shows = Callable[[Case | None], bool | None]
 
 _LEAST_GROUP = 3  # with its control, a smaller one saves nothing
+MOST_VALUES = 4  # of one axis. If none of these matters, nor do the rest
 _MOST_GROWTH = 8  # of the cells. For more, a converter that unrolls takes longer than for another call
 
 
@@ -65,7 +66,7 @@ class Screen:
         """Each with the first group that may take it. A needed or firm axis matters too often for one."""
         for axis in self._space.choices_around(self._case):
             if not (axis.firm or axis.name in self._needed):
-                yield from ((0, (axis.name, value)) for value in axis.values[1:])
+                yield from ((0, (axis.name, value)) for value in axis.values[1 : 1 + MOST_VALUES])
         for name in SIZE_NAMES:
             (near, aligned), early = larger_sizes(self._case, name), COUNTS[name].aligned_first
             if name in self._needed:  # it stays as it is where its partner may become equal to it

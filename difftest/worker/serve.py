@@ -32,6 +32,8 @@ from difftest.worker.scratch import in_own_scratch
 from difftest.worker.second_opinion import second_opinion
 from difftest.worker.versions import VersionRecorder
 
+_MANY_MODULES = 100
+
 
 def serve(
     connection: Connection,
@@ -95,7 +97,12 @@ def _serve_cases(
         "renewable": copies is not None,
     }
     send(connection, ready)
+    modules = len(sys.modules)
     while (request := receive(connection))["type"] != "renew":
+        if len(sys.modules) > modules + _MANY_MODULES:  # a converter may import them only during a case
+            gc.collect()
+            gc.freeze()
+            modules = len(sys.modules)
         with copies.in_a_case() if copies else contextlib.nullcontext():
             outcome = _outcome_or_mistake(request, connection, backend)
         _save_coverage()

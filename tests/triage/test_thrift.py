@@ -1,12 +1,14 @@
 """Conversions are counted, never timed."""
 
 import itertools
+from dataclasses import replace
 
 import difftest
 from benchmarks.faults import with_faults
 from benchmarks.local import LocalSubject
 from benchmarks.port import Port
 from difftest import Case
+from difftest.case import unrolled_cells
 from difftest.case.conditions import phrase
 from difftest.case.cost import nominal_seconds
 from difftest.judging.coverage import Coverage
@@ -88,3 +90,73 @@ def test_steering_meets_every_pair_that_drawing_alone_would_miss():
         plain.record(case, "passed")
     assert steered.to_dict()["pairs"]["unseen"] == []
     assert plain.to_dict()["pairs"]["unseen"]
+
+
+def chosen_in(space, count):
+    with Generator() as generator:
+        triage = Triage(LocalSubject(with_faults()))
+        return list(itertools.islice(steer(generator.cases(space, 0), space, triage, Coverage(space)), count))
+
+
+def test_a_run_begins_with_short_cases_and_comes_to_long_ones():
+    cells = list(map(unrolled_cells, chosen_in(SPACE, 300)))
+    assert max(cells[:20]) <= 4 and sum(cells[:100]) < 500
+    assert max(cells) > 100 and sum(cells[200:]) > 3 * sum(cells[:100])
+
+
+def test_a_run_that_asks_for_many_steps_still_gets_several_layers():
+    chosen = chosen_in(SPACE.narrowed(SPACE.read_where(["steps >= 50"])), 30)
+    assert min(case.steps for case in chosen) >= 50 and any(case.layers > 1 for case in chosen)
+
+
+def raising_where(**errors):
+    """The first error whose condition holds."""
+
+    @difftest.backend
+    def raising(model):
+        for message, where in errors.items():
+            if where(model.case):
+                raise ValueError(message)
+        return Port(model)
+
+    return LocalSubject(raising)
+
+
+def met_in_a_run(triage, subject, *cases):
+    for case in cases:
+        triage.absorb(case, subject.verdict(case), may_wait=True)
+        triage.catch_up()
+    return [(one.case, one.complete) for one in triage.register.open.values()]
+
+
+STACKED, STACKED_WITH_STATE = Case(layers=2), Case(layers=2, initial_state="zeros")
+TWO_SYMPTOMS_AND_ANOTHER_BUG = {
+    "state of a stack": lambda case: case.layers > 1 and case.initial_state != "none",
+    "no bias is given": lambda case: not case.bias,
+    "too many layers": lambda case: case.layers > 1,
+}
+
+
+def test_a_further_symptom_waits_until_cases_have_paid_for_it_and_another_bug_does_not():
+    subject = raising_where(**TWO_SYMPTOMS_AND_ANOTHER_BUG)
+    triage = Triage(subject)
+    found = met_in_a_run(triage, subject, STACKED, STACKED_WITH_STATE, Case(layers=2, bias=False))
+    assert found == [(STACKED, True), (Case(bias=False), True)]
+    found = met_in_a_run(triage, subject, *(Case(seed=seed) for seed in range(20)))
+    assert found[2:] == [(STACKED_WITH_STATE, True)]
+
+
+def test_a_further_symptom_that_never_gets_its_turn_is_still_reported():
+    subject = raising_where(**TWO_SYMPTOMS_AND_ANOTHER_BUG)
+    triage = Triage(subject)
+    met_in_a_run(triage, subject, STACKED, STACKED_WITH_STATE, replace(STACKED_WITH_STATE, steps=3))
+    triage.wind_up()
+    assert met_in_a_run(triage, subject) == [(STACKED, True), (STACKED_WITH_STATE, False)]
+
+
+def test_nothing_waits_for_a_bug_of_the_baseline():
+    subject = raising_where(**TWO_SYMPTOMS_AND_ANOTHER_BUG)
+    first, triage = Triage(subject), Triage(subject)
+    met_in_a_run(first, subject, STACKED)
+    triage.remember(replace(*first.register.open.values(), known=True))
+    assert met_in_a_run(triage, subject, STACKED_WITH_STATE) == [(STACKED, True), (STACKED_WITH_STATE, True)]
