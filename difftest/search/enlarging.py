@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from difftest.case import Case
+from difftest.case import Case, gives_every_step
 from difftest.case.axes import AXES, COUNTS
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.edits import edited, with_rows
@@ -86,6 +86,10 @@ def enlarged(case: Case, sizes: Sizes, space: Space) -> Case | None:
 
     for name, most in _TINY.items():
         case = capped(case, name, most)
+    if "steps" in sizes and (case.returns == "state" or not gives_every_step(case)):
+        # A recurrence forgets, so its last step no longer shows what went wrong long before.
+        whole = edited(case, space, head="none", returns="all")
+        case = whole if whole and space.admits(whole) else case
     large: Case | None = case
     if case.masking != "none":
         own, steps = live_rows(case), sizes.get("steps", case.steps)

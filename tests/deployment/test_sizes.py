@@ -1,3 +1,4 @@
+from dataclasses import replace
 from itertools import islice
 
 from hypothesis import given
@@ -7,7 +8,7 @@ from difftest.case.axes import COUNTS, SIZE_NAMES
 from difftest.case.cost import is_large, nominal_seconds
 from difftest.case.space import Space
 from difftest.runtime.pace import Pace
-from difftest.search.enlarging import with_large_cases
+from difftest.search.enlarging import enlarged, with_large_cases
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
 from tests.support import quick
@@ -35,6 +36,13 @@ def test_a_few_cases_reach_production_sizes_on_one_or_two_axes():
     assert {sum(getattr(case, name) > 3 for name in SIZE_NAMES) for case in large} == {1, 2}
     assert any(case.lengths for case in large)
     assert sum(map(nominal_seconds, large[:-1])) <= sum(map(nominal_seconds, SMALL)) / 2
+
+
+def test_a_long_case_returns_every_step():
+    space = Space.supporting({"returns": ["all", "state"], "head": ["none", "last_step"]})
+    for case in (Case(returns="state"), Case(head="last_step")):
+        assert enlarged(case, {"steps": 2049}, space) == Case(steps=2049)
+        assert enlarged(case, {"batch": 257}, space) == replace(case, batch=257)
 
 
 def test_they_keep_to_supports_to_what_is_affordable_and_away_from_known_bugs():
