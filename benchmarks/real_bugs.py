@@ -76,9 +76,10 @@ def _finds_sooner(runs: Mapping[tuple[str, int], list[Run]], most_seconds: float
     sides = list(zip(*runs.values(), strict=True))
     for label, side in zip(("last release", "now"), sides, strict=True):
         times = [seconds for run in side for seconds in run.found_after.values()]
+        most = _seconds_for_most(side)
+        when = f"after {most:.0f} s of CPU time for each backend" if math.isfinite(most) else "is not reached"
         print(
-            f"{label}: {sum(map(math.isfinite, times))} of {len(times)} causes found; "
-            f"{SHARE_FOUND:.0%} after {_seconds_for_most(side):.0f} s of CPU time for each backend"
+            f"{label}: {sum(map(math.isfinite, times))} of {len(times)} causes found; {SHARE_FOUND:.0%} {when}"
         )
     before, now = map(_seconds_for_most, sides)
     ratio = now / min(before, most_seconds)
@@ -88,8 +89,9 @@ def _finds_sooner(runs: Mapping[tuple[str, int], list[Run]], most_seconds: float
         for cause in old.found_after
         if old.found_after[cause] < new.found_after[cause] == math.inf
     ]
-    bound = "under " if before == math.inf else ""
-    print(f"time: {bound}{ratio:.2f}x; causes lost: {', '.join(lost) or 'none'}")
+    if math.isfinite(now):
+        print(f"time: {'' if math.isfinite(before) else 'under '}{ratio:.2f}x")
+    print(f"causes lost: {', '.join(lost) or 'none'}")
     return ratio <= MOST_TIME_RATIO and not lost
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import time
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from difftest.campaign.recheck import as_found
@@ -109,8 +109,9 @@ class TriggerTester:
         self._blind_spots = [one for one in regions if not any(space.meets(way.case, one) for way in ways)]
         self._generator, self._seed = generator, seed
         self._seen = {way.case for way in ways}  # the cases that have shown it
-        self._samples: dict[Case, bool] = {}  # whether each shows it. None had a part in fitting the triggers
+        self._samples: dict[Case, bool] = {}  # whether each shows it
         self._studied: set[Case] = set()
+        self._fitted_to: set[Case] = set()  # these samples have changed the triggers, and cannot test them
         self._corrections, self._is_explored = 0, False
         self._deadline = time.monotonic() + seconds
 
@@ -124,26 +125,30 @@ class TriggerTester:
         while self._sample(fresh, wanted):
             if self._correct():
                 wanted = dict.fromkeys(wanted, _BATCH)
-            elif (check := self.check_of(self.ways)).may_hold():
+            elif (check := self._check()).may_hold():
                 wanted = {side: min(_BATCH, check.cases_to_go(side)) for side in wanted}
             else:
                 return None
-        return check if (check := self.check_of(self.ways)).holds() else None
+        return check if (check := self._check()).holds() else None
 
     def measured(self) -> TriggerCheck:
         """The triggers as they stand, on the most cases, taken as they are drawn."""
-        fresh, check = self._fresh_cases([max(_CELLS)], 1), self.check_of(self.ways)
+        fresh, check = self._fresh_cases([max(_CELLS)], 1), self._check()
         while self._sample(fresh, {True: _MOST_CASES - check.inside, False: _MOST_CASES - check.outside}):
-            check = self.check_of(self.ways)
+            check = self._check()
         return check
 
-    def check_of(self, ways: Sequence[Finding]) -> TriggerCheck:
+    def check_of(self, ways: Sequence[Finding], aside: Container[Case] = ()) -> TriggerCheck:
         """What the samples so far say of their triggers."""
         triggers = _triggers_of(ways)
-        seen = Counter((side_of(case, triggers, self._space), shown) for case, shown in self._samples.items())
+        samples = ((case, shown) for case, shown in self._samples.items() if case not in aside)
+        seen = Counter((side_of(case, triggers, self._space), shown) for case, shown in samples)
         counts = [(seen[side, True] + seen[side, False], seen[side, True]) for side in (True, False)]
         cells = tuple(cell for cell in AXES["cell"].values if any(case.cell == cell for case in self._seen))
         return TriggerCheck(triggers, *counts[0], *counts[1], cells)
+
+    def _check(self) -> TriggerCheck:
+        return self.check_of(self.ways, aside=self._fitted_to)
 
     def _fresh_cases(self, cells: Sequence[int], choose_among: int) -> FreshCases:
         def is_useless(case: Case) -> bool:
@@ -167,8 +172,8 @@ class TriggerTester:
     def _correct(self) -> bool:
         """Learn from the samples that contradict the triggers. True if that has changed them."""
         before = self.ways
-        for case, shown in list(self._samples.items()):
-            check = self.check_of(self.ways)
+        for case, shown in self._samples.items():
+            check = self._check()
             if self._corrections >= (_EAGER_CORRECTIONS if check.may_hold() else _MOST_CORRECTIONS):
                 break
             is_a_miss = side_of(case, check.triggers, self._space) == (not shown)
@@ -187,7 +192,7 @@ class TriggerTester:
             evidence.learn_from(miss)
         self._refit()
         if self._inside(miss, _triggers_of(self.ways)) == shown:
-            del self._samples[miss]
+            self._fitted_to.add(miss)
 
     def _explore(self) -> None:
         """The run has done this once. It is repeated only when a trigger must be fitted again."""

@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from difftest.case import Case
 from difftest.case.space import Space
-from difftest.findings.finding import Finding, Trigger
+from difftest.findings.finding import NEW, Finding, Trigger
 from difftest.findings.signature import message_of
 from difftest.judging.symptoms import symptoms_in
 from difftest.judging.verdict import Verdict
@@ -38,7 +38,7 @@ class FurtherSymptoms:
     def postpone(self, case: Case, verdict: Verdict, findings: Iterable[Finding]) -> Finding | None:
         """The finding for which the failure now waits; None if it is to be investigated at once."""
         space = self._subject.space
-        for finding in (one for one in findings if one.firm and not one.known):
+        for finding in (one for one in findings if one.firm and one.status == NEW and not one.known):
             needs = _needs(finding, space)
             if not (needs and space.meets(case, needs)):
                 continue
