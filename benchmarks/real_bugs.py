@@ -78,9 +78,8 @@ def _finds_sooner(runs: Mapping[tuple[str, int], list[Run]], most_seconds: float
         times = [seconds for run in side for seconds in run.found_after.values()]
         most = _seconds_for_most(side)
         when = f"after {most:.0f} s of CPU time for each backend" if math.isfinite(most) else "is not reached"
-        print(
-            f"{label}: {sum(map(math.isfinite, times))} of {len(times)} causes found; {SHARE_FOUND:.0%} {when}"
-        )
+        found = sum(map(math.isfinite, times))
+        print(f"{label}: {found} of {len(times)} causes found; {SHARE_FOUND:.0%} {when}")
     before, now = map(_seconds_for_most, sides)
     ratio = now / min(before, most_seconds)
     lost = [
