@@ -85,6 +85,7 @@ def test_a_light_install_finds_and_exports_a_bug_and_says_how_to_get_the_rest(tm
     assert list(json.loads((work / "result.json").read_text())["backends"]) == [
         "onnx-to-onnxruntime",
         "onnx-to-reference",
+        "onnx-to-onnxruntime-int8",
     ]
     assert "Not installed: torch" in output and "`difftest backends` says how" in output
     assert "fails as reported" in difftest("export", "--max-time", "1")
