@@ -86,10 +86,9 @@ class FreshCases:
     def _next_of(self, region: Region, is_wanted: Callable[[Case], bool]) -> Case | None:
         """The candidate with the rarest features, so that a few cases hold every value of every axis."""
         candidates = region.candidates = list(filter(is_wanted, region.candidates))
-        wanted = filter(is_wanted, itertools.islice(region.drawn, _MOST_REJECTED))
-        candidates += itertools.islice(
-            wanted, 0 if candidates[self._choose_among // 2 :] else self._choose_among
-        )
+        if len(candidates) <= self._choose_among // 2:
+            wanted = filter(is_wanted, itertools.islice(region.drawn, _MOST_REJECTED))
+            candidates += itertools.islice(wanted, self._choose_among)
         if not candidates:
             region.drawn = iter(())
             return None

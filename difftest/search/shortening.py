@@ -18,7 +18,7 @@ class CellBudget:
     """A long case is half paid for in advance, and the cases after it are short until the rest is."""
 
     def __init__(self, space: Space) -> None:
-        self._short = short_cells(space)
+        self.short = short_cells(space)
         self._cases, self._credit = 0, 0.0
 
     def forbids(self, case: Case) -> bool:
@@ -26,10 +26,10 @@ class CellBudget:
 
     def spend(self, case: Case) -> None:
         self._cases += 1
-        self._credit += self._short * (self._cases / _LEVEL_AT) ** 2 - self._excess(case)
+        self._credit += self.short * (self._cases / _LEVEL_AT) ** 2 - self._excess(case)
 
     def _excess(self, case: Case) -> int:
-        return max(0, unrolled_cells(case) - self._short)
+        return max(0, unrolled_cells(case) - self.short)
 
 
 def short_cells(space: Space) -> int:

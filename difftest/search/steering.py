@@ -15,7 +15,7 @@ from difftest.judging.coverage import Coverage
 from difftest.search.enlarging import with_large_cases
 from difftest.search.pairing import UnseenPairs
 from difftest.search.refusals import Refusals
-from difftest.search.shortening import CellBudget, short_cells, shortened
+from difftest.search.shortening import CellBudget, shortened
 from difftest.triage.failures import Triage
 
 Focus = tuple[Condition, ...]
@@ -75,7 +75,7 @@ def steer(
 ) -> Iterator[Case]:
     """Each choice depends on `candidates` and on the triage as it is at that moment, and on nothing else."""
     unseen = UnseenPairs(coverage, space, is_declined, draw)
-    budget, short = CellBudget(space), short_cells(space)
+    budget = CellBudget(space)
     passed_over: list[Case] = []
 
     def flaws(case: Case) -> tuple[bool, ...]:
@@ -89,7 +89,7 @@ def steer(
         avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
         ranked: dict[Case, tuple[bool, ...]] = {}
         for look, drawn in enumerate(itertools.islice(candidates, _MOST_LOOKS_PAST_REFUSALS), start=1):
-            case = shortened(drawn, space, short) if budget.forbids(drawn) else drawn
+            case = shortened(drawn, space, budget.short) if budget.forbids(drawn) else drawn
             if not any(ranked.setdefault(case, flaws(case))):
                 break
             if look >= _MOST_LOOKS and not all(declined for declined, *_ in ranked.values()):
@@ -106,19 +106,20 @@ def steer(
                 chosen, number, lambda case: space.admits(case) and not is_declined(case), triage.escapes
             )
         chosen = unseen.added_to(chosen, flaws) if number else chosen
-        padded = _with_padding(chosen, space) if avoid else chosen
-        chosen = padded if all(map(operator.le, flaws(padded), flaws(chosen))) else chosen
+        padded = _with_padding(chosen, space) if avoid else None
+        if padded and all(map(operator.le, flaws(padded), flaws(chosen))):
+            chosen = padded
         budget.spend(chosen)
         yield chosen
 
 
-def _with_padding(case: Case, space: Space) -> Case:
-    """Lengths or a mask test little while every row is full."""
+def _with_padding(case: Case, space: Space) -> Case | None:
+    """Lengths or a mask test little while every row is full. None if there is nothing to change."""
+    if case.masking == "none" or 1 in (case.steps, case.batch) or space.value(case, "padded"):
+        return None
     *rows, last = live_rows(case)
-    if case.masking == "none" or space.value(case, "padded") or not (rows and last[1:]):
-        return case
     padded = with_rows(case, [*rows, [*last[:-1], 0]])
-    return padded if padded and space.admits(padded) else case
+    return padded if padded and space.admits(padded) else None
 
 
 def _escape(case: Case, number: int, is_open: Callable[[Case], bool], escapes: Escapes) -> Case:
