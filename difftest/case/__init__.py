@@ -46,7 +46,7 @@ class Case(Fields):
         for name, value in fields.items():
             if name not in values:
                 raise InvalidInput(f"A case has no field {name!r}. {name_hint(name, AXES, list(values))}")
-            values[name] = AXES[name].parse(value) if name in AXES else value
+            values[name] = value if value is values[name] or name not in AXES else AXES[name].parse(value)
         shape = values["steps"], values["batch"]
         values["lengths"] = rows.parse_lengths(values["lengths"], *shape)
         values["mask"] = rows.parse_mask(values["mask"], *shape)

@@ -6,6 +6,7 @@ import dataclasses
 import functools
 import tempfile
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import difftest
@@ -120,7 +121,9 @@ def _tried_script(
         return own, ran
     for script, control in _standing_alone(finding, runner, limits):
         script = dataclasses.replace(script, files=files | script.files)
-        if (ran := run(script)).same_failure and not (control and run(control).status):
+        with ThreadPoolExecutor(runner.pool.workers) as threads:  # each imports the converter anew
+            ran, *controls = threads.map(run, filter(None, (script, control)))
+        if ran.same_failure and not any(one.status for one in controls):
             return script, ran
     if finding.attachment:
         script = attachments.replaying_script(finding, files, folder)

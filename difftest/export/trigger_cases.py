@@ -52,7 +52,7 @@ class FreshCases:
         self._features_of = Coverage(space).features
         self._regions: dict[tuple[Trigger, bool], Region] = {}
         self._origins: dict[Case, Region] = {}
-        self._telling: set[Band] = set()
+        self._telling: Counter[Band] = Counter()
         self._untelling: Counter[Band] = Counter()
 
     def take(self, triggers: Sequence[Trigger], inside: bool, count: int) -> list[Case]:
@@ -95,8 +95,8 @@ class FreshCases:
 
         def merit(case: Case) -> tuple[bool, float]:
             features = self._features_of(case)
-            # A feature that has only come in cases that could not tell probably brings another bug.
-            blinds = any(self._untelling[one] > 1 and one not in self._telling for one in features)
+            # A feature that has mostly come in cases that could not tell probably brings another bug.
+            blinds = any(self._untelling[one] > 1 + 2 * self._telling[one] for one in features)
             return not blinds, sum(4.0 ** -region.features[one] for one in features)
 
         candidates.remove(chosen := max(candidates, key=merit))

@@ -23,6 +23,7 @@ from difftest.runtime.runner import Runner
 from difftest.triage.evidence import MOST_TRIGGERS, Effort, Evidence
 from difftest.triage.explain import with_triggers
 from difftest.triage.moves import has_kinks
+from difftest.triage.stability import verdict_past_history
 from difftest.triage.subject import Probe
 
 MOST_SECONDS = 900.0
@@ -247,10 +248,7 @@ class TriggerTester:
             raise OutOfTime
         if earlier := self._first.sequence:
             return self._subject.fresh_verdict([*earlier, case])
-        verdict = self._subject.verdict(case)
-        if any(other.reproduces == SEQUENCE for other in self._others.explaining(case, verdict)):
-            return self._subject.fresh_verdict([case])  # what an earlier case left may hide this bug
-        return verdict
+        return verdict_past_history(case, self._subject, self._others)
 
 
 def _triggers_of(ways: Sequence[Finding]) -> tuple[Trigger, ...]:

@@ -81,6 +81,11 @@ class KnownBugs:
             if self._space.meets(case, region)
         }
 
+    def may_fail_by_history(self, case: Case) -> bool:
+        """Whether `case` has the features that a bug needs which comes only after earlier cases."""
+        by_history = (finding for finding in self.firm() if finding.reproduces == SEQUENCE)
+        return any(finding.trigger_met_by(case, self._space) for finding in by_history)
+
     def may_damage_memory(self, case: Case) -> bool:
         """A process that survives a known crash may end on a later case, which would get the blame.
 

@@ -22,7 +22,6 @@ from difftest.judging.wording import symptom
 from difftest.runtime.runner import Runner
 from difftest.search.shortening import short_cells, shortened
 from difftest.triage.failures import Triage
-from difftest.triage.moves import ways_out
 from difftest.triage.predicates import reduced_with_trigger
 from difftest.triage.subject import Probe
 from difftest.worker.second_opinion import CONVERTER
@@ -67,10 +66,8 @@ class Refusals:
     def avoids(self, case: Case) -> bool:
         return any(self._met_by(case))
 
-    def escapes(self, case: Case) -> Iterator[Case]:
-        """The nearest supported case that undoes each condition of the first region that is met."""
-        conditions = next((region.conditions for region in self._met_by(case)), ())
-        return ways_out(case, conditions, self._space, self._runner.admits)
+    def region_met(self, case: Case) -> Trigger:
+        return next((region.conditions for region in self._met_by(case)), ())
 
     def note(self, case: Case, verdict: Verdict) -> None:
         """Take in a generated case."""

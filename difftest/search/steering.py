@@ -12,6 +12,7 @@ from difftest.case.edits import with_rows
 from difftest.case.rows import live_rows
 from difftest.case.space import Space
 from difftest.judging.coverage import Coverage
+from difftest.search.detours import Detours, RegionMet
 from difftest.search.enlarging import with_large_cases
 from difftest.search.pairing import UnseenPairs
 from difftest.search.refusals import Refusals
@@ -19,13 +20,11 @@ from difftest.search.shortening import CellBudget, shortened
 from difftest.triage.failures import Triage
 
 Focus = tuple[Condition, ...]
-Escapes = Callable[[Case], Iterator[Case]]  # near cases that are outside the first region which a case meets
 
 _MOST_LOOKS = 8  # candidates per choice
 _MOST_LOOKS_PAST_REFUSALS = 32
 _MOST_PASSED_OVER = 400
 _UNSTEERED_EVERY = 8  # some cases still go inside known triggers, where a new symptom may wait
-_MOST_ESCAPES = 4
 _EXTRA_CASES = 5
 _NOTED_CASES = 200
 
@@ -45,7 +44,7 @@ def planned(
 
     def within(focus: Focus) -> Iterator[Case]:
         narrowed = space.narrowed(focus)
-        small = steer(draw(narrowed), narrowed, triage, coverage, refusals.avoids, draw, refusals.escapes)
+        small = steer(draw(narrowed), narrowed, triage, coverage, refusals.avoids, draw, refusals.region_met)
         return with_large_cases(
             small, narrowed, lambda case: triage.expects_failure(case) or refusals.avoids(case), is_affordable
         )
@@ -71,11 +70,11 @@ def steer(
     coverage: Coverage,
     is_declined: Callable[[Case], bool] = lambda case: False,
     draw: Callable[[Space], Iterator[Case]] = lambda space: iter(()),
-    escapes_refusal: Escapes = lambda case: iter(()),
+    refusal_met: RegionMet = lambda case: (),
 ) -> Iterator[Case]:
     """Each choice depends on `candidates` and on the triage as it is at that moment, and on nothing else."""
     unseen = UnseenPairs(coverage, space, is_declined, draw)
-    budget = CellBudget(space)
+    budget, detours = CellBudget(space), Detours(space)
     passed_over: list[Case] = []
 
     def flaws(case: Case) -> tuple[bool, ...]:
@@ -89,7 +88,11 @@ def steer(
         avoid = number % _UNSTEERED_EVERY != _UNSTEERED_EVERY - 1
         ranked: dict[Case, tuple[bool, ...]] = {}
         for look, drawn in enumerate(itertools.islice(candidates, _MOST_LOOKS_PAST_REFUSALS), start=1):
+            detours.note(drawn)
             case = shortened(drawn, space, budget.short) if budget.forbids(drawn) else drawn
+            if avoid and not is_declined(case) and triage.expects_failure(case):
+                ranked[case] = flaws(case)
+                case = detours.around(case, triage.trigger_met, is_declined)
             if not any(ranked.setdefault(case, flaws(case))):
                 break
             if look >= _MOST_LOOKS and not all(declined for declined, *_ in ranked.values()):
@@ -100,11 +103,9 @@ def steer(
         chosen = min(ranked, key=ranked.__getitem__)
         if len(passed_over) < _MOST_PASSED_OVER:
             passed_over += [case for case in ranked if case is not chosen]
-        chosen = _escape(chosen, number, space.admits, escapes_refusal)
-        if avoid:
-            chosen = _escape(
-                chosen, number, lambda case: space.admits(case) and not is_declined(case), triage.escapes
-            )
+        if is_declined(chosen):  # where refusals cover nearly everything, drawing seldom gets outside them
+            chosen = detours.around(chosen, refusal_met)
+            chosen = detours.around(chosen, triage.trigger_met, is_declined) if avoid else chosen
         chosen = unseen.added_to(chosen, flaws) if number else chosen
         padded = _with_padding(chosen, space) if avoid else None
         if padded and all(map(operator.le, flaws(padded), flaws(chosen))):
@@ -120,12 +121,3 @@ def _with_padding(case: Case, space: Space) -> Case | None:
     *rows, last = live_rows(case)
     padded = with_rows(case, [*rows, [*last[:-1], 0]])
     return padded if padded and space.admits(padded) else None
-
-
-def _escape(case: Case, number: int, is_open: Callable[[Case], bool], escapes: Escapes) -> Case:
-    """Where known triggers or refusals cover nearly everything, drawing alone seldom gets outside them."""
-    for _ in range(_MOST_ESCAPES):
-        if not (others := list(filter(is_open, escapes(case)))):
-            break
-        case = others[number % len(others)]
-    return case

@@ -17,6 +17,7 @@ from difftest.case.rows import TRAITS
 from difftest.case.rules import axes_in
 from difftest.findings.finding import Finding, Trigger
 from difftest.findings.known import KnownBugs, may_hide
+from difftest.findings.signature import SLIGHT_ERROR
 from difftest.judging.borderline import NEAR_THE_TOLERANCE
 from difftest.triage.moves import drawn_towards, has_kinks, may_hide_by_luck, reseeded, widened
 from difftest.triage.screening import MOST_VALUES, Change, Screen, larger_sizes
@@ -27,6 +28,7 @@ MOST_TRIGGERS = 4  # more would describe the samples, and no bug
 _SWEEP = (2, 3, 4, 7, 8, 16)  # added to a size that the bug needs to be small, to find its rule
 _SWEPT_SIZES = 20
 _FAR_SWEEP = (32, 64, 128)
+_HIDDEN_BY_FLOAT32 = 1e-5  # a relative error
 
 
 class Effort(Enum):
@@ -58,7 +60,7 @@ class Evidence:
         verdict = self._probe(case)
         if verdict.margin_in(self._finding.signature.outputs) < NEAR_THE_TOLERANCE and case != self._case:
             return None
-        return self._others.shows(self._finding, case, verdict)
+        return not self._is_only_imprecise(case) and self._others.shows(self._finding, case, verdict)
 
     def observe(self, case: Case | None) -> bool | None:
         """Enter `case` in the table, unless it cannot tell."""
@@ -146,6 +148,15 @@ class Evidence:
         # The one seed that was free may have missed the kink, while another bug hides this one in the rest.
         is_hidden = any(self._probe(other).failed and self.glance(other) is None for other in others)
         return None if is_hidden and has_kinks(case) else False
+
+    def _is_only_imprecise(self, case: Case) -> bool:
+        """Outside the triggers of a gross bug, an error that float32 would hide is another bug's."""
+        finding, verdict = self._finding, self._probe(case)
+        own, error = (one.error_in(finding.signature.outputs) for one in (finding.verdict, verdict))
+        is_gross = own > SLIGHT_ERROR if own else bool(finding.verdict.mismatches)
+        is_tiny = verdict.kind == "value" and error is not None and error < _HIDDEN_BY_FLOAT32
+        is_outside = bool(finding.triggers) and finding.trigger_met_by(case, self._space) is None
+        return is_gross and is_tiny and is_outside
 
     def _observe_all(self, cases: Iterable[Case | None]) -> None:
         within = [case for case in cases if case and self._space.meets(case, self._within)]

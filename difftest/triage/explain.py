@@ -29,6 +29,7 @@ from difftest.triage.precision import lowered_precision
 from difftest.triage.subject import Probe
 
 _SEEDS_TO_TELL_LUCK = 4
+_SEEDS_FOR_A_FIT = 2
 _MOST_UNDOINGS = 12  # of one condition, for a variant's scope
 _SHAPE_AXES = (*COUNTS, *(name for name, axis in AXES.items() if isinstance(axis, Choice) and axis.shapes))
 
@@ -214,8 +215,9 @@ def _own_distortion(
     if not (own := fitted(values([case, *reseeded(case)]))):
         return None
     odd = [judged.case for judged, _ in wrong if not all(map(own.gives, values([judged.case])))]
-    odd = sorted((one for one in odd if not is_large(one) or is_large(case)), key=nominal_seconds)
-    other = fitted(values([*odd, *reseeded(odd[0])])) if odd else None
+    odd = [one for one in odd if not is_large(one) or is_large(case)]
+    odd.sort(key=lambda one: (has_kinks(one), nominal_seconds(one)))
+    other = fitted(values([*odd, *reseeded(odd[0], _SEEDS_FOR_A_FIT)])) if odd else None
     return own if other and other.kind != own.kind else None
 
 

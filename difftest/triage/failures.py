@@ -6,13 +6,13 @@ import dataclasses
 import math
 import time
 from collections import ChainMap, deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from difftest.case import Case, is_in_a_graph
 from difftest.case.cost import is_large
 from difftest.case.edits import edited
 from difftest.case.space import Space
-from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding
+from difftest.findings.finding import ALWAYS, FLAKY, SEQUENCE, Finding, Trigger
 from difftest.findings.known import KnownBugs
 from difftest.findings.register import Register, covers
 from difftest.findings.signature import message_of, says
@@ -22,7 +22,7 @@ from difftest.triage.backlog import Backlog
 from difftest.triage.explain import narrowed
 from difftest.triage.flakiness import is_only_likelier
 from difftest.triage.further_symptoms import FurtherSymptoms
-from difftest.triage.investigation import Investigation, first_account
+from difftest.triage.investigation import Hidden, Investigation, first_account
 from difftest.triage.moves import ways_out
 from difftest.triage.stability import steady_symptoms
 from difftest.triage.subject import Probe, Subject
@@ -92,13 +92,11 @@ class Triage:
         )
 
     def expects_failure(self, case: Case) -> bool:
-        """Whether `case` meets a known trigger that other cases can avoid."""
-        return any(self.known.without(*self._unmet).triggers_met(case))
+        return bool(self.trigger_met(case))
 
-    def escapes(self, case: Case) -> Iterator[Case]:
-        """The nearest supported case that undoes each condition of the first known trigger that is met."""
-        trigger = next(filter(None, self.known.without(*self._unmet).triggers_met(case)), ())
-        return ways_out(case, trigger, self._space, self._subject.admits)
+    def trigger_met(self, case: Case) -> Trigger:
+        """The first known trigger that `case` meets and other cases can avoid; empty if there is none."""
+        return next(filter(None, self.known.without(*self._unmet).triggers_met(case)), ())
 
     def absorb(self, case: Case, verdict: Verdict, may_wait: bool = False) -> list[str]:
         """Account for a generated case. Returns the ids of the findings that it is counted to.
@@ -276,7 +274,9 @@ class Triage:
         explained = calmed.passed or (calmed.failed and not self.known.unexplained(calm, calmed))
         return explained and bool(symptoms & steady_symptoms(verdict, subject.verdict(case)))
 
-    def _investigate(self, case: Case, verdict: Verdict, identifier: str | None) -> Finding | None:
+    def _investigate(
+        self, case: Case, verdict: Verdict, identifier: str | None, may_give_way: bool = True
+    ) -> Finding | None:
         def named(finding: Finding) -> Finding:
             return dataclasses.replace(finding, id=identifier or finding.id)
 
@@ -288,8 +288,16 @@ class Triage:
             lambda draft: self._note_draft(named(draft)),
             self._backlog.recent,
         )
-        found = investigation.run()
+        try:
+            found = investigation.run(may_give_way)
+        except Hidden as hidden:
+            self._note_draft(None)
+            self.account_for(hidden.case, hidden.verdict)
+            is_left = self.known.unexplained(case, verdict)
+            return self._investigate(case, verdict, identifier, may_give_way=False) if is_left else None
         self._backlog.note(investigation.met)
+        if found and found.reproduces == SEQUENCE:
+            self._backlog.recent.clear()  # it may have hidden other bugs in these
         if found:
             found = self._outgrow(found) if investigation.has_only_grown else self._enter(named(found))
             self._unmet.discard(found.id)
@@ -351,7 +359,9 @@ class Triage:
             current = queue.popleft()
             if any(map(self.known.judged(current, probe(current)).is_reproduced_by, self.known.firm())):
                 continue
-            for other in list(self.escapes(current)):
+            for other in list(
+                ways_out(current, self.trigger_met(current), self._space, self._subject.admits)
+            ):
                 if other not in probe.verdicts and probe.calls < most_calls and probe(other).failed:
                     self._unmet -= set(self.account_for(other, probe(other), may_wait=may_wait))
                     queue.append(other)

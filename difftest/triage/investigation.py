@@ -21,7 +21,13 @@ from difftest.triage.flakiness import passes_needed, sample, within
 from difftest.triage.growth import outgrown
 from difftest.triage.moves import complexity, may_hide_by_luck, reseeded, simplifications
 from difftest.triage.reduce import reduce
-from difftest.triage.stability import Stability, classify, steady_symptoms
+from difftest.triage.stability import (
+    Stability,
+    classify,
+    on_repetition,
+    steady_symptoms,
+    verdict_past_history,
+)
 from difftest.triage.subject import Probe, Subject
 
 _MOST_RESEEDED_CALLS = 120
@@ -44,6 +50,13 @@ class _OverBudget(Exception):
 
 class _Unsteady(Exception):
     pass
+
+
+class Hidden(Exception):
+    """Since its first run, a case raises another error. So does the simpler one that this holds."""
+
+    def __init__(self, case: Case, verdict: Verdict) -> None:
+        self.case, self.verdict = case, verdict
 
 
 def first_account(case: Case, verdict: Verdict, subject: Subject, known: KnownBugs) -> Finding:
@@ -70,7 +83,7 @@ class Investigation:
         self._space = subject.space
         self._known = known
         self._on_progress = on_progress
-        self._probe = Probe(subject, subject.verdict, earlier)
+        self._probe = Probe(subject, lambda other: verdict_past_history(other, subject, known), earlier)
         self._probe.verdicts[case] = verdict
         self._stability: Stability | None = None
         self.met = self._probe.verdicts  # the cases that it has run, but for those of an unsteady failure
@@ -78,8 +91,8 @@ class Investigation:
         self.finding = first_account(case, verdict, subject, known)
         self._aim()
 
-    def run(self) -> Finding | None:
-        """None if the case turns out to be merely slow."""
+    def run(self, may_give_way: bool = False) -> Finding | None:
+        """None if the case turns out to be merely slow. Raises Hidden only if it `may_give_way`."""
         self._update()
         effort = Effort.PATIENT
         if self._original_verdict.kind == "timeout":
@@ -89,7 +102,7 @@ class Investigation:
             stable = self._shows_in(self._original, again)
             if stable:
                 self._reduce()
-        elif stable := self._reduce_unless_unsteady():
+        elif stable := self._reduce_unless_unsteady(may_give_way):
             self._shed_chance_symptoms()
             if grown := outgrown(self.finding.case, self._probe, self._known):
                 self.has_only_grown = True
@@ -106,7 +119,7 @@ class Investigation:
             self._look_past_chance()
         else:
             self._reduce_unstable()
-        steady = self.finding.reproduces == ALWAYS and self._stability is None
+        steady = self.finding.reproduces == ALWAYS and self._shows_in_any_worker()
         for explained in explanations(self.finding, self._probe, self._known, steady, effort):
             self._update(**vars(explained))
         return self._finished()
@@ -115,12 +128,19 @@ class Investigation:
         self._update(trigger_calls=max(0, self._probe.calls - self.finding.shrink_calls))
         return self.finding
 
-    def _reduce_unless_unsteady(self) -> bool:
-        """The first case is the dearest. Any simpler one that fails spares its repeat."""
+    def _reduce_unless_unsteady(self, may_give_way: bool) -> bool:
+        """A repeat is dear, so it is made only if no simpler case fails, or one raises another error."""
+        is_repeated = False
 
         def check() -> None:
-            stuck = self._probe.calls == _CALLS_BEFORE_DOUBT and self.finding.case == self._original
-            if stuck and not self._is_steady(self._original, self._probe.again(self._original)):
+            nonlocal is_repeated
+            case, other = self.finding.case, not is_repeated and self._other_error()
+            if other or (case == self._original and self._probe.calls == _CALLS_BEFORE_DOUBT):
+                is_repeated, again = True, self._probe.again(case)
+                if self._is_steady(case, again):
+                    return
+                if may_give_way and other and symptoms_in(again) == symptoms_in(self._probe(other)):
+                    raise Hidden(other, self._probe(other))
                 raise _Unsteady
 
         try:
@@ -128,6 +148,17 @@ class Investigation:
         except _Unsteady:
             return False
         return True
+
+    def _other_error(self) -> Case | None:
+        """A case on the way that has raised an unexplained error, and not the one that is followed."""
+        for case, verdict in self._probe.verdicts.items():
+            is_another = verdict.kind == "exception" and not self._shows_in(case, verdict)
+            if is_another and self._known.unexplained(case, verdict):
+                return case
+        return None
+
+    def _shows_in_any_worker(self) -> bool:
+        return self._stability is None and not self._known.may_fail_by_history(self.finding.case)
 
     def _is_clear_cut(self) -> bool:
         """Whether nothing hints that its numbers, or chance, decide if the minimal case fails."""
@@ -140,6 +171,7 @@ class Investigation:
 
         return (
             not self.finding.is_costly
+            and self._shows_in_any_worker()
             and not (has_extreme_numbers(case) or may_hide_by_luck(case) or case.later_calls == "varied")
             and not self._known.maybe_by_chance(case, verdict)
             and all(map(is_gross, (case, *reseeded(case))))
@@ -254,14 +286,18 @@ class Investigation:
         )
 
     def _reduce_unstable(self) -> None:
-        # What a warm process said of smaller cases cannot be trusted, so start again from the first.
-        case, verdict = self._original, self._original_verdict
-        self._adopt(case, verdict)
         self._update(reproduces=FLAKY, minimal=False)  # until a history is found that accounts for it
         self._aim()
-        self._stability = stability = classify(
-            case, verdict, lambda other: self._shows_in(case, other), self._subject
-        )
+        case, stability = self.finding.case, None
+        if case != self._original:
+            stability = on_repetition(case, lambda other: self._shows_in(case, other), self._subject)
+        if stability is None:
+            # What a warm process said of smaller cases cannot be trusted, so start again from the first.
+            case, verdict = self._original, self._original_verdict
+            self._adopt(case, verdict)
+            self._aim()
+            stability = classify(case, verdict, lambda other: self._shows_in(case, other), self._subject)
+        self._stability = stability
         if stability is None:
             return self._reduce_flaky()
         self._update(reproduces=stability.reproduces, sequence=stability.sequence(case))

@@ -10,6 +10,7 @@ import numpy as np
 
 from difftest.case import Case
 from difftest.findings.finding import ALWAYS, SEQUENCE
+from difftest.findings.known import KnownBugs
 from difftest.judging.symptoms import Symptom, akin, symptoms_in
 from difftest.judging.verdict import Verdict
 from difftest.triage.subject import Subject
@@ -45,6 +46,15 @@ def steady_symptoms(first: Verdict, second: Verdict) -> frozenset[Symptom]:
     )
 
 
+def verdict_past_history(case: Case, subject: Subject, known: KnownBugs) -> Verdict:
+    """What earlier cases left in a process may hide another bug, which a fresh process shows."""
+    if not known.may_fail_by_history(case):
+        verdict = subject.verdict(case)
+        if all(finding.reproduces != SEQUENCE for finding in known.explaining(case, verdict)):
+            return verdict
+    return subject.fresh_verdict([case])
+
+
 def classify(
     case: Case, verdict: Verdict, fails: Callable[[Verdict], bool], subject: Subject
 ) -> Stability | None:
@@ -53,26 +63,31 @@ def classify(
     def after(history: Sequence[Case]) -> bool:
         return fails(subject.fresh_verdict([*history, case]))
 
-    def agree(history: Sequence[Case], outcome: bool) -> bool:
-        return all(after(history) == outcome for _ in range(_AGREEING_RUNS - 1))
-
     if fails(alone := subject.fresh_verdict([case])):
         repeats = {fails(subject.verdict(case)) for _ in range(_WARM_REPEATS)}
         others = (subject.fresh_verdict([case]) for _ in range(_AGREEING_RUNS - 1))
         if len(repeats) == 1 and all(fails(other) and steady_symptoms(alone, other) for other in others):
             # Such as a failure that only a process's first case has.
             return Stability(ALWAYS, lambda other: subject.fresh_verdict([other]))
-    elif after([case]):
-        if agree([case], True) and agree((), False):
-            return Stability(
-                SEQUENCE, lambda other: subject.fresh_verdict([other, other]), lambda other: (other,)
-            )
-    elif verdict.history and after(verdict.history) and agree(verdict.history, True) and agree((), False):
+    elif repetition := on_repetition(case, fails, subject):
+        return repetition
+    elif verdict.history and _is_needed(verdict.history, after):
         history = tuple(_shorten(list(verdict.history), after))
         return Stability(
             SEQUENCE, lambda other: subject.fresh_verdict([*history, other]), lambda other: history
         )
     return None
+
+
+def on_repetition(case: Case, fails: Callable[[Verdict], bool], subject: Subject) -> Stability | None:
+    """None unless `case` fails the second time in a process, and not the first."""
+    if not _is_needed([case], lambda history: fails(subject.fresh_verdict([*history, case]))):
+        return None
+    return Stability(SEQUENCE, lambda other: subject.fresh_verdict([other, other]), lambda other: (other,))
+
+
+def _is_needed(history: Sequence[Case], fails_after: Callable[[Sequence[Case]], bool]) -> bool:
+    return all(fails_after(history) and not fails_after(()) for _ in range(_AGREEING_RUNS))
 
 
 def _shorten(history: list[Case], fails_after: Callable[[Sequence[Case]], bool]) -> list[Case]:

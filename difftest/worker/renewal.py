@@ -11,6 +11,7 @@ import mmap
 import os
 import signal
 import sys
+import time
 from collections.abc import Callable, Iterator
 from typing import NoReturn
 
@@ -22,6 +23,8 @@ def stop_idle_threads() -> None:
     """tqdm leaves a thread behind after its last bar, and starts it again for the next."""
     if monitor := getattr(getattr(sys.modules.get("tqdm"), "tqdm", None), "monitor", None):
         monitor.exit()
+        while os.path.exists(f"/proc/self/task/{monitor.native_id}"):  # Linux lists it a moment longer
+            time.sleep(0.001)
 
 
 def can_fork() -> bool:
