@@ -40,18 +40,16 @@ def both_releases() -> Iterator[tuple[Path, Path]]:
         yield Path(folder), CHECKOUT
 
 
-def run_difftest(
+def start_difftest(
     release: Path,
     folder: Path,
     *arguments: object,
     variables: Mapping[str, str] | None = None,
     module: Sequence[object] = ("difftest",),
-) -> dict[str, Any]:
-    """One command's JSON. Its store stays in `folder`."""
-    result = folder / "result.json"
-    words = [*module, *arguments, "--state", folder / "state", "--json", result]
-    process = subprocess.run(
-        [sys.executable, "-m", *map(str, words)],
+) -> subprocess.Popen[bytes]:
+    """Its store stays in `folder`."""
+    return subprocess.Popen(
+        [sys.executable, "-m", *map(str, (*module, *arguments, "--state", folder / "state"))],
         cwd=release,
         env={
             **os.environ,
@@ -62,6 +60,14 @@ def run_difftest(
         },
         stdout=subprocess.DEVNULL,
     )
-    if process.returncode not in (0, 1):
-        raise RuntimeError(f"difftest {arguments[0]} exited with {process.returncode} in {release}.")
+
+
+def run_difftest(
+    release: Path, folder: Path, *arguments: object, variables: Mapping[str, str] | None = None
+) -> dict[str, Any]:
+    """One command's JSON."""
+    result = folder / "result.json"
+    status = start_difftest(release, folder, *arguments, "--json", result, variables=variables).wait()
+    if status not in (0, 1):
+        raise RuntimeError(f"difftest {arguments[0]} exited with {status} in {release}.")
     return dict(json.loads(result.read_text()))

@@ -1,6 +1,7 @@
-"""`python -m benchmarks.watched CORE NOTES ARGUMENT...`: difftest on one core, noting each finished finding.
+"""`python -m benchmarks.watched CORE NOTES ARGUMENT...`: difftest on one core, noting what it gets done.
 
-It runs under the last release too. The core's busy time counts every process, however it ends.
+Each note has the CPU time so far, and a finished finding, or null for a judged case. The core's busy time
+counts every process, however it ends. It runs under the last release too.
 """
 
 from __future__ import annotations
@@ -28,16 +29,33 @@ def main() -> None:
     from difftest import cli
     from difftest.campaign.events import Event, Found
     from difftest.campaign.session import Session
+    from difftest.case import Case
+    from difftest.judging.verdict import Verdict
+    from difftest.runtime.runner import Runner
 
-    run = Session.run
+    run, verdict_of = Session.run, Runner.verdict
 
-    def noting(*arguments: Any, **keywords: Any) -> Iterator[Event]:
+    def note(finding: object) -> None:
+        notes.write(json.dumps([_busy_seconds(core) - began, finding]) + "\n")
+
+    def noting_findings(*arguments: Any, **keywords: Any) -> Iterator[Event]:
         for event in run(*arguments, **keywords):
             if isinstance(event, Found) and event.finding.complete:
-                print(json.dumps([_busy_seconds(core) - began, event.finding.to_dict()]), file=notes)
+                note(event.finding.to_dict())
             yield event
 
-    with open(path, "w") as notes, mock.patch.object(Session, "run", noting):
+    def noting_cases(runner: Runner, case: Case, urgent: bool = True) -> Verdict:
+        """A run announces a generated case only after the investigations before it."""
+        verdict = verdict_of(runner, case, urgent)
+        if not urgent and (verdict.passed or verdict.failed):
+            note(None)
+        return verdict
+
+    with (
+        open(path, "a", buffering=1) as notes,
+        mock.patch.object(Session, "run", noting_findings),
+        mock.patch.object(Runner, "verdict", noting_cases),
+    ):
         cli.main()
 
 
