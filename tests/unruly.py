@@ -176,6 +176,26 @@ def first_only(model):
 
 
 @forkable
+def poisoned_and_wrong(model):
+    """Each stacked model after the first raises. The first is wrong if it has no biases."""
+    if model.case.layers >= 2 and next(_conversions):
+        raise ValueError("already registered")
+    return _off(Port(model)) if model.case.layers >= 2 and not model.case.bias else Port(model)
+
+
+@difftest.backend(supports={"dtype": ["float32", "float64"]}, forkable=True)
+def wrong_and_imprecise(model):
+    """Two bugs that no formula tells apart: one of stacked models, and a slight one of float64."""
+    size = 0.3 if model.case.layers >= 2 else 1e-7 * (model.case.dtype == "float64")
+
+    def run(**inputs):
+        outputs = Port(model)(**inputs)
+        return [one + (size * (1.5 + np.sin(1e3 * one))).astype(one.dtype) for one in outputs]
+
+    return run
+
+
+@forkable
 def flaky(model):
     """The tosses are the same in every run, and go on from one process to the next."""
     with open("tosses", "ab") as tosses:

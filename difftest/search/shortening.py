@@ -12,7 +12,6 @@ from difftest.case.space import Space
 _CUTS = (("steps", 4), ("layers", 3), ("steps", 3), ("layers", 2), ("steps", 2))
 # By this case, long cases may have as many cells as short ones. Their share grows with the square.
 _LEVEL_AT = 110
-_MOST_SHARE = 2
 
 
 class CellBudget:
@@ -27,7 +26,7 @@ class CellBudget:
 
     def spend(self, case: Case) -> None:
         self._cases += 1
-        self._credit += self.short * min(_MOST_SHARE, (self._cases / _LEVEL_AT) ** 2) - self._excess(case)
+        self._credit += self.short * (self._cases / _LEVEL_AT) ** 2 - self._excess(case)
 
     def _excess(self, case: Case) -> int:
         return max(0, unrolled_cells(case) - self.short)

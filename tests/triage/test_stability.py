@@ -89,13 +89,21 @@ def test_no_case_follows_one_that_an_entry_excuses():
 
 def test_a_first_time_and_a_second_time_that_differ_are_both_reported():
     cases = [Case(layers=3, batch=2), Case(layers=2, steps=2), Case(layers=4), Case(layers=5)]
-    first, second = findings("first_only", cases)
+    second, first = findings("first_only", cases)
     assert (first.verdict.kind, first.reproduces, first.case) == ("value", "always", Case(layers=2))
     assert (second.verdict.kind, second.reproduces, second.sequence) == (
         "exception",
         "sequence",
         (Case(layers=2),),
     )
+
+
+def test_a_bug_that_is_not_of_the_history_is_reduced_past_the_error_that_its_first_run_brings_about():
+    found = findings("poisoned_and_wrong", [Case(layers=3, steps=3, batch=2, bias=False)])
+    assert [(one.verdict.kind, one.reproduces, one.case) for one in found] == [
+        ("exception", "sequence", Case(layers=2)),
+        ("value", "always", Case(layers=2, bias=False)),
+    ]
 
 
 def test_the_first_time_is_reported_even_if_no_generated_case_was_a_first():
@@ -149,3 +157,13 @@ def crash(trigger, signals=("SIGSEGV",)):
     signature = Signature(frozenset(Symptom("crash", f"run {name}") for name in signals))
     triggers = (tuple(read_conditions(trigger, AXES)),)
     return Finding("0", "toy", Case(), verdict, signature, triggers, reproduces="always")
+
+
+def test_a_loss_of_precision_elsewhere_is_not_taken_into_the_trigger_of_a_gross_bug():
+    with started(own_backend("wrong_and_imprecise")) as runner, Generator() as generator:
+        triage = Triage(runner)
+        triage.absorb(Case(layers=2), runner.verdict(Case(layers=2)))
+        assert runner.verdict(Case(dtype="float64")).failed
+        finding = next(iter(triage.register.open.values()))
+        check = TriggerTester([finding], KnownBugs({}, runner.declaration), runner, generator, 0).corrected()
+    assert check.triggers == ((("layers", ">=", 2),),) and check.misses == 0

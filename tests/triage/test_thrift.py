@@ -13,6 +13,7 @@ from difftest.case.conditions import phrase
 from difftest.case.cost import nominal_seconds
 from difftest.judging.coverage import Coverage
 from difftest.runtime.generator import Generator
+from difftest.search.detours import Detours
 from difftest.search.steering import steer
 from difftest.strategies import cases
 from difftest.strategies.sampling import sample
@@ -107,6 +108,20 @@ def test_a_run_begins_with_short_cases_and_comes_to_long_ones():
 def test_a_run_that_asks_for_many_steps_still_gets_several_layers():
     chosen = chosen_in(SPACE.narrowed(SPACE.read_where(["steps >= 50"])), 30)
     assert min(case.steps for case in chosen) >= 50 and any(case.layers > 1 for case in chosen)
+
+
+def test_a_known_bug_of_a_rare_feature_is_left_by_that_feature():
+    backend = wrong_when(y=lambda case: case.batch > 1 and case.initial_state == "zeros")
+    triage = Triage(subject := LocalSubject(backend))
+    inside = Case(initial_state="zeros", batch=2, layers=2)
+    triage.absorb(inside, subject.verdict(inside))
+    detours = Detours(subject.space)
+    for case in sample(cases(backend), 0, 64):
+        detours.note(case)
+    assert phrase(triage.trigger_met(inside)) == "batch >= 2 and initial_state = zeros"
+    assert detours.around(inside, triage.trigger_met) == Case(batch=2, layers=2)
+    with_a_state = detours.around(inside, triage.trigger_met, lambda case: case.initial_state != "zeros")
+    assert with_a_state == replace(inside, batch=1)
 
 
 def raising_where(**errors):
