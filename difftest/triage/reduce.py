@@ -14,8 +14,6 @@ from difftest.case.kinds import Scale, Seed
 from difftest.case.space import Space
 from difftest.triage.moves import complexity, condensed, simplifications
 
-Move = set[tuple[str, Any]]  # the axes that change, each with its new value
-
 # Thresholds in converters sit at or just past a power of two.
 _LIKELY_SIZES = (4, 5, 8, 9, 16, 17, 32, 33, 64, 65, 128, 129, 256, 257, 512, 513, 1024, 1025, 2048, 2049)
 # They are reset by halves, so those that tend to matter together stand together.
@@ -35,7 +33,6 @@ class _Reducer:
         self.best = case
         self._fails = fails
         self._space = space
-        self._refused: list[Move] = []  # each has lost the failure once, and will probably do so again
         axes = [
             *space.choice_axes,
             *(axis for axis in COUNTS.values() if not axis.switch),
@@ -55,33 +52,16 @@ class _Reducer:
         while True:
             for name in SIZE_NAMES:
                 self._search_size(name)
-            if not any(
-                map(self._try, sorted(simplifications(self.best, self._space), key=self._is_doubtful))
-            ):
+            if not any(map(self._try, simplifications(self.best, self._space))):
                 return self.best
-            while any(
-                self._try(one)
-                for one in simplifications(self.best, self._space)
-                if not self._is_doubtful(one)
-            ):
-                pass
 
     def _try(self, candidate: Case | None) -> bool:
         if candidate is None or complexity(candidate, self._space) >= complexity(self.best, self._space):
             return False
         if not self._fails(candidate):
-            self._refused += filter(None, [self._move_to(candidate)])
             return False
         self.best = candidate
         return True
-
-    def _move_to(self, candidate: Case) -> Move:
-        values = ((name, self._space.value(candidate, name)) for name in self._space.live_axes)
-        return {(name, value) for name, value in values if value != self._space.value(self.best, name)}
-
-    def _is_doubtful(self, candidate: Case) -> bool:
-        move = self._move_to(candidate)
-        return any(refused <= move for refused in self._refused)
 
     def _changed(self) -> list[str]:
         return [
