@@ -103,7 +103,7 @@ class Triage:
 
         If it `may_wait`, what seems a further symptom of a new finding is left for `catch_up`.
         """
-        self._further.earn(cases=1)
+        self._further.note_case()
         if verdict.passed:
             self._backlog.note({case: verdict})
         if verdict.failed:
@@ -120,7 +120,7 @@ class Triage:
 
     def catch_up(self, further_turns: float = 0) -> None:
         """Investigate as many of the further symptoms as the cases so far have paid for."""
-        self._further.earn(turns=further_turns)
+        self._further.grant(further_turns)
         while postponed := self._further.take():
             self.account_for(postponed.case, postponed.verdict)
 

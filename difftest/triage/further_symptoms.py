@@ -18,6 +18,7 @@ from difftest.triage.moves import ways_out
 from difftest.triage.subject import Subject
 
 _CASES_PER_TURN = 20  # generated cases that pay for one investigation
+_CASES_FIRST = 40  # these pay for none, since most other causes are still to be found
 
 
 class Postponed(NamedTuple):
@@ -30,10 +31,14 @@ class FurtherSymptoms:
     def __init__(self, subject: Subject, is_unexplained: Callable[[Case, Verdict], bool]) -> None:
         self.waiting: list[Postponed] = []
         self._subject, self._is_unexplained = subject, is_unexplained
-        self._credit = 0.0  # in cases
+        self._cases, self._credit = 0, 0.0  # the credit is in cases
 
-    def earn(self, cases: int = 0, turns: float = 0) -> None:
-        self._credit += cases + turns * _CASES_PER_TURN
+    def note_case(self) -> None:
+        self._cases += 1
+        self._credit += self._cases > _CASES_FIRST
+
+    def grant(self, turns: float) -> None:
+        self._credit += turns * _CASES_PER_TURN
 
     def postpone(self, case: Case, verdict: Verdict, findings: Iterable[Finding]) -> Finding | None:
         """The finding for which the failure now waits; None if it is to be investigated at once."""

@@ -157,8 +157,8 @@ def test_a_further_symptom_waits_until_cases_have_paid_for_it_and_another_bug_do
     triage = Triage(subject)
     found = met_in_a_run(triage, subject, STACKED, STACKED_WITH_STATE, Case(layers=2, bias=False))
     assert found == [(STACKED, True), (Case(bias=False), True)]
-    found = met_in_a_run(triage, subject, *(Case(seed=seed) for seed in range(20)))
-    assert found[2:] == [(STACKED_WITH_STATE, True)]
+    assert met_in_a_run(triage, subject, *(Case(seed=seed) for seed in range(56))) == found
+    assert met_in_a_run(triage, subject, Case())[2:] == [(STACKED_WITH_STATE, True)]
 
 
 def test_a_further_symptom_that_never_gets_its_turn_is_still_reported():
