@@ -1,6 +1,6 @@
 """CPU time until the published bugs are found, and the cases judged meanwhile, beside the last release.
 
-The backends and seeds here give the figures. Tune on others.
+The seeds here give the figures. Tune on others.
 """
 
 from __future__ import annotations
