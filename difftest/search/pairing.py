@@ -73,6 +73,7 @@ class UnseenPairs:
         # Neighbours in the list share a value, and would crowd each other out of a case.
         self._queue = deque(pair for start in range(_STRIDE) for pair in due[start::_STRIDE])
         self._unseen = set(due)
+        self._drawn_for.clear()  # a pair that only long cases have may fit the budget by now
 
     def _next_pair(self) -> Pair | None:
         while self._queue:

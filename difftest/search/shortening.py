@@ -9,7 +9,11 @@ from difftest.case import Case, unrolled_cells
 from difftest.case.edits import edited
 from difftest.case.space import Space
 
-_CUTS = (("steps", 4), ("layers", 3), ("steps", 3), ("layers", 2), ("steps", 2))
+# A case's seed picks one. Steps and layers seldom both fit, and a short run must still see three of each.
+_CUTS = (
+    (("steps", 4), ("layers", 3), ("steps", 3), ("steps", 2), ("steps", 1), ("layers", 2)),
+    (("steps", 4), ("layers", 3), ("steps", 3), ("layers", 2), ("steps", 2), ("layers", 1)),
+)
 # By this case, long cases may have as many cells as short ones. Their share grows with the square.
 _LEVEL_AT = 110
 
@@ -39,8 +43,7 @@ def short_cells(space: Space) -> int:
 
 def shortened(case: Case, space: Space, most_cells: int) -> Case:
     """With the same features, and with fewer steps and layers as far as `space` allows."""
-    last_cut = ("layers" if case.seed % 2 else "steps", 1)  # two directions leave room for only one of them
-    for name, most in (*_CUTS, last_cut):
+    for name, most in _CUTS[case.seed % 2]:
         if unrolled_cells(case) > most_cells and getattr(case, name) > most:
             shorter = edited(case, space, **{name: max(most, space.values(name)[0])})
             case = shorter if shorter and space.admits(shorter) else case

@@ -105,6 +105,11 @@ def test_a_run_begins_with_short_cases_and_comes_to_long_ones():
     assert max(cells) > 100 and sum(cells[200:]) > 3 * sum(cells[:100])
 
 
+def test_a_short_run_has_several_cases_with_three_layers_and_several_with_three_steps():
+    chosen = chosen_in(SPACE, 30)
+    assert sum(case.layers >= 3 for case in chosen) >= 2 and sum(case.steps >= 3 for case in chosen) >= 2
+
+
 def test_a_run_that_asks_for_many_steps_still_gets_several_layers():
     chosen = chosen_in(SPACE.narrowed(SPACE.read_where(["steps >= 50"])), 30)
     assert min(case.steps for case in chosen) >= 50 and any(case.layers > 1 for case in chosen)
