@@ -16,7 +16,7 @@ from difftest.case.kinds import Choice, show
 from difftest.case.remaining import has_cases
 from difftest.case.sources import BEYOND_PYTORCH
 from difftest.case.space import Space, expressible
-from difftest.export.scripts.copied import names_in
+from difftest.export.scripts.adapter_source import names_in
 from difftest.settings import Settings
 
 PAGE = Path(__file__).parent.parent / "docs/features.md"

@@ -15,7 +15,7 @@ from difftest.backends.torch_routes import (
     HAS_TORCHSCRIPT,
     PACKED_INPUT,
     UNROLLED_STEPS,
-    declining_packed_input,
+    decline_packed_input,
     dynamic_shapes,
     only_if,
 )
@@ -60,24 +60,32 @@ def export_onnx(model: Model) -> bytes:
     return export_with_torchscript(model)
 
 
+def export_by_default(model: Model) -> bytes:
+    return translation(export_with_dynamo(model))
+
+
 @difftest.stage("torch.onnx.export(dynamo=True)")
-@declining_packed_input
 def export_with_dynamo(model: Model, **how: Any) -> Any:
-    return torch.onnx.export(
-        torch.jit.script(model.module) if model.options.get("scripted") else model.module,
-        model.example_args,
-        dynamo=True,
-        input_names=list(model.case.input_names),
-        dynamic_shapes=dynamic_shapes(model) if model.dynamic_axes else None,
-        verbose=False,
-        **how,
-    )
+    try:
+        return torch.onnx.export(
+            torch.jit.script(model.module) if model.options.get("scripted") else model.module,
+            model.example_args,
+            dynamo=True,
+            input_names=list(model.case.input_names),
+            verbose=False,
+            **({"dynamic_shapes": dynamic_shapes(model)} if model.dynamic_axes else {}),
+            **how,
+        )
+    except RuntimeError as error:
+        decline_packed_input(model, error)
+        raise
 
 
 @difftest.stage("ONNX Script")
 def translation(program: Any) -> bytes:
     """The exporter has ONNX Script write this graph from the program that PyTorch captured."""
-    return bytes(program.model_proto.SerializeToString())
+    serialized: bytes = program.model_proto.SerializeToString()
+    return serialized
 
 
 @difftest.stage("torch.onnx.export")
@@ -92,7 +100,7 @@ def export_with_torchscript(model: Model) -> bytes:
             opset_version=model.options["opset"],
             input_names=list(model.case.input_names),
             output_names=list(model.case.output_names),
-            dynamic_axes=model.dynamic_axes or None,
+            **({"dynamic_axes": model.dynamic_axes} if model.dynamic_axes else {}),
         )
     except torch.onnx.errors.UnsupportedOperatorError as refusal:
         raise difftest.Unsupported(str(refusal)) from refusal
@@ -106,7 +114,7 @@ def warm_up_dynamo() -> None:
 
 _STEPPED = (Condition("form", "!=", "fused"), Condition("masking", "==", "mask"))
 DYNAMO = Exporter(
-    lambda model: translation(export_with_dynamo(model)),
+    export_by_default,
     "pytorch",
     {**EVERYTHING, **IN_A_GRAPH},
     {},

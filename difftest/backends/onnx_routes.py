@@ -1,8 +1,5 @@
 """What the routes that start from ONNX share. None of them imports PyTorch."""
 
-import contextlib
-import tempfile
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -19,9 +16,7 @@ DYNAMIC_AXES: dict[str, Any] = {"dynamic_steps": [False, True], "dynamic_batch":
 OPSETS: dict[str, Any] = {"opset": [14, 22]}  # the two latest versions of the recurrent operators
 
 
-@contextlib.contextmanager
-def onnx_file(model: Model) -> Iterator[str]:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, "model.onnx")
-        path.write_bytes(model.onnx.SerializeToString())
-        yield str(path)
+def saved_graph(model: Model, folder: str) -> str:
+    path = folder + "/model.onnx"
+    Path(path).write_bytes(model.onnx.SerializeToString())
+    return path

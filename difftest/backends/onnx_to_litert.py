@@ -2,6 +2,7 @@
 
 import os
 import re
+import tempfile
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, onnx_file
+from difftest.backends.onnx_routes import DYNAMIC_AXES, ONNX_FEATURES, OPSETS, saved_graph
 
 REFUSAL_CODES = "reason_code=(unsupported_attribute_value|unsupported_input|requires_constant_input) "
 _REFUSED_IN_A_LAYER = (
@@ -30,15 +31,16 @@ _REFUSED_IN_A_LAYER = (
 
 
 def through_onnx2tf(model: Model) -> bytes:
-    with onnx_file(model) as path:
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved_graph(model, folder)
         onnx2tf.convert(
             path,
-            output_folder_path=os.path.dirname(path),
+            output_folder_path=folder,
             keep_shape_absolutely_input_names=list(model.example_inputs),  # or else it transposes them
             not_use_onnxsim=not model.options["onnxsim"],
             verbosity="warn",
         )
-        return Path(path).with_name("model_float32.tflite").read_bytes()
+        return Path(folder, "model_float32.tflite").read_bytes()
 
 
 # It leaves Scan and Loop as custom operators, which LiteRT does not have.
@@ -55,13 +57,14 @@ def through_onnx2tf(model: Model) -> bytes:
 )
 @difftest.stage("onnx2tf")
 def on_litert(model: Model) -> Run:
-    kernels = OpResolverType["AUTO" if model.options["xnnpack"] else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
     try:
-        interpreter = Interpreter(model_content=through_onnx2tf(model), experimental_op_resolver_type=kernels)
+        flatbuffer = through_onnx2tf(model)
     except NotImplementedError as error:
         if re.search(REFUSAL_CODES, str(error)):
             raise difftest.Unsupported("onnx2tf refuses this attribute or input") from error
         raise
+    kernels = OpResolverType["AUTO" if model.options["xnnpack"] else "BUILTIN_WITHOUT_DEFAULT_DELEGATES"]
+    interpreter = Interpreter(model_content=flatbuffer, experimental_op_resolver_type=kernels)
     runner = interpreter.get_signature_runner()
 
     def run(**inputs: Any) -> list[Any]:

@@ -4,6 +4,7 @@
 
 import os
 import sys
+import tempfile
 from typing import Any
 
 # This module of `MNN.tools` installs a package and reports usage, so the converter is called without it.
@@ -14,7 +15,7 @@ import MNN
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, saved_graph
 
 
 def to_variable(array: Any) -> Any:
@@ -57,7 +58,8 @@ def decline_what_mnn_refuses(case: Any) -> None:
 @difftest.stage("MNN")
 def on_mnn(model: Model) -> Run:
     outputs = [port.name for port in model.onnx.graph.output]
-    with onnx_file(model) as path:
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved_graph(model, folder)
         _tools.mnnconvert(["mnnconvert", "-f", "ONNX", "--modelFile", path, "--MNNModel", path + ".mnn"])
         if not os.path.exists(path + ".mnn"):
             decline_what_mnn_refuses(model.case)

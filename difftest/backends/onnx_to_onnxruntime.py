@@ -14,8 +14,9 @@ from difftest.backends.surroundings import WITH_BRANCHES
 
 @difftest.stage("ONNX Runtime")
 def start_session(serialized: bytes, optimize: bool = True) -> Run:
-    options = onnxruntime.SessionOptions()
+    options = None
     if not optimize:
+        options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(serialized, options, providers=["CPUExecutionProvider"])
     return lambda **inputs: session.run(None, inputs)

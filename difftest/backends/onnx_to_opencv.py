@@ -1,12 +1,13 @@
 """An ONNX graph on OpenCV's DNN module."""
 
+import tempfile
 from typing import Any
 
 import cv2
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, saved_graph
 
 
 @difftest.backend(
@@ -26,7 +27,8 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 )
 @difftest.stage("OpenCV")
 def on_opencv(model: Model) -> Run:
-    with onnx_file(model) as path:
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved_graph(model, folder)
         net = cv2.dnn.readNetFromONNX(path)
     if net.empty() and model.case.form == "fused" and model.case.activations != "default":
         raise difftest.Unsupported("OpenCV refuses to load a layer with this activation")

@@ -1,10 +1,12 @@
 """An ONNX graph on tract."""
 
+import tempfile
+
 import tract
 
 import difftest
 from difftest.backends.adapter import Model, Run
-from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
+from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, saved_graph
 
 
 # It reports Loop as unimplemented.
@@ -24,6 +26,7 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, onnx_file
 )
 @difftest.stage("tract")
 def on_tract(model: Model) -> Run:
-    with onnx_file(model) as path:
+    with tempfile.TemporaryDirectory() as folder:
+        path = saved_graph(model, folder)
         runnable = tract.onnx().load(path).into_model().into_runnable()
     return lambda **inputs: [output.to_numpy() for output in runnable.run(list(inputs.values()))]

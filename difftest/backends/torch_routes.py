@@ -1,7 +1,5 @@
 """The first steps that several converters share: TorchScript and torch.export."""
 
-import functools
-from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -49,36 +47,28 @@ def to_torchscript(model: Model) -> Any:
 
 def dynamic_shapes(model: Model, bounded: bool = False) -> list[Any]:
     """If `bounded`, each dynamic axis has a largest size, which no call exceeds."""
-    case, size = model.case, torch.export.Dim.DYNAMIC
-    if bounded:
-        size = size(max=2 * max(case.steps, case.batch, *(case.traced_at or {}).values()))
-    return [dict.fromkeys(model.dynamic_axes.get(name, ()), size) for name in case.input_names]
+    case = model.case
+    largest = 2 * max(case.steps, case.batch, *(case.traced_at or {}).values())
+    size = torch.export.Dim.DYNAMIC(max=largest) if bounded else torch.export.Dim.DYNAMIC
+    return [{axis: size for axis in model.dynamic_axes.get(name, ())} for name in case.input_names]  # noqa: C420
 
 
-def declining_packed_input(export: Callable[..., Any]) -> Callable[..., Any]:
+def decline_packed_input(model: Model, error: RuntimeError) -> None:
     """Only the documented refusal declines a case. Any other error on packed input is a finding."""
-
-    @functools.wraps(export)
-    def declining(model: Model, **how: Any) -> Any:
-        try:
-            return export(model, **how)
-        except RuntimeError as error:
-            refusal = torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
-            packed = model.case.form == "fused" and model.case.masking == "lengths"
-            if packed and any(isinstance(one, refusal) for one in (error, error.__cause__)):
-                raise difftest.Unsupported(
-                    "torch.export refuses the data-dependent steps of packed input"
-                ) from error
-            raise
-
-    return declining
+    refusal = torch.fx.experimental.symbolic_shapes.GuardOnDataDependentSymNode
+    packed = model.case.form == "fused" and model.case.masking == "lengths"
+    if packed and any(isinstance(one, refusal) for one in (error, error.__cause__)):
+        raise difftest.Unsupported("torch.export refuses the data-dependent steps of packed input") from error
 
 
 @difftest.stage("torch.export")
-@declining_packed_input
 def export_program(model: Model, bounded: bool = False) -> Any:
-    shapes = dynamic_shapes(model, bounded) if model.dynamic_axes else None
-    return torch.export.export(model.module, model.example_args, dynamic_shapes=shapes)
+    shapes = {"dynamic_shapes": dynamic_shapes(model, bounded)} if model.dynamic_axes else {}
+    try:
+        return torch.export.export(model.module, model.example_args, **shapes)
+    except RuntimeError as error:
+        decline_packed_input(model, error)
+        raise
 
 
 def warm_up_export() -> None:

@@ -1,5 +1,7 @@
 """A PyTorch module through LiteRT Torch, on LiteRT."""
 
+from typing import Any
+
 import litert_torch
 
 import difftest
@@ -28,6 +30,9 @@ def on_litert(model: Model) -> Run:
     export_program(model)  # the converter exports too, but a failure there would pass for its own
     shapes = tuple(dynamic_shapes(model)) if model.dynamic_axes else None
     converted = litert_torch.convert(model.module, model.example_args, dynamic_shapes=shapes)
-    return lambda **inputs: converted(
-        *(x.astype("int32") if x.dtype == "int64" else x for x in inputs.values())
-    )
+
+    def run(**inputs: Any) -> Any:
+        outputs = converted(*(x.astype("int32") if x.dtype == "int64" else x for x in inputs.values()))
+        return outputs if model.case.output_names[1:] else [outputs]
+
+    return run

@@ -16,19 +16,30 @@ from difftest.backends.surroundings import IN_A_GRAPH
 from difftest.backends.torch_routes import EVERYTHING, UNROLLED_STEPS, to_torchscript
 
 
+def examples_of(model: Model) -> dict[str, dict[str, Any]]:
+    """By pnnx's option, its files. It takes as dynamic the axes in which a second example differs."""
+    first = {f"{name}.npy": array for name, array in model.example_inputs.items()}
+    second = {}
+    for name, array in model.example_inputs.items():
+        for axis in model.dynamic_axes.get(name, ()):
+            array = np.concatenate([array, array], axis)
+        second[f"{name}2.npy"] = array
+    return {"input": first, "input2": second} if model.dynamic_axes else {"input": first}
+
+
 @difftest.stage("pnnx")
 def run_pnnx(model: Model, traced: Any, folder: str) -> None:
     """`pnnx.export` runs this program too, but drops its exit status and takes no example of a mask."""
     traced.save(f"{folder}/model.pt")
-    for name, array in model.example_inputs.items():
-        np.save(f"{folder}/{name}.npy", array)
-        for axis in model.dynamic_axes.get(name, ()):
-            array = np.concatenate([array, array], axis)
-        np.save(f"{folder}/{name}2.npy", array)
-    command = [pnnx.EXEC_PATH, "model.pt", "fp16=0"]
-    # pnnx takes as dynamic the axes in which a second example differs.
-    for mark in ("", "2") if model.dynamic_axes else ("",):
-        command.append(f"input{mark}=" + ",".join(f"{name}{mark}.npy" for name in model.example_inputs))
+    examples = examples_of(model)
+    for name, array in (pair for files in examples.values() for pair in files.items()):
+        np.save(f"{folder}/{name}", array)
+    command = [
+        pnnx.EXEC_PATH,
+        "model.pt",
+        "fp16=0",
+        *(f"{key}={','.join(own)}" for key, own in examples.items()),
+    ]
     done = subprocess.run(command, cwd=folder, stderr=subprocess.PIPE, text=True, errors="replace")
     print(done.stderr)
     if done.returncode:
@@ -58,8 +69,7 @@ def on_ncnn(model: Model) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         run_pnnx(model, to_torchscript(model), folder)
         if net.load_param(f"{folder}/model.ncnn.param") or net.load_model(f"{folder}/model.ncnn.bin"):
-            left = re.search(r"^\w+(\.|::)\S+", Path(folder, "model.ncnn.param").read_text(), re.MULTILINE)
-            if left:
+            if left := re.search(r"(?m)^\w+(\.|::)\S+", Path(folder, "model.ncnn.param").read_text()):
                 raise difftest.Unsupported(f"ncnn has no layer for {left[0]}")
             raise RuntimeError("ncnn cannot load what pnnx wrote")
         # Only the example script that pnnx writes says which axis ncnn takes as the batch.

@@ -63,11 +63,14 @@ def on_virtual_machine(imported: Any, params: Any) -> Run:
     return lambda **inputs: flattened(machine.invoke("main", **inputs))
 
 
-def take_states(model: Model, arrays: dict[str, Any]) -> list[Any]:
-    h0, c0 = arrays.pop("h0"), arrays.pop("c0")
+def state_pairs(model: Model, arrays: dict[str, Any]) -> list[Any]:
     if model.case.form == "loop" and model.case.layout == "unbatched":
-        h0, c0 = h0[:, None], c0[:, None]
-    return list(zip(h0, c0, strict=True))
+        return list(zip(arrays["h0"][:, None], arrays["c0"][:, None], strict=True))
+    return list(zip(arrays["h0"], arrays["c0"], strict=True))
+
+
+def without_states(arrays: dict[str, Any]) -> dict[str, Any]:
+    return {name: array for name, array in arrays.items() if name not in ("h0", "c0")}
 
 
 def with_state_list(model: Model) -> Run:
@@ -77,20 +80,18 @@ def with_state_list(model: Model) -> Run:
         script = WithForward(torch.jit.script(model.module), carrying_source(case))
     else:
         script = WithForward(to_torchscript(model), unpacking_source(case))
-    example = dict(model.example_inputs)
-    shapes = [(h.shape, c.shape) for h, c in take_states(model, example)]
-    imported, params = import_script(
-        model, script, [*describe_inputs(example), ("states", (shapes, case.dtype))]
-    )
+    shapes = [(h.shape, c.shape) for h, c in state_pairs(model, model.example_inputs)]
+    infos = [*describe_inputs(without_states(model.example_inputs)), ("states", (shapes, case.dtype))]
+    imported, params = import_script(model, script, infos)
     _, cons, nil = imported.get_type("List")
     converted = on_virtual_machine(imported, params)
 
     def run(**arrays: Any) -> Any:
         states = tvm.runtime.container.ADT(nil.tag, [])
-        for h, c in reversed(take_states(model, arrays)):
+        for h, c in reversed(state_pairs(model, arrays)):
             pair = tvm.runtime.container.tuple_object([tvm.nd.array(h), tvm.nd.array(c)])
             states = tvm.runtime.container.ADT(cons.tag, [pair, states])
-        results = converted(**arrays, states=states)
+        results = converted(**without_states(arrays), states=states)
         if case.form == "loop":
             join = np.concatenate if case.layout == "unbatched" else np.stack
             named = {"y": results[0], "h_n": join(results[1::2]), "c_n": join(results[2::2])}

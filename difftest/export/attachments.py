@@ -8,12 +8,13 @@ import shlex
 from collections.abc import Iterator
 from pathlib import Path
 
-from difftest.backends.catalogue import listing_of
+from difftest.backends.catalogue import listing_of, starting_from
 from difftest.campaign.recheck import as_found
 from difftest.case.sources import ONNX, PYTORCH
 from difftest.export.scripts import from_onnx
 from difftest.export.scripts.candidates import with_exact_numbers
 from difftest.export.scripts.program import Brief, literal
+from difftest.export.scripts.route import route_of
 from difftest.export.scripts.wrapping import Script, signature, wrapped
 from difftest.findings.facts import replay_command
 from difftest.findings.finding import Attachment, Finding
@@ -82,9 +83,9 @@ def _on_a_runtime(
     finding: Finding, attachment: Attachment, runner: Runner, limits: Limits
 ) -> Iterator[Script]:
     sample, truth = read_graph(finding, attachment)
-    verdict, runtime = finding.verdict, from_onnx.RUNTIMES.get(runner.target.spec)
+    verdict, spec = finding.verdict, runner.target.spec
     if (
-        not runtime
+        spec not in starting_from(ONNX)
         or attachment.source != ONNX
         or sample.carry
         or "" in (one.output for one in verdict.mismatches)
@@ -92,6 +93,9 @@ def _on_a_runtime(
         return
     last = min(len(verdict.calls), len(sample.calls)) - 1
     brief = Brief(finding.case, verdict, runner.declaration, True, {})
+    brief.example = sample.calls[0]
+    if not (route := route_of(spec, brief, brief.options)):
+        return
     feeds = (
         {name: f"data[{literal(f'inputs/{call}/{name}')}]" for name in sample.calls[0]}
         for call in range(last + 1)
@@ -104,7 +108,7 @@ def _on_a_runtime(
         for place, name in enumerate(truth.names)
         if name in expected
     ]
-    program = from_onnx.from_files(runtime, brief, [f'data = np.load("{CALLS_FILE}")'], feeds)
+    program = from_onnx.from_files(route, brief, [f'data = np.load("{CALLS_FILE}")'], feeds)
     texts = signature(verdict) if verdict.fault else ["Not equal to tolerance"]
     yield wrapped(finding, program, [], assertions, texts, limits, ["os.chdir(Path(__file__).parent)"])
 

@@ -7,7 +7,7 @@ import pytest
 
 from difftest import Case
 from difftest.case.calls import call_names
-from difftest.export.scripts.candidates import ROUTES, script_by
+from difftest.export.scripts.candidates import inlined, script_by
 from difftest.export.scripts.copied import copied
 from difftest.runtime.target import Limits
 from tests.deployment.test_graphs import GRAPHS
@@ -102,6 +102,6 @@ def test_a_script_of_all_calls_exits_0_where_its_backend_passes(tmp_path, name, 
     with started(name) as runner:
         assert runner.verdict(case).passed
     for exact in (False, True):
-        script = script_by(writer or ROUTES[name], exact, finding, runner.declaration, Limits())
+        script = script_by(writer or partial(inlined, name), exact, finding, runner.declaration, Limits())
         status, output = exit_status(tmp_path, script, finding, runner)
         assert status == 0 and "assert_allclose" in script.block, output

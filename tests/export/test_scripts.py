@@ -1,4 +1,4 @@
-"""The short scripts repeat each route in a person's words, so each must agree with its backend."""
+"""A script is its adapter's code, written out for one case. Each must agree with its backend."""
 
 import ast
 import dataclasses
@@ -14,8 +14,7 @@ from difftest.backends.catalogue import BUILT_IN
 from difftest.case.space import Space
 from difftest.export.folder import write_script
 from difftest.export.script_run import run_script
-from difftest.export.scripts import from_onnx
-from difftest.export.scripts.candidates import ROUTES, candidates, script_by
+from difftest.export.scripts.candidates import candidates, inlined, one_node, script_by
 from difftest.export.scripts.copied import copied
 from difftest.findings.finding import Blame, Finding
 from difftest.findings.signature import Signature
@@ -107,9 +106,10 @@ def test_every_route_gives_scripts_that_define_all_they_use(tmp_path, part):
     assert undefined.returncode == 0, undefined.stdout + undefined.stderr
 
 
-@pytest.mark.parametrize("name", list(ROUTES))
+@pytest.mark.parametrize("name", list(BUILT_IN))
 def test_the_first_script_is_short_and_follows_each_option(name):
-    assert len(scripts_of(with_error(name, Case(), "gone"))[0].block.splitlines()) <= 30
+    most = {"returnn-subnet": 47, "pytorch-to-returnn": 43}.get(name, 30)  # these build a network by hand
+    assert len(scripts_of(with_error(name, Case(), "gone"))[0].block.splitlines()) <= most
     for option, values in declared_options(name).items():
         findings = (
             with_error(
@@ -165,9 +165,9 @@ def slow(name, *values):
 @pytest.mark.parametrize(
     ("name", "writer", "case"),
     [
-        ("onnxruntime", partial(from_onnx.one_node, from_onnx.on_onnxruntime), ONE_LAYER),
-        ("onnx-reference", partial(from_onnx.one_node, from_onnx.on_reference), Case(cell="gru", steps=2)),
-        slow("openvino-onnx", partial(from_onnx.one_node, from_onnx.on_openvino), BACKWARD_GRU),
+        ("onnxruntime", partial(one_node, "onnx-to-onnxruntime"), ONE_LAYER),
+        ("onnx-reference", partial(one_node, "onnx-to-reference"), Case(cell="gru", steps=2)),
+        slow("openvino-onnx", partial(one_node, "onnx-to-openvino"), BACKWARD_GRU),
         slow("onnxruntime", None, dataclasses.replace(PACKED, **DYNAMIC)),
         slow("onnxruntime", partial(copied, "onnxruntime"), PACKED),
         slow("onnxruntime-dynamo", None, RICH),
@@ -245,7 +245,9 @@ def test_a_script_exits_0_where_its_backend_passes(tmp_path, name, writer, case)
     finding = with_wrong_values(name, case)
     with started(name) as runner:
         assert runner.verdict(case).passed
-    write = partial(script_by, writer or ROUTES[name], finding=finding, declaration=runner.declaration)
+    write = partial(
+        script_by, writer or partial(inlined, name), finding=finding, declaration=runner.declaration
+    )
     scripts = {
         script.source: script for exact in (False, True) if (script := write(exact=exact, limits=Limits()))
     }

@@ -3,79 +3,56 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
 from difftest.backends.adapter import Declaration
-from difftest.backends.catalogue import listing_of
+from difftest.backends.catalogue import BUILT_IN, listing_of
 from difftest.backends.specs import split_via
+from difftest.backends.stages import KERAS_MODEL
 from difftest.case import Case
 from difftest.case.hashed import Arrays
-from difftest.export.scripts import from_keras, from_onnx, from_pytorch, from_returnn, on_device
+from difftest.case.sources import KERAS, ONNX, PYTORCH
+from difftest.export.scripts import from_keras, from_onnx, from_pytorch
 from difftest.export.scripts.copied import copied
-from difftest.export.scripts.program import Brief, Writer
-from difftest.export.scripts.torch_module import as_one_step
+from difftest.export.scripts.program import Brief, Program, Writer
+from difftest.export.scripts.route import Route, route_of
 from difftest.export.scripts.wrapping import Script, checks, wrapped
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.finding import Finding
 from difftest.runtime.target import Limits
 
-# By backend. One without an entry gets a copy of its adapter.
-ROUTES: dict[str, Writer] = {
-    "torch": from_pytorch.eager,
-    "torchscript": from_pytorch.torchscript,
-    "torch-export": from_pytorch.export,
-    "torch-compile": from_pytorch.compiled,
-    "onnxruntime": from_pytorch.onnxruntime,
-    "onnxruntime-dynamo": from_pytorch.dynamo,
-    "onnx-reference": from_pytorch.onnx_reference,
-    "tvm": from_pytorch.relax,
-    "tvm-direct": from_pytorch.relax_direct,
-    "tvm-relay": from_pytorch.relay,
-    "pytorch-to-returnn": from_pytorch.to_returnn,
-    "pytorch-to-ncnn": on_device.ncnn,
-    "pytorch-to-executorch": on_device.executorch,
-    "pytorch-to-litert": on_device.litert,
-    "returnn": from_returnn.native,
-    "returnn-subnet": from_returnn.subnetwork,
-    "returnn-frontend": from_returnn.frontend,
-    "keras": from_keras.called,
-    "keras-unrolled": from_keras.as_built,
-    "keras-xla": from_keras.xla,
-    "tflite": from_keras.tflite,
-    "tflite-int8": from_keras.tflite,
-    "torch-int8": from_pytorch.quantized,
-    "openvino": from_pytorch.openvino,
-    "openvino-onnx": from_pytorch.openvino_onnx,
-    **{name: partial(from_onnx.whole_graph, runtime) for name, runtime in from_onnx.RUNTIMES.items()},
-    "keras-jax": from_keras.called,
-    "keras-torch": from_keras.called,
-    "keras-to-onnx": from_keras.to_onnx,
+Setting = Callable[[Route, Brief], Program | None]  # puts the model and its inputs before a route
+_SETTINGS: dict[str, Setting] = {
+    PYTORCH: from_pytorch.around_module,
+    ONNX: from_onnx.whole_graph,
+    KERAS: from_keras.around_model,
 }
-# By stage: its own project's way to show its fault, without the rest of the route.
-_SHORTCUTS: dict[str, Writer] = {
-    "TorchScript": from_pytorch.torchscript,
-    "torch.export": from_pytorch.export,
-    "torch.onnx.export": from_pytorch.onnxruntime,
-    "torch.onnx.export(dynamo=True)": from_pytorch.dynamo,
-    "ONNX Script": from_pytorch.dynamo,
-    "Keras": from_keras.as_built,
-    "Keras ONNX export": from_keras.to_onnx,
+# By stage: the backend that shows its fault with its own project's tools, without the rest of the route.
+_SHORTCUTS = {
+    "TorchScript": "torchscript",
+    "torch.export": "torch-export",
+    "torch.onnx.export": "onnxruntime",
+    "torch.onnx.export(dynamo=True)": "onnxruntime-dynamo",
+    "ONNX Script": "onnxruntime-dynamo",
+    KERAS_MODEL: "keras",
+    "Keras ONNX export": "keras-to-onnx",
 }
 # By the stage that is blamed though the graph is right.
-_RUNTIMES: dict[str, from_onnx.Runtime] = {
-    "onnx.reference": from_onnx.on_reference,
-    "ONNX Runtime": from_onnx.on_onnxruntime,
-    "openvino.convert_model": from_onnx.on_openvino,
-    "OpenVINO": from_onnx.on_openvino,
+_RUNTIMES = {
+    "onnx.reference": "onnx-to-reference",
+    "ONNX Runtime": "onnx-to-onnxruntime",
+    "openvino.convert_model": "onnx-to-openvino",
+    "OpenVINO": "onnx-to-openvino",
 }
-# By the writer's source.
+# What those backends read, and the finding's own may not have.
+_PLAIN_OPTIONS = {"scripted": False, "opset": 20, "dynamo": False, "optimize": True}
+_DIRECTLY = {"graph": False, "signature": False, "predict": False}
+# By source: a case that may show the bug in fewer lines.
 _BRIEFER: dict[str, Callable[[Case], Case | None]] = {
-    from_pytorch.__name__: as_one_step,
-    on_device.__name__: as_one_step,
-    from_onnx.__name__: lambda case: dataclasses.replace(case, bias=False),
-    from_returnn.__name__: lambda case: dataclasses.replace(case, layout="batch_first"),
+    PYTORCH: from_pytorch.as_one_step,
+    ONNX: lambda case: dataclasses.replace(case, bias=False),
 }
 _GRAPH_STAGES = {"torch.onnx.export", "ONNX Script"}
 
@@ -91,7 +68,7 @@ def candidates(
     """`graph` gives the ONNX graph that the route makes of the finding's case."""
     write = partial(script_by, finding=finding, declaration=declaration, limits=limits)
     passing, seen = finding.nearest_passing, set()
-    for writer, exact, variation in _ways(finding, spec, declaration.standalone, graph):
+    for writer, exact, variation in _ways(finding, spec, declaration, graph):
         case = variation(finding.case)
         if case and (script := write(writer, exact, case=case)) and script.source not in seen:
             seen.add(script.source)
@@ -100,13 +77,32 @@ def candidates(
             yield Candidate(script, write(writer, exact, case=other) if other else None)
 
 
+def inlined(
+    spec: str, brief: Brief, setting: Setting | None = None, options: Mapping[str, object] = {}
+) -> Program | None:
+    """The script of a built-in route. `options` replace the case's."""
+    route = route_of(spec, brief, {**_PLAIN_OPTIONS, **brief.options, **options})
+    return (setting or _SETTINGS[brief.declaration.source])(route, brief) if route else None
+
+
+def one_node(runtime: str, brief: Brief) -> Program | None:
+    node = from_onnx.as_one_node(brief)
+    return inlined(runtime, node) if node else None
+
+
 def _route_writer(spec: str) -> Writer | None:
-    own, exporter = split_via(spec)
-    if not (exporter and (runtime := from_onnx.RUNTIMES.get(own))):
-        return ROUTES.get(spec)
-    if exporter == "tf2onnx":
-        return partial(from_keras.to_onnx, runtime=runtime)
-    return partial(from_pytorch.via, exporter, runtime)
+    return partial(inlined, spec) if split_via(spec)[0] in BUILT_IN else None
+
+
+def _shortcut(stage: str, finding: Finding) -> Writer | None:
+    if not (backend := _SHORTCUTS.get(stage)):
+        return None
+    if stage == KERAS_MODEL:
+        is_on_its_own_engine = finding.adapter in ("keras-jax", "keras-torch")
+        return partial(inlined, finding.adapter if is_on_its_own_engine else backend, options=_DIRECTLY)
+    if {**finding.options, **finding.case.options}.get("dynamo"):  # with an opset of its choice
+        backend = "onnxruntime"
+    return partial(inlined, backend)
 
 
 def surest(finding: Finding, declaration: Declaration, limits: Limits) -> Script | None:
@@ -124,8 +120,8 @@ def with_exact_numbers(
     return filter(None, (script_by(one, True, finding, declaration, limits, case) for one in writers if one))
 
 
-def runtime_at_fault(finding: Finding) -> from_onnx.Runtime | None:
-    """For an ONNX graph that is not itself to blame."""
+def runtime_at_fault(finding: Finding) -> str | None:
+    """The backend of that runtime, for an ONNX graph that is not itself to blame."""
     blame = finding.blame
     return _RUNTIMES.get(blame.stage) if blame and _GRAPH_STAGES & {*finding.verdict.route} else None
 
@@ -136,19 +132,24 @@ class _Way(NamedTuple):
     variation: Callable[[Case], Case | None] = lambda case: case  # which may show the bug more briefly
 
 
-def _ways(finding: Finding, spec: str, standalone: bool, graph: Callable[[], bytes | None]) -> Iterator[_Way]:
-    blame, route = finding.blame, _route_writer(spec) if listing_of(spec) else None
+def _ways(
+    finding: Finding, spec: str, declaration: Declaration, graph: Callable[[], bytes | None]
+) -> Iterator[_Way]:
+    blame, route = finding.blame, _route_writer(spec)
     # Who names the exporter wants to see that it writes such a graph.
     if route and (runtime := runtime_at_fault(finding)) and not split_via(spec)[1]:
-        yield from (_Way(partial(from_onnx.one_node, runtime), exact) for exact in (False, True))
+        yield from (_Way(partial(one_node, runtime), exact) for exact in (False, True))
         if not finding.sequence and (made := graph()):
-            yield _Way(partial(from_onnx.attached, runtime, made), True)
+            yield _Way(
+                partial(inlined, runtime, setting=partial(from_onnx.attached, made), options=_PLAIN_OPTIONS),
+                True,
+            )
     elsewhere = blame and owner_at_fault(finding) and (blame.wrong_model or not route)
-    for writer in (_SHORTCUTS.get(blame.stage) if blame and elsewhere else None, route):
-        if writer and (variation := _BRIEFER.get(getattr(writer, "func", writer).__module__)):
+    for writer in filter(None, (_shortcut(blame.stage, finding) if blame and elsewhere else None, route)):
+        if variation := _BRIEFER.get(declaration.source):
             yield _Way(writer, False, variation)
-        yield from (_Way(writer, exact) for exact in (False, True) if writer)
-    if standalone:
+        yield from (_Way(writer, exact) for exact in (False, True))
+    if declaration.standalone:
         yield _Way(partial(copied, spec), True)
 
 

@@ -1,257 +1,134 @@
-"""Scripts for the routes that start from a `torch.nn.Module`."""
+"""Scripts around a `torch.nn.Module`. Eager PyTorch gives their right answer."""
 
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
-from difftest.case import Case
-from difftest.export.scripts.from_onnx import Runtime, calling_with, validity_check, with_proto
-from difftest.export.scripts.program import Brief, Program, literal
-from difftest.export.scripts.torch_module import (
-    ARRAYS,
-    around_module,
-    dynamic_shapes,
-    example_name,
-    exported,
-    is_bare,
+import numpy as np
+
+from difftest.case import Case, is_in_a_graph
+from difftest.case.calls import EXAMPLE
+from difftest.case.hashed import Array
+from difftest.case.sources import PYTORCH
+from difftest.export.scripts.program import (
+    MOST_LITERAL_NUMBERS,
+    Brief,
+    Program,
+    bound_dict,
+    by_position,
+    copies,
 )
-from difftest.network.description import Network
+from difftest.export.scripts.route import Route
+from difftest.network import data
+from difftest.network.pytorch import module_source
 from difftest.network.pytorch.fused import constructor
-from difftest.network.pytorch.state_list import carrying_source, unpacking_source
-from difftest.network.text import enclosed, indented
-
-_COMPILE_OPENVINO = 'compiled = ov.compile_model(converted, "CPU", {"INFERENCE_PRECISION_HINT": "f32"})'
+from difftest.network.pytorch.stepped import cell_source
+from difftest.network.text import enclosed, torch_dtype
 
 
-def _in_torch(brief: Brief, stages: dict[str, list[str]], module: str) -> Program:
-    call = [f"actual = {module}(*inputs)"]
-    program = around_module(brief, stages, call)
-    if is_bare(brief) and "c_n" in program.actual:
-        program.actual = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"}
-    return program
-
-
-def eager(brief: Brief) -> Program | None:
-    program = _in_torch(brief, {}, "model")
-    if not (brief.exact or brief.verdict.fault):
-        return None  # it cannot vouch for itself
-    return dataclasses.replace(program, expected=brief.outputs, truth=[], oracle=Program.oracle)
-
-
-def quantized(brief: Brief) -> Program | None:
-    """`quantize_dynamic` replaces the layers inside a module, and not a bare one."""
-    lines = ["quantized = torch.ao.quantization.quantize_dynamic(model, dtype=torch.qint8)"]
-    return None if is_bare(brief) else _in_torch(brief, {"torch.ao.quantization": lines}, "quantized")
-
-
-def _scripted(brief: Brief) -> str:
+def _is_bare(route: Route, brief: Brief) -> bool:
+    """Whether the layer needs no module around it. PyTorch itself would return its states nested."""
+    case, code = brief.case, "\n".join([*route.conversion, *route.call])
+    plain = (case.form, case.masking, case.initial_state, case.returns) == ("fused", "none", "none", "all")
+    needs_a_module = any(text in code for text in ("jit.script(", "torch.from_numpy", "model.rnn"))
     return (
-        "torch.jit.script(model)"
-        if brief.options.get("scripted")
-        else f"torch.jit.trace(model, {example_name(brief)})"
+        plain and case.direction != "reverse" and not (brief.exact or needs_a_module or is_in_a_graph(case))
     )
 
 
-def torchscript(brief: Brief) -> Program:
-    reload = ["saved = io.BytesIO()", "torch.jit.save(script, saved)"]
-    reload.append("script = torch.jit.load(io.BytesIO(saved.getvalue()))")
-    return _in_torch(
-        brief, {"TorchScript": [f"script = {_scripted(brief)}"], "torchscript": reload}, "script"
-    )
-
-
-def export(brief: Brief) -> Program:
-    return _in_torch(brief, exported(brief), "program.module()")
-
-
-def compiled(brief: Brief) -> Program:
-    dynamic = ", dynamic=True" if brief.model.dynamic_axes else ""
-    lines = ["torch._dynamo.config.allow_rnn = True"] if brief.options["allow_rnn"] else []
-    lines += [f"compiled = torch.compile(model{dynamic})", f"compiled(*{example_name(brief)})"]
-    return _in_torch(brief, {"torch.compile": lines}, "compiled")
-
-
-def _with_dynamo(brief: Brief, more: list[str]) -> dict[str, list[str]]:
-    arguments = ["model", example_name(brief), "dynamo=True", *dynamic_shapes(brief), *more]
-    arguments += [f"opset_version={opset}"] if (opset := brief.options.get("opset")) else []
-    return {"torch.onnx.export(dynamo=True)": enclosed("program = torch.onnx.export(", arguments, ")")}
-
-
-def _to_onnx(brief: Brief, dynamo: bool = False) -> dict[str, list[str]]:
-    """Binds `graph` to a file in memory."""
-    checking = validity_check(brief, "graph.getvalue()")
-    if dynamo or brief.options.get("dynamo"):
-        named = [] if brief.ends_in_conversion else [f"input_names={literal(list(brief.case.input_names))}"]
-        writing = ["graph = io.BytesIO(program.model_proto.SerializeToString())", *checking]
-        return _with_dynamo(brief, named) | {"ONNX Script": writing}
-    source = "torch.jit.script(model)" if brief.options.get("scripted") else "model"
-    arguments = [
-        source,
-        example_name(brief),
-        "graph",
-        "dynamo=False",
-        f"opset_version={brief.options.get('opset', 20)}",
-    ]
-    if not brief.ends_in_conversion or brief.model.dynamic_axes:
-        arguments.append(f"input_names={literal(list(brief.case.input_names))}")
-    arguments += [f"dynamic_axes={literal(axes)}"] if (axes := brief.model.dynamic_axes) else []
-    return {
-        "torch.onnx.export": [
-            "graph = io.BytesIO()",
-            *enclosed("torch.onnx.export(", arguments, ")"),
-            *checking,
-        ]
-    }
-
-
-def _feeds(case: Case) -> str:
-    return (
-        "{" + ", ".join(f'"{name}": inputs[{at}].numpy()' for at, name in enumerate(case.input_names)) + "}"
-    )
-
-
-def onnxruntime(brief: Brief) -> Program:
-    session = {"ONNX Runtime": ["session = onnxruntime.InferenceSession(graph.getvalue())"]}
-    return around_module(
-        brief, _to_onnx(brief) | session, [f"actual = session.run(None, {_feeds(brief.case)})"]
-    )
-
-
-def onnx_reference(brief: Brief) -> Program:
-    evaluator = {"onnx.reference": ["evaluator = ReferenceEvaluator(graph.getvalue())"]}
-    return around_module(
-        brief, _to_onnx(brief) | evaluator, [f"actual = evaluator.run(None, {_feeds(brief.case)})"]
-    )
-
-
-def via(exporter: str, runtime: Runtime, brief: Brief) -> Program:
-    loading = runtime("graph.getvalue()", "proto", brief)
-    stages = _to_onnx(brief, exporter == "dynamo") | with_proto("graph.getvalue()", loading)
-    return around_module(brief, stages, calling_with(_feeds(brief.case), loading))
-
-
-def dynamo(brief: Brief) -> Program:
-    stages = {
-        **_with_dynamo(brief, [] if brief.options.get("optimize", True) else ["optimize=False"]),
-        "ONNX Script": validity_check(brief, "program.model_proto.SerializeToString()"),
-        "ONNX Runtime": ["program.initialize_inference_session()"] if brief.ends_in_conversion else [],
-    }
-    return around_module(brief, stages, ["actual = program(*inputs)  # on ONNX Runtime"])
-
-
-def _in_openvino(brief: Brief, stages: dict[str, list[str]], source: str) -> Program:
-    stages = {**stages, "openvino.convert_model": [f"converted = ov.convert_model({source})"]}
-    return around_module(brief, stages | {"OpenVINO": [_COMPILE_OPENVINO]}, [f"actual = compiled({ARRAYS})"])
-
-
-def openvino(brief: Brief) -> Program:
-    if brief.options["source"] == "exported":
-        return _in_openvino(brief, exported(brief), "program")
-    source = "torch.jit.script(model)" if brief.options["source"] == "scripted" else "model"
-    return _in_openvino(brief, {}, f"{source}, example_input={example_name(brief)}")
-
-
-def openvino_onnx(brief: Brief) -> Program:
-    return _in_openvino(brief, _to_onnx(brief), "io.BytesIO(graph.getvalue())")
-
-
-def relax(brief: Brief, more: str = "") -> Program:
-    building = ['vm = tvm.relax.VirtualMachine(tvm.compile(mod, target="llvm"), tvm.cpu())']
-    if brief.options["fuse_ops"]:
-        building = [
-            'pipeline = tvm.relax.get_default_pipeline(tvm.target.Target("llvm"))',
-            'vm = tvm.relax.VirtualMachine(tvm.compile(mod, "llvm", relax_pipeline=pipeline), tvm.cpu())',
-        ]
-    stages = {
-        **exported(brief),
-        "TVM Relax importer": [f"mod = from_exported_program(program{more})"],
-        "TVM Relax": building,
-    }
-    call = 'actual = [out.numpy() for out in vm["main"](*(tvm.runtime.tensor(x.numpy()) for x in inputs))]'
-    return around_module(brief, stages, [call])
-
-
-def relax_direct(brief: Brief) -> Program:
-    return relax(brief, ", run_ep_decomposition=False")
-
-
-def relay(brief: Brief) -> Program | None:
-    case, script = brief.case, [f"script = {_scripted(brief)}"]
-    example = brief.model.example_inputs
-    infos: list[object] = [(name, (array.shape, str(array.dtype))) for name, array in example.items()]
-    if brief.options["state_list"] and "c0" in case.input_names:
-        if not brief.ends_in_conversion:
-            return None
-        script, infos = _with_state_list(brief), [*infos[:-2], ("states", (_state_shapes(case), case.dtype))]
-    dtype = ', default_dtype="float64"' if case.dtype == "float64" else ""
-    importing = [f"mod, params = relay.frontend.from_pytorch(script, {literal(infos)}{dtype})"]
-    kind = "vm" if brief.options.get("scripted") or brief.options["state_list"] else "graph"
-    building = [
-        "with tvm.transform.PassContext(opt_level=3):",
-        f'    run = relay.create_executor("{kind}", mod, tvm.cpu(), TARGET, params).evaluate()',
-    ]
-    target = """TARGET = f"llvm -mtriple={sysconfig.get_config_var('HOST_GNU_TYPE')}\""""
-    stages = {"TorchScript": script, "TVM Relay importer": importing, "TVM Relay": [target, *building]}
-    program = around_module(brief, stages, [f"actual = run(*{ARRAYS})"])
-    nested = is_bare(brief) and "c_n" in case.output_names and kind == "vm"
-    outputs = {"y": "actual[0]", "h_n": "actual[1][0]", "c_n": "actual[1][1]"} if nested else program.actual
-    program.actual = {name: f"{output}.numpy()" for name, output in outputs.items()}
-    return program
-
-
-def _state_shapes(case: Case) -> list[tuple[tuple[int, ...], ...]]:
-    network = Network(case)
-    rows = () if case.layout == "unbatched" and case.form != "loop" else (case.batch,)
-    return [tuple((*rows, size) for size in network.state_sizes.values())] * len(network.scans)
-
-
-def _with_state_list(brief: Brief) -> list[str]:
-    looped = brief.case.form == "loop"
-    init = ["def __init__(self, net):", "    super().__init__()", "    self.net = net", ""]
-    forward = (carrying_source if looped else unpacking_source)(brief.case).splitlines()
-    inner = "model" if looped else _scripted(brief)
-    wrapper = ["class WithStateList(torch.nn.Module):", *indented([*init, *forward])]
-    return ["", *wrapper, "", f"script = torch.jit.script(WithStateList({inner}))"]
-
-
-def to_returnn(brief: Brief) -> Program | None:
-    """The steps of `verify_torch_and_convert_to_returnn`, which takes one input and gives one output."""
-    case = brief.case
-    if case.later_calls == "varied":
+def as_one_step(case: Case) -> Case | None:
+    """A loop over one step, with the inputs that its cell alone would take."""
+    single = (case.layers, case.steps, case.batch, case.masking, case.returns) == (1, 1, 1, "none", "all")
+    if is_in_a_graph(case) or case.later_calls != "alike":
         return None
-    axes = (
-        "batch_dim_axis=0, time_dim_axis=1"
-        if case.layout == "batch_first"
-        else "batch_dim_axis=1, time_dim_axis=0"
+    if not (
+        single and case.form.startswith("loop") and case.direction == "forward" and "c_n" in case.output_names
+    ):
+        return None
+    return dataclasses.replace(case, layout="unbatched", initial_state="random")
+
+
+def _is_one_step(brief: Brief) -> bool:
+    return not brief.exact and as_one_step(brief.case) == brief.case
+
+
+def _calls_with_the_example(brief: Brief) -> bool:
+    """One set of inputs does for both, if shapes and lengths are the same."""
+    example = data.inputs(brief.case, EXAMPLE)
+    return not (brief.exact or brief.calls[1:]) and all(
+        array.shape == example[name].shape
+        and (array.dtype.kind == "f" or np.array_equal(array, example[name]))
+        for name, array in brief.given(brief.calls[0]).items()
     )
-    described = {"x": f'Data("x", shape=(None, {case.input_size}), {axes})'}
-    for name in case.input_names[-2:] if case.initial_state != "none" else ():
-        shape = (len(Network(case).scans), case.hidden_size)
-        described[name] = f'Data("{name}", shape={shape}, batch_dim_axis=1, time_dim_axis=None)'
-    items = {name: f"[{case.input_names.index(name)}].numpy()" for name in described}
-    feed = [f"{name}_data.placeholder: inputs{item}" for name, item in items.items()]
-    feed.append(f"x_data.get_sequence_lengths(): {list(case.lengths or [case.steps] * case.batch)}")
-    original = "model" if is_bare(brief) else "model.rnn"
-    convert = [
-        *(f"{name} = drop_in.from_numpy({example_name(brief)}{item})" for name, item in items.items()),
-        *(f"{name}_data = naming.register_input({name}, {text})" for name, text in described.items()),
-        f"lstm = {constructor(case).replace('torch.', 'drop_in.')}",
-        *(["# Nothing is packed here, since RETURNN's input carries its lengths."] if case.lengths else []),
-        f"y, (h_n, c_n) = lstm(x{', (h0, c0)' if 'h0' in described else ''})",
-        "layer = naming.modules[lstm].calls[0].returnn_layer",
-        f"lstm.import_params_torch_to_returnn(layer=layer, torch_module={original})",
-        "entries = [naming.tensors[tensor] for tensor in (y, h_n, c_n)]",
-        "orders = [[entry.returnn_axis_from_torch_axis[axis] for axis in range(3)] for entry in entries]",
-        "fetches = [tf.transpose(one.returnn_data.placeholder, axes) for one, axes in zip(entries, orders)]",
-    ]
-    lines = [
-        "# RETURNN of that time compiles its op as C++11, and TensorFlow's headers need C++14.",
-        'OpCodeCompiler._transform_compiler_opts = lambda self, options: [*options, "-std=c++14"]',
-        "session = tf.compat.v1.Session(graph=tf.Graph())",
-        "instance = Naming.make_instance(wrap_to_returnn_enabled=True, keep_orig_module_io_tensors=True)",
-        "with session.graph.as_default(), session.as_default(), instance as naming:",
-        *indented(convert),
-    ]
-    return around_module(
-        brief, {"pytorch-to-returnn": lines}, enclosed("actual = session.run(fetches, {", feed, "})")
-    )
+
+
+def _tensor(brief: Brief, array: Array) -> str:
+    if array.dtype.kind != "f" and array.size <= MOST_LITERAL_NUMBERS:
+        return f"torch.tensor({array.tolist()})"
+    if brief.exact or array.dtype.kind != "f":
+        return f"torch.tensor({brief.array(array)})"
+    dtype = torch_dtype(brief.case.dtype)
+    return f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
+
+
+def around_module(route: Route, brief: Brief) -> Program | None:
+    case, outputs = brief.case, by_position(brief.case)
+    if not route.uses("model"):  # the adapter builds its own network from the weights
+        first, *later = _feeds(route, brief, outputs, brief.array)
+        return brief.expecting(route.after("returnn", first, later), PYTORCH, [*outputs.values()])
+    is_eager = not route.conversion
+    if is_eager and not (brief.exact or brief.verdict.fault):
+        return None  # it cannot vouch for itself
+    setup, targets = _module(route, brief)
+    if _is_one_step(brief):
+        outputs = {"h_n": "actual[0]", "c_n": "actual[1]"}
+    inputs, later = "example", []
+    if route.uses("example") or _calls_with_the_example(brief):
+        tensors = [_tensor(brief, one) for one in data.inputs(case, EXAMPLE).values()]
+        setup += enclosed("example = (", tensors, ")" if tensors[1:] else ",)")
+    if not _calls_with_the_example(brief):
+        first, *later = _feeds(route, brief, outputs, lambda array: _numbers(brief, array))
+        setup, inputs = [*setup, *first], "map(torch.from_numpy, feeds.values())"
+    elif route.call:
+        setup += bound_dict(
+            "feeds", {name: f"example[{at}].numpy()" for at, name in enumerate(case.input_names)}
+        )
+    program = dataclasses.replace(route.after(PYTORCH, setup, later), actual=outputs, expected=brief.outputs)
+    if is_eager:
+        return program
+    expected = {name: name for name in case.output_names}
+    truth = [f"{targets} = model(*{inputs})"]
+    return dataclasses.replace(program, expected=expected, truth=truth, oracle="eager PyTorch")
+
+
+def _numbers(brief: Brief, array: Array) -> str:
+    is_drawn = not brief.exact and array.dtype.kind == "f" and array.any()
+    return f"{_tensor(brief, array)}.numpy()" if is_drawn else brief.array(array)
+
+
+def _feeds(
+    route: Route, brief: Brief, outputs: dict[str, str], write: Callable[[Array], str]
+) -> list[list[str]]:
+    feeds = brief.feeds(PYTORCH, copies([*outputs.values()]), write)
+    return [bound_dict("feeds", one) for one in feeds] if route.call else [[]]
+
+
+def _module(route: Route, brief: Brief) -> tuple[list[str], str]:
+    """The lines that define `model`, and the targets for what it returns."""
+    case, frozen = brief.case, ".eval().requires_grad_(False)"
+    targets = ", ".join(case.output_names) if case.output_names[1:] else f"({case.output_names[0]},)"
+    seed = [] if brief.verdict.fault else ["torch.manual_seed(0)"]
+    if brief.exact:
+        weights = brief.arrays("weights", brief.weights)
+        return [*module_source(case).splitlines(), "", *weights, f"model = Net(weights){frozen}"], targets
+    if _is_bare(route, brief):
+        return [*seed, f"model = {constructor(case)}{frozen}"], targets.replace("h_n, c_n", "(h_n, c_n)")
+    if _is_one_step(brief):
+        return [
+            *cell_source(case).splitlines(),
+            "",
+            *seed,
+            f"model = Cell({case.input_size}){frozen}",
+        ], "h_n, c_n"
+    return [*module_source(case, drawn=True).splitlines(), "", *seed, f"model = Net(){frozen}"], targets

@@ -50,7 +50,7 @@ def importing_script(
             f'adapter = os.environ.get("DIFFTEST_ADAPTER", {literal(spec)})',
             f"case = difftest.{explicit!r}",
         ]
-        return Program(words, setup, {"": [f"difftest.assert_matches(adapter, case{require})"]}, [])
+        return Program(words, setup, [f"difftest.assert_matches(adapter, case{require})"], [])
 
     verdict = finding.verdict
     wrong = [f"{one.output} {one.detail.split(' by up to')[0]}".strip() for one in verdict.mismatches[:1]]

@@ -77,7 +77,7 @@ def command_script(
     expected = output_ports(source, finding.case, brief.outputs)
     ports = onnx.load_from_string(graph).graph
     given = {port.name: port for port in brief.input_ports(source, verdict.calls[-1])}
-    program = Program(ONNX, _placing(command, folder), {}, _call(brief, ports.output, limits))
+    program = Program(ONNX, _placing(command, folder), [], _call(brief, ports.output, limits))
     program.imports["shlex"] = "import shlex"
     program.files = {
         MODEL_FILE: graph,

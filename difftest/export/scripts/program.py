@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -15,6 +15,7 @@ from difftest.case import Case, gives_every_step
 from difftest.case.calls import as_called
 from difftest.case.hashed import Array, Arrays
 from difftest.case.rows import live_rows
+from difftest.case.space import Space
 from difftest.findings.signature import GROSSER, SLIGHT_ERROR
 from difftest.judging.tolerance import Expectation
 from difftest.judging.verdict import Verdict
@@ -24,7 +25,7 @@ from difftest.network.onnx_graph import Graph, graph_of
 from difftest.network.readings import readings_of
 from difftest.network.reference import Reference
 from difftest.network.terms import given, input_ports, output_ports
-from difftest.network.text import WIDTH, enclosed
+from difftest.network.text import enclosed
 
 DATA_FILE = "data.npz"
 MOST_LITERAL_NUMBERS = 100  # of one array
@@ -34,7 +35,7 @@ MOST_LITERAL_NUMBERS = 100  # of one array
 class Program:
     words: str  # whose names it uses for things: pytorch, onnx, keras or returnn
     setup: list[str]  # the model and its inputs
-    stages: dict[str, list[str]]  # by the stage's name. A script ends with the one that raises
+    conversion: list[str]
     call: list[str]
     actual: Mapping[str, str] = field(default_factory=dict)  # an expression for each output
     expected: Mapping[str, str | Array] = field(default_factory=dict)  # an expression, or the values
@@ -61,12 +62,9 @@ class Brief:
         self.options = self.model.options
         self._stored = stored
 
-    def about(self, case: Case) -> Brief:
-        return Brief(case, self.verdict, self.declaration, self.exact, self._stored)
-
-    @property
-    def wrong_outputs(self) -> list[str]:
-        return [mismatch.output for mismatch in self.verdict.mismatches]
+    def about(self, case: Case, source: str) -> Brief:
+        declaration = replace(self.declaration, source=source, space=Space())
+        return Brief(replace(case, options={}), self.verdict, declaration, self.exact, self._stored)
 
     @property
     def ends_in_conversion(self) -> bool:
@@ -96,6 +94,10 @@ class Brief:
     @property
     def graph(self) -> Graph:
         return graph_of(self.case, self.weights, self._plain(data.inputs(self.case)))
+
+    @cached_property
+    def example(self) -> Arrays:
+        return self._plain(self.model.example_inputs)
 
     def given(self, which: str) -> Arrays:
         return self._plain(given(self.case, which))
@@ -184,14 +186,6 @@ def bound_dict(name: str, expressions: Mapping[str, str]) -> list[str]:
 def copies(expressions: list[str]) -> list[str]:
     """Of outputs that are fed back, since a runtime may reuse its buffers."""
     return [f"np.asarray({one}).copy()" for one in expressions]
-
-
-def dict_lines(start: str, entries: Mapping[str, Any], end: str = "", width: int = WIDTH) -> list[str]:
-    """A nested dict, broken where it must be."""
-    if not isinstance(entries, dict) or len(start + literal(entries) + end) <= width:
-        return [start + literal(entries) + end]
-    inner = (dict_lines(f'"{key}": ', value, ",", width - 4) for key, value in entries.items())
-    return [start + "{", *(f"    {line}" for lines in inner for line in lines), "}" + end]
 
 
 def literal(value: Any) -> str:

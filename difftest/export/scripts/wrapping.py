@@ -23,9 +23,10 @@ from difftest.triage.flakiness import passes_needed
 from difftest.worker.outcome import OVERWRITTEN
 from difftest.worker.validity import INVALID_GRAPH
 
+# Beside the adapter's own: those of the lines that build a model, check the result and watch the process.
 _MODULES = (
-    "MNN _tools contextlib cv2 difftest faulthandler io keras litert_torch ncnn onnx onnx2tf onnxruntime os "
-    "pnnx re resource subprocess sys sysconfig tempfile threading time torch traceback tract tvm"
+    "contextlib difftest faulthandler keras onnx os re resource subprocess sys tempfile threading time torch "
+    "traceback"
 )
 _MEMBERS = {
     "pathlib": "Path",
@@ -33,40 +34,11 @@ _MEMBERS = {
     "typing": "List Tuple",
     "torch": "Tensor",
     "onnx": "TensorProto helper numpy_helper",
-    "onnxruntime.quantization": "quantize_dynamic",
-    "onnx.reference": "ReferenceEvaluator",
-    "ai_edge_litert.interpreter": "Interpreter OpResolverType",
-    "executorch.backends.xnnpack.partition.xnnpack_partitioner": "XnnpackPartitioner",
-    "executorch.exir": "to_edge_transform_and_lower",
-    "executorch.runtime": "Runtime",
-    "tvm": "relay",
-    "tvm.relax.frontend.torch": "from_exported_program",
-    "returnn.config": "Config global_config_ctx",
-    "returnn.native_op": "NativeLstm2",
-    "returnn.tensor": "Dim batch_dim",
-    "returnn.tf.frontend_layers.config_entry_points": "get_net_dict",
-    "returnn.tf.native_op": "make_op",
-    "returnn.tf.network": "TFNetwork",
-    "returnn.tf.util.basic": "OpCodeCompiler",
-    "returnn.tf.util.data": "Data",
-    "pytorch_to_returnn.naming": "Naming",
 }
 _IMPORTS = {
     **{name: f"import {name}" for name in _MODULES.split()},
     **{name: f"from {module} import {name}" for module, names in _MEMBERS.items() for name in names.split()},
     "np": "import numpy as np",
-    "ov": "import openvino as ov",
-    "rf": "import returnn.frontend as rf",
-    "tf": "import tensorflow as tf",
-    "drop_in": "from pytorch_to_returnn import torch as drop_in",
-}
-# By what a script uses: no telemetry, no progress bars, and no compiling for a GPU.
-_QUIET = {
-    "nativelstm2|drop_in": 'os.environ.setdefault("DISABLE_CUDA", "1")',
-    r"\bov\.": 'sys.modules["openvino_telemetry"] = None',
-    "onnx2tf": 'os.environ["TQDM_DISABLE"] = "1"',
-    r"\bMNN\.": 'sys.modules["MNN.tools.utils.log"] = None',
-    r"\bonnxruntime\.|dynamo=True": 'os.environ["ORT_DISABLE_TELEMETRY"] = "1"',
 }
 _HEAD = (
     "# Exits 1 while the bug is there, 0 once it is fixed, and 2 if it cannot be set up or fails otherwise."
@@ -188,14 +160,10 @@ def wrapped(
         np.savez_compressed(packed := io.BytesIO(), **stored)  # type: ignore[arg-type]
         files[DATA_FILE] = packed.getvalue()
         body[0].insert(0, f'stored = np.load("{DATA_FILE}")')
-    settings = [*program.before_imports]
-    if "keras" in _free_names([*body[0], *body[1]]) and not settings:
-        settings.append('os.environ["KERAS_BACKEND"] = "tensorflow"')
+    settings = program.before_imports
     standard, others = _imports([*settings, *body[0], *body[1]], program)
     block = [*standard, *settings, *others, "", *body[0], *body[1]]
-    text = "\n".join(block).replace("'", '"')
-    head = [line for use, line in _QUIET.items() if re.search(use, text) and line not in text]
-    head += [*prelude, *(["os.chdir(Path(__file__).parent)"] if files else [])]
+    head = [*prelude, *(["os.chdir(Path(__file__).parent)"] if files else [])]
     in_a_child = kind == "flood" or (kind == "crash" and not (fault and fault.program))
     if in_a_child:
         silence = ", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL" if kind == "flood" else ""
@@ -211,7 +179,11 @@ def wrapped(
         *(["sys.exit(10)"] if in_a_child else []),
     ]
     source = [_HEAD, *_imports([*head, *guarded], program)[0], "", *head, *guarded]
-    return Script("\n".join(source) + "\n", "\n".join(block) + "\n", files, program.words, program.oracle)
+    return Script(_joined(source), _joined(block), files, program.words, program.oracle)
+
+
+def _joined(lines: list[str]) -> str:
+    return re.sub(r"\n{3,}", "\n\n", "\n".join(lines) + "\n")
 
 
 def _body(
@@ -220,7 +192,7 @@ def _body(
     """What comes before a limit starts to count, and the rest."""
     verdict, before = finding.verdict, []
     alone = all(other.setup == program.setup for other in earlier)
-    for _, group in itertools.groupby(earlier, key=lambda one: (one.setup, one.stages)):
+    for _, group in itertools.groupby(earlier, key=lambda one: (one.setup, one.conversion)):
         other, *repeats = group
         work = _work(program, verdict) if alone else [*other.setup, *_work(other)]
         lines = [
@@ -239,13 +211,8 @@ def _body(
 
 def _work(program: Program, verdict: Verdict | None = None) -> list[str]:
     """As far as the failure."""
-    lines = []
-    ends_early = verdict and verdict.fault and verdict.stage == "convert"
-    for stage, own in program.stages.items():
-        lines += own
-        if verdict and ends_early and stage == verdict.failed_in:
-            break
-    if verdict and ends_early:
+    lines = [*program.conversion]
+    if verdict and verdict.fault and verdict.stage == "convert":
         return lines or program.call
     if not program.call:
         return lines
