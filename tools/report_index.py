@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from difftest.export.folder import read_findings
-from difftest.export.issue import FIXED
 from difftest.export.markdown import escaped
+from difftest.export.report import FIXED
 from difftest.findings.baseline import read_baseline
 from difftest.findings.entry import BUG, DEPRECATED, MISSING_FEATURE, Entry
 from difftest.findings.finding import Finding

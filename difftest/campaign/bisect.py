@@ -92,7 +92,7 @@ def bisect(
     record(Attempt(bad, FAILS, symptom(failure)))
     _judge_end(package, good, "--good", judge)
     record(Attempt(good, PASSES))
-    while release := _next_release(releases, good, bad, {attempt.release for attempt in attempts}):
+    while release := next_release(releases, good, bad, {attempt.release for attempt in attempts}):
         result = record(_try(release, failure, judge))
         if result == PASSES:
             good = release
@@ -117,7 +117,7 @@ def _judge_end(package: str, release: Version, flag: str, judge: JudgeRelease) -
     return verdict
 
 
-def _next_release(
+def next_release(
     releases: Sequence[Version], good: Version, bad: Version, tried: set[Version]
 ) -> Version | None:
     """The middle of the longest untried stretch, since releases that cannot be tested come in runs."""

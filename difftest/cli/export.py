@@ -17,7 +17,7 @@ from difftest.errors import DifftestError
 
 if TYPE_CHECKING:
     from difftest.campaign.session import Session
-    from difftest.export.issue import Report
+    from difftest.export.report import Report
     from difftest.findings.finding import Finding
     from difftest.reporting.console import Terminal
     from difftest.runtime.runner import Runner
@@ -28,6 +28,12 @@ if TYPE_CHECKING:
 @click.option("--out", metavar="DIR", help="Where each report's folder goes.  [default: reports]")
 @click.option(
     "--newest", is_flag=True, help="Also try the project's newest release, which may be downloaded."
+)
+@click.option(
+    "--bisect",
+    "bisects",
+    is_flag=True,
+    help="Also look for the release that brought the bug, which downloads some.",
 )
 @click.option(
     "--include-numbers",
@@ -42,6 +48,7 @@ if TYPE_CHECKING:
 def export(
     identifiers: tuple[str, ...],
     newest: bool,
+    bisects: bool,
     include_numbers: bool,
     max_time: str | None,
     json_path: Path | None,
@@ -55,6 +62,7 @@ def export(
     from difftest.cli.shared import complain, named_ways, notify, save_json, session_from
     from difftest.export import exporter
     from difftest.export.causes import causes_of
+    from difftest.export.exported_graphs import ExportedGraphs
     from difftest.export.folder import folder_of, summary_of
     from difftest.findings.baseline import read_baseline
     from difftest.findings.documents import document_of
@@ -71,7 +79,11 @@ def export(
             named.setdefault(found.id, named_ways([found.id], settings)[0])
         named.setdefault(found.id, (found, False))
     status, findings, documents, labels = 0, [], [], Counter[str]()
-    with contextlib.closing(_Backends(session, flags["backend"])) as backends:
+    limits = limits_of(settings)
+    with (
+        contextlib.closing(_Backends(session, flags["backend"])) as backends,
+        ExportedGraphs(limits) as graphs,
+    ):
         for number, (finding, stored) in enumerate(
             sorted(named.values(), key=lambda pair: pair[0].backend), 1
         ):
@@ -92,20 +104,14 @@ def export(
         with contextlib.suppress(DifftestError):  # there may be no store
             known[:0] = (found for found, _ in named_ways((), settings))
         causes = sorted(causes_of(findings, baseline), key=lambda cause: cause.lead.backend)
+        writer = exporter.Exporter(
+            settings.out, limits, known, graphs, notify, newest, bisects, trigger_seconds, include_numbers
+        )
         for number, cause in enumerate(causes, 1):
             session.progress.begin("writing reports", f"{cause.lead.id}, {number} of {len(causes)}")
             try:
                 runner = backends.of(cause.lead, named[cause.lead.id][1])
-                folder, report = exporter.export(
-                    cause,
-                    settings.out,
-                    runner,
-                    limits_of(settings),
-                    known,
-                    notify if newest else None,
-                    trigger_seconds,
-                    include_numbers,
-                )
+                folder, report = writer.export(cause, runner)
             except DifftestError as error:
                 complain(f"{cause.lead.id} was not exported. {error}")
                 status = 2

@@ -5,29 +5,35 @@ from __future__ import annotations
 import dataclasses
 import functools
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import difftest
 from difftest.backends.adapter import Model
 from difftest.backends.specs import command_in, split_via
-from difftest.campaign.recheck import recheck
+from difftest.campaign.recheck import as_found, recheck
 from difftest.case.sources import ONNX
 from difftest.export import attachments
 from difftest.export.blame import blame_of
 from difftest.export.causes import Cause
+from difftest.export.exported_graphs import ExportedGraphs
+from difftest.export.first_failing import history_of
 from difftest.export.folder import folder_of, write_finding, write_report, write_script
-from difftest.export.issue import Report
+from difftest.export.harm import showing_harm
 from difftest.export.machine import without_folders
-from difftest.export.newest import UNTRIED, try_newest
+from difftest.export.newest import try_newest
+from difftest.export.reach import NOT_TRIED, Reach, evident_reach, reach_of
+from difftest.export.report import Report
 from difftest.export.script_run import ScriptRun, run_script
 from difftest.export.scripts.candidates import Candidate, candidates, surest
 from difftest.export.scripts.importing import importing_script
 from difftest.export.scripts.of_command import command_script
 from difftest.export.scripts.wrapping import Script
-from difftest.export.trigger_check import MOST_SECONDS, OutOfTime, TriggerCheck, TriggerTester, can_be_tried
+from difftest.export.trigger_check import MOST_SECONDS, OutOfTime, TriggerTester, can_be_tried
+from difftest.export.warning import warning_about
 from difftest.export.workaround import workaround_for
+from difftest.findings.entry import BUG
 from difftest.findings.finding import FLAKY, Finding
 from difftest.findings.known import KnownBugs
 from difftest.runtime.environments.cache import Notify, cache_dir
@@ -49,62 +55,83 @@ def examined(finding: Finding, runner: Runner | None) -> Finding:
     return dataclasses.replace(finding, verdict=verdict, blame=blame_of(finding, runner))
 
 
-def export(
-    cause: Cause,
-    out: Path,
-    runner: Runner | None,
-    limits: Limits,
-    others: Iterable[Finding],
-    newest: Notify | None = None,
-    trigger_seconds: float | None = None,
-    include_numbers: bool = False,
-) -> tuple[Path, Report]:
-    """Without a started `runner`, which only a user's own backend may lack, nothing is tried.
+@dataclasses.dataclass(frozen=True)
+class Exporter:
+    out: Path
+    limits: Limits
+    known: Sequence[Finding]  # on any backend
+    graphs: ExportedGraphs
+    notify: Notify = print  # is told of installs
+    newest: bool = False
+    bisects: bool = False
+    trigger_seconds: float | None = None
+    include_numbers: bool = False
 
-    `others` are all known findings. With `newest`, the newest release is tried, and that is told of installs.
-    """
-    folder = folder_of(cause.lead, out)
-    lead, files = attachments.disclosed(cause.lead, folder, runner, include_numbers)
-    cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
-    ran, tested, untested, status, workaround = None, None, None, UNTRIED, None
-    if runner and (files or not lead.attachment):
-        with runner.activity.during("trying scripts"):
-            script, ran = _tried_script(lead, files, folder, runner, limits)
-    elif lead.attachment:
-        script = attachments.replaying_script(lead, files, folder)
-    else:
-        script = _of_a_command(lead, lead.adapter, None, folder, limits) or importing_script(
-            lead, lead.adapter, folder, limits
+    def export(self, cause: Cause, runner: Runner | None) -> tuple[Path, Report]:
+        """Without a started `runner`, which only a user's own backend may lack, nothing is tried."""
+        folder = folder_of(cause.lead, self.out)
+        lead, files = attachments.disclosed(cause.lead, folder, runner, self.include_numbers)
+        cause = dataclasses.replace(cause, findings=(lead, *cause.findings[1:]))
+        if runner and (files or not lead.attachment):
+            report = self._tried(cause, files, folder, runner)
+        elif lead.attachment:
+            report = Report(cause, lead, attachments.replaying_script(lead, files, folder))
+        else:
+            script = _of_a_command(lead, lead.adapter, None, folder, self.limits)
+            report = Report(cause, lead, script or importing_script(lead, lead.adapter, folder, self.limits))
+        write_report(report, folder)
+        return folder, report
+
+    def _tried(self, cause: Cause, files: dict[str, bytes], folder: Path, runner: Runner) -> Report:
+        lead, subject, during = cause.lead, as_found(cause.lead, runner), runner.activity.during
+        others = KnownBugs(
+            {one.id: one for one in self.known if one.backend == runner.name}, runner.declaration
         )
-    if runner and ran and ran.same_failure:
+        others = others.without(*(one.id for one in cause.findings))
+        with during("trying scripts"):
+            shown = showing_harm(lead, subject, others)
+            report = Report(cause, shown, *_tried_script(shown, files, folder, runner, self.limits))
+        if not report.verified:
+            return report
         if can_be_tried(lead):
-            cause, tested, untested = _with_tested_triggers(cause, runner, others, trigger_seconds)
-        workaround = workaround_for(cause.lead, runner)
-        if newest and not script.replays:
-            with runner.activity.during("trying the newest release"):
-                status = try_newest(
-                    lead, runner.target, lambda target: _run(script, lead, folder, target, limits), newest
+            report = self._with_tested_triggers(report, runner, others)
+        with during("finding who would meet it"):
+            reach = evident_reach(cause.findings) or self._reach(report.cause, subject, others)
+        workaround = workaround_for(report.cause.lead, runner)
+        report = dataclasses.replace(
+            report, warning=warning_about(shown, subject), reach=reach, workaround=workaround
+        )
+
+        def run(target: Target) -> ScriptRun:
+            return _run(report.script, shown, folder, target, self.limits)
+
+        if self.newest and not report.script.replays:
+            with during("trying the newest release"):
+                report = dataclasses.replace(report, newest=try_newest(lead, runner.target, run, self.notify))
+        if self.bisects and not report.script.replays and report.label == BUG:
+            with during("trying older releases"):
+                report = dataclasses.replace(
+                    report, history=history_of(lead, runner.target, run, self.notify)
                 )
-    write_report(report := Report(cause, script, ran, tested, status, workaround, untested), folder)
-    return folder, report
+        return report
 
+    def _with_tested_triggers(self, report: Report, runner: Runner, others: KnownBugs) -> Report:
+        """With the check that holds, if one does; or with that of the run's triggers, if the time ran out."""
+        cause = report.cause
+        own = [one for one in cause.findings if one.backend == runner.name and can_be_tried(one)]
+        with runner.activity.during("testing the trigger"), Generator() as generator:
+            tester = TriggerTester(own, others, runner, generator, 0, self.trigger_seconds or MOST_SECONDS)
+            try:
+                check = tester.corrected()
+            except OutOfTime:
+                return dataclasses.replace(report, untested=tester.check_of(own))
+        fitted = {way.id: way for way in tester.ways} if check else {}
+        cause = dataclasses.replace(cause, findings=tuple(fitted.get(one.id, one) for one in cause.findings))
+        return dataclasses.replace(report, cause=cause, triggers=check)
 
-def _with_tested_triggers(
-    cause: Cause, runner: Runner, known: Iterable[Finding], seconds: float | None
-) -> tuple[Cause, TriggerCheck | None, TriggerCheck | None]:
-    """With the check that holds, if one does; and with that of the run's triggers, if the time ran out."""
-    own = [one for one in cause.findings if one.backend == runner.name and can_be_tried(one)]
-    others = KnownBugs({one.id: one for one in known if one.backend == runner.name}, runner.declaration)
-    others = others.without(*(one.id for one in cause.findings))
-    with runner.activity.during("testing the trigger"), Generator() as generator:
-        tester = TriggerTester(own, others, runner, generator, 0, seconds or MOST_SECONDS)
-        try:
-            check = tester.corrected()
-        except OutOfTime:
-            return cause, None, tester.check_of(own)
-    fitted = {way.id: way for way in tester.ways} if check else {}
-    findings = tuple(fitted.get(one.id, one) for one in cause.findings)
-    return dataclasses.replace(cause, findings=findings), check, None
+    def _reach(self, cause: Cause, subject: Runner, others: KnownBugs) -> Reach:
+        own = [one for one in cause.findings if one.backend == subject.name and one.firm]
+        return reach_of(own, subject, others, self.graphs) if own else NOT_TRIED
 
 
 def _tried_script(

@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from difftest.errors import InvalidInput
-from difftest.export.issue import LOG_FILE, Report, issue_text
+from difftest.export.issue import LOG_FILE, issue_text
+from difftest.export.report import Report
 from difftest.export.scripts.from_onnx import GRAPH_FILE
 from difftest.export.scripts.of_command import EXPECTED
 from difftest.export.scripts.program import DATA_FILE
@@ -55,9 +56,12 @@ def summary_of(report: Report) -> Mapping[str, Any]:
         "title": report.title,
         "label": report.label,
         "verified": report.verified,
+        "silent": report.is_silent,
+        "reach": {"by": report.reach.by, "exporters": report.reach.exporters},
         "trigger_test": counts,
         "workaround": report.workaround and report.workaround.names,
         "newest_fails": report.newest.fails,
+        "history": report.history and report.history._asdict(),
     }
 
 

@@ -4,91 +4,48 @@ from __future__ import annotations
 
 import platform
 import re
-from dataclasses import dataclass
 
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
-from difftest.case.sources import PYTORCH, SOURCES
+from difftest.case.sources import ONNX, PYTORCH, SOURCES
 from difftest.export import machine
 from difftest.export.attachment_text import attachment_parts
-from difftest.export.causes import Cause, deprecation
+from difftest.export.causes import deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
-from difftest.export.newest import Newest
-from difftest.export.script_run import ScriptRun
+from difftest.export.reach_text import reach_paragraphs
+from difftest.export.report import FIXED, Report
 from difftest.export.scripts.from_onnx import GRAPH_FILE
 from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script, signature
+from difftest.export.specification import documents, silences
 from difftest.export.templates import template_of
 from difftest.export.title import api_of, circumstances, effect, title
-from difftest.export.trigger_check import TriggerCheck, can_be_tried
+from difftest.export.trigger_check import can_be_tried
 from difftest.export.trigger_text import trigger_paragraphs, untested_paragraphs
 from difftest.export.words import Words, with_article
-from difftest.export.workaround import Workaround
-from difftest.findings import facts
 from difftest.findings.blame import owner_at_fault
-from difftest.findings.entry import MISSING_FEATURE
+from difftest.findings.entry import MISSING_FEATURE, NEGLIGIBLE
 from difftest.findings.facts import replay_command, timing_rows
-from difftest.findings.finding import FLAKY, SEQUENCE, Blame, Finding
+from difftest.findings.finding import FLAKY, SEQUENCE, Finding
 from difftest.judging.wording import evidence, listed
 from difftest.worker.key_line import key_line
 
 LOG_FILE = "log.txt"
-FIXED = "fixed"
 # NumPy's ends with the two arrays. Whatever a library prints as it shuts down may follow.
 _ASSERTION = re.compile(r"^AssertionError(?:(?s:.*?)^ (?:DESIRED|y): (?s:.*?)\)$|.*)", re.MULTILINE)
+_OWN_FRAME = re.compile(r'^  File "difftest/.*\n(?:    .*\n)*', re.MULTILINE)
 _SHELL_NOTE = (
     "`inputs/` holds its inputs, and `expected/` the outputs that it should give. "
     "`repro.py` runs the same command and checks the result."
 )
+# The packages that a script uses without importing them by that name.
+_USED_BY = {"dynamo=True": "onnxscript", "torch.onnx": "onnx", "cv2": "opencv", 'format="onnx"': "tf2onnx"}
 _TRACEBACK_LINES, _LINE_WIDTH = 80, 300
-
-
-@dataclass(frozen=True)
-class Report:
-    cause: Cause
-    script: Script
-    script_run: ScriptRun | None  # None if the script was not run
-    triggers: TriggerCheck | None  # None if none was found to hold
-    newest: Newest
-    workaround: Workaround | None = None
-    untested: TriggerCheck | None = None  # of the run's own triggers, if their test ran out of time
-
-    @property
-    def label(self) -> str:
-        return FIXED if self.newest.fails is False else self.cause.label
-
-    @property
-    def words(self) -> Words:
-        return Words(self.cause.lead, self.script.words)
-
-    @property
-    def title(self) -> str:
-        if self.cause.lead.attachment:
-            return facts.title(self.cause.lead).replace(", with your numbers", ", with trained numbers")
-        return title(self.words, self.cause.label)
-
-    @property
-    def verified(self) -> bool:
-        return bool(self.script_run and self.script_run.same_failure)
-
-    @property
-    def output(self) -> str:
-        """What the converter printed under the script, if that failed as it should."""
-        return self.script_run.output if self.script_run and self.verified and not self.script.replays else ""
-
-    @property
-    def withholds(self) -> bool:
-        return bool(self.cause.lead.attachment and not self.script.files)
-
-    @property
-    def blame(self) -> Blame:
-        lead = self.cause.lead
-        return lead.blame or Blame(lead.backend, lead.backend)
 
 
 def issue_text(report: Report, folder: str) -> str:
     finding, owner = report.cause.lead, owner_at_fault(report.cause.lead)
-    versions = finding.verdict.versions
+    versions, shown = finding.verdict.versions, report.words._replace(finding=report.shown)
     version = next(
         (
             versions[name]
@@ -103,7 +60,7 @@ def issue_text(report: Report, folder: str) -> str:
         "model": f"The attached `{GRAPH_FILE}`."
         if GRAPH_FILE in report.script.files
         else "The script builds it.",
-        "expected": _expected(report),
+        "expected": " ".join(filter(None, [_expected(report), documents(shown), *silences(shown)])),
         "actual": _actual(report),
         "traceback": _traceback(report),
         "when": _when(report),
@@ -133,6 +90,7 @@ def issue_text(report: Report, folder: str) -> str:
 def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
     reason = report.newest.text if report.label == FIXED else deprecation(report.cause.lead)
+    reason = reason or ("an error this small is unlikely to matter" if report.label == NEGLIGIBLE else "")
     kind = f"**{report.label.capitalize()}**" + (f" ({escaped(reason.rstrip('.'))})" if reason else "")
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
@@ -148,7 +106,8 @@ def _summary(report: Report) -> str:
     api, clauses = api_of(finding), circumstances(words)
     model = with_article(words.layer()) + (f" when {listed(clauses)}" if clauses else "")
     if not finding.verdict.fault:
-        what = f"{api} gives a wrong result, and no error, for {model}."
+        silence = ", with no error or warning," if report.is_silent else ""
+        what = f"{api} gives a wrong result{silence} for {model}."
         if finding.signature.variant:
             what += f" The numbers are exactly those of a layer that {effect(words)}."
     elif finding.verdict.kind == "overwrite":
@@ -157,11 +116,18 @@ def _summary(report: Report) -> str:
         what = f"{api} raises no error for {model}, but its result cannot be run."
     else:
         what = f"{api} fails {'to run' if finding.verdict.stage == 'run' else 'on'} {model}."
-    return escaped(f"{re.sub('^the ', 'The ', what)} {report.blame.evidence}")
+    if not words.has_layer:
+        what += " It was found in a recurrent model, and does not need one."
+    paragraphs = [escaped(f"{re.sub('^the ', 'The ', what)} {report.blame.evidence}")]
+    paragraphs += ["It raises no error, and only prints:", fenced(report.warning)] if report.warning else []
+    paragraphs += reach_paragraphs(report.reach, is_in_the_script=report.script.words != ONNX)
+    return "\n\n".join(
+        [*paragraphs, *([escaped(report.history.text)] if report.history and report.history.passing else [])]
+    )
 
 
 def _attached_graph(report: Report) -> str:
-    finding, words = report.cause.lead, report.words
+    finding, words = report.shown, report.words
     if GRAPH_FILE not in report.script.files or finding.attachment:
         return ""
     model = f"{with_article(words.layer())} ({words.shape(finding.case)})"
@@ -201,7 +167,7 @@ def _expected(report: Report) -> str:
 
 def _actual(report: Report) -> str:
     """The numbers are the script's, which may have other weights than the finding."""
-    finding, output = report.cause.lead, report.output
+    finding, output = report.shown, report.output
     fault, lines = finding.verdict.fault, evidence(finding.verdict)
     shown_alone = output and not report.script.imports_difftest
     if fault and fault.kind == "exception" and not fault.program:
@@ -209,7 +175,7 @@ def _actual(report: Report) -> str:
         lines = [": ".join(filter(None, (fault.exception, message)))]
         # The script may reach the same error by another call.
         file, _, number = fault.location.rpartition(":")
-        if fault.location and (not output or f'{file}", line {number},' in output):
+        if file and not file.startswith("difftest/") and (not output or f'{file}", line {number},' in output):
             lines.append(f"  at {fault.location}, in {fault.function}")
     elif fault and fault.kind == "crash" and shown_alone and not fault.program:
         lines = [fault.message]  # its frame is the adapter's, and the traceback has the script's
@@ -248,7 +214,7 @@ def _traceback(report: Report) -> str:
         return ""
     lines = [
         line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]} [...]"
-        for line in _renumbered(output[start.start() :], report.script).splitlines()
+        for line in _renumbered(_OWN_FRAME.sub("", output[start.start() :]), report.script).splitlines()
         if line.strip(" ^~")
     ]
     if len(lines) > _TRACEBACK_LINES:
@@ -314,18 +280,12 @@ def _environment(report: Report) -> str:
     # A route's later stages, or its exporter, may have no part in the script.
     whole = report.script.imports_difftest or report.script.replays or not listing_of(finding.adapter)
     imports = " ".join(line for line in block.splitlines() if line.startswith(("import ", "from ")))
-    imports += (" onnx onnxscript onnxruntime" if "dynamo=True" in block else "") + (
-        " onnx" if "torch.onnx" in block else ""
-    )
-    imports += (" tensorflow" if "returnn.tf" in imports else "") + (
-        " torch" if "backend_torch" in block else ""
-    )
-    imports += (" opencv" if "cv2" in imports else "") + (" tf2onnx" if 'format="onnx"' in block else "")
-    imports += " " + " ".join(re.findall(r"KERAS_BACKEND\W+(\w+)", block))
+    uses = {*re.split(r"\W+|_", imports.lower()), *re.findall(r"KERAS_BACKEND\W+(\w+)", block)}
+    uses |= {name for text, names in _USED_BY.items() if text in block for name in names.split()}
     shown = [
         f"{name} {version}"
         for name, version in finding.verdict.versions.items()
-        if whole or name in ("python", "numpy") or {*re.split("[-_]", name)} & {*re.split(r"\W+|_", imports)}
+        if whole or name in ("python", "numpy") or {*re.split("[-_]", name.lower())} & uses
     ]
     listing = None if owner_at_fault(finding) else listing_of(finding.adapter)
     lines = [
@@ -334,5 +294,6 @@ def _environment(report: Report) -> str:
         f"{machine.system()}, on {machine.processor()}",
         finding.note,
         report.newest.text,
+        report.history.text if report.history and not report.history.passing else "",
     ]
     return "\n".join(f"- {escaped(line)}" for line in lines if line)

@@ -1,13 +1,17 @@
-"""A report's title: one plain sentence that names the layer, what goes wrong, where and when."""
+"""A report's title: one plain sentence that names the layer, what goes wrong, where and when.
+
+It names all that the trigger needs, or else says that only some such models fail.
+"""
 
 from __future__ import annotations
 
 import re
+import textwrap
 
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
-from difftest.case.kinds import Choice
+from difftest.case.kinds import ANY, Choice
 from difftest.case.rows import TRAITS
 from difftest.export.words import Words, joint_clause, with_article
 from difftest.findings.blame import owner_at_fault
@@ -18,7 +22,9 @@ from difftest.findings.signature import SLIGHT_ERROR
 from difftest.judging.variants import variants
 from difftest.judging.wording import later_call, listed
 
-_MOST_CLAUSES, _ENOUGH_CLAUSES = 3, 2
+LONGEST = 100
+_HEDGE = ", in some cases"
+_IN_ANY_REAL_MODEL = {"steps": 2, "hidden_size": 3, "input_size": 3}
 
 
 def api_of(finding: Finding) -> str:
@@ -27,40 +33,71 @@ def api_of(finding: Finding) -> str:
     return owner.api if (owner := owner_at_fault(finding)) else stage
 
 
-def title(words: Words, label: str = "") -> str:
-    finding = words.finding
-    api, layer, fault = api_of(finding), words.layer(), finding.verdict.fault
+def fitting(text: str) -> str:
+    return textwrap.shorten(text, LONGEST, placeholder=" ...")
+
+
+def title(words: Words, label: str = "", is_tested: bool = True) -> str:
+    """Unless the trigger `is_tested`, the bug may need more than it says."""
+    finding, conditions = words.finding, _telling(words.finding)
+    erratic = list(dict.fromkeys(words.name(one.axis) for one in finding.trigger or () if is_erratic(one)))
+    endings = {
+        " after an earlier conversion": finding.reproduces == SEQUENCE,
+        f", depending on {listed(erratic)}": erratic,
+        ", for certain values": finding.signature.data_dependent,
+    }
+    ending = "".join(filter(endings.get, endings))
+    is_hedged = "," in ending or finding.reproduces == FLAKY
+
+    def sentence(count: int, names_api: bool) -> str:
+        hedge = "" if is_hedged or (is_tested and count == len(conditions)) else _HEDGE
+        return _sentence(words, label, conditions[:count], names_api) + ending + hedge
+
+    counts = range(len(conditions), -1, -1)
+    # A report goes to the project's own tracker, so an API that only bears the project's name can go first.
+    namings = (True, False) if finding.blame and finding.blame.project in api_of(finding) else (True,)
+    sentences = [sentence(count, names_api) for count in counts for names_api in namings]
+    return next((one for one in sentences if len(one) <= LONGEST), fitting(sentences[-1]))
+
+
+def _sentence(words: Words, label: str, conditions: list[Condition], names_api: bool) -> str:
+    finding, fault = words.finding, words.finding.verdict.fault
+    api = finding.blame.project if finding.blame and not names_api else api_of(finding)
+    terms = [*words.route_terms(), *map(words.term, conditions)]
+    adjectives, features, clauses = (
+        [text for kind, text in terms if kind == one] for one in ("", "with", "when")
+    )
+    layer = " ".join([*dict.fromkeys(adjectives), words.layer()])
+    layer += f" with {listed(list(dict.fromkeys(features)))}" if features else ""
     sometimes = "sometimes " if finding.reproduces == FLAKY else ""
     if label == MISSING_FEATURE:
         start = f"{api} does not support {with_article(layer)}"
     elif fault and finding.blame and finding.blame.wrong_model:
         start = f"{api} makes a broken model of {with_article(layer)}"
-    elif fault and fault.exception == "ChildProcessError":  # the converter is a program of its own
-        start = f"{api} crashes on {with_article(layer)}"
-    elif fault and fault.program:
-        verb = "crashes" if fault.kind == "crash" else "fails"
-        start = f"{api} {sometimes}{verb} ({fault.exception}) on {with_article(layer)}"
     elif fault:
-        verb = {
-            "exception": f"raises {fault.exception.lstrip('_')} for",
-            "crash": f"kills the process ({fault.exception}) for",
-            "timeout": "does not finish in time for",
-            "memory": "runs out of memory for",
-            "overwrite": "overwrites the input of",
-        }.get(fault.kind, "prints without end for")
-        start = f"{api} {sometimes}{verb} {with_article(layer)}"
+        start = f"{api} {sometimes}{_failing(finding)} {with_article(layer)}"
     else:
-        start = f"{layer} {sometimes}{effect(words)} in {api}"
-    start = re.sub(r"^(the|hand-written|layer-norm|tanh) ", lambda word: word[0].capitalize(), start)
-    clauses = circumstances(words)[:_MOST_CLAUSES]
-    erratic = [words.name(one.axis) for one in finding.trigger or () if is_erratic(one)]
-    endings = {
-        f" when {listed(clauses)}": clauses,
-        f", depending on {listed(list(dict.fromkeys(erratic)))}": erratic,
-        ", after an earlier conversion in the same process": finding.reproduces == SEQUENCE,
-        ", for certain values": finding.signature.data_dependent and not finding.sure_conditions,
-    }
-    return start + "".join(filter(endings.get, endings))
+        start = f"{layer} {sometimes}{effect(words)}" + (f" in {api}" if names_api else "")
+    if not (fault or label == MISSING_FEATURE) or start.startswith("the "):
+        start = re.sub(r"^[a-z][a-z0-9-]* ", lambda word: word[0].capitalize(), start)
+    return start + (f" when {listed(clauses)}" if clauses else "")
+
+
+def _failing(finding: Finding) -> str:
+    assert finding.verdict.fault is not None
+    fault = finding.verdict.fault
+    name = fault.exception.lstrip("_")
+    if name == "ChildProcessError":  # the converter is a program of its own
+        return "crashes on"
+    if fault.program:
+        return f"{'crashes' if fault.kind == 'crash' else 'fails'} ({name}) on"
+    return {
+        "exception": "fails on" if name.lower() in ("error", "exception") else f"raises {name} for",
+        "crash": f"crashes ({name}) on",
+        "timeout": "does not finish in time for",
+        "memory": "runs out of memory for",
+        "overwrite": "overwrites the input of",
+    }.get(fault.kind, "prints without end for")
 
 
 def circumstances(words: Words) -> list[str]:
@@ -92,24 +129,39 @@ def effect(words: Words) -> str:
 
 
 def _telling(finding: Finding) -> list[Condition]:
-    """The conditions that the layer's name and the effect leave unsaid, with the case's own values."""
+    """The conditions that the layer's name and the effect leave unsaid, the most unusual first."""
     case = finding.case
     erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
     said = ["cell", "form", *erratic, *(["calls"] if finding.verdict.kind == "state_leak" else [])]
     conditions = [
-        _as_in(case, finding, one)
+        one
         for one in finding.sure_conditions
         if one.axis not in said
+        and not _goes_without_saying(one, finding)
         and not (finding.signature.variant and one.axis not in {other.axis for other in finding.scope})
     ]
-    if any(one.axis in TRAITS for one in conditions):
+    if any(one.axis in TRAITS or one.axis == "mask_from" for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]
-    unusual = [one for one in conditions if is_unusual(one, finding)]
-    unusual.sort(key=lambda one: one.axis in COUNTS)  # a title may have no room for all
-    # Of what holds by default, only a demand for that very value tells anything.
-    usual = [one for one in conditions if one not in unusual and one in (finding.trigger or ())]
-    fills = len(usual) == 1 and len(unusual) < _ENOUGH_CLAUSES and usual[0].axis != "masking"
-    return [*unusual, *usual] if fills or not unusual else unusual
+    if any(one.axis == "given_states" for one in conditions):
+        conditions = [one for one in conditions if one.axis != "initial_state"]
+    conditions.sort(
+        key=lambda one: (not is_unusual(one, finding) and one.axis not in COUNTS, one.axis in COUNTS)
+    )
+    return [_as_in(case, finding, one) for one in conditions]
+
+
+def _goes_without_saying(condition: Condition, finding: Finding) -> bool:
+    """Whether any ordinary model meets it."""
+    axis = AXES.get(condition.axis)
+    if condition.operator == ">=" and isinstance(condition.value, int):
+        return condition.value <= _IN_ANY_REAL_MODEL.get(condition.axis, 0)
+    if is_unusual(condition, finding):
+        return False
+    if not isinstance(axis, Choice):
+        return condition.axis in TRAITS
+    if axis.detail_of and axis.dialects:  # the frameworks differ in their default
+        return False
+    return all(map(condition.accepts, axis.values if axis.standard is ANY else axis.standard))
 
 
 def _as_in(case: Case, finding: Finding, condition: Condition) -> Condition:

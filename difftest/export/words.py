@@ -16,10 +16,13 @@ from difftest.case.rows import TRAITS, Trait
 from difftest.case.sources import ONNX, PYTORCH, WRITTEN_OUT
 from difftest.case.space import expressible
 from difftest.export.vocabulary import (
+    DIALECT_TERMS,
     EXPORTER_CLAUSES,
     NAMES,
     OPTION_CLAUSES,
-    ROUTE_CLAUSES,
+    OPTION_TERMS,
+    ROUTE_SETTINGS,
+    TERMS,
 )
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
@@ -41,6 +44,7 @@ _RELATIONS = {
 class Words(NamedTuple):
     finding: Finding
     dialect: str
+    has_layer: bool = True  # False if the script shows the bug with a linear layer in its place
 
     def name(self, thing: str) -> str:
         return NAMES[self.dialect].get(thing) or NAMES["pytorch"].get(thing, thing)
@@ -59,8 +63,12 @@ class Words(NamedTuple):
 
     def layer(self) -> str:
         case = self.finding.case
+        if not self.has_layer:
+            return "Dense layer" if self.dialect == "keras" else "Linear layer"
         if case.form in WRITTEN_OUT:
             return f"{self.cell(case.cell)} cell {_PLACES_OF_A_CELL[case.form]}"
+        if case.cell == "rnn_tanh" and case.activations != "default":
+            return self.cell(case.cell).removeprefix("tanh ")
         by_hand = case.form != "fused" or (case.masking == "mask" and self.dialect == "pytorch")
         return (
             ("hand-written " if by_hand else "")
@@ -82,9 +90,40 @@ class Words(NamedTuple):
 
     def route_clauses(self) -> list[str]:
         blame = self.finding.blame
-        clause = ROUTE_CLAUSES.get((self.finding.adapter, blame.project if blame else ""))
         exporter = None if blame and blame.wrong_model else split_via(self.finding.adapter)[1]
-        return list(filter(None, [clause, exporter and EXPORTER_CLAUSES[exporter]]))
+        used = [f"{text} is used" for _, text in self.route_terms()]
+        return [*used, *([EXPORTER_CLAUSES[exporter]] if exporter else [])]
+
+    def route_terms(self) -> list[tuple[str, str]]:
+        blame = self.finding.blame
+        setting = ROUTE_SETTINGS.get((self.finding.adapter, blame.project if blame else ""))
+        return [("with", setting)] if setting else []
+
+    def term(self, condition: Condition) -> tuple[str, str]:
+        """In the fewest words, and the word that joins those to the layer's name. An adjective has none."""
+        name, operator, bound = condition
+        if name in COUNTS and operator in (">=", "<=", "==") and isinstance(bound, int):
+            if name == "layers" and bound == 1 + (operator == ">="):
+                return "", "stacked" if operator == ">=" else "single-layer"
+            size = {"batch": "batch size", "steps": "length"}.get(name) or self.name(name)
+            return "with", f"{size} {'=' if bound == 1 or operator == '==' else operator} {bound}"
+        if (
+            not isinstance(AXES.get(name), Choice)
+            and name not in TRAITS
+            and not name.startswith(OPTION_PREFIX)
+        ):
+            return "when", self.clause(condition)
+        value = axis_value(self.finding.case, name, self.finding.options)
+        terms = {**TERMS.get(name, {}), **DIALECT_TERMS.get(self.dialect, {}).get(name, {})}
+        if name == "activations" and value in FUNCTIONS:
+            terms = {value: self.function(value)}
+        elif name.startswith(OPTION_PREFIX) and listing_of(self.finding.adapter):
+            option = name.removeprefix(OPTION_PREFIX)
+            terms = OPTION_TERMS.get(option) or {value: f"{option}={value}"}
+        if value not in terms:
+            return "when", self.clause(condition)
+        term = terms[value]
+        return ("", term.removesuffix(" {}")) if term.endswith(" {}") else ("with", self.filled(term))
 
     def clause(self, condition: Condition) -> str:
         name, operator, value = condition
@@ -147,7 +186,7 @@ def joint_clause(condition: Condition) -> str | None:
 
 
 def with_article(noun: str) -> str:
-    return f"{'an' if noun.startswith(('LSTM', 'RNN', 'rf.')) else 'a'} {noun}"
+    return f"{'an' if noun.startswith(('LSTM', 'RNN', 'rf.', 'unb', 'int', 'ex')) else 'a'} {noun}"
 
 
 def _either(clauses: list[str]) -> str:

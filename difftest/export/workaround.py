@@ -9,8 +9,8 @@ from difftest.backends.adapter import Model
 from difftest.backends.catalogue import find_module
 from difftest.campaign.recheck import as_found
 from difftest.case import Case
-from difftest.case.edits import edited
 from difftest.case.sources import ONNX
+from difftest.export.harm import LARGER, enlarged
 from difftest.export.trigger_check import can_be_tried
 from difftest.findings.finding import ALWAYS, Finding
 from difftest.judging.wording import listed
@@ -18,12 +18,6 @@ from difftest.network.rewrites import WORKAROUNDS
 from difftest.runtime.runner import Runner
 from difftest.triage.moves import reseeded
 from difftest.worker.second_opinion import REWRITTEN
-
-# A cure for one unit and one step may be no cure at all. These sizes all differ, so no axes can be confused.
-_LARGER = (
-    {"hidden_size": 5, "input_size": 4, "steps": 6, "batch": 3},
-    {"hidden_size": 16, "input_size": 8, "steps": 9, "batch": 2},
-)
 
 
 class Workaround(NamedTuple):
@@ -60,15 +54,7 @@ def workaround_for(finding: Finding, runner: Runner) -> Workaround | None:
 
 
 def _like(finding: Finding, runner: Runner) -> Iterator[Case]:
-    """Its own case, and then that with each size as large as its trigger allows."""
+    """Its own case, and larger ones: a cure for one unit and one step may be no cure at all."""
     yield finding.case
-    for sizes, case in zip(_LARGER, reseeded(finding.case, len(_LARGER)), strict=False):
-        for name, size in sizes.items():
-            larger = edited(case, runner.space, **{name: max(size, getattr(case, name))})
-            if (
-                larger
-                and runner.admits(larger)
-                and any(runner.space.meets(larger, one) for one in finding.triggers)
-            ):
-                case = larger
-        yield case
+    for sizes, case in zip(LARGER, reseeded(finding.case, len(LARGER)), strict=False):
+        yield enlarged(case, finding, runner, sizes)

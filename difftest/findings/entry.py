@@ -26,12 +26,14 @@ from difftest.judging.symptoms import Symptom
 from difftest.judging.variants import variants
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 
-BUG, MISSING_FEATURE, DEPRECATED = LABELS = ("bug", "missing feature", "deprecated route")
-NOTES = ("reason", "link", "label", "same-as")  # what people say of an entry
+LABELS = ("bug", "missing feature", "deprecated route", "negligible")
+BUG, MISSING_FEATURE, DEPRECATED, NEGLIGIBLE = LABELS
+UPSTREAM = ("not filed", "filed", "confirmed", "fixed", "rejected")  # what has become of its report
+NOTES = ("reason", "link", "label", "same-as", "status")  # what people say of an entry
 ENTRY_KEYS = ("backend", "title", *NOTES, "excuses", "also")  # the others are of one way to fail
 _TYPES: dict[str, Any] = {
     **dict.fromkeys(("id", "backend", "title", "reason", "link", "variant", "reproduces", "message"), str),
-    **dict.fromkeys(("label", "same-as"), str),
+    **dict.fromkeys(("label", "same-as", "status"), str),
     **dict.fromkeys(("symptoms", "trigger", "other-triggers", "scope", "sequence", "require"), list),
     **dict.fromkeys(("excuses", "also"), list),
     "case": (dict, str),
@@ -56,6 +58,7 @@ class Entry:
     link: str = ""
     label: str = ""  # one of LABELS, where a report would get it wrong
     same_as: str = ""  # a finding with the same cause, whose report then covers both
+    status: str = ""  # one of UPSTREAM; none means the first
 
     @property
     def id(self) -> str:
@@ -190,6 +193,7 @@ def read_entry(table: Mapping[str, Any]) -> Entry:
         **{key: table.get(key, "") for key in ("title", "reason", "link")},
         label=known_value("label", table["label"], LABELS) if table.get("label") else "",
         same_as=table.get("same-as", ""),
+        status=known_value("status", table["status"], UPSTREAM) if table.get("status") else "",
     )
 
 

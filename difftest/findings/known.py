@@ -30,6 +30,9 @@ class KnownBugs:
         others = {key: finding for key, finding in self._findings.items() if finding.id not in identifiers}
         return KnownBugs(others, self._declaration)
 
+    def on(self, declaration: Declaration) -> KnownBugs:
+        return KnownBugs(self._findings, declaration)
+
     def including(self, finding: Finding) -> KnownBugs:
         return KnownBugs({**self._findings, finding.id: finding}, self._declaration)
 

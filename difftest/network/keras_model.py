@@ -136,6 +136,22 @@ def model_source(case: Case, unroll: str = "", set_weights: list[str] | None = N
     ]
 
 
+def dense_source(case: Case) -> list[str]:
+    """As `model_source`, with a dense layer for the recurrent one. The case must have only x and y."""
+    (port,) = keras_inputs(case, data.weights(case), data.inputs(case))
+    activation = (
+        [f'activation="{FUNCTIONS[case.activations].keras}"'] if case.activations in FUNCTIONS else []
+    )
+    dense = f"keras.layers.Dense({', '.join([str(case.hidden_size), *activation, *_dtype(case)])})"
+    frames = "x" if case.front == "none" else f"{_front(case)}(x)"
+    return [
+        _input(case, port),
+        f"y = {dense}({frames})",
+        *_after_the_layers(case, "x"),
+        "model = keras.Model([x], [y])",
+    ]
+
+
 def _front(case: Case) -> str:
     size = str(case.input_size)
     if case.front == "embedding":

@@ -34,7 +34,11 @@ _OPEN_POINTS: dict[str, Callable[[Case], bool]] = {
 }
 
 
+def open_points(case: Case) -> list[str]:
+    return [point for point, applies in _OPEN_POINTS.items() if applies(case)]
+
+
 def readings_of(case: Case) -> list[Reading]:
     """The usual one first."""
-    points = [point for point, applies in _OPEN_POINTS.items() if applies(case)]
+    points = open_points(case)
     return [frozenset(some) for count in range(len(points) + 1) for some in combinations(points, count)]

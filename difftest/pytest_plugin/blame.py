@@ -10,7 +10,8 @@ from difftest.case.remaining import has_cases
 from difftest.case.rules import axes_in
 from difftest.errors import DifftestError
 from difftest.export.causes import Cause
-from difftest.export.exporter import examined, export
+from difftest.export.exported_graphs import ExportedGraphs
+from difftest.export.exporter import Exporter, examined
 from difftest.findings.facts import title, versions_line
 from difftest.findings.finding import ALWAYS, Finding
 from difftest.findings.refusal_result import RefusalResult
@@ -160,7 +161,8 @@ def _exported(run: Fuzzing, finding: Finding) -> dict[str, str]:
     try:
         runner, ways = tested.runner(), [way for one in run.result.findings for way in one.ways]
         cause = Cause(tuple(examined(way, runner) for way in finding.ways))
-        folder, report = export(cause, tested.export, runner, limits_of(tested.settings), ways)
+        with ExportedGraphs(limits := limits_of(tested.settings)) as graphs:
+            folder, report = Exporter(tested.export, limits, ways, graphs).export(cause, runner)
     except DifftestError as error:  # the finding matters more than its report
         return {"report": f"not written. {error}"}
     script, ran = commands.script(folder), report.script_run

@@ -5,8 +5,10 @@ from __future__ import annotations
 import copy
 import dataclasses
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
 from difftest.backends.catalogue import listing_of
+from difftest.backends.via import on_any_graph
 from difftest.case import Case
 from difftest.case.calls import call_names
 from difftest.case.conditions import Condition, phrase
@@ -21,6 +23,7 @@ from difftest.runtime.pool import Account, Pool
 from difftest.runtime.target import Target
 from difftest.runtime.worker import Stopped, Worker
 from difftest.worker.outcome import Outcome
+from difftest.worker.second_opinion import GIVEN
 
 # An adapter may import or compile things during a worker's first case. This is the extra time for that,
 # until a first case has shown how much is needed.
@@ -101,6 +104,13 @@ class Runner:
         other = copy.copy(self)
         other._opinion = opinion
         other.on_mistake = lambda case, mistake: None  # the model may have other outputs than the adapter
+        return other
+
+    def given(self, graph: Path, source: str) -> Runner:
+        """The same workers, which take this ONNX file for the model of a case in `source`."""
+        other = self.asking(f"{GIVEN}{source}:{graph}")
+        other.declaration = on_any_graph(self.declaration, source)
+        other.require(())
         return other
 
     def admits(self, case: Case) -> bool:

@@ -13,12 +13,14 @@ from typing import Any
 
 from difftest.backends.adapter import Backend, Model, Run
 from difftest.backends.stages import KEEPER, LISTENER
+from difftest.backends.via import on_any_graph
 from difftest.errors import Unsupported
 from difftest.worker.validity import check_graph
 
 OPINION = "second opinion"  # the stage of a fault that is not the route's own
 CONVERTER = "the converter"  # the whole route, on a case that its declaration would decline
 REWRITTEN = "rewritten:"  # the whole route, on a graph with the workarounds that follow, between commas
+GIVEN = "given:"  # the whole route, on an exported graph. Its source, a colon and its file follow
 CHECKER = "onnx.checker"
 ACCEPTED = "the checker accepts the graph"
 
@@ -138,6 +140,8 @@ def second_opinion(backend: Backend, name: str) -> Backend:
         return Backend(backend.convert, replace(backend.declaration, refusals=()), None, backend.forkable)
     if name.startswith(REWRITTEN):
         return _on_a_rewritten_graph(backend, name.removeprefix(REWRITTEN).split(","))
+    if name.startswith(GIVEN):
+        return _on_a_given_graph(backend, *name.removeprefix(GIVEN).split(":", 1))
     takes, runs = _OPINIONS[name]
 
     def convert(model: Model) -> Run:
@@ -162,3 +166,12 @@ def _on_a_rewritten_graph(backend: Backend, workarounds: list[str]) -> Backend:
         return backend.convert(model)
 
     return Backend(convert, backend.declaration, None, backend.forkable)
+
+
+def _on_a_given_graph(backend: Backend, source: str, file: str) -> Backend:
+    from difftest.backends.exported import run_exported
+
+    def convert(model: Model) -> Run:
+        return run_exported(backend, model, Path(file).read_bytes())
+
+    return Backend(convert, on_any_graph(backend.declaration, source), None, backend.forkable)

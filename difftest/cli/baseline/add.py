@@ -29,8 +29,13 @@ if TYPE_CHECKING:
 @click.option("--link", metavar="URL", default="", help="Where it is tracked upstream.")
 @click.option(
     "--label",
-    type=click.Choice(["bug", "missing feature", "deprecated route"]),
+    type=click.Choice(["bug", "missing feature", "deprecated route", "negligible"]),
     help="What its report should call it.",
+)
+@click.option(
+    "--status",
+    type=click.Choice(["not filed", "filed", "confirmed", "fixed", "rejected"]),
+    help="What has become of its report upstream.",
 )
 @click.option("--same-as", metavar="ID", help="An entry with the same cause. One report then covers both.")
 @click.option(
@@ -44,6 +49,7 @@ def add(
     reason: str,
     link: str,
     label: str | None,
+    status: str | None,
     same_as: str | None,
     owner: str | None,
     json_path: Path | None,
@@ -69,7 +75,13 @@ def add(
             )
     if owner and not subjects:
         raise click.UsageError(f"Name the findings to add, as in: difftest baseline add ID --to {owner}")
-    given = {"reason": printable(reason), "link": printable(link), "label": label, "same_as": same_as}
+    given = {
+        "reason": printable(reason),
+        "link": printable(link),
+        "label": label,
+        "status": status,
+        "same_as": same_as,
+    }
     notes: dict[str, Any] = {name: note for name, note in given.items() if note}
     named = {name: present[name] for name in subjects if name in present and not owner}  # these need no store
     wanted = [subject for subject in subjects if not (subject in named and notes)]

@@ -11,7 +11,8 @@ from difftest.backends.adapter import Declaration
 from difftest.backends.catalogue import BUILT_IN, listing_of
 from difftest.backends.specs import split_via
 from difftest.backends.stages import KERAS_MODEL
-from difftest.case import Case
+from difftest.case import Case, changed_fields
+from difftest.case.axes import SIZE_NAMES
 from difftest.case.hashed import Arrays
 from difftest.case.sources import KERAS, ONNX, PYTORCH
 from difftest.export.scripts import from_keras, from_onnx, from_pytorch
@@ -29,6 +30,23 @@ _SETTINGS: dict[str, Setting] = {
     ONNX: from_onnx.whole_graph,
     KERAS: from_keras.around_model,
 }
+_LINEAR: dict[str, Setting] = {
+    PYTORCH: partial(from_pytorch.around_module, has_layer=False),
+    KERAS: partial(from_keras.around_model, has_layer=False),
+}
+# Only a bug that needs nothing else may do without the recurrent layer.
+_BESIDE_THE_LAYER = {
+    *SIZE_NAMES,
+    "traced_at",
+    "dtype",
+    "layout",
+    "front",
+    "head",
+    "activations",
+    "activation_place",
+    "options",
+    "seed",
+} - {"layers"}
 # By stage: the backend that shows its fault with its own project's tools, without the rest of the route.
 _SHORTCUTS = {
     "TorchScript": "torchscript",
@@ -90,6 +108,11 @@ def one_node(runtime: str, brief: Brief) -> Program | None:
     return inlined(runtime, node) if node else None
 
 
+def _as_if_linear(case: Case) -> Case | None:
+    is_plain = changed_fields(case).keys() <= _BESIDE_THE_LAYER and case.head != "final_states"
+    return dataclasses.replace(case, returns="sequence") if is_plain else None
+
+
 def _route_writer(spec: str) -> Writer | None:
     return partial(inlined, spec) if split_via(spec)[0] in BUILT_IN else None
 
@@ -146,6 +169,8 @@ def _ways(
             )
     elsewhere = blame and owner_at_fault(finding) and (blame.wrong_model or not route)
     for writer in filter(None, (_shortcut(blame.stage, finding) if blame and elsewhere else None, route)):
+        if (linear := _LINEAR.get(declaration.source)) and not finding.signature.variant:
+            yield _Way(partial(writer, setting=linear), False, _as_if_linear)  # type: ignore[call-arg]
         if variation := _BRIEFER.get(declaration.source):
             yield _Way(writer, False, variation)
         yield from (_Way(writer, exact) for exact in (False, True))

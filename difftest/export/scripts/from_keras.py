@@ -6,7 +6,7 @@ from difftest.case.calls import is_reset_before
 from difftest.case.sources import KERAS
 from difftest.export.scripts.program import Brief, Program, bound_dict, by_origin, copies
 from difftest.export.scripts.route import Route
-from difftest.network.keras_model import model_source, model_weights
+from difftest.network.keras_model import dense_source, model_source, model_weights
 from difftest.network.terms import output_ports
 from difftest.network.text import enclosed, indented
 
@@ -20,7 +20,7 @@ def model_lines(brief: Brief) -> list[str]:
     return model_source(brief.case, unroll, enclosed("model.set_weights([", arrays, "])"))
 
 
-def around_model(route: Route, brief: Brief) -> Program:
+def around_model(route: Route, brief: Brief, has_layer: bool = True) -> Program | None:
     case, unroll, fault = brief.case, bool(brief.options.get("unroll")), brief.verdict.fault
     ports = output_ports(KERAS, case, brief.outputs)
     names = [f"actual[{index}]" for index in range(len(ports))]
@@ -31,6 +31,10 @@ def around_model(route: Route, brief: Brief) -> Program:
     ]
     program = route.after(KERAS, first if route.call else [], later)
     is_direct = route.call == [f"actual = model({_INPUTS})"]
+
+    if is_direct and not has_layer:
+        return None
+    program.has_layer = has_layer
 
     def as_a_list(name: str) -> list[str]:
         """One output may come bare, and PyTorch's tensors keep their gradient."""
@@ -43,7 +47,8 @@ def around_model(route: Route, brief: Brief) -> Program:
     if brief.exact or (not fault and (case.stateful or (is_direct and not unroll))):
         program.conversion = [*model_lines(brief), *route.conversion]
         return brief.expecting(program, KERAS, names)
-    built, trusted = model_source(case, "True" if unroll else ""), "model"
+    built = model_source(case, "True" if unroll else "") if has_layer else dense_source(case)
+    trusted = "model"
     program.oracle = "the Keras model, called directly"
     if is_direct and not fault:
         building = indented([*model_source(case, "unroll"), "return model"])

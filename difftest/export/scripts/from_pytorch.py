@@ -24,6 +24,7 @@ from difftest.network import data
 from difftest.network.pytorch import module_source
 from difftest.network.pytorch.fused import constructor
 from difftest.network.pytorch.stepped import cell_source
+from difftest.network.pytorch.surroundings import surrounding_source
 from difftest.network.text import enclosed, torch_dtype
 
 
@@ -72,15 +73,17 @@ def _tensor(brief: Brief, array: Array) -> str:
     return f"torch.{'randn' if array.any() else 'zeros'}({', '.join(map(str, array.shape))}{dtype})"
 
 
-def around_module(route: Route, brief: Brief) -> Program | None:
+def around_module(route: Route, brief: Brief, has_layer: bool = True) -> Program | None:
     case, outputs = brief.case, by_position(brief.case)
+    if not has_layer and (not route.uses("model") or "model.rnn" in "".join(route.conversion)):
+        return None
     if not route.uses("model"):  # the adapter builds its own network from the weights
         first, *later = _feeds(route, brief, outputs, brief.array)
         return brief.expecting(route.after("returnn", first, later), PYTORCH, [*outputs.values()])
     is_eager = not route.conversion
     if is_eager and not (brief.exact or brief.verdict.fault):
         return None  # it cannot vouch for itself
-    setup, targets = _module(route, brief)
+    setup, targets = _module(route, brief, has_layer)
     if _is_one_step(brief):
         outputs = {"h_n": "actual[0]", "c_n": "actual[1]"}
     inputs, later = "example", []
@@ -96,10 +99,12 @@ def around_module(route: Route, brief: Brief) -> Program | None:
         )
     program = dataclasses.replace(route.after(PYTORCH, setup, later), actual=outputs, expected=brief.outputs)
     if is_eager:
-        return program
+        return program if has_layer else None
     expected = {name: name for name in case.output_names}
     truth = [f"{targets} = model(*{inputs})"]
-    return dataclasses.replace(program, expected=expected, truth=truth, oracle="eager PyTorch")
+    return dataclasses.replace(
+        program, expected=expected, truth=truth, oracle="eager PyTorch", has_layer=has_layer
+    )
 
 
 def _numbers(brief: Brief, array: Array) -> str:
@@ -114,11 +119,18 @@ def _feeds(
     return [bound_dict("feeds", one) for one in feeds] if route.call else [[]]
 
 
-def _module(route: Route, brief: Brief) -> tuple[list[str], str]:
+def _module(route: Route, brief: Brief, has_layer: bool) -> tuple[list[str], str]:
     """The lines that define `model`, and the targets for what it returns."""
     case, frozen = brief.case, ".eval().requires_grad_(False)"
     targets = ", ".join(case.output_names) if case.output_names[1:] else f"({case.output_names[0]},)"
     seed = [] if brief.verdict.fault else ["torch.manual_seed(0)"]
+    if not has_layer:
+        return [
+            *surrounding_source(case, True, False).splitlines(),
+            "",
+            *seed,
+            f"model = Net(){frozen}",
+        ], targets
     if brief.exact:
         weights = brief.arrays("weights", brief.weights)
         return [*module_source(case).splitlines(), "", *weights, f"model = Net(weights){frozen}"], targets

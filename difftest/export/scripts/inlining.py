@@ -224,8 +224,8 @@ class Inliner:
                 match self._expression(owner):
                     case ast.Constant(model) if isinstance(model, KnownModel) and name in model.variables:
                         return variable(model.variables[name])
-                    case ast.Constant(Closure() as closure) if name in closure.attributes:
-                        return closure.attributes[name]
+                    case ast.Constant(run) if isinstance(run, Closure) and name in run.attributes:
+                        return run.attributes[name]
                     case other:
                         return ast.Attribute(other, name, node.ctx)
             case ast.IfExp() if isinstance(test := self._expression(node.test), ast.Constant):

@@ -49,6 +49,7 @@ class Program:
     warm_up: list[str] = field(default_factory=list)  # which a time limit does not count
     files: dict[str, bytes] = field(default_factory=dict)
     other_readings: list[Arrays] = field(default_factory=list)  # values that are right too
+    has_layer: bool = True
 
 
 class Brief:

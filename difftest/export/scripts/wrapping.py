@@ -14,6 +14,7 @@ import numpy as np
 
 from difftest.case.hashed import Arrays
 from difftest.export.scripts.program import DATA_FILE, Brief, Program, literal
+from difftest.export.specification import has_open_padding
 from difftest.findings.finding import FLAKY, Finding
 from difftest.judging.verdict import Verdict
 from difftest.network.terms import positions
@@ -70,6 +71,7 @@ class Script:
     files: dict[str, bytes]  # which it reads, beside it
     words: str
     oracle: str
+    has_layer: bool = True  # False if a linear layer stands in its place
     replays: bool = False  # it only calls `difftest replay`
     shell_line: str = ""  # of a command: the same run without the script
 
@@ -97,7 +99,10 @@ def signature(verdict: Verdict) -> list[str]:
 def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None:
     """The assertions on the wrong outputs, and their signature. None if the program lacks those outputs."""
     lines, texts = [], []
-    for wrong in (one for one in brief.verdict.mismatches if one.output in (*program.actual, "")):
+    mismatches = [one for one in brief.verdict.mismatches if one.output in (*program.actual, "")]
+    if has_open_padding(brief.case, program.words):
+        mismatches = [one for one in mismatches if one.output != "y"] or mismatches
+    for wrong in mismatches:
         name = wrong.output
         if not name:
             count = len(positions(brief.declaration.source, brief.case))
@@ -179,7 +184,7 @@ def wrapped(
         *(["sys.exit(10)"] if in_a_child else []),
     ]
     source = [_HEAD, *_imports([*head, *guarded], program)[0], "", *head, *guarded]
-    return Script(_joined(source), _joined(block), files, program.words, program.oracle)
+    return Script(_joined(source), _joined(block), files, program.words, program.oracle, program.has_layer)
 
 
 def _joined(lines: list[str]) -> str:

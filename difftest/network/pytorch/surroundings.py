@@ -16,7 +16,8 @@ def core_of(case: Case) -> Case:
     return replace(case, front="none", head="none", wiring="plain", returns=returns)
 
 
-def surrounding_source(case: Case, drawn: bool) -> str:
+def surrounding_source(case: Case, drawn: bool, has_layer: bool = True) -> str:
+    """Without the layer, a linear one stands in its place. The case must then have only `x` and `y`."""
     size, dtype = case.input_size, torch_dtype(case.dtype)
     init = {
         "embedding": [f"self.front = torch.nn.Embedding({TOKENS}, {size}{dtype})"],
@@ -32,8 +33,10 @@ def surrounding_source(case: Case, drawn: bool) -> str:
             f'self.{name.replace("_", ".")}.data = torch.tensor(weights.pop("{name}"))' for name in names
         ]
     given = "" if drawn else "weights"
-    forward = [*_front(case), *_wiring(case), *_head(case), return_tuple(case.output_names)]
-    return module_class("Net", given, [*init, f"self.core = {CORE}({given})"], case.input_names, forward)
+    core = f"{CORE}({given})" if has_layer else f"torch.nn.Linear({size}, {case.hidden_size}{dtype})"
+    wiring = _wiring(case) if has_layer else ["y = self.core(x)"]
+    forward = [*_front(case), *wiring, *_head(case), return_tuple(case.output_names)]
+    return module_class("Net", given, [*init, f"self.core = {core}"], case.input_names, forward)
 
 
 def _front(case: Case) -> list[str]:

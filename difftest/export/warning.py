@@ -1,0 +1,38 @@
+"""Whether a converter says anything while it gives wrong numbers. Only if it does not is a bug silent."""
+
+from __future__ import annotations
+
+import re
+
+from difftest.case.axes import COUNTS
+from difftest.export.machine import without_folders
+from difftest.findings.facts import is_unusual
+from difftest.findings.finding import Finding
+from difftest.findings.signature import gist
+from difftest.runtime.runner import Runner
+
+_WARNS = re.compile(r"warn|error|fail|ignor|unsupported|not support|can't|cannot", re.IGNORECASE)
+_WIDTH = 300
+
+
+def warning_about(finding: Finding, subject: Runner) -> str:
+    """One that names what the bug needs, or that the nearest passing case does not get."""
+    if finding.verdict.fault or finding.attachment:
+        return ""
+    own = _warnings(subject.fresh_verdict([*finding.sequence, finding.case]).log)
+    features = {
+        re.sub("(ing|s)$", "", condition.axis.partition("_")[0])
+        for condition in finding.trigger or ()
+        if is_unusual(condition, finding) and condition.axis.isidentifier() and condition.axis not in COUNTS
+    }
+    about = [line for line in own if any(re.search(rf"\b{word}", line.lower()) for word in features)]
+    if own and not about and finding.nearest_passing:
+        anyway = set(map(gist, _warnings(subject.fresh_verdict([finding.nearest_passing]).log)))
+        about = [line for line in own if gist(line) not in anyway]
+    return about[0][:_WIDTH] if about else ""
+
+
+def _warnings(log: str) -> list[str]:
+    """Python follows each of its own with the indented line that gave it."""
+    lines = (line for line in without_folders(log).splitlines() if not line.startswith(" "))
+    return [line.strip() for line in lines if _WARNS.search(line)]
