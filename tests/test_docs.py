@@ -149,7 +149,9 @@ def test_the_readme_shows_a_real_finding():
 def test_the_index_of_reports_is_current_and_the_readme_agrees():
     index = report_index.index()
     assert report_index.INDEX.read_text() == index, "Run ./dev pages."
-    assert re.search(r"\d+ distinct bugs in current releases, \d+ of which", index)[0] in text_of("README.md")
+    assert re.search(r"\d+ causes of bugs in current releases, \d+ of them silent", index)[0] in text_of(
+        "README.md"
+    )
 
 
 def test_the_workflow_is_the_examples_and_the_sample_record_opens(tmp_path):

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 
 from difftest.backends.adapter import Backend, Declaration, Model, Run
-from difftest.backends.refusals import Declines, Refusal, read_refusals
+from difftest.backends.refusals import Declines, read_refusals
 from difftest.case.axes import AXES
 from difftest.case.conditions import OPTION_PREFIX, Condition, one_of
 from difftest.case.kinds import Choice
@@ -46,6 +46,9 @@ def routed(name: str, exporter: Exporter, target: Backend) -> Backend:
     space = Space.supporting(supports, options, exporter.source).narrowed(_limits(own.space))
     if own.space.values("form") == ["fused"]:
         space = space.narrowed(condition.negated() for condition in exporter.written_out)
+    kept = (
+        one for one in own.refusals if not any(part.axis in ("layout", _OPSET) for part in one.conditions)
+    )
 
     @functools.wraps(target.convert)
     def convert(model: Model) -> Run:
@@ -62,21 +65,15 @@ def routed(name: str, exporter: Exporter, target: Backend) -> Backend:
         name=f"{own.name}+{name}",
         space=replace(space, rules=(*space.rules, *own.space.rules)),
         source=exporter.source,
-        refusals=(*read_refusals(exporter.declines, space), *_kept_refusals(own)),
+        refusals=(*read_refusals(exporter.declines, space), *kept),
         standalone=False,
     )
     return Backend(convert, declaration, warm_up, target.forkable, target.versions)
 
 
 def on_any_graph(own: Declaration, source: str) -> Declaration:
-    """That of a backend which is handed a graph that was exported from `source`, whatever it supports."""
-    return replace(own, source=source, space=Space(options=own.space.options), refusals=_kept_refusals(own))
-
-
-def _kept_refusals(own: Declaration) -> tuple[Refusal, ...]:
-    return tuple(
-        one for one in own.refusals if not any(part.axis in ("layout", _OPSET) for part in one.conditions)
-    )
+    """That of a backend which is handed a graph that was exported from `source`, whatever it claims."""
+    return replace(own, source=source, space=Space(options=own.space.options), refusals=())
 
 
 def _limits(target: Space) -> Iterator[Condition]:

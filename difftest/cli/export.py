@@ -18,6 +18,7 @@ from difftest.errors import DifftestError
 if TYPE_CHECKING:
     from difftest.campaign.session import Session
     from difftest.export.report import Report
+    from difftest.findings.entry import Entry
     from difftest.findings.finding import Finding
     from difftest.reporting.console import Terminal
     from difftest.runtime.runner import Runner
@@ -96,7 +97,7 @@ def export(
                             f"{finding.id} belongs to {finding.backend}, not {runner.name}. Change -b."
                         )
                 else:
-                    findings.append(exporter.examined(finding, runner))
+                    findings.append(exporter.examined(_as_accepted(finding, baseline), runner))
             except DifftestError as error:
                 complain(f"{finding.id} was not exported. {error}")
                 status = 2
@@ -169,6 +170,12 @@ class _Backends:
     def close(self) -> None:
         self._started = None
         self._stack.close()
+
+
+def _as_accepted(finding: Finding, baseline: Sequence[Entry]) -> Finding:
+    """With the triggers of its entry, which people may have corrected since it was stored."""
+    own = next((way for entry in baseline for way in entry.ways if way.id == finding.id), None)
+    return dataclasses.replace(finding, triggers=own.triggers, scope=own.scope) if own else finding
 
 
 def _share_triggers(report: Report, stored: list[Finding], session: Session, terminal: Terminal) -> None:

@@ -108,7 +108,8 @@ class Exporter:
         if self.newest and not report.script.replays:
             with during("trying the newest release"):
                 report = dataclasses.replace(report, newest=try_newest(lead, runner.target, run, self.notify))
-        if self.bisects and not report.script.replays and report.label == BUG:
+        # What damages memory may pass on any release by luck.
+        if self.bisects and report.label == BUG and not (report.script.replays or lead.damages_memory):
             with during("trying older releases"):
                 report = dataclasses.replace(
                     report, history=history_of(lead, runner.target, run, self.notify)

@@ -20,7 +20,7 @@ from difftest.runtime.environments.overlays import lay_over
 from difftest.runtime.target import Target
 
 _MOST_RELEASES = 12  # back from the one in use. Older ones seldom run beside today's other packages
-_MOST_TRIES = 5
+_MOST_TRIES = 6
 
 
 class History(NamedTuple):

@@ -23,11 +23,14 @@ _NEGLIGIBLE = 1e-9  # a relative error far below what a step in float32 would le
 
 
 def enlarged(case: Case, finding: Finding, runner: Runner, sizes: Mapping[str, int]) -> Case:
-    """With each of these sizes that the backend takes and the finding's triggers allow."""
-    for name, size in sizes.items():
-        larger = edited(case, runner.space, **{name: max(size, getattr(case, name))})
-        if larger and runner.admits(larger) and finding.trigger_met_by(larger, runner.space) is not None:
-            case = larger
+    """With each size as near to these as the backend and the finding's triggers allow."""
+
+    def is_allowed(other: Case) -> bool:
+        return runner.admits(other) and finding.trigger_met_by(other, runner.space) is not None
+
+    for name, most in sizes.items():
+        larger = [edited(case, runner.space, **{name: size}) for size in range(most, getattr(case, name), -1)]
+        case = next(filter(is_allowed, filter(None, larger)), case)
     return case
 
 
@@ -58,12 +61,15 @@ def showing_harm(finding: Finding, subject: Runner, others: KnownBugs) -> Findin
     ):
         return finding
 
+    signature = dataclasses.replace(finding.signature, error=None, distortion=None)
+    of_any_size = dataclasses.replace(finding, signature=signature)  # a larger error is what is wanted
+
     def harmed(case: Case | None) -> Finding | None:
         if not case or case == finding.case or finding.trigger_met_by(case, subject.space) is None:
             return None
         verdict = subject.fresh_verdict([case])
         shown = dataclasses.replace(finding, case=case, verdict=verdict)
-        return shown if others.shows(finding, case, verdict) and shows_harm(shown.verdict) else None
+        return shown if others.shows(of_any_size, case, verdict) and shows_harm(shown.verdict) else None
 
     larger = (enlarged(finding.case, finding, subject, sizes) for sizes in LARGER)
     if not (shown := next(filter(None, map(harmed, larger)), None)):

@@ -22,7 +22,6 @@ from difftest.runtime.generator import Generator
 from difftest.runtime.runner import Runner
 from difftest.triage.evidence import MOST_TRIGGERS, Effort, Evidence
 from difftest.triage.explain import with_triggers
-from difftest.triage.moves import has_kinks
 from difftest.triage.stability import verdict_past_history
 from difftest.triage.subject import Probe
 
@@ -235,10 +234,9 @@ class TriggerTester:
         if (
             variant
             and (self._probe(case).passed or None not in answers)
-            and has_kinks(case)
             and self._inside(case, self._first.triggers)
         ):
-            # Small numbers may never reach the clip or a kink, whatever else goes wrong in that case.
+            # The mistake may change nothing, as when small numbers never reach a clip.
             prediction = self._others.judged(case, self._probe(case)).prediction
             return False if prediction.predicted_symptoms(variant) else None
         return None if None in answers else False

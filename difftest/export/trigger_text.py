@@ -4,7 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+from difftest.case.axes import AXES
 from difftest.case.conditions import Condition, is_erratic, one_of
+from difftest.case.kinds import Choice
+from difftest.case.remaining import has_cases
+from difftest.case.space import Space, is_plain
 from difftest.export.markdown import escaped
 from difftest.export.trigger_check import TriggerCheck
 from difftest.export.words import Words
@@ -36,6 +40,7 @@ def _shared(triggers: Sequence[Trigger]) -> list[Condition]:
 
 
 def _rule(words: Words, triggers: Sequence[Trigger]) -> list[str]:
+    triggers = list(map(_without_impossible_values, triggers))
     shared = _shared(triggers)
     items = [*words.route_clauses(), *_clauses(words, words.without_implied(shared))]
     ways = _without_overlap([[one for one in way if one not in shared] for way in triggers])
@@ -48,6 +53,20 @@ def _rule(words: Words, triggers: Sequence[Trigger]) -> list[str]:
     return [
         f"It happens when {escaped(items[0])}." if items else "It happens with every model that was tried."
     ]
+
+
+def _without_impossible_values(trigger: Trigger) -> Trigger:
+    """A condition need not name a value that the others rule out."""
+    space = Space().narrowed(one for one in trigger if one.axis in AXES and is_plain(one))
+
+    def possible(condition: Condition) -> Condition:
+        if condition.operator != "in" or not isinstance(AXES.get(condition.axis), Choice):
+            return condition
+        alone = (one_of(condition.axis, [value]) for value in condition.value)
+        values = [one.value for one in alone if has_cases(space.narrowed([one]))]
+        return one_of(condition.axis, values or condition.value)
+
+    return tuple(map(possible, trigger))
 
 
 def _without_overlap(ways: list[list[Condition]]) -> list[list[Condition]]:

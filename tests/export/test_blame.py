@@ -76,7 +76,8 @@ def test_findings_of_two_projects_are_never_joined_unasked():
 @pytest.mark.parametrize("path", sorted(ROOT.glob("reports/*/report.md")), ids=lambda path: path.parent.name)
 def test_a_published_traceback_and_error_belong_to_the_script_as_shown(path):
     text = path.read_text()
-    script = re.search(r"```python\n(.*?)```", text, re.DOTALL)[1].splitlines()
+    script = re.search(r"```python\n(import .*?)```", text, re.DOTALL)[1].splitlines()
+    assert len(text.partition("\n")[0].replace("\\", "")) <= len("# ") + 100 and "difftest/" not in text
     for number, line in re.findall(r'File "repro.py", line (\d+), in .*\n(.*)', text):
         assert script[int(number) - 1].strip() == line.strip()
     log = (path.parent / "log.txt").read_text()

@@ -69,9 +69,7 @@ def test_a_trigger_that_fails_only_on_two_changes_at_once_is_corrected(toy):
     (name,) = shrunk(toy, layers=2)
     report = exported(toy)[name]
     assert report["triggers"] == {"layers >= 2 and bias = true", "layers >= 2 and layout = time_major"}
-    assert report["title"].startswith(
-        "LSTM gives wrong values for the output sequence in toy when there are 2"
-    )
+    assert report["title"] == "Stacked LSTM with a bias gives wrong values for the output sequence in toy"
     assert "- one of these:\n  - the " in report["text"]
     test = report["trigger_test"]
     assert f"Of {test['inside']} random models" in report["text"]
@@ -139,7 +137,7 @@ def test_no_trigger_is_published_if_none_holds(toy):
     (name,) = shrunk(toy)
     report = exported(toy)[name]
     assert report["trigger_test"] is None and "No rule for when it happens could be" in report["text"]
-    assert report["title"] == "toy raises ValueError for an LSTM"
+    assert report["title"] == "toy raises ValueError for an LSTM, in some cases"
 
 
 def test_when_the_time_runs_out_the_runs_trigger_is_given_as_not_tested(toy, monkeypatch):
@@ -182,7 +180,7 @@ def test_a_missing_feature_is_labelled_as_that(toy, error, label):
     (name,) = shrunk(toy, layers=2)
     report = exported(toy)[name]
     assert report["label"] == label and f"> **{label.capitalize()}**, for toy" in report["text"]
-    assert ("does not support an LSTM" in report["title"]) == (label != "bug")
+    assert ("does not support a stacked LSTM" in report["title"]) == (label != "bug")
 
 
 def test_the_baseline_gives_the_cause_and_joins_findings(toy):
