@@ -6,6 +6,7 @@ from pathlib import Path
 
 os.environ["KERAS_BACKEND"] = "tensorflow"
 
+import keras
 
 import difftest
 from difftest.backends.adapter import Model
@@ -22,8 +23,11 @@ EXPORTABLE = {**KERAS_FEATURES, "stateful": [False], "dtype": ["float32"]}
 @difftest.stage("Keras ONNX export")
 def export_keras(model: Model) -> bytes:
     model.keras(list(model.example_inputs.values()))  # it refuses a model that was never called
+    # Left to itself, it makes every batch axis dynamic, which a runtime may not claim to take.
+    specs = [keras.InputSpec(one.dtype, one.shape, name=one.name) for one in model.keras.inputs]
+    signature = {} if model.case.dynamic_batch else {"input_signature": [specs]}
     with tempfile.TemporaryDirectory() as folder:
-        model.keras.export(folder + "/model.onnx", format="onnx", verbose=False)
+        model.keras.export(folder + "/model.onnx", format="onnx", verbose=False, **signature)
         return Path(folder, "model.onnx").read_bytes()
 
 

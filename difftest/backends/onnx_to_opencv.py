@@ -1,5 +1,6 @@
 """An ONNX graph on OpenCV's DNN module."""
 
+import re
 import tempfile
 from typing import Any
 
@@ -34,8 +35,13 @@ def on_opencv(model: Model) -> Run:
         raise difftest.Unsupported("OpenCV refuses to load a layer with this activation")
 
     def run(**inputs: Any) -> Any:
-        for name, array in inputs.items():
-            net.setInput(array, name)
+        try:
+            for name, array in inputs.items():
+                net.setInput(array, name)
+        except cv2.error as error:
+            if missing := re.search(r"Unsupported operations:\W+(\w+)", str(error)):
+                raise difftest.Unsupported(f"OpenCV does not implement {missing[1]}") from error
+            raise
         return net.forward([port.name for port in model.onnx.graph.output])
 
     return run

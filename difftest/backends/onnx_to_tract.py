@@ -1,5 +1,6 @@
 """An ONNX graph on tract."""
 
+import re
 import tempfile
 
 import tract
@@ -28,5 +29,10 @@ from difftest.backends.onnx_routes import ONNX_FEATURES, OPSETS, saved_graph
 def on_tract(model: Model) -> Run:
     with tempfile.TemporaryDirectory() as folder:
         path = saved_graph(model, folder)
-        runnable = tract.onnx().load(path).into_model().into_runnable()
+        try:
+            runnable = tract.onnx().load(path).into_model().into_runnable()
+        except tract.TractError as error:
+            if missing := re.search(r"Unimplemented\((\w+)\)", str(error)):
+                raise difftest.Unsupported(f"tract does not implement {missing[1]}") from error
+            raise
     return lambda **inputs: [output.to_numpy() for output in runnable.run(list(inputs.values()))]

@@ -173,9 +173,12 @@ class _Backends:
 
 
 def _as_accepted(finding: Finding, baseline: Sequence[Entry]) -> Finding:
-    """With the triggers of its entry, which people may have corrected since it was stored."""
-    own = next((way for entry in baseline for way in entry.ways if way.id == finding.id), None)
-    return dataclasses.replace(finding, triggers=own.triggers, scope=own.scope) if own else finding
+    """With the case and the triggers of its entry, which people may have corrected since it was stored."""
+    if not (own := next((way for entry in baseline for way in entry.ways if way.id == finding.id), None)):
+        return finding
+    if own.case != finding.case:
+        finding = dataclasses.replace(finding, case=own.case, options=own.options, nearest_passing=None)
+    return dataclasses.replace(finding, triggers=own.triggers, scope=own.scope)
 
 
 def _share_triggers(report: Report, stored: list[Finding], session: Session, terminal: Terminal) -> None:
