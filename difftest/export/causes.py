@@ -46,11 +46,13 @@ def deprecation(finding: Finding) -> str:
 def causes_of(findings: Sequence[Finding], baseline: Iterable[Entry]) -> list[Cause]:
     """`findings` must have their blame."""
     entries = {way.id: entry for entry in baseline for way in entry.ways}
+    named = {entry.same_as for entry in entries.values()}
     groups: list[list[Finding]] = []
     for finding in findings:
         met = [group for group in groups if any(_share_a_cause(finding, other, entries) for other in group)]
         groups = [group for group in groups if group not in met]
-        groups.append(sorted([finding, *(other for group in met for other in group)], key=_rank))
+        joined = [finding, *(other for group in met for other in group)]
+        groups.append(sorted(joined, key=lambda one: _rank(one, one.id in named)))
     return [
         Cause(
             tuple(group),
@@ -60,20 +62,21 @@ def causes_of(findings: Sequence[Finding], baseline: Iterable[Entry]) -> list[Ca
     ]
 
 
-def _rank(finding: Finding) -> tuple[object, ...]:
-    """First what a maintainer acts on most readily: a current route, the built-in layer, a silent error.
+def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
+    """First what a maintainer acts on most readily: a current route, the built-in layer, wrong numbers.
 
-    A runtime's bug is shown best by a graph, which other runtimes can vouch for.
+    A runtime's bug is shown best by a graph, which other runtimes can vouch for. Among equals, it is the
+    one that `is_named` in the baseline as the cause of others.
     """
     case, place = finding.case, [*BUILT_IN, finding.backend].index(finding.backend)
     hand_written = case.form != "fused" or case.masking == "mask"
-    loud = bool(finding.verdict.fault)
     return (
         bool(finding.part_of),  # the report keeps the id that the run showed
         bool(deprecation(finding)),
         hand_written,
-        loud,
+        not finding.verdict.outputs,
         not (runtime_at_fault(finding) or ONNX_MODEL in finding.verdict.route),
+        not is_named,
         len(changed_fields(case)),
         place,
         finding.id,
