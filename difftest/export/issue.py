@@ -266,11 +266,12 @@ def _cause(report: Report) -> str:
 
 
 def _other_ways(report: Report) -> list[str]:
-    """The titles of the joined findings that fail otherwise."""
+    """The titles of the joined findings that fail otherwise, or have conditions of their own."""
     own, titles = report.cause.lead.verdict.fault, []
     for other in report.cause.findings[1:]:
         fault = other.verdict.fault
-        if not (fault.key_line == own.key_line if fault and own else not (fault or own)):
+        is_alike = fault.key_line == own.key_line if fault and own else not (fault or own)
+        if not is_alike or (other.backend == report.cause.lead.backend and not other.part_of):
             titles.append(title(Words(other, report.script.words)))
     return [one for one in dict.fromkeys(titles) if one != report.title]
 

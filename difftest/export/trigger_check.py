@@ -230,6 +230,12 @@ class TriggerTester:
         if any(answers):
             self._seen.add(case)
             return True
+        if (
+            self._probe(case).failed
+            and self._others.triggers_met(case)
+            and self._inside(case, _triggers_of(self.ways))
+        ):
+            return None  # two bugs together may look like neither
         variant = variants().get(self._first.signature.variant or "")
         if (
             variant
