@@ -8,6 +8,7 @@ from __future__ import annotations
 import re
 import textwrap
 
+from difftest.backends.stages import ONNX_MODEL
 from difftest.case import Case
 from difftest.case.axes import AXES, COUNTS
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
@@ -159,6 +160,8 @@ def _goes_without_saying(condition: Condition, finding: Finding) -> bool:
         return False
     if not isinstance(axis, Choice):
         return condition.axis in TRAITS
+    if axis.name == "layout" and ONNX_MODEL in finding.verdict.route:  # no exporter writes the other
+        return True
     if axis.detail_of and axis.dialects:  # the frameworks differ in their default
         return False
     return all(map(condition.accepts, axis.values if axis.standard is ANY else axis.standard))
