@@ -19,7 +19,7 @@ from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
 
 ROOT = Path(__file__).parent.parent
-INDEX = ROOT / "reports/README.md"
+INDEX, BASELINE = ROOT / "reports/README.md", ROOT / "difftest-baseline.toml"
 NOT_FILED = UPSTREAM[0]
 _FIRST, _MOST_OF_A_PROJECT = 10, 2
 _UNCOUNTED = {
@@ -86,8 +86,8 @@ class Report(NamedTuple):
 
 
 def read_reports() -> list[Report]:
-    """Each entry of the baseline must belong to exactly one."""
-    baseline, reports = read_baseline(ROOT / "difftest-baseline.toml"), []
+    """Each entry of the baseline that has a reason must belong to exactly one."""
+    baseline, reports = read_baseline(BASELINE), []
     for path in sorted(ROOT.glob("reports/*/finding.json")):
         findings = read_findings(path)
         names = {finding.id for finding in findings}
@@ -95,7 +95,7 @@ def read_reports() -> list[Report]:
         entries = [entry for entry in baseline if {entry.id, entry.same_as} & names]
         reports.append(Report(path.parent.name, json.loads(path.read_text())["report"], findings, entries))
     counts = Counter(entry.id for report in reports for entry in report.entries)
-    if unpaired := [entry.id for entry in baseline if counts[entry.id] != 1]:
+    if unpaired := [entry.id for entry in baseline if entry.reason and counts[entry.id] != 1]:
         raise SystemExit(f"Give each of these entries of the baseline one report: {listed(unpaired)}")
     return reports
 

@@ -10,6 +10,7 @@ from difftest.backends.stages import ONNX_MODEL
 from difftest.case import changed_fields
 from difftest.case.conditions import OPTION_PREFIX
 from difftest.export.scripts.candidates import runtime_at_fault
+from difftest.export.trigger_check import can_be_tried
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.entry import BUG, DEPRECATED, MISSING_FEATURE, Entry
 from difftest.findings.finding import Finding
@@ -63,7 +64,8 @@ def causes_of(findings: Sequence[Finding], baseline: Iterable[Entry]) -> list[Ca
 
 
 def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
-    """First what a maintainer acts on most readily: a current route, the built-in layer, wrong numbers.
+    """First what a maintainer acts on most readily: a current route, the built-in layer, a steady failure,
+    wrong numbers.
 
     A runtime's bug is shown best by a graph, which other runtimes can vouch for. Among equals, it is the
     one that `is_named` in the baseline as the cause of others.
@@ -74,6 +76,7 @@ def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
         bool(finding.part_of),  # the report keeps the id that the run showed
         bool(deprecation(finding)),
         hand_written,
+        not can_be_tried(finding),
         not finding.verdict.outputs,
         not (runtime_at_fault(finding) or ONNX_MODEL in finding.verdict.route),
         not is_named,

@@ -19,7 +19,7 @@ from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.specification import documents, silences
 from difftest.export.templates import template_of
-from difftest.export.title import api_of, circumstances, effect, title
+from difftest.export.title import api_of, circumstances, effect, makes_a_broken_model, title
 from difftest.export.trigger_check import can_be_tried
 from difftest.export.trigger_text import trigger_paragraphs, untested_paragraphs
 from difftest.export.words import Words, with_article
@@ -112,7 +112,7 @@ def _summary(report: Report) -> str:
             what += f" The numbers are exactly those of a layer that {effect(words)}."
     elif finding.verdict.kind == "overwrite":
         what = f"{api} writes to an input array of its caller, for {model}."
-    elif report.blame.wrong_model:
+    elif makes_a_broken_model(finding):
         what = f"{api} raises no error for {model}, but its result cannot be run."
     else:
         what = f"{api} fails {'to run' if finding.verdict.stage == 'run' else 'on'} {model}."

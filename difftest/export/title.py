@@ -8,9 +8,9 @@ from __future__ import annotations
 import re
 import textwrap
 
-from difftest.backends.stages import ONNX_MODEL
+from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL
 from difftest.case import Case
-from difftest.case.axes import AXES, COUNTS
+from difftest.case.axes import AXES, COUNTS, INCIDENTAL
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import ANY, Choice
 from difftest.case.rows import TRAITS
@@ -32,6 +32,11 @@ def api_of(finding: Finding) -> str:
     """What the project's users call the part that is at fault."""
     stage = finding.blame.stage if finding.blame else finding.backend
     return owner.api if (owner := owner_at_fault(finding)) else stage
+
+
+def makes_a_broken_model(finding: Finding) -> bool:
+    """Keras runs its own models, so there the error is simply its own."""
+    return bool(finding.blame and finding.blame.wrong_model and finding.blame.stage != KERAS_MODEL)
 
 
 def fitting(text: str) -> str:
@@ -73,12 +78,14 @@ def _sentence(words: Words, label: str, conditions: list[Condition], names_api: 
     sometimes = "sometimes " if finding.reproduces == FLAKY else ""
     if label == MISSING_FEATURE:
         start = f"{api} does not support {with_article(layer)}"
-    elif fault and finding.blame and finding.blame.wrong_model:
+    elif fault and makes_a_broken_model(finding):
         start = f"{api} makes a broken model of {with_article(layer)}"
     elif fault:
         start = f"{api} {sometimes}{_failing(finding)} {with_article(layer)}"
     else:
-        start = f"{layer} {sometimes}{effect(words)}" + (f" in {api}" if names_api else "")
+        start = f"{layer} {sometimes}{effect(words, names_outputs=names_api)}" + (
+            f" in {api}" if names_api else ""
+        )
     if not (fault or label == MISSING_FEATURE) or start.startswith("the "):
         start = re.sub(r"^[a-z][a-z0-9-]* ", lambda word: word[0].capitalize(), start)
     return start + (f" when {listed(clauses)}" if clauses else "")
@@ -105,13 +112,13 @@ def circumstances(words: Words) -> list[str]:
     return [*words.route_clauses(), *map(words.clause, _telling(words.finding))]
 
 
-def effect(words: Words) -> str:
+def effect(words: Words, names_outputs: bool = True) -> str:
     """What the layer does, for a failure without an error."""
     finding = words.finding
     verdict, error = finding.verdict, finding.verdict.error_in(finding.verdict.outputs)
     if variant := variants().get(finding.signature.variant or ""):
         return words.filled(variant.effect)
-    everything = len(verdict.outputs) == len(finding.case.output_names) > 1
+    everything = not names_outputs or len(verdict.outputs) == len(finding.case.output_names)
     outputs = "its outputs" if everything else listed([words.name(name) for name in verdict.outputs])
     if verdict.kind == "shape":
         wrong = next(one for one in verdict.mismatches if one.kind == "shape")
@@ -145,9 +152,12 @@ def _telling(finding: Finding) -> list[Condition]:
         conditions = [one for one in conditions if one.axis != "masking"]
     if any(one.axis == "given_states" for one in conditions):
         conditions = [one for one in conditions if one.axis != "initial_state"]
-    conditions.sort(
-        key=lambda one: (not is_unusual(one, finding) and one.axis not in COUNTS, one.axis in COUNTS)
-    )
+
+    def rank(one: Condition) -> tuple[bool, bool, bool]:
+        is_size = one.axis in COUNTS
+        return not (is_size or is_unusual(one, finding)), is_size, one.axis not in INCIDENTAL
+
+    conditions.sort(key=rank)
     return [_as_in(case, finding, one) for one in conditions]
 
 
