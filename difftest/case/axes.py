@@ -313,6 +313,8 @@ class Fields:
             "all": "the activation replaces every function of the cell",
             "candidate": "the activation replaces g alone",
             "output": "the activation replaces h alone",
+            ("state", "all"): "the activation replaces each tanh",
+            ("state", "all", "candidate", "output"): "the activation replaces a tanh",
         },
     ).as_field()
     activation_direction: str = Choice(

@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from difftest.backends.catalogue import listing_of
 from difftest.backends.stages import ONNX_MODEL
 from difftest.campaign.recheck import as_found
 from difftest.case import Case
@@ -18,6 +19,7 @@ from difftest.runtime.runner import Runner
 from difftest.worker.second_opinion import ACCEPTED, CHECKER, FRAMEWORKS, OPINION, RUNTIMES
 
 _SAME_NUMBERS = 1e-4
+_USUAL = "ONNX Runtime"  # a maintainer will want to know if even that fails on a graph
 
 
 def blame_of(finding: Finding, runner: Runner | None) -> Blame:
@@ -29,7 +31,9 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
     cleared: dict[str, str] = {}
     for name in FRAMEWORKS:
         if (verdict := opinions.of(name)).passed:
-            cleared[verdict.route[-1]] = f"The model that goes in is sound: {name} itself runs it correctly."
+            cleared[verdict.route[-1]] = (
+                f"The model that goes in is sound: called directly in {name}, it is right."
+            )
         elif opinions.counts_against(name) and bool(verdict.fault) == bool(finding.verdict.fault):
             return blamed(finding, verdict.route[-1], f"It shows in {name} itself, with no converter.", True)
     checked = opinions.of(CHECKER)
@@ -42,6 +46,12 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
         if right:
             verb = "give" if right[1:] else "gives"
             cleared[stage] = f"{listed(right)} {verb} the expected values for the same graph."
+            if (
+                is_ours
+                and opinions.of(_USUAL).fault
+                and _USUAL not in (*finding.verdict.route, finding.verdict.failed_in)
+            ):
+                cleared[stage] += f" {_USUAL} does not run it."
         else:
             doubt = (
                 "No other runtime gave the expected values for this graph, so the exporter may be at fault."
@@ -67,6 +77,11 @@ class _Opinions:
             return not self._asked(name, passing).failed
         return verdict.failed and _agree(verdict, self._finding.verdict)
 
+    def rejects_graph(self, name: str) -> bool:
+        """A listed route rearranges nothing. Its passing case may have a wrong graph too, and pass by luck."""
+        is_listed = listing_of(self._finding.adapter) and self.of(name).fault
+        return bool(is_listed) or self.counts_against(name)
+
     def _asked(self, name: str, case: Case) -> Verdict:
         verdict = self._runner.asking(name).fresh_verdict([case])  # an exporter may do worse the second time
         fault = verdict.fault
@@ -86,7 +101,7 @@ def _against_graph(opinions: _Opinions) -> str | None:
     if any(opinions.of(name).passed for name in RUNTIMES):
         return None
     # Runtimes have bugs of their own, so two must fail alike.
-    against = [name for name in RUNTIMES if opinions.counts_against(name)]
+    against = [name for name in RUNTIMES if opinions.rejects_graph(name)]
     pairs = (pair for pair in itertools.combinations(against, 2) if _agree(*map(opinions.of, pair)))
     alike = next(pairs, None)
     return (

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from difftest.backends.catalogue import BUILT_IN
@@ -53,7 +53,7 @@ def causes_of(findings: Sequence[Finding], baseline: Iterable[Entry]) -> list[Ca
         met = [group for group in groups if any(_share_a_cause(finding, other, entries) for other in group)]
         groups = [group for group in groups if group not in met]
         joined = [finding, *(other for group in met for other in group)]
-        groups.append(sorted(joined, key=lambda one: _rank(one, one.id in named)))
+        groups.append(_ranked(joined, named))
     return [
         Cause(
             tuple(group),
@@ -63,12 +63,21 @@ def causes_of(findings: Sequence[Finding], baseline: Iterable[Entry]) -> list[Ca
     ]
 
 
-def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
-    """First what a maintainer acts on most readily: a current route, the built-in layer, a steady failure,
-    wrong numbers.
+def _ranked(findings: list[Finding], named: Container[str]) -> list[Finding]:
+    """A finding that the baseline has `named` as the cause of others says which project is at fault."""
+    projects = {one.blame.project for one in findings if one.blame and one.id in named}
 
-    A runtime's bug is shown best by a graph, which other runtimes can vouch for. Among equals, it is the
-    one that `is_named` in the baseline as the cause of others.
+    def key(finding: Finding) -> tuple[object, ...]:
+        is_elsewhere = bool(projects) and not (finding.blame and finding.blame.project in projects)
+        return is_elsewhere, *_rank(finding, finding.id in named)
+
+    return sorted(findings, key=key)
+
+
+def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
+    """First what a maintainer acts on most readily: a current route, the built-in layer, wrong numbers.
+
+    A runtime's bug is shown best by a graph, which other runtimes can vouch for.
     """
     case, place = finding.case, [*BUILT_IN, finding.backend].index(finding.backend)
     hand_written = case.form != "fused" or case.masking == "mask"

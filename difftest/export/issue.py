@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import platform
 import re
+import signal
 
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
@@ -32,7 +33,10 @@ from difftest.worker.key_line import key_line
 
 LOG_FILE = "log.txt"
 # NumPy's ends with the two arrays. Whatever a library prints as it shuts down may follow.
-_ASSERTION = re.compile(r"^AssertionError(?:(?s:.*?)^ (?:DESIRED|y): (?s:.*?)\)$|.*)", re.MULTILINE)
+_ASSERTION = re.compile(
+    r"^AssertionError(?:(?s:.*?)^ (?:DESIRED|y): (?s:.*?)(?:\)|\.\.\.)$|.*)", re.MULTILINE
+)
+_ENDED = re.compile(r"^WRONG: the process ended with status -(\d+)$", re.MULTILINE)
 _OWN_FRAME = re.compile(r'^  File "difftest/.*\n(?:    .*\n)*', re.MULTILINE)
 _SHELL_NOTE = (
     "`inputs/` holds its inputs, and `expected/` the outputs that it should give. "
@@ -95,7 +99,8 @@ def _address(report: Report) -> str:
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
         return f"{address}. {'Do not file it' if report.label == FIXED else 'It is unlikely to be acted on'}."
-    linked = any(entry.link for entry in report.cause.entries)
+    tracker = owner.project.tracker if owner else ""
+    linked = any(entry.link and entry.link.startswith(tracker) for entry in report.cause.entries)
     return address + (
         ". If the related thread is open and about the same bug, comment there instead." if linked else ""
     )
@@ -107,7 +112,8 @@ def _summary(report: Report) -> str:
     model = with_article(words.layer()) + (f" when {listed(clauses)}" if clauses else "")
     if not finding.verdict.fault:
         silence = ", with no error or warning," if report.is_silent else ""
-        what = f"{api} gives a wrong result{silence} for {model}."
+        result = "a wrong result" if finding.verdict.outputs else "the wrong number of outputs"
+        what = f"{api} gives {result}{silence} for {model}."
         if finding.signature.variant:
             what += f" The numbers are exactly those of a layer that {effect(words)}."
     elif finding.verdict.kind == "overwrite":
@@ -178,7 +184,8 @@ def _actual(report: Report) -> str:
         if file and not file.startswith("difftest/") and (not output or f'{file}", line {number},' in output):
             lines.append(f"  at {fault.location}, in {fault.function}")
     elif fault and fault.kind == "crash" and shown_alone and not fault.program:
-        lines = [fault.message]  # its frame is the adapter's, and the traceback has the script's
+        ended = _ENDED.search(output)  # the script may have met another signal than the finding
+        lines = [f"The process ended with {signal.Signals(int(ended[1])).name}." if ended else fault.message]
     elif not fault and shown_alone and (found := _ASSERTION.search(output)):
         lines = found[0].splitlines()[:_TRACEBACK_LINES]
     block = fenced(machine.without_folders("\n".join(line.rstrip() for line in lines if line.strip())))
@@ -215,7 +222,7 @@ def _traceback(report: Report) -> str:
     lines = [
         line if len(line) <= _LINE_WIDTH else f"{line[:_LINE_WIDTH]} [...]"
         for line in _renumbered(_OWN_FRAME.sub("", output[start.start() :]), report.script).splitlines()
-        if line.strip(" ^~")
+        if line.strip(" ^~") and not _ENDED.match(line)
     ]
     if len(lines) > _TRACEBACK_LINES:
         lines[_TRACEBACK_LINES // 2 : -_TRACEBACK_LINES // 2] = [
@@ -233,8 +240,8 @@ def _when(report: Report) -> str:
         paragraphs += untested_paragraphs(report.words, report.untested)
     elif can_be_tried(finding) and report.script_run:
         paragraphs.append(
-            "No rule for when it happens could be confirmed on random models, so none is given. "
-            "Any condition that is named above comes from reducing one model."
+            "Random models did not bear out any exact list of conditions, so none is given. "
+            "Those that are named above come from varying one model."
         )
     paragraphs += [report.workaround.text] if report.workaround else []
     return "\n\n".join(filter(None, paragraphs))

@@ -14,6 +14,7 @@ from difftest.case.axes import AXES, COUNTS, INCIDENTAL
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import ANY, Choice
 from difftest.case.rows import TRAITS
+from difftest.case.sources import ONNX
 from difftest.export.words import Words, joint_clause, with_article
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.entry import MISSING_FEATURE
@@ -45,7 +46,9 @@ def fitting(text: str) -> str:
 
 def title(words: Words, label: str = "", is_tested: bool = True) -> str:
     """Unless the trigger `is_tested`, the bug may need more than it says."""
-    finding, conditions = words.finding, _telling(words.finding)
+    finding, conditions = words.finding, _telling(words)
+    if not is_tested:  # that a bug needs what is usual may only seem so
+        conditions = [one for one in conditions if is_unusual(one, finding)]
     erratic = list(dict.fromkeys(words.name(one.axis) for one in finding.trigger or () if is_erratic(one)))
     endings = {
         " after an earlier conversion": finding.reproduces == SEQUENCE,
@@ -101,7 +104,7 @@ def _failing(finding: Finding) -> str:
         return f"{'crashes' if fault.kind == 'crash' else 'fails'} ({name}) on"
     return {
         "exception": "fails on" if name.lower() in ("error", "exception") else f"raises {name} for",
-        "crash": f"crashes ({name}) on",
+        "crash": "crashes on",  # by which signal may differ from run to run
         "timeout": "does not finish in time for",
         "memory": "runs out of memory for",
         "overwrite": "overwrites the input of",
@@ -109,7 +112,7 @@ def _failing(finding: Finding) -> str:
 
 
 def circumstances(words: Words) -> list[str]:
-    return [*words.route_clauses(), *map(words.clause, _telling(words.finding))]
+    return [*words.route_clauses(), *map(words.clause, _telling(words))]
 
 
 def effect(words: Words, names_outputs: bool = True) -> str:
@@ -136,9 +139,9 @@ def effect(words: Words, names_outputs: bool = True) -> str:
     return "loses precision" if rounded else "gives wrong values" + ("" if everything else f" for {outputs}")
 
 
-def _telling(finding: Finding) -> list[Condition]:
+def _telling(words: Words) -> list[Condition]:
     """The conditions that the layer's name and the effect leave unsaid, the most unusual first."""
-    case = finding.case
+    finding, case = words.finding, words.finding.case
     erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
     said = ["cell", "form", *erratic, *(["calls"] if finding.verdict.kind == "state_leak" else [])]
     conditions = [
@@ -146,7 +149,7 @@ def _telling(finding: Finding) -> list[Condition]:
         for one in finding.sure_conditions
         if one.axis not in said
         and not _goes_without_saying(one, finding)
-        and not (finding.signature.variant and one.axis not in {other.axis for other in finding.scope})
+        and (_has_options(words) if one.axis.startswith(OPTION_PREFIX) else not _is_implied(one, finding))
     ]
     if any(one.axis in TRAITS or one.axis == "mask_from" for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]
@@ -159,6 +162,16 @@ def _telling(finding: Finding) -> list[Condition]:
 
     conditions.sort(key=rank)
     return [_as_in(case, finding, one) for one in conditions]
+
+
+def _has_options(words: Words) -> bool:
+    """A script that builds an exported graph by hand has no exporter to give an option to."""
+    return words.dialect != ONNX or ONNX_MODEL in words.finding.verdict.route
+
+
+def _is_implied(condition: Condition, finding: Finding) -> bool:
+    """By the diagnosis: that clip is ignored says that it is set."""
+    return bool(finding.signature.variant) and condition.axis not in {one.axis for one in finding.scope}
 
 
 def _goes_without_saying(condition: Condition, finding: Finding) -> bool:

@@ -15,6 +15,8 @@ from difftest.export.words import Words
 from difftest.findings.finding import Trigger
 from difftest.judging.wording import listed
 
+_MOST_ALTERNATIVES = 3  # more are hard to read, and the titles of the other ways say the same
+
 
 def trigger_paragraphs(words: Words, tested: TriggerCheck, in_several_ways: bool) -> list[str]:
     manner = "in this way" + (" or one of those below" if in_several_ways else "")
@@ -23,7 +25,10 @@ def trigger_paragraphs(words: Words, tested: TriggerCheck, in_several_ways: bool
         counts.append(f"Of {tested.outside} that miss one condition, {tested.failing_outside or 'none'} did.")
     if tested.cells[1:] and not any(one.axis == "cell" for one in _shared(tested.triggers)):
         counts.append(f"It was seen with {listed([words.cell(cell) for cell in tested.cells])}.")
-    return [*_rule(words, tested.triggers), " ".join(counts)]
+    if len(tested.triggers) <= _MOST_ALTERNATIVES or not in_several_ways:
+        return [*_rule(words, tested.triggers), " ".join(counts)]
+    counts[0] = counts[0].replace("this kind", "this kind or a kind listed below")
+    return [*_rule(words, words.finding.triggers[:1]), " ".join(counts)]
 
 
 def untested_paragraphs(words: Words, begun: TriggerCheck) -> list[str]:

@@ -25,6 +25,7 @@ def warning_about(finding: Finding, subject: Runner) -> str:
         for condition in finding.trigger or ()
         if is_unusual(condition, finding) and condition.axis.isidentifier() and condition.axis not in COUNTS
     }
+    features |= {word for word in (finding.signature.variant or "").split("-")[1:] if word[3:]}
     about = [line for line in own if any(re.search(rf"\b{word}", line.lower()) for word in features)]
     if own and not about and finding.nearest_passing:
         anyway = set(map(gist, _warnings(subject.fresh_verdict([finding.nearest_passing]).log)))

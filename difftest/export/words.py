@@ -47,6 +47,8 @@ class Words(NamedTuple):
     has_layer: bool = True  # False if the script shows the bug with a linear layer in its place
 
     def name(self, thing: str) -> str:
+        if thing == "y" and self.finding.case.returns == "last":
+            return "the last output"
         return NAMES[self.dialect].get(thing) or NAMES["pytorch"].get(thing, thing)
 
     def filled(self, text: str) -> str:

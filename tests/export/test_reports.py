@@ -136,7 +136,7 @@ def test_no_trigger_is_published_if_none_holds(toy):
     toy.adapter = raising(ValueError("bad luck"), lambda case: case.seed % 2 == 0)
     (name,) = shrunk(toy)
     report = exported(toy)[name]
-    assert report["trigger_test"] is None and "No rule for when it happens could be" in report["text"]
+    assert report["trigger_test"] is None and "did not bear out any exact list" in report["text"]
     assert report["title"] == "toy raises ValueError for an LSTM, in some cases"
 
 

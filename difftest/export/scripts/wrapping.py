@@ -222,12 +222,14 @@ def _work(program: Program, verdict: Verdict | None = None) -> list[str]:
     if not program.call:
         return lines
     count = len(verdict.calls) if verdict else 1 + len(program.later_inputs)
+    *earlier, last = program.later_inputs or [[]]
     if program.later_inputs:
-        lines += [line for binding in program.later_inputs for line in (*program.call, *binding)]
+        lines += [*(line for binding in earlier for line in (*program.call, *binding)), *program.call]
     elif count > 1:
         lines += [f"for _ in range({count - 1}):", *indented(program.call)] if count > 2 else program.call
     if verdict and count > 1:
-        lines.append(f"# Only the {'last' if count > 2 else 'second'} call goes wrong.")
+        lines.append("# Up to here, all is right.")
+    lines += last
     if verdict and verdict.kind == "overwrite":
         lines.append(f"before = [np.asarray(one).copy() for one in {program.given}]")
     return lines + program.call
