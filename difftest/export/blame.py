@@ -42,6 +42,9 @@ def blame_of(finding: Finding, runner: Runner | None) -> Blame:
         is_ours = stage == ONNX_MODEL  # right by construction, however many runtimes share a mistake
         if not is_ours and (evidence := _against_graph(opinions)):
             return blamed(finding, stage, evidence, True)
+        *_, before, last = "", *finding.verdict.route
+        if last == _USUAL and before not in ("", stage) and is_ours and opinions.of(last).passed:
+            return blamed(finding, before, f"{last} is right on the graph that goes in.")
         right = [name for name in RUNTIMES if opinions.of(name).passed and name != finding.verdict.route[-1]]
         if right:
             verb = "give" if right[1:] else "gives"
@@ -78,7 +81,7 @@ class _Opinions:
         return verdict.failed and _agree(verdict, self._finding.verdict)
 
     def rejects_graph(self, name: str) -> bool:
-        """A listed route rearranges nothing. Its passing case may have a wrong graph too, and pass by luck."""
+        """A listed route rearranges nothing. Its passing case may have a wrong graph too."""
         is_listed = listing_of(self._finding.adapter) and self.of(name).fault
         return bool(is_listed) or self.counts_against(name)
 

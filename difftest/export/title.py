@@ -72,7 +72,7 @@ def title(words: Words, label: str = "", is_tested: bool = True) -> str:
 def _sentence(words: Words, label: str, conditions: list[Condition], names_api: bool) -> str:
     finding, fault = words.finding, words.finding.verdict.fault
     api = finding.blame.project if finding.blame and not names_api else api_of(finding)
-    terms = [*words.route_terms(), *map(words.term, conditions)]
+    terms = [one for one in (*words.route_terms(), *map(words.term, conditions)) if one[1] not in api]
     adjectives, features, clauses = (
         [text for kind, text in terms if kind == one] for one in ("", "with", "when")
     )
@@ -103,7 +103,9 @@ def _failing(finding: Finding) -> str:
     if fault.program:
         return f"{'crashes' if fault.kind == 'crash' else 'fails'} ({name}) on"
     return {
-        "exception": "fails on" if name.lower() in ("error", "exception") else f"raises {name} for",
+        "exception": "fails on"
+        if name.lower().removeprefix(api_of(finding)) in ("error", "exception")
+        else f"raises {name} for",
         "crash": "crashes on",  # by which signal may differ from run to run
         "timeout": "does not finish in time for",
         "memory": "runs out of memory for",
