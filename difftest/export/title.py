@@ -15,6 +15,7 @@ from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_er
 from difftest.case.kinds import ANY, Choice
 from difftest.case.rows import TRAITS
 from difftest.case.sources import ONNX
+from difftest.case.space import expressible
 from difftest.export.words import Words, joint_clause, with_article
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.entry import MISSING_FEATURE
@@ -58,18 +59,21 @@ def title(words: Words, label: str = "", is_tested: bool = True) -> str:
     ending = "".join(filter(endings.get, endings))
     is_hedged = "," in ending or finding.reproduces == FLAKY
 
-    def sentence(count: int, names_api: bool) -> str:
+    def sentence(count: int, names_outputs: bool, names_api: bool) -> str:
         hedge = "" if is_hedged or (is_tested and count == len(conditions)) else _HEDGE
-        return _sentence(words, label, conditions[:count], names_api) + ending + hedge
+        return _sentence(words, label, conditions[:count], names_outputs, names_api) + ending + hedge
 
-    counts = range(len(conditions), -1, -1)
-    # A report goes to the project's own tracker, so an API that only bears the project's name can go first.
-    namings = (True, False) if finding.blame and finding.blame.project in api_of(finding) else (True,)
-    sentences = [sentence(count, names_api) for count in counts for names_api in namings]
+    # A report goes to the project's own tracker, so an API that only bears the project's name can go early.
+    is_projects = bool(finding.blame and finding.blame.project in api_of(finding))
+    counts, namings = range(len(conditions), -1, -1), ((True, True), (False, True), (False, not is_projects))
+    sentences = [sentence(count, *naming) for count in counts for naming in namings]
+    sentences += [sentence(count, False, False) for count in counts]
     return next((one for one in sentences if len(one) <= LONGEST), fitting(sentences[-1]))
 
 
-def _sentence(words: Words, label: str, conditions: list[Condition], names_api: bool) -> str:
+def _sentence(
+    words: Words, label: str, conditions: list[Condition], names_outputs: bool, names_api: bool
+) -> str:
     finding, fault = words.finding, words.finding.verdict.fault
     api = finding.blame.project if finding.blame and not names_api else api_of(finding)
     terms = [one for one in (*words.route_terms(), *map(words.term, conditions)) if one[1] not in api]
@@ -86,9 +90,7 @@ def _sentence(words: Words, label: str, conditions: list[Condition], names_api: 
     elif fault:
         start = f"{api} {sometimes}{_failing(finding)} {with_article(layer)}"
     else:
-        start = f"{layer} {sometimes}{effect(words, names_outputs=names_api)}" + (
-            f" in {api}" if names_api else ""
-        )
+        start = f"{layer} {sometimes}{effect(words, names_outputs)}" + (f" in {api}" if names_api else "")
     if not (fault or label == MISSING_FEATURE) or start.startswith("the "):
         start = re.sub(r"^[a-z][a-z0-9-]* ", lambda word: word[0].capitalize(), start)
     return start + (f" when {listed(clauses)}" if clauses else "")
@@ -168,7 +170,9 @@ def _telling(words: Words) -> list[Condition]:
 
 def _has_options(words: Words) -> bool:
     """A script that builds an exported graph by hand has no exporter to give an option to."""
-    return words.dialect != ONNX or ONNX_MODEL in words.finding.verdict.route
+    finding = words.finding
+    is_one_node = words.dialect == ONNX and expressible(ONNX).admits(finding.case)
+    return ONNX_MODEL in finding.verdict.route or not is_one_node
 
 
 def _is_implied(condition: Condition, finding: Finding) -> bool:

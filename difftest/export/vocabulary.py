@@ -124,3 +124,8 @@ EXPORTER_CLAUSES = {
     "torchscript": "the graph comes from torch.onnx.export(dynamo=False)",
     "tf2onnx": "the graph comes from tf2onnx",
 }
+EXPORTER_TERMS = {
+    "dynamo": "dynamo-exported",
+    "torchscript": "TorchScript-exported",
+    "tf2onnx": "tf2onnx-exported",
+}

@@ -18,6 +18,7 @@ from difftest.case.space import expressible
 from difftest.export.vocabulary import (
     DIALECT_TERMS,
     EXPORTER_CLAUSES,
+    EXPORTER_TERMS,
     NAMES,
     OPTION_CLAUSES,
     OPTION_TERMS,
@@ -91,15 +92,18 @@ class Words(NamedTuple):
         return others or [built_in]
 
     def route_clauses(self) -> list[str]:
-        blame = self.finding.blame
-        exporter = None if blame and blame.wrong_model else split_via(self.finding.adapter)[1]
-        used = [f"{text} is used" for _, text in self.route_terms()]
-        return [*used, *([EXPORTER_CLAUSES[exporter]] if exporter else [])]
+        setting, exporter = self._route()
+        return list(filter(None, [setting and f"{setting} is used", EXPORTER_CLAUSES.get(exporter)]))
 
     def route_terms(self) -> list[tuple[str, str]]:
+        setting, exporter = self._route()
+        return [one for one in (("", EXPORTER_TERMS.get(exporter, "")), ("with", setting)) if one[1]]
+
+    def _route(self) -> tuple[str, str]:
+        """What sets the route apart within its project, and the exporter of a graph that is right."""
         blame = self.finding.blame
-        setting = ROUTE_SETTINGS.get((self.finding.adapter, blame.project if blame else ""))
-        return [("with", setting)] if setting else []
+        exporter = None if blame and blame.wrong_model else split_via(self.finding.adapter)[1]
+        return ROUTE_SETTINGS.get((self.finding.adapter, blame.project if blame else ""), ""), exporter or ""
 
     def term(self, condition: Condition) -> tuple[str, str]:
         """In the fewest words, and the word that joins those to the layer's name. An adjective has none."""
