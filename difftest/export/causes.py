@@ -102,6 +102,9 @@ def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, Entry]
 
     if names(first) & names(second):
         return True
+    reasons = {entries[one.id].reason for one in (first, second) if one.id in entries} - {""}
+    if len(reasons) > 1:  # people have traced them, and found two causes
+        return False
     if not (first.blame and second.blame and first.complete and second.complete):
         return False
     if first.attachment or second.attachment:
@@ -139,9 +142,16 @@ def _look_alike(first: Finding, second: Finding) -> bool:
         return gist(one.key_line or one.message) == gist(
             other.key_line or other.message
         )  # routes wrap an error
+    if _has_wrong_dtype(first) != _has_wrong_dtype(second):
+        return False
     has_its_words = says(second.verdict, message_of(first.verdict))
     return (
         has_its_words
         and fail_alike(first.verdict, second.verdict)
         and not first.signature.contradicts(second.signature)
     )
+
+
+def _has_wrong_dtype(finding: Finding) -> bool:
+    """Its symptom is that of a wrong shape."""
+    return any("dtype" in mismatch.detail for mismatch in finding.verdict.mismatches)

@@ -190,6 +190,9 @@ class TriggerTester:
         self._explore()
         for evidence in self._evidence:
             evidence.learn_from(miss)
+            # A stored trigger may have an alternative that this evidence never bore out.
+            if not (shown or self._inside(miss, evidence.triggers(MOST_TRIGGERS))):
+                evidence.observe(miss)
         self._refit()
         if self._inside(miss, _triggers_of(self.ways)) == shown:
             self._fitted_to.add(miss)
@@ -236,16 +239,14 @@ class TriggerTester:
             and self._inside(case, _triggers_of(self.ways))
         ):
             return None  # two bugs together may look like neither
+        if None in answers:
+            return None
         variant = variants().get(self._first.signature.variant or "")
-        if (
-            variant
-            and (self._probe(case).passed or None not in answers)
-            and self._inside(case, self._first.triggers)
-        ):
+        if variant and self._inside(case, self._first.triggers):
             # The mistake may change nothing, as when small numbers never reach a clip.
             prediction = self._others.judged(case, self._probe(case)).prediction
             return False if prediction.predicted_symptoms(variant) else None
-        return None if None in answers else False
+        return False
 
     def _judge(self, case: Case) -> Verdict:
         if time.monotonic() > self._deadline:

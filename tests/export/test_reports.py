@@ -99,6 +99,17 @@ def test_the_tested_trigger_reaches_the_store_and_from_there_the_baseline(toy):
     assert read_baseline(toy.folder / "difftest-baseline.toml")[0].ways[0].triggers == finding.triggers
 
 
+def test_a_stored_alternative_that_is_too_wide_is_corrected(toy):
+    toy.adapter = raising(IndexError("out of range"), lambda case: case.layers > 1)
+    (name,) = shrunk(toy, layers=2)
+    with Store(toy.folder / ".difftest") as store:
+        finding = store.finding(name)
+        store.amend(
+            dataclasses.replace(finding, triggers=(finding.trigger, (Condition("bias", "==", False),)))
+        )
+    assert exported(toy)[name]["triggers"] == {"layers >= 2"}
+
+
 def test_a_trigger_does_not_take_in_the_failures_of_another_bug(toy):
     toy.adapter = raising(RuntimeError("failed"), lambda case: case.layers > 1 or not case.bias)
     shrunk(toy, layers=2, bias=False)
