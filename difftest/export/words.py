@@ -93,7 +93,7 @@ class Words(NamedTuple):
 
     def route_clauses(self) -> list[str]:
         setting, exporter = self._route()
-        return list(filter(None, [setting and f"{setting} is used", EXPORTER_CLAUSES.get(exporter)]))
+        return list(filter(None, [setting and f"it is run with {setting}", EXPORTER_CLAUSES.get(exporter)]))
 
     def route_terms(self) -> list[tuple[str, str]]:
         setting, exporter = self._route()
