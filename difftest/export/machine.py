@@ -18,7 +18,7 @@ def without_folders(log: str, *own: str) -> str:
         log = log.replace(f"{folder}/", "")
     log = _FOLDERS.sub("", log)
     for other, short in ((Path.cwd(), ""), (Path.home(), "~/"), (tempfile.gettempdir(), "$TMPDIR/")):
-        log = re.sub(rf"(?<![\w./]){re.escape(str(other))}/", short, log)
+        log = re.sub(rf"(?:(?<![\w./])|(?<=\s-[IL])){re.escape(str(other))}/", short, log)
     return log
 
 

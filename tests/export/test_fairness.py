@@ -1,6 +1,7 @@
 """What a maintainer would hold against a report: hidden harm, too wide a title, a false "silent"."""
 
 import dataclasses
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from packaging.version import Version
 from difftest.errors import DifftestError
 from difftest.export import first_failing
 from difftest.export.folder import read_exported
+from difftest.export.machine import without_folders
 from difftest.export.script_run import ScriptRun
 from difftest.export.title import LONGEST
 from difftest.findings.baseline import read_baseline
@@ -189,3 +191,8 @@ def test_a_report_says_whether_an_exporter_writes_such_a_graph(tmp_path, functio
     difftest_json("shrink", "case.json", "-b", f"adapter.py:{function}", cwd=tmp_path)
     (report,) = difftest_json("export", cwd=tmp_path)[1]["reports"]
     assert report["reach"]["by"] == by and said in (tmp_path / report["folder"] / "report.md").read_text()
+
+
+def test_a_log_names_no_home_folder():
+    home = Path.home()
+    assert without_folders(f"g++ {home}/op.cc -L{home}/lib /a{home}/b") == f"g++ ~/op.cc -L~/lib /a{home}/b"
