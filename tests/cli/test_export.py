@@ -45,7 +45,7 @@ def test_the_script_for_a_users_backend_follows_their_adapter(tmp_path):
         "log.txt",
     }
     text = (report / "report.md").read_text()
-    assert text.startswith("# mine raises ValueError for an LSTM when there are 2 or more layers\n")
+    assert text.startswith("# mine raises ValueError for a stacked LSTM\n")
     assert "\x1b" not in text and "````text" in text and str(tmp_path) not in text
     assert run_script(report, cwd="/").returncode == 1
 
