@@ -77,7 +77,8 @@ def _ranked(findings: list[Finding], named: Container[str]) -> list[Finding]:
 def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
     """First what a maintainer acts on most readily: a current route, the built-in layer, wrong numbers.
 
-    A runtime's bug is shown best by a graph, which other runtimes can vouch for.
+    A runtime's bug is shown best by a graph, which other runtimes can vouch for. What a lenient runtime
+    makes of a wrong model says no more than another's error.
     """
     case, place = finding.case, [*BUILT_IN, finding.backend].index(finding.backend)
     hand_written = case.form != "fused" or case.masking == "mask"
@@ -86,7 +87,7 @@ def _rank(finding: Finding, is_named: bool) -> tuple[object, ...]:
         bool(deprecation(finding)),
         hand_written,
         not can_be_tried(finding),
-        not finding.verdict.outputs,
+        not (finding.verdict.outputs or (finding.blame and finding.blame.wrong_model)),
         not (runtime_at_fault(finding) or ONNX_MODEL in finding.verdict.route),
         not is_named,
         len(changed_fields(case)),
