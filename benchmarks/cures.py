@@ -89,8 +89,9 @@ def outcome_of(report: Path) -> str:
 
 
 def main(pattern: str = "onnx-to-*") -> bool:
+    reports = [path for path in sorted(REPORTS.glob(pattern)) if "+" not in path.name]  # no exporter's route
     with ThreadPoolExecutor(2) as pool:
-        counts = collections.Counter(pool.map(outcome_of, sorted(REPORTS.glob(pattern))))
+        counts = collections.Counter(pool.map(outcome_of, reports))
     total = counts.total() - counts["no longer fails"]
     print(f"{counts['cured']} of {total} cured (target {TARGET:.0%}): {dict(counts)}")
     return counts["cured"] >= TARGET * total and not counts["WRONG"]

@@ -111,7 +111,8 @@ class _Trial:
         if not (file and on_trusted.passed):  # the exporter would be at fault
             return None
         runner = self.subject.given(file, self.exporter.declaration.source)
-        case = dataclasses.replace(case, options=self.finding.case.options)
+        own = self.finding.case  # the backend sets these, and not the exporter
+        case = dataclasses.replace(case, options=own.options, precision=own.precision)
         return self.others.on(runner.declaration).shows(self.finding, case, runner.fresh_verdict([case]))
 
 
