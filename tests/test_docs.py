@@ -15,7 +15,6 @@ from difftest.case.axes import AXES
 from difftest.case.kinds import Choice, show
 from difftest.case.space import check_where
 from difftest.cli import main
-from difftest.export.folder import read_exported
 from difftest.findings.facts import replay_command, title
 from difftest.findings.outcome_record import OutcomeRecords, record_path
 from difftest.network.rewrites import WORKAROUNDS
@@ -140,8 +139,8 @@ def test_each_documented_command_has_valid_flags_and_values(words):
 
 def test_the_readme_shows_a_real_finding():
     heading, *lines = example("README.md", "text").splitlines()
-    (folder,) = ROOT.glob(f"reports/*-{heading.split()[0]}")
-    finding = read_exported(folder)
+    findings = (finding for report in report_index.read_reports() for finding in report.findings)
+    (finding,) = (one for one in findings if heading.startswith(one.id))
     assert heading == f"{finding.id}  {title(finding)}"
     assert {line[2:] for line in lines} <= set(finding_lines(finding, replay_command(finding, finding.id)))
 
