@@ -34,7 +34,8 @@ from difftest.export.trigger_check import MOST_SECONDS, OutOfTime, TriggerTester
 from difftest.export.warning import warning_about
 from difftest.export.workaround import workaround_for
 from difftest.findings.entry import BUG
-from difftest.findings.finding import FLAKY, Finding
+from difftest.findings.facts import is_unusual
+from difftest.findings.finding import ALWAYS, FLAKY, Finding
 from difftest.findings.known import KnownBugs
 from difftest.runtime.environments.cache import Notify, cache_dir
 from difftest.runtime.generator import Generator
@@ -42,6 +43,7 @@ from difftest.runtime.pool import Pool
 from difftest.runtime.runner import Runner
 from difftest.runtime.scratch import private_scratch
 from difftest.runtime.target import Limits, Target
+from difftest.triage.moves import ways_out
 
 
 def examined(finding: Finding, runner: Runner | None) -> Finding:
@@ -51,8 +53,18 @@ def examined(finding: Finding, runner: Runner | None) -> Finding:
     if runner and finding.reproduces != FLAKY and not finding.is_costly:
         result = recheck(finding, runner)
         finding, runner = (result.finding, runner) if result.shows else (finding, None)
+        if runner and not finding.nearest_passing and finding.reproduces == ALWAYS:
+            finding = _with_nearest_passing(finding, as_found(finding, runner))
     verdict = dataclasses.replace(finding.verdict, log=without_folders(finding.verdict.log))
     return dataclasses.replace(finding, verdict=verdict, blame=blame_of(finding, runner))
+
+
+def _with_nearest_passing(finding: Finding, subject: Runner) -> Finding:
+    """A baseline keeps none. It is the control for the blame, the script and the warnings."""
+    needs = [one for one in finding.trigger or () if is_unusual(one, finding)]
+    undone = ways_out(finding.case, needs, subject.space, subject.admits)
+    passing = (case for case in undone if subject.fresh_verdict([case]).passed)
+    return dataclasses.replace(finding, nearest_passing=next(passing, None))
 
 
 @dataclasses.dataclass(frozen=True)

@@ -62,7 +62,8 @@ def test_the_published_findings_are_joined_only_where_they_share_a_cause():
     causes = causes_of([finding for report in reports for finding in report], [])
     joined = [{finding.id for finding in cause.findings} for cause in causes]
     assert all(any(group <= report for report in published) for group in joined)
-    assert {"3c39e161", "4ae903d5", "3c225c16"} in joined and {"dc27b6da", "1a8a5764"} in joined
+    assert {"3c39e161", "4ae903d5", "3c225c16"} in joined
+    assert any({"dc27b6da", "1a8a5764"} <= group for group in joined)
     projects = {finding.id: cause.lead.blame.project for cause in causes for finding in cause.findings}
     assert (projects["3c39e161"], projects["2d79409f"]) == ("PyTorch", "ONNX Script")
 

@@ -1,12 +1,14 @@
 """What a maintainer would hold against a report: hidden harm, too wide a title, a false "silent"."""
 
 import dataclasses
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 from packaging.version import Version
 
+from difftest import Case
 from difftest.errors import DifftestError
 from difftest.export import first_failing
 from difftest.export.folder import read_exported
@@ -196,3 +198,12 @@ def test_a_report_says_whether_an_exporter_writes_such_a_graph(tmp_path, functio
 def test_a_log_names_no_home_folder():
     home = Path.home()
     assert without_folders(f"g++ {home}/op.cc -L{home}/lib /a{home}/b") == f"g++ ~/op.cc -L~/lib /a{home}/b"
+
+
+def test_a_bug_that_only_the_baseline_has_kept_still_gets_a_control(toy):
+    toy.adapter = negated_where(lambda case: not case.bias)
+    (name,) = shrunk(toy, bias=False)
+    toy.command("baseline", "add")
+    shutil.rmtree(toy.folder / ".difftest")
+    toy.run(cases=5)
+    assert read_exported(toy.folder / exported(toy, name)[name]["folder"]).nearest_passing == Case()
