@@ -111,7 +111,10 @@ class Exporter:
             reach = evident_reach(cause.findings) or self._reach(report.cause, subject, others)
         workaround = workaround_for(report.cause.lead, runner)
         report = dataclasses.replace(
-            report, warning=warning_about(shown, subject), reach=reach, workaround=workaround
+            report,
+            warning=warning_about(shown, subject, "" if report.script.imports_difftest else report.output),
+            reach=reach,
+            workaround=workaround,
         )
 
         def run(target: Target) -> ScriptRun:

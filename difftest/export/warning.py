@@ -15,11 +15,15 @@ _WARNS = re.compile(r"warn|error|fail|ignor|unsupported|not support|can't|cannot
 _WIDTH = 300
 
 
-def warning_about(finding: Finding, subject: Runner) -> str:
-    """One that names what the bug needs, or that the nearest passing case does not get."""
+def warning_about(finding: Finding, subject: Runner, printed: str) -> str:
+    """One that names what the bug needs, or that the nearest passing case does not get.
+
+    `printed` is the output of a script that stands alone. It may leave out an exporter that warns.
+    """
     if finding.verdict.fault or finding.attachment:
         return ""
     own = _warnings(subject.fresh_verdict([*finding.sequence, finding.case]).log)
+    own = [line for line in own if not printed or gist(line) in map(gist, _warnings(printed))]
     features = {
         re.sub("(ing|s)$", "", condition.axis.partition("_")[0])
         for condition in finding.trigger or ()
