@@ -75,6 +75,16 @@ def scripts_of(finding):
     ]
 
 
+def first_with_the_layer(finding):
+    return next(script for script in scripts_of(finding) if script.has_layer)
+
+
+@pytest.mark.parametrize("name", ["tvm", "tflite"])
+def test_a_bug_beside_the_layer_is_first_tried_without_it(name):
+    assert "LSTM" not in scripts_of(with_wrong_values(name, Case(head="last_step")))[0].block
+    assert "LSTM" in scripts_of(with_wrong_values(name, Case(head="last_step", layers=2)))[0].block
+
+
 SMALL = {"steps": range(1, 4), "hidden_size": [3], "input_size": [2], "batch": [1, 2]}
 PLAIN_LSTM = {
     "cell": ["lstm"],
@@ -109,7 +119,7 @@ def test_every_route_gives_scripts_that_define_all_they_use(tmp_path, part):
 @pytest.mark.parametrize("name", list(BUILT_IN))
 def test_the_first_script_is_short_and_follows_each_option(name):
     most = {"returnn-subnet": 47, "pytorch-to-returnn": 43}.get(name, 30)  # these build a network by hand
-    assert len(scripts_of(with_error(name, Case(), "gone"))[0].block.splitlines()) <= most
+    assert len(first_with_the_layer(with_error(name, Case(), "gone")).block.splitlines()) <= most
     for option, values in declared_options(name).items():
         findings = (
             with_error(
@@ -117,7 +127,7 @@ def test_the_first_script_is_short_and_follows_each_option(name):
             )
             for options in ({}, {option: values[-1]})
         )
-        usual, other = (scripts_of(finding)[0].source for finding in findings)
+        usual, other = (first_with_the_layer(finding).source for finding in findings)
         assert usual != other or option in ("graph", "predict") or not values[1:], f"{name} ignores {option}"
 
 
