@@ -581,7 +581,7 @@ class Fields:
         words={
             "none": "no linear layer follows",
             "per_step": "a linear layer reads every step",
-            "last_step": "a linear layer reads the last step",
+            "last_step": "a linear layer reads the last step, y[-1]",
             "final_states": "a linear layer reads the final states",
         },
     )

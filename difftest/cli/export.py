@@ -230,7 +230,9 @@ def _show(terminal: Terminal, folder: Path, report: Report) -> None:
         terminal.say(f"  It holds {private}.", "yellow")
     if joined:
         terminal.say(f"  It covers {', '.join(f'{one.id} ({one.backend})' for one in joined)} too.", "dim")
-    if report.untested:
-        terminal.say("  The time ran out, so its trigger is given as not tested. Raise --max-time.", "yellow")
+    if report.ran_out_of_time:
+        terminal.say("  The time ran out before its trigger was confirmed. Raise --max-time.", "yellow")
     elif report.verified and can_be_tried(lead) and not report.triggers:
-        terminal.say("  No trigger could be confirmed on fresh cases, so the report gives none.", "yellow")
+        terminal.say(
+            "  No trigger could be confirmed on fresh cases. The report says how often it fails.", "yellow"
+        )

@@ -112,7 +112,7 @@ def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, Entry]
         return False
     if (first.blame.project, first.reproduces) != (second.blame.project, second.reproduces):
         return False
-    both_ways = [_covers(first, second), _covers(second, first)]
+    both_ways = [covers(first, second), covers(second, first)]
     if (
         first.blame.wrong_model
         and second.blame.wrong_model
@@ -124,7 +124,7 @@ def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, Entry]
     return first.backend != second.backend and any(both_ways) and _look_alike(first, second)
 
 
-def _covers(finding: Finding, other: Finding) -> bool:
+def covers(finding: Finding, other: Finding) -> bool:
     """Options belong to one backend."""
     return any(
         all(one.holds(other.case, {}) for one in trigger if not one.axis.startswith(OPTION_PREFIX))
@@ -155,4 +155,4 @@ def _look_alike(first: Finding, second: Finding) -> bool:
 
 def _has_wrong_dtype(finding: Finding) -> bool:
     """Its symptom is that of a wrong shape."""
-    return any("dtype" in mismatch.detail for mismatch in finding.verdict.mismatches)
+    return any(mismatch.is_of_dtype for mismatch in finding.verdict.mismatches)

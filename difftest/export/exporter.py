@@ -30,6 +30,7 @@ from difftest.export.scripts.candidates import Candidate, candidates, surest
 from difftest.export.scripts.importing import importing_script
 from difftest.export.scripts.of_command import command_script
 from difftest.export.scripts.wrapping import Script
+from difftest.export.stated_rule import stated_rule
 from difftest.export.trigger_check import MOST_SECONDS, OutOfTime, TriggerTester, can_be_tried
 from difftest.export.warning import warning_about
 from difftest.export.workaround import workaround_for
@@ -132,7 +133,6 @@ class Exporter:
         return report
 
     def _with_tested_triggers(self, report: Report, runner: Runner, others: KnownBugs) -> Report:
-        """With the check that holds, if one does; or with that of the run's triggers, if the time ran out."""
         cause = report.cause
         own = [one for one in cause.findings if one.backend == runner.name and can_be_tried(one)]
         with runner.activity.during("testing the trigger"), Generator() as generator:
@@ -140,10 +140,13 @@ class Exporter:
             try:
                 check = tester.corrected()
             except OutOfTime:
-                return dataclasses.replace(report, untested=tester.check_of(own))
-        fitted = {way.id: way for way in tester.ways} if check else {}
+                check, report = None, dataclasses.replace(report, ran_out_of_time=True)
+            if not check:  # what was fitted on the way may describe only the samples
+                tester.ways = own
+            rule = stated_rule(tester, check, as_found(cause.lead, runner))
+        fitted = {way.id: way for way in tester.ways}
         cause = dataclasses.replace(cause, findings=tuple(fitted.get(one.id, one) for one in cause.findings))
-        return dataclasses.replace(report, cause=cause, triggers=check)
+        return dataclasses.replace(report, cause=cause, triggers=check, rule=rule)
 
     def _reach(self, cause: Cause, subject: Runner, others: KnownBugs) -> Reach:
         own = [one for one in cause.findings if one.backend == subject.name and one.firm]

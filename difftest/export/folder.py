@@ -59,6 +59,12 @@ def summary_of(report: Report) -> Mapping[str, Any]:
         "silent": report.is_silent,
         "reach": {"by": report.reach.by, "exporters": report.reach.exporters},
         "trigger_test": counts,
+        "stated_rule": report.rule
+        and {
+            "conditions": list(map(str, report.rule.conditions)),
+            "inside": report.rule.check.inside,
+            "failing": report.rule.check.failing,
+        },
         "workaround": report.workaround and report.workaround.names,
         "newest_fails": report.newest.fails,
         "history": report.history and report.history._asdict(),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import re
 from collections.abc import Mapping
 
 from difftest.case import Case
@@ -43,10 +42,8 @@ def is_negligible(verdict: Verdict) -> bool:
 
 
 def _is_harmful(mismatch: Mismatch) -> bool:
-    if shapes := re.fullmatch(r"has shape (.*) instead of (.*)", mismatch.detail):
-        actual, expected = (
-            [one for one in re.findall(r"\d+", shape) if one != "1"] for shape in shapes.groups()
-        )
+    if mismatch.shapes:
+        actual, expected = ([size for size in shape if size != 1] for shape in mismatch.shapes)
         return actual != expected  # or else only axes of size 1 differ, and the numbers may all be there
     return not (mismatch.error and mismatch.tolerance) or mismatch.error >= _CLEAR_MARGIN * mismatch.tolerance
 

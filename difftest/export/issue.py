@@ -11,7 +11,7 @@ from difftest.backends.catalogue import listing_of
 from difftest.case.sources import ONNX, PYTORCH, SOURCES
 from difftest.export import machine
 from difftest.export.attachment_text import attachment_parts
-from difftest.export.causes import deprecation
+from difftest.export.causes import covers, deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
 from difftest.export.reach_text import reach_paragraphs
 from difftest.export.report import FIXED, Report
@@ -20,9 +20,8 @@ from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.specification import documents, silences
 from difftest.export.templates import template_of
-from difftest.export.title import api_of, circumstances, effect, makes_a_broken_model, title
-from difftest.export.trigger_check import can_be_tried
-from difftest.export.trigger_text import trigger_paragraphs, untested_paragraphs
+from difftest.export.title import HEDGE, api_of, circumstances, effect, makes_a_broken_model, title
+from difftest.export.trigger_text import rule_paragraphs
 from difftest.export.words import Words, with_article
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.entry import MISSING_FEATURE, NEGLIGIBLE
@@ -45,6 +44,7 @@ _SHELL_NOTE = (
 # The packages that a script uses without importing them by that name.
 _USED_BY = {"dynamo=True": "onnxscript", "torch.onnx": "onnx", "cv2": "opencv", 'format="onnx"': "tf2onnx"}
 _TRACEBACK_LINES, _LINE_WIDTH = 80, 300
+_MOST_OTHER_WAYS = 6
 
 
 def issue_text(report: Report, folder: str) -> str:
@@ -88,13 +88,14 @@ def issue_text(report: Report, folder: str) -> str:
     credit = [f"Found by differential testing with difftest {__version__}, as {noun} {escaped(names)}."]
     if not listing_of(finding.adapter):
         credit.append(fenced(replay_command(finding, folder), "sh"))
-    return "\n\n".join([f"# {escaped(report.title)}", _address(report), *sections, *credit]) + "\n"
+    address = _address(report) + (f"\n>\n> {escaped(finding.note)}" if finding.note else "")
+    return "\n\n".join([f"# {escaped(report.title)}", address, *sections, *credit]) + "\n"
 
 
 def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
-    reason = report.newest.text if report.label == FIXED else deprecation(report.cause.lead)
-    reason = reason or ("an error this small is unlikely to matter" if report.label == NEGLIGIBLE else "")
+    reasons = {FIXED: report.newest.text, NEGLIGIBLE: "an error this small is unlikely to matter"}
+    reason = reasons.get(report.label) or deprecation(report.cause.lead)
     kind = f"**{report.label.capitalize()}**" + (f" ({escaped(reason.rstrip('.'))})" if reason else "")
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
@@ -108,11 +109,13 @@ def _address(report: Report) -> str:
 
 def _summary(report: Report) -> str:
     finding, words = report.cause.lead, report.words
-    api, clauses = api_of(finding), circumstances(words)
+    api, clauses = words.api, circumstances(words)
     model = with_article(words.layer()) + (f" when {listed(clauses)}" if clauses else "")
     if not finding.verdict.fault:
         silence = ", with no error or warning," if report.is_silent else ""
         result = "a wrong result" if finding.verdict.outputs else "the wrong number of outputs"
+        if report.label == NEGLIGIBLE and (error := report.shown.verdict.error_in(finding.verdict.outputs)):
+            result, silence = f"a result that is off by a relative {error:.0e}", ""
         what = f"{api} gives {result}{silence} for {model}."
         if finding.signature.variant:
             what += f" The numbers are exactly those of a layer that {effect(words)}."
@@ -125,7 +128,9 @@ def _summary(report: Report) -> str:
     if not words.has_layer:
         what += " It was found in a recurrent model, and does not need one."
     paragraphs = [escaped(f"{re.sub('^the ', 'The ', what)} {report.blame.evidence}")]
-    paragraphs += ["It raises no error, and only prints:", fenced(report.warning)] if report.warning else []
+    if warning := report.warning:
+        anyway = ", which a model that comes out right gets too" if warning.is_indiscriminate else ""
+        paragraphs += [f"It raises no error. It prints this warning{anyway}:", fenced(warning.line)]
     paragraphs += reach_paragraphs(report.reach, is_in_the_script=report.script.words != ONNX)
     return "\n\n".join(
         [*paragraphs, *([escaped(report.history.text)] if report.history and report.history.passing else [])]
@@ -234,15 +239,7 @@ def _traceback(report: Report) -> str:
 def _when(report: Report) -> str:
     finding = report.cause.lead
     paragraphs = [_steadiness(finding)]
-    if report.triggers:
-        paragraphs += trigger_paragraphs(report.words, report.triggers, bool(_other_ways(report)))
-    elif report.untested:
-        paragraphs += untested_paragraphs(report.words, report.untested)
-    elif can_be_tried(finding) and report.script_run:
-        paragraphs.append(
-            "Random models did not bear out any exact list of conditions, so none is given. "
-            "Those that are named above come from varying one model."
-        )
+    paragraphs += rule_paragraphs(report.words, report.rule) if report.rule else []
     paragraphs += [report.workaround.text] if report.workaround else []
     return "\n\n".join(filter(None, paragraphs))
 
@@ -268,19 +265,24 @@ def _cause(report: Report) -> str:
         for link in links
     ]
     if items := [f"- {escaped(one)}" for one in _other_ways(report)]:
-        paragraphs += ["The same cause seems to show in other ways too:", "\n".join(items)]
+        paragraphs += ["The same cause seems to show in other ways too, such as these:", "\n".join(items)]
     return "\n\n".join(paragraphs)
 
 
 def _other_ways(report: Report) -> list[str]:
     """The titles of the joined findings that fail otherwise, or have conditions of their own."""
-    own, titles = report.cause.lead.verdict.fault, []
+    lead, titles = report.cause.lead, []
     for other in report.cause.findings[1:]:
-        fault = other.verdict.fault
-        is_alike = fault.key_line == own.key_line if fault and own else not (fault or own)
-        if not is_alike or (other.backend == report.cause.lead.backend and not other.part_of):
-            titles.append(title(Words(other, report.script.words)))
-    return [one for one in dict.fromkeys(titles) if one != report.title]
+        is_alike = (other.verdict.kind, other.signature.variant) == (
+            lead.verdict.kind,
+            lead.signature.variant,
+        )
+        is_new = other.backend == lead.backend and not covers(lead, other)
+        if is_new or not is_alike:
+            words = Words(other, report.script.words, api=api_of([other]))
+            titles.append(title(words).removesuffix(HEDGE))
+    own = title(report.words).removesuffix(HEDGE)
+    return [one for one in dict.fromkeys(titles) if one != own][:_MOST_OTHER_WAYS]
 
 
 def _environment(report: Report) -> str:
@@ -300,7 +302,6 @@ def _environment(report: Report) -> str:
         f"Route: {listing.route}" if listing else "",
         ", ".join(shown),
         f"{machine.system()}, on {machine.processor()}",
-        finding.note,
         report.newest.text,
         report.history.text if report.history and not report.history.passing else "",
     ]

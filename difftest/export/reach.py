@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -32,6 +33,7 @@ class Reach(NamedTuple):
     by: str
     exporters: tuple[str, ...] = ()  # the one that reaches it, or else those that were tried
     case: Case | None = None  # which that exporter was given
+    is_another_way: bool = False  # in which the cause shows, than the one that the report is about
 
 
 NOT_TRIED = Reach(UNKNOWN)
@@ -45,23 +47,24 @@ def evident_reach(findings: Sequence[Finding]) -> Reach | None:
         if exporter and not (
             finding.blame and (finding.blame.wrong_model or finding.blame.stage in _WRITES_IN)
         ):
-            return Reach(EXPORTER, (exporter,), finding.case)
+            return Reach(EXPORTER, (exporter,), finding.case, _differs(finding, findings[0]))
         return Reach(FRAMEWORK)
     return None
 
 
+def _differs(finding: Finding, lead: Finding) -> bool:
+    return bool(finding.verdict.fault) != bool(lead.verdict.fault)
+
+
 def reach_of(ways: Sequence[Finding], subject: Runner, others: KnownBugs, graphs: ExportedGraphs) -> Reach:
     """`ways` are those of one cause on `subject`, which starts from ONNX."""
-    tried = []
-    for name in EXPORTERS:
-        if not (exporter := graphs.runner(name)):
-            continue
-        tried.append(name)
-        for way in ways:
+    for way, name in itertools.product(ways, EXPORTERS):
+        if exporter := graphs.runner(name):
             trial = _Trial(way, subject, others, graphs, exporter)
             if case := next(filter(trial.reaches, dict.fromkeys(trial.cases())), None):
-                return Reach(EXPORTER, (name,), case)
-    return Reach(HAND_BUILT if tried else UNKNOWN, tuple(tried))
+                return Reach(EXPORTER, (name,), case, way is not ways[0])
+    tried = tuple(filter(graphs.runner, EXPORTERS))
+    return Reach(HAND_BUILT if tried else UNKNOWN, tried)
 
 
 @dataclasses.dataclass

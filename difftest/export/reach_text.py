@@ -29,8 +29,11 @@ def reach_paragraphs(reach: Reach, is_in_the_script: bool) -> list[str]:
         ]
     if reach.by != EXPORTER or not reach.case or is_in_the_script:
         return []
+    meets = (
+        "the same cause, in one of the other ways in which it shows" if reach.is_another_way else "this too"
+    )
     return [
-        f"An ordinary export meets this too. It shows with the graph that {calls} writes for this model:",
+        f"An ordinary export meets {meets}. It shows with the graph that {calls} writes for this model:",
         f"<details><summary>The model</summary>\n\n{fenced(_model(reach.case, reach.exporters[0]), 'python')}"
         "\n\n</details>",
     ]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from difftest.export.causes import Cause
 from difftest.export.first_failing import History
@@ -11,12 +11,14 @@ from difftest.export.newest import UNTRIED, Newest
 from difftest.export.reach import NOT_TRIED, Reach
 from difftest.export.script_run import ScriptRun
 from difftest.export.scripts.wrapping import Script
-from difftest.export.title import fitting, title
+from difftest.export.stated_rule import StatedRule
+from difftest.export.title import api_of, fitting, title
 from difftest.export.trigger_check import TriggerCheck
+from difftest.export.warning import Warned
 from difftest.export.words import Words
 from difftest.export.workaround import Workaround
 from difftest.findings import facts
-from difftest.findings.entry import BUG, NEGLIGIBLE
+from difftest.findings.entry import BUG, DEPRECATED, NEGLIGIBLE
 from difftest.findings.finding import Blame, Finding
 
 FIXED = "fixed"
@@ -29,8 +31,9 @@ class Report:
     script: Script
     script_run: ScriptRun | None = None  # None if the script was not run
     triggers: TriggerCheck | None = None  # None if none was found to hold
-    untested: TriggerCheck | None = None  # of the run's own triggers, if their test ran out of time
-    warning: str = ""  # which the converter gives about it
+    ran_out_of_time: bool = False  # in their test
+    rule: StatedRule | None = None  # None if the finding cannot be tried on other cases
+    warning: Warned | None = None
     reach: Reach = NOT_TRIED
     workaround: Workaround | None = None
     newest: Newest = UNTRIED
@@ -44,7 +47,7 @@ class Report:
         is_said = any(entry.label for entry in self.cause.entries)
         return (
             NEGLIGIBLE
-            if self.cause.label == BUG and not is_said and all(map(is_negligible, verdicts))
+            if self.cause.label in (BUG, DEPRECATED) and not is_said and all(map(is_negligible, verdicts))
             else self.cause.label
         )
 
@@ -61,7 +64,8 @@ class Report:
 
     @property
     def words(self) -> Words:
-        return Words(self.cause.lead, self.script.words, self.script.has_layer)
+        lead = replace(self.cause.lead, triggers=(self.rule.needed,)) if self.rule else self.cause.lead
+        return Words(lead, self.script.words, self.script.has_layer, api_of(self.cause.findings))
 
     @property
     def title(self) -> str:
@@ -69,7 +73,7 @@ class Report:
             return fitting(
                 facts.title(self.cause.lead).replace(", with your numbers", ", with trained numbers")
             )
-        return title(self.words, self.cause.label, is_tested=bool(self.triggers))
+        return title(self.words, self.cause.label, is_tested=bool(self.rule and self.rule.is_reliable))
 
     @property
     def verified(self) -> bool:

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import re
 import textwrap
+from collections.abc import Sequence
 
 from difftest.backends.stages import KERAS_MODEL, ONNX_MODEL
 from difftest.case import Case
@@ -26,14 +27,17 @@ from difftest.judging.variants import variants
 from difftest.judging.wording import later_call, listed
 
 LONGEST = 100
-_HEDGE = ", in some cases"
+HEDGE = ", in some cases"
 _IN_ANY_REAL_MODEL = {"steps": 2, "hidden_size": 3, "input_size": 3}
 
 
-def api_of(finding: Finding) -> str:
-    """What the project's users call the part that is at fault."""
-    stage = finding.blame.stage if finding.blame else finding.backend
-    return owner.api if (owner := owner_at_fault(finding)) else stage
+def api_of(findings: Sequence[Finding]) -> str:
+    """Of one cause. Keras is named without its framework if the bug shows on several."""
+    lead = findings[0]
+    if not (owner := owner_at_fault(lead)):
+        return lead.blame.stage if lead.blame else lead.backend
+    stages = {(one.blame.stage, owner_at_fault(one)) for one in findings if one.blame}
+    return KERAS_MODEL if sum(stage == KERAS_MODEL for stage, _ in stages) > 1 else owner.api
 
 
 def makes_a_broken_model(finding: Finding) -> bool:
@@ -60,11 +64,11 @@ def title(words: Words, label: str = "", is_tested: bool = True) -> str:
     is_hedged = "," in ending or finding.reproduces == FLAKY
 
     def sentence(count: int, names_outputs: bool, names_api: bool) -> str:
-        hedge = "" if is_hedged or (is_tested and count == len(conditions)) else _HEDGE
+        hedge = "" if is_hedged or (is_tested and count == len(conditions)) else HEDGE
         return _sentence(words, label, conditions[:count], names_outputs, names_api) + ending + hedge
 
     # A report goes to the project's own tracker, so an API that only bears the project's name can go early.
-    is_projects = bool(finding.blame and finding.blame.project in api_of(finding))
+    is_projects = bool(finding.blame and finding.blame.project in words.api)
     counts, namings = range(len(conditions), -1, -1), ((True, True), (False, True), (False, not is_projects))
     sentences = [sentence(count, *naming) for count in counts for naming in namings]
     sentences += [sentence(count, False, False) for count in counts]
@@ -75,7 +79,7 @@ def _sentence(
     words: Words, label: str, conditions: list[Condition], names_outputs: bool, names_api: bool
 ) -> str:
     finding, fault = words.finding, words.finding.verdict.fault
-    api = finding.blame.project if finding.blame and not names_api else api_of(finding)
+    api = finding.blame.project if finding.blame and not names_api else words.api
     terms = [one for one in (*words.route_terms(), *map(words.term, conditions)) if one[1] not in api]
     adjectives, features, clauses = (
         [text for kind, text in terms if kind == one] for one in ("", "with", "when")
@@ -88,7 +92,7 @@ def _sentence(
     elif fault and makes_a_broken_model(finding):
         start = f"{api} makes a broken model of {with_article(layer)}"
     elif fault:
-        start = f"{api} {sometimes}{_failing(finding)} {with_article(layer)}"
+        start = f"{api} {sometimes}{_failing(words)} {with_article(layer)}"
     else:
         start = f"{layer} {sometimes}{effect(words, names_outputs)}" + (f" in {api}" if names_api else "")
     if not (fault or label == MISSING_FEATURE) or start.startswith("the "):
@@ -96,9 +100,9 @@ def _sentence(
     return start + (f" when {listed(clauses)}" if clauses else "")
 
 
-def _failing(finding: Finding) -> str:
-    assert finding.verdict.fault is not None
-    fault = finding.verdict.fault
+def _failing(words: Words) -> str:
+    fault = words.finding.verdict.fault
+    assert fault is not None
     name = fault.exception.lstrip("_")
     if name == "ChildProcessError":  # the converter is a program of its own
         return "crashes on"
@@ -106,7 +110,7 @@ def _failing(finding: Finding) -> str:
         return f"{'crashes' if fault.kind == 'crash' else 'fails'} ({name}) on"
     return {
         "exception": "fails on"
-        if name.lower().removeprefix(api_of(finding)) in ("error", "exception")
+        if name.lower().removeprefix(words.api) in ("error", "exception")
         else f"raises {name} for",
         "crash": "crashes on",  # by which signal may differ from run to run
         "timeout": "does not finish in time for",
@@ -129,7 +133,7 @@ def effect(words: Words, names_outputs: bool = True) -> str:
     outputs = "its outputs" if everything else listed([words.name(name) for name in verdict.outputs])
     if verdict.kind == "shape":
         wrong = next(one for one in verdict.mismatches if one.kind == "shape")
-        what = "dtype" if "dtype" in wrong.detail else "shape"
+        what = "dtype" if wrong.is_of_dtype else "shape"
         return (
             f"gives {words.name(wrong.output)} the wrong {what}"
             if wrong.output

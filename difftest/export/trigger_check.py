@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
 import itertools
 import time
 from collections import Counter
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 from difftest.campaign.recheck import as_found
 from difftest.case import Case, unrolled_cells
@@ -26,7 +28,6 @@ from difftest.triage.stability import verdict_past_history
 from difftest.triage.subject import Probe
 
 MOST_SECONDS = 900.0
-_FEWEST_CASES = 22  # on a side without a miss. If a tenth were misses, one would show nine times in ten
 _MOST_CASES, _MOST_MISSES = 50, 5  # on a side with one
 _FEW_MISSES = 1  # on a side with more, the trigger is corrected
 _BATCH = 11  # on each side, whatever the number of workers, so that they all give the same report
@@ -34,11 +35,15 @@ _CANDIDATES = 32  # from which each case is chosen
 _MOST_CORRECTIONS = 10
 _EAGER_CORRECTIONS = 4  # after these, only a trigger that cannot hold is corrected
 _CELLS = (2, 4, 2, 4, 2, 8)  # the limits in turn, or twice the finding's own: converters that unroll are slow
+_OTHER_SEEDS = 1000
 _FATAL = {"exception", "crash"}
 
 
 @dataclass(frozen=True)
 class TriggerCheck:
+    # On a side without a miss. If a tenth were misses, one would show nine times in ten.
+    FEWEST_CASES: ClassVar[int] = 22
+
     triggers: tuple[Trigger, ...]
     inside: int  # a case that is declined, or in which another failure may hide this one, does not count
     failing: int
@@ -53,7 +58,7 @@ class TriggerCheck:
     def cases_to_go(self, inside: bool) -> int:
         """Before that side has enough."""
         cases, misses = self.side(inside)
-        return max(0, (_MOST_CASES if misses else _FEWEST_CASES) - cases)
+        return max(0, (_MOST_CASES if misses else self.FEWEST_CASES) - cases)
 
     def may_hold(self) -> bool:
         sides = map(self.side, (True, False))
@@ -117,7 +122,7 @@ class TriggerTester:
 
     def corrected(self) -> TriggerCheck | None:
         """Triggers that hold, or None if none can be found. Raises OutOfTime."""
-        fresh = self._fresh_cases(_CELLS, _CANDIDATES)
+        fresh = self._fresh_cases(_CELLS, _CANDIDATES, self._seed)
         if any(evidence.leaves_open(way.triggers) for way, evidence in self._ways_with_evidence()):
             self._explore()
             self._refit()
@@ -133,34 +138,48 @@ class TriggerTester:
 
     def measured(self) -> TriggerCheck:
         """The triggers as they stand, on the most cases, taken as they are drawn."""
-        fresh, check = self._fresh_cases([max(_CELLS)], 1), self._check()
+        fresh, check = self._fresh_cases([max(_CELLS)], 1, self._seed), self._check()
         while self._sample(fresh, {True: _MOST_CASES - check.inside, False: _MOST_CASES - check.outside}):
             check = self._check()
         return check
 
-    def check_of(self, ways: Sequence[Finding], aside: Container[Case] = ()) -> TriggerCheck:
-        """What the samples so far say of their triggers."""
-        triggers = _triggers_of(ways)
-        samples = ((case, shown) for case, shown in self._samples.items() if case not in aside)
-        seen = Counter((side_of(case, triggers, self._space), shown) for case, shown in samples)
-        counts = [(seen[side, True] + seen[side, False], seen[side, True]) for side in (True, False)]
-        cells = tuple(cell for cell in AXES["cell"].values if any(case.cell == cell for case in self._seen))
-        return TriggerCheck(triggers, *counts[0], *counts[1], cells)
+    def rate_within(self, conditions: Trigger) -> TriggerCheck:
+        """How many cases that meet them show the bug. While there are few and time is left, more are run."""
+        # Not the seeds of the test, which would give the cases that have been run.
+        fresh = self._fresh_cases(_CELLS, _CANDIDATES, self._seed + _OTHER_SEEDS)
+
+        def check() -> TriggerCheck:
+            shown = [shown for case, shown in self._samples.items() if self._inside(case, [conditions])]
+            cells = _cells_of(case for case in self._seen if self._inside(case, [conditions]))
+            return TriggerCheck((conditions,), len(shown), sum(shown), 0, 0, cells)
+
+        with contextlib.suppress(OutOfTime):
+            while self._sample(fresh, {True: TriggerCheck.FEWEST_CASES - check().inside}, (conditions,)):
+                pass
+        return check()
+
+    def verdict_of(self, case: Case) -> Verdict:
+        """Even if the time has run out."""
+        return self._probe.verdicts.get(case) or self._run(case)
 
     def _check(self) -> TriggerCheck:
-        return self.check_of(self.ways, aside=self._fitted_to)
+        triggers = _triggers_of(self.ways)
+        samples = ((case, shown) for case, shown in self._samples.items() if case not in self._fitted_to)
+        seen = Counter((side_of(case, triggers, self._space), shown) for case, shown in samples)
+        counts = [(seen[side, True] + seen[side, False], seen[side, True]) for side in (True, False)]
+        return TriggerCheck(triggers, *counts[0], *counts[1], _cells_of(self._seen))
 
-    def _fresh_cases(self, cells: Sequence[int], choose_among: int) -> FreshCases:
+    def _fresh_cases(self, cells: Sequence[int], choose_among: int, seed: int) -> FreshCases:
         def is_useless(case: Case) -> bool:
             return case in self._probe.verdicts or self._inside(case, self._blind_spots)
 
         most_cells = [max(most, 2 * unrolled_cells(self._first.case)) for most in cells]
-        return FreshCases(self._space, self._generator, self._seed, is_useless, most_cells, choose_among)
+        return FreshCases(self._space, self._generator, seed, is_useless, most_cells, choose_among)
 
-    def _sample(self, fresh: FreshCases, wanted: Mapping[bool, int]) -> bool:
+    def _sample(self, fresh: FreshCases, wanted: Mapping[bool, int], of: Sequence[Trigger] = ()) -> bool:
         """Judge so many more cases inside and outside. False if there were none to be had."""
         self._subject.activity.begin("testing the trigger", f"{len(self._samples)} cases so far")
-        triggers = _triggers_of(self.ways)
+        triggers = of or _triggers_of(self.ways)
         taken = [one for side, count in wanted.items() for one in fresh.take(triggers, side, count)]
         self._probe.ask_at_once(taken)
         for case in taken:
@@ -251,9 +270,17 @@ class TriggerTester:
     def _judge(self, case: Case) -> Verdict:
         if time.monotonic() > self._deadline:
             raise OutOfTime
+        return self._run(case)
+
+    def _run(self, case: Case) -> Verdict:
         if earlier := self._first.sequence:
             return self._subject.fresh_verdict([*earlier, case])
         return verdict_past_history(case, self._subject, self._others)
+
+
+def _cells_of(cases: Iterable[Case]) -> tuple[str, ...]:
+    seen = {case.cell for case in cases}
+    return tuple(cell for cell in AXES["cell"].values if cell in seen)
 
 
 def _triggers_of(ways: Sequence[Finding]) -> tuple[Trigger, ...]:

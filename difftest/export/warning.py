@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from difftest.case.axes import COUNTS
 from difftest.export.machine import without_folders
@@ -12,18 +13,29 @@ from difftest.findings.signature import gist
 from difftest.runtime.runner import Runner
 
 _WARNS = re.compile(r"warn|error|fail|ignor|unsupported|not support|can't|cannot", re.IGNORECASE)
+_NOT_ABOUT_NUMBERS = re.compile("deprecat", re.IGNORECASE)
 _WIDTH = 300
 
 
-def warning_about(finding: Finding, subject: Runner, printed: str) -> str:
-    """One that names what the bug needs, or that the nearest passing case does not get.
+class Warned(NamedTuple):
+    line: str
+    is_indiscriminate: bool  # the nearest passing case gets it too
+
+
+def warning_about(finding: Finding, subject: Runner, printed: str) -> Warned | None:
+    """One that the nearest passing case does not get, or else one that names what the bug needs.
 
     `printed` is the output of a script that stands alone. It may leave out an exporter that warns.
     """
     if finding.verdict.fault or finding.attachment:
-        return ""
+        return None
     own = _warnings(subject.fresh_verdict([*finding.sequence, finding.case]).log)
-    own = [line for line in own if not printed or gist(line) in map(gist, _warnings(printed))]
+    if printed:
+        in_script = set(map(gist, _warnings(printed)))
+        own = [line for line in own if gist(line) in in_script]
+    anyway = set()
+    if own and finding.nearest_passing:
+        anyway = set(map(gist, _warnings(subject.fresh_verdict([finding.nearest_passing]).log)))
     features = {
         re.sub("(ing|s)$", "", condition.axis.partition("_")[0])
         for condition in finding.trigger or ()
@@ -31,13 +43,12 @@ def warning_about(finding: Finding, subject: Runner, printed: str) -> str:
     }
     features |= {word for word in (finding.signature.variant or "").split("-")[1:] if word[3:]}
     about = [line for line in own if any(re.search(rf"\b{word}", line.lower()) for word in features)]
-    if own and not about and finding.nearest_passing:
-        anyway = set(map(gist, _warnings(subject.fresh_verdict([finding.nearest_passing]).log)))
-        about = [line for line in own if gist(line) not in anyway]
-    return about[0][:_WIDTH] if about else ""
+    about += [line for line in own if finding.nearest_passing and gist(line) not in anyway]
+    line = min(about, key=lambda line: gist(line) in anyway, default=None)
+    return Warned(line[:_WIDTH], gist(line) in anyway) if line else None
 
 
 def _warnings(log: str) -> list[str]:
     """Python follows each of its own with the indented line that gave it."""
     lines = (line for line in without_folders(log).splitlines() if not line.startswith(" "))
-    return [line.strip() for line in lines if _WARNS.search(line)]
+    return [line.strip() for line in lines if _WARNS.search(line) and not _NOT_ABOUT_NUMBERS.search(line)]

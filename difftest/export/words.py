@@ -46,6 +46,7 @@ class Words(NamedTuple):
     finding: Finding
     dialect: str
     has_layer: bool = True  # False if the script shows the bug with a linear layer in its place
+    api: str = ""  # what the project's users call the part that is at fault
 
     def name(self, thing: str) -> str:
         if thing == "y" and self.finding.case.returns == "last":
@@ -66,6 +67,8 @@ class Words(NamedTuple):
 
     def layer(self) -> str:
         case = self.finding.case
+        if not self.has_layer and (case.front, case.head) != ("none", "none"):
+            return "model"  # the bug lies in what surrounds the layer
         if not self.has_layer:
             return "Dense layer" if self.dialect == "keras" else "Linear layer"
         if case.form in WRITTEN_OUT:

@@ -16,7 +16,6 @@ JUMP = 10  # between two cases one step apart; an error that only grows does so 
 SLIGHT_ERROR = 0.01  # the largest relative error that a lower precision gives on a minimal case
 _GIST_LENGTH = 120
 LEAST_LIKENESS = 0.7
-_SHAPES = re.compile(r"has shape (.*) instead of (.*)")  # a stored verdict has them only as text
 _PARTICULARS = re.compile(r"""\S*[/\\]\S*|'[^']*'|"[^"]*"|0x[0-9a-f]+|\d+([, ]+\d+)*""")
 
 
@@ -105,8 +104,7 @@ def are_misshapen_apart(first: Verdict, second: Verdict, output: str) -> bool:
 
 
 def _axes(verdict: Verdict, output: str) -> tuple[int, int] | None:
-    details = (mismatch.detail for mismatch in verdict.mismatches if mismatch.output == output)
-    if not (shapes := _SHAPES.fullmatch(next(details, ""))):
+    if not (shapes := next((one.shapes for one in verdict.mismatches if one.output == output), None)):
         return None
-    actual, expected = (len(re.findall(r"\d+", shape)) for shape in shapes.groups())
+    actual, expected = map(len, shapes)
     return actual, (actual > expected) - (actual < expected)

@@ -60,7 +60,7 @@ EFFECTS = {
     "no-projection": "ignores proj_size",
     "gru-reset": "applies the reset gate before the recurrent product",
     "gru-reset-after": "applies the reset gate after the recurrent product",
-    "gru-reset-mixed": "applies the reset gate to the recurrent product without its bias",
+    "gru-reset-mixed": "computes r * (H R^T) in place of (r * H) R^T",
     "no-clip": "ignores clip",
     "no-peepholes": "ignores its peepholes (P)",
     "no-coupled-gates": "ignores input_forget",

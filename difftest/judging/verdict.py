@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import math
+import re
 from collections.abc import Container, Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -31,6 +32,16 @@ class Mismatch:
     # `shape`, time-major; and `errors`, the worst of each block of positions, with None for NaN or infinity.
     error_map: dict[str, Any] = field(default_factory=dict, repr=False)
     relative_error: float | None = None  # comparable between cases: see `Expectation.relative`
+
+    @property
+    def is_of_dtype(self) -> bool:
+        return "dtype" in self.detail
+
+    @property
+    def shapes(self) -> list[list[int]]:
+        """The actual and the expected one, if they differ. A stored verdict has them only as text."""
+        found = re.fullmatch(r"has shape (.*) instead of (.*)", self.detail)
+        return [list(map(int, re.findall(r"\d+", shape))) for shape in found.groups()] if found else []
 
 
 def gravest_kind(mismatches: Iterable[Mismatch]) -> str:

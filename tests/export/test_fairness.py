@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 from packaging.version import Version
 
-from difftest import Case
+from difftest import Case, Unsupported
+from difftest.case.conditions import Condition
 from difftest.errors import DifftestError
 from difftest.export import first_failing
 from difftest.export.folder import read_exported
@@ -17,6 +18,7 @@ from difftest.export.script_run import ScriptRun
 from difftest.export.title import LONGEST
 from difftest.findings.baseline import read_baseline
 from difftest.findings.finding import Blame
+from difftest.findings.store import Store
 from difftest.runtime.target import Target
 from tests.export.test_reports import FROZEN, exported, raising, shrunk, toy  # noqa: F401
 from tests.support import difftest_json
@@ -71,6 +73,7 @@ def test_an_error_far_below_float32_is_not_called_a_bug(toy):
         (lambda case: "" if case.bias else "Warning: falling back on zeros", False),
         (lambda case: "Warning: the bias may be ignored", False),
         (lambda case: "Warning: no GPU was found", True),
+        (lambda case: "" if case.bias else "Warning: bias_initializer is deprecated", True),
         (lambda case: "" if case.bias else "Converting 3 nodes", True),
     ],
 )
@@ -88,6 +91,46 @@ def test_a_bug_is_silent_only_without_a_warning_about_it(toy, monkeypatch, print
     report = exported(toy)[name]
     assert report["silent"] == is_silent == ("with no error or warning" in report["text"])
     assert ("Warning: " in report["text"]) != is_silent
+    assert ("comes out right gets too" in report["text"]) == ("ignored" in printed(Case()))
+
+
+def test_a_condition_that_only_another_bug_makes_necessary_is_not_claimed(toy):
+    def adapter(model):
+        if model.case.layers > 1 and model.case.initial_state == "none":
+            raise ValueError("cannot stack")
+        if model.case.initial_state != "none":
+            raise_another_way(model)
+        return right(model)
+
+    def raise_another_way(model):
+        raise ValueError("cannot stack")
+
+    toy.adapter = adapter
+    (name,) = shrunk(toy, layers=2)
+    shrunk(toy, initial_state="zeros")
+    with Store(toy.folder / ".difftest") as store:
+        needs = (Condition("layers", ">=", 2), Condition("initial_state", "==", "none"))
+        store.amend(dataclasses.replace(store.finding(name), triggers=(needs,)))
+    report = exported(toy)[name]
+    assert report["title"] == "toy raises ValueError for a stacked LSTM"
+    assert "It happens when there are 2 or more layers." in report["text"]
+    assert "the initial state is left out. That may not be needed" in report["text"]
+
+
+def test_a_rule_names_no_cell_that_the_backend_declines(toy):
+    toy.keywords["supports"] |= {"cell": ["lstm", "gru", "rnn_tanh"]}
+
+    def adapter(model):
+        if model.case.cell == "rnn_tanh":
+            raise Unsupported("no RNN")
+        return raising(ValueError("no bias"), lambda case: case.cell == "lstm" and not case.bias)(model)
+
+    toy.adapter = adapter
+    (name,) = shrunk(toy, bias=False)
+    with Store(toy.folder / ".difftest") as store:
+        needs = (Condition("cell", "in", ("lstm", "rnn_tanh")), Condition("bias", "==", False))
+        store.amend(dataclasses.replace(store.finding(name), triggers=(needs,)))
+    assert "- the layer is an LSTM\n- the layer has no bias" in exported(toy)[name]["text"]
 
 
 def test_a_title_names_a_size_that_must_be_small(toy):

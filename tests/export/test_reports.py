@@ -70,9 +70,10 @@ def test_a_trigger_that_fails_only_on_two_changes_at_once_is_corrected(toy):
     report = exported(toy)[name]
     assert report["triggers"] == {"layers >= 2 and bias = true", "layers >= 2 and layout = time_major"}
     assert report["title"] == "Stacked LSTM with a bias gives wrong values for the output sequence in toy"
-    assert "- one of these:\n  - the " in report["text"]
-    test = report["trigger_test"]
-    assert f"Of {test['inside']} random models" in report["text"]
+    test, rule = report["trigger_test"], report["stated_rule"]
+    assert "- there are 2 or more layers\n- the layer has a bias\n\nOf " in report["text"]
+    assert f"Of {rule['inside']} random models" in report["text"] and rule["failing"] == rule["inside"] >= 22
+    assert "Other models may meet it too" in report["text"] and "miss one condition" not in report["text"]
     assert test["failing"] == test["inside"] >= 22 and test["failing_outside"] == 0
 
 
@@ -143,15 +144,16 @@ def test_sizes_that_follow_no_rule_are_not_listed(toy):
     assert title(read_exported(toy.folder / report["folder"])).endswith("(it depends on batch)")
 
 
-def test_no_trigger_is_published_if_none_holds(toy):
+def test_a_report_says_how_often_it_fails_if_no_trigger_holds(toy):
     toy.adapter = raising(ValueError("bad luck"), lambda case: case.seed % 2 == 0)
     (name,) = shrunk(toy)
     report = exported(toy)[name]
-    assert report["trigger_test"] is None and "did not bear out any exact list" in report["text"]
+    assert report["trigger_test"] is None and "It can happen with no special setting" in report["text"]
+    assert 0 < report["stated_rule"]["failing"] < report["stated_rule"]["inside"]
     assert report["title"] == "toy raises ValueError for an LSTM, in some cases"
 
 
-def test_when_the_time_runs_out_the_runs_trigger_is_given_as_not_tested(toy, monkeypatch):
+def test_when_the_time_runs_out_the_runs_trigger_is_given_with_a_hedge(toy, monkeypatch):
     conversions = []
     toy.adapter = raising(ValueError("stacked"), lambda case: conversions.append(case) or case.layers > 1)
     (name,) = shrunk(toy, layers=2)
@@ -159,9 +161,10 @@ def test_when_the_time_runs_out_the_runs_trigger_is_given_as_not_tested(toy, mon
     conversions.clear()
     report = exported(toy, "--max-time", "10s")[name]
     assert report["trigger_test"] is None and len(conversions) < 20
-    assert "It happens when there are 2 or more layers.\n\nThis rule is not tested." in report["text"]
+    assert "It can happen when there are 2 or more layers." in report["text"]
+    assert report["title"].endswith(", in some cases")
     report = exported(toy, "--max-time", "5m")[name]
-    assert report["triggers"] == {"layers >= 2"} and "not tested" not in report["text"]
+    assert report["triggers"] == {"layers >= 2"} and "It happens when" in report["text"]
 
 
 def test_a_trigger_that_is_right_takes_few_short_cases_and_the_same_on_any_workers(toy):

@@ -87,7 +87,8 @@ def can_be_written(value: Any) -> bool:
 def written(value: Any, array: Callable[[Array], str]) -> ast.expr:
     """Raises Unknown."""
     if isinstance(value, str) and value.count("\n") > 1:
-        return ast.parse(f'"\\n".join({value.splitlines()!r})', mode="eval").body
+        lines = value.split("\n")
+        return ast.parse(f'"\\n".join({lines!r})', mode="eval").body
     if isinstance(value, _SCALARS):
         return ast.Constant(value)
     if isinstance(value, dict):

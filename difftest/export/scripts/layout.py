@@ -26,7 +26,8 @@ def _statement(node: ast.stmt, width: int) -> list[str]:
             head = ast.unparse(type(node)(**{**vars(node), "body": [ast.Pass()]})).splitlines()[0]
             lines = [_double_quoted(head), *indented(lines_of(node.body, width - 4))]
             return ["", *lines, ""] if isinstance(node, ast.FunctionDef) else lines
-    return list(map(_double_quoted, ast.unparse(node).splitlines()))
+    lines = list(map(_double_quoted, ast.unparse(node).splitlines()))
+    return ["", *filter(None, lines), ""] if isinstance(node, ast.ClassDef) else lines
 
 
 def _broken(start: str, node: ast.expr, end: str, width: int) -> list[str]:

@@ -110,7 +110,7 @@ def checks(brief: Brief, program: Program) -> tuple[list[str], list[str]] | None
             texts.append("AssertionError: the number of outputs")
             continue
         actual, expected = program.actual[name], program.expected[name]
-        if "dtype" in wrong.detail:
+        if wrong.is_of_dtype:
             lines.append(
                 f'assert (dtype := np.asarray({actual}).dtype) == "{brief.case.dtype}", f"dtype {{dtype}}"'
             )
