@@ -19,9 +19,11 @@ from difftest.judging.symptoms import WRONG_NUMBERS
 from difftest.judging.verdict import FAILED, PASSED, UNSUPPORTED
 
 RIGHT, WRONG, ERROR, REFUSED, HIDDEN, UNTESTED = "right", "wrong", "error", "refused", "hidden", "untested"
+FEW, _ENOUGH_CASES = "few", 10
 MEANINGS = {
     RIGHT: "no known bug needs the feature, and this many cases with it passed",
-    WRONG: "a bug that needs the feature gives wrong results, with no error",
+    FEW: "the same, but fewer than ten passed",
+    WRONG: "a bug that needs the feature gives wrong results, and raises no error",
     ERROR: "a bug that needs the feature raises, crashes or hangs",
     "*": "the bug needs something else too, which its report names",
     REFUSED: "every case with it was declined",
@@ -80,12 +82,8 @@ class Support(NamedTuple):
 
     @property
     def count_text(self) -> str:
-        passed, failed = self.cases.get(PASSED, 0), self.cases.get(FAILED, 0)
-        if self.state == RIGHT:
-            return f"{passed:,} of {passed + failed:,}" if failed else f"{passed:,}"
-        if self.state in (WRONG, ERROR):
-            return f"{failed:,} of {passed + failed:,}" if failed else ""
-        return {REFUSED: f"{self.cases.get(UNSUPPORTED, 0):,}", HIDDEN: f"{failed:,}"}.get(self.state, "")
+        status = {RIGHT: PASSED, FEW: PASSED, REFUSED: UNSUPPORTED, HIDDEN: FAILED}.get(self.state)
+        return f"{self.cases[status]:,}" if status else ""
 
 
 class Table(NamedTuple):
@@ -130,15 +128,19 @@ def tables(rows: Mapping[str, Mapping[str, Support]]) -> list[Table]:
     return [table for table in made if table.rows]
 
 
-def is_silent(finding: Finding) -> bool:
+def _raises_nothing(finding: Finding) -> bool:
     return any(sign.kind in (*WRONG_NUMBERS, "shape", "overwrite") for sign in finding.signature.symptoms)
 
 
 def _support(cases: Mapping[str, int], bugs: Sequence[tuple[Finding, bool]]) -> Support:
     if bugs:
-        combined, loud = min((combined, not is_silent(finding)) for finding, combined in bugs)
+        combined, loud = min((combined, not _raises_nothing(finding)) for finding, combined in bugs)
         return Support(ERROR if loud else WRONG, cases, tuple(finding for finding, _ in bugs), combined)
-    states = ((PASSED, RIGHT), (FAILED, HIDDEN), (UNSUPPORTED, REFUSED))
+    states = (
+        (PASSED, RIGHT if cases.get(PASSED, 0) >= _ENOUGH_CASES else FEW),
+        (FAILED, HIDDEN),
+        (UNSUPPORTED, REFUSED),
+    )
     return Support(next((state for status, state in states if cases.get(status)), UNTESTED), cases)
 
 
@@ -149,7 +151,7 @@ def _bands(feature: Condition) -> list[str]:
 def _needed(finding: Finding, claimed: Iterable[str]) -> dict[str, bool]:
     """The features that its triggers ask for, each with whether they ask for more.
 
-    A trigger that asks for none counts against the cells that can meet it.
+    A trigger that asks for nothing unusual counts against the cells that can meet it.
     """
     own = tuple(one_of(axis, [getattr(finding.case, axis)]) for axis in _FEATURE_AXES)
     asking = {trigger: _unusual_axes(trigger, finding) for trigger in finding.triggers or [own]}
@@ -157,7 +159,7 @@ def _needed(finding: Finding, claimed: Iterable[str]) -> dict[str, bool]:
         asking = {trigger: axes for trigger, axes in asking.items() if axes <= {"cell"}}
     needed: dict[str, bool] = {}
     for trigger, axes in asking.items():
-        for name in _met(trigger, claimed, axes) or _met(trigger, claimed, {"cell"}):
+        for name in _met(trigger, claimed, axes if axes - {"cell"} else {"cell"}):
             needed[name] = needed.get(name, True) and bool(axes - {FEATURES[name].axis})
     return needed
 

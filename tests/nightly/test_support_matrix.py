@@ -1,7 +1,5 @@
 """Converter by feature: what each cell may say."""
 
-import json
-
 import pytest
 
 from difftest import Case
@@ -14,7 +12,7 @@ from difftest.judging.coverage import Coverage
 from difftest.judging.symptoms import Symptom
 from difftest.judging.verdict import Verdict
 from difftest.reporting.support_matrix import support_by_feature, tallies_of
-from tools import converter_page
+from tools.converter_table.__main__ import pages
 
 GRU, STACKED = Case(cell="gru"), Case(layers=2)
 
@@ -34,13 +32,15 @@ def states(counted, *findings):
 
 def test_only_a_passing_case_makes_a_feature_right():
     counted = [
-        (Case(), "passed"),
+        *((Case(seed=seed), "passed") for seed in range(9)),
+        (Case(layout="batch_first"), "passed"),
         (STACKED, "failed"),
         (GRU, "unsupported"),
         (Case(bias=False), "inconclusive"),
     ]
     row = states(counted)
-    assert (row["LSTM"], row["stacked"], row["GRU"]) == ("right 1 of 2", "hidden 1", "refused 1")
+    assert (row["LSTM"], row["stacked"], row["GRU"]) == ("right 10", "hidden 1", "refused 1")
+    assert row["batch first"] == "few 1"
     assert row["no bias"] == row["lengths"] == row["projection"] == "untested"
     assert "peepholes" not in row
 
@@ -49,7 +49,7 @@ def test_only_a_passing_case_makes_a_feature_right():
     ("finding", "marked"),
     [
         (bug("layers >= 3 and not bias"), {"stacked": "wrong*", "no bias": "wrong*"}),
-        (bug("final_states = c"), {"LSTM": "wrong*"}),
+        (bug("final_states = c"), {}),  # a usual LSTM is right
         (bug("cell = gru and steps >= 2", "exception"), {"GRU": "error"}),
         (bug("masking in [lengths, mask]"), {"lengths": "wrong"}),  # it claims no mask
         (bug("direction = bidirectional and padded"), {"bidirectional": "wrong*", "lengths": "wrong*"}),
@@ -64,6 +64,4 @@ def test_every_bug_stands_under_what_it_needs(finding, marked):
 
 
 def test_the_published_pages_are_current():
-    counts = json.loads(converter_page.COUNTS.read_text())
-    rows = converter_page.rows_of(counts)
-    assert converter_page.PAGE.read_text() == converter_page.page(rows, counts), "Run ./dev pages."
+    assert not [path.name for path, text in pages().items() if path.read_text() != text], "Run ./dev pages."

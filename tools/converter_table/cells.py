@@ -1,0 +1,170 @@
+"""Run one model on one runtime: what happens, which stage answers for it, its known bug, and a workaround."""
+
+from __future__ import annotations
+
+import dataclasses
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import onnx
+
+from difftest import Case
+from difftest.backends.projects import owner_of
+from difftest.backends.specs import with_via
+from difftest.case.sources import KERAS, ONNX
+from difftest.case.space import Space
+from difftest.export.blame import blame_of
+from difftest.export.exported_graphs import TRUSTED, ExportedGraphs
+from difftest.findings.finding import ALWAYS, Blame, Finding
+from difftest.findings.known import KnownBugs
+from difftest.findings.signature import Signature
+from difftest.judging.symptoms import symptoms_in
+from difftest.judging.verdict import UNSUPPORTED, Verdict
+from difftest.judging.wording import is_refusal, listed, symptom
+from difftest.modelfiles.onnx_layers import layers_of
+from difftest.network.rewrites import WORKAROUNDS
+from difftest.runtime.runner import Runner
+from difftest.usermodel.known_bugs import hits_on
+from difftest.usermodel.workaround_search import Candidate, WorkaroundSearch
+from difftest.worker.second_opinion import CONVERTER
+from tools.converter_table.models import NamedModel
+from tools.report_index import Report
+
+WORKS, WRONG, CRASHES, REFUSED, UNCLEAR = "works", "wrong", "crashes", "refused", "unclear"
+_QUANTIZING = "onnx-to-onnxruntime-int8"
+_OTHER_EXPORTER = {"dynamo": ("torchscript", "`dynamo=False`"), "torchscript": ("dynamo", "`dynamo=True`")}
+_SEARCH_SECONDS = 60.0
+
+
+class Cell(NamedTuple):
+    word: str
+    detail: str = ""
+    at_fault: str = ""  # an earlier stage than the runtime
+    entry: str = ""  # of the baseline
+    workaround: str = ""
+
+
+class _Run(NamedTuple):
+    verdict: Verdict
+    runner: Runner  # which gave it
+    earlier: Blame | None = None  # if the verdict is that of a stage before the runtime
+    graph: Path | None = None
+
+
+@dataclasses.dataclass
+class Column:
+    runner: Runner
+    graphs: ExportedGraphs
+    reports: Sequence[Report]
+
+    def cell(self, model: NamedModel) -> Cell:
+        run = self._run(model)
+        if run.verdict.passed:
+            return Cell(WORKS)
+        owner = owner_of(run.earlier.stage) if run.earlier else None
+        detail = symptom(run.verdict) if run.verdict.failed else run.verdict.reason
+        entry = self._known_bug(model, run) if run.verdict.failed else ""
+        return Cell(
+            _word(model.case, run), detail, owner.api if owner else "", entry, self._workaround(model, run)
+        )
+
+    def _run(self, model: NamedModel) -> _Run:
+        return (
+            self._on_its_graph(model)
+            if self.runner.declaration.source == ONNX
+            else self._converted(model.case)
+        )
+
+    def _converted(self, case: Case) -> _Run:
+        """The converter gets the model even if its backend would decline it."""
+        subject = self.runner.asking(CONVERTER)
+        subject.space = Space(options=self.runner.space.options)
+        verdict = subject.fresh_verdict([case])
+        blame = _blame(case, verdict, subject) if verdict.failed else None
+        is_earlier = blame and (blame.wrong_model or blame.stage in ("torch.export", "TorchScript"))
+        return _Run(verdict, self.runner, blame if is_earlier else None)
+
+    def _on_its_graph(self, model: NamedModel) -> _Run:
+        exporter = self.graphs.runner(
+            model.exporter, _QUANTIZING if model.case.precision == "int8" else TRUSTED
+        )
+        if not exporter:
+            raise SystemExit(f"The exporter {model.exporter} is not installed. Run ./dev tests first.")
+        graph, on_trusted = self.graphs.graph(exporter, model.case)
+        subject = self.runner.given(graph, model.source) if graph else None
+        verdict = subject.fresh_verdict([model.case]) if subject else on_trusted
+        blame = (
+            _blame(model.case, on_trusted, exporter) if not (verdict.passed or on_trusted.passed) else None
+        )
+        if not subject or (blame and blame.project != "ONNX Runtime"):
+            return _Run(on_trusted, exporter, blame)
+        return _Run(verdict, subject, graph=graph)
+
+    def _known_bug(self, model: NamedModel, run: _Run) -> str:
+        """One that the failure looks like, and whose trigger the model meets, or a layer of its graph."""
+        layers = layers_of(onnx.load(run.graph), {}) if run.graph else []
+        alone = KnownBugs({}, run.runner.declaration)
+        for report in self.reports:
+            for entry in report.entries:
+                if run.earlier:
+                    is_its = report.project == run.earlier.project
+                else:
+                    is_its = entry.backend in (self.runner.name, with_via(self.runner.name, model.exporter))
+                for way in entry.ways if is_its else ():
+                    if entry.backend == self.runner.name and run.graph:
+                        is_met = any(not hit.provided for one in layers for hit in hits_on(one, ONNX, [way]))
+                    else:
+                        is_met = any(
+                            all(one.holds(model.case, way.options) for one in own) for own in way.triggers
+                        )
+                    if is_met and alone.shows(way, model.case, run.verdict):
+                        return entry.id
+        return ""
+
+    def _workaround(self, model: NamedModel, run: _Run) -> str:
+        if run.graph and (names := self._rewrites(model, run.graph)):
+            return listed([WORKAROUNDS[name].words for name in names], "and then")
+        return next(
+            (text for text, other in self._alternatives(model) if self._run(other).verdict.passed), ""
+        )
+
+    def _alternatives(self, model: NamedModel) -> Iterator[tuple[str, NamedModel]]:
+        case = model.case
+        if case.traced_at:
+            yield "export with fixed shapes", model._replace(case=dataclasses.replace(case, traced_at=None))
+        if self.runner.declaration.source == ONNX and model.source != KERAS:
+            exporter, flag = _OTHER_EXPORTER[model.exporter]
+            yield f"export with {flag}", model._replace(exporter=exporter)
+
+    def _rewrites(self, model: NamedModel, graph: Path) -> list[str]:
+        deadline = time.monotonic() + _SEARCH_SECONDS
+        with tempfile.TemporaryDirectory() as folder:
+
+            def works(candidate: Candidate) -> bool:
+                (file := Path(folder, "model.onnx")).write_bytes(candidate.model.SerializeToString())
+                subject = self.runner.given(file, model.source)
+                return time.monotonic() < deadline and subject.fresh_verdict([model.case]).passed
+
+            found = WorkaroundSearch(onnx.load(graph), works).fewest()
+        return found.names if found else []
+
+
+def _blame(case: Case, verdict: Verdict, runner: Runner) -> Blame:
+    signature = Signature(symptoms_in(verdict) if verdict.failed else frozenset())
+    finding = Finding(
+        "", runner.name, case, verdict, signature, reproduces=ALWAYS, adapter=runner.target.spec
+    )
+    return blame_of(finding, runner)
+
+
+def _word(case: Case, run: _Run) -> str:
+    verdict, declaration = run.verdict, run.runner.declaration
+    if not verdict.failed:
+        return REFUSED if verdict.status == UNSUPPORTED else UNCLEAR
+    if not verdict.fault:
+        return WRONG
+    is_declared = not declaration.space.admits(case) or declaration.reason_to_decline(case)
+    return REFUSED if is_refusal(verdict.fault) or (verdict.kind == "exception" and is_declared) else CRASHES
