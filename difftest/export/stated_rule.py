@@ -13,6 +13,7 @@ from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
+from difftest.export.title import goes_without_saying
 from difftest.export.trigger_check import TriggerCheck, TriggerTester
 from difftest.export.words import joint_clause
 from difftest.findings.facts import is_unusual
@@ -79,7 +80,8 @@ def _only_avoids_a_corner(condition: Condition, finding: Finding, holding: Seque
     if is_unusual(condition, finding) or (holding and all(condition in other for other in holding)):
         return False
     if isinstance(axis := AXES.get(condition.axis), Choice):
-        return sum(map(condition.accepts, axis.values)) > len(axis.values) / 2
+        is_wide = sum(map(condition.accepts, axis.values)) > len(axis.values) / 2
+        return is_wide or goes_without_saying(condition, finding)
     return condition.axis in TRAITS or condition.axis in SIZE_NAMES or is_erratic(condition)
 
 

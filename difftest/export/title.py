@@ -156,7 +156,7 @@ def _telling(words: Words) -> list[Condition]:
         one
         for one in finding.sure_conditions
         if one.axis not in said
-        and not _goes_without_saying(one, finding)
+        and not goes_without_saying(one, finding)
         and (_has_options(words) if one.axis.startswith(OPTION_PREFIX) else not _is_implied(one, finding))
     ]
     if any(one.axis in TRAITS or one.axis == "mask_from" for one in conditions):
@@ -184,7 +184,7 @@ def _is_implied(condition: Condition, finding: Finding) -> bool:
     return bool(finding.signature.variant) and condition.axis not in {one.axis for one in finding.scope}
 
 
-def _goes_without_saying(condition: Condition, finding: Finding) -> bool:
+def goes_without_saying(condition: Condition, finding: Finding) -> bool:
     """Whether any ordinary model meets it."""
     axis = AXES.get(condition.axis)
     if condition.operator == ">=" and isinstance(condition.value, int):

@@ -27,8 +27,9 @@ def _counts(words: Words, rule: StatedRule) -> list[str]:
     counts = [f"Of {check.inside} random models of this kind, {check.failing} showed the bug."]
     if rule.is_whole and check.outside and not rule.doubtful:
         counts.append(f"Of {check.outside} that miss one condition, {check.failing_outside or 'none'} did.")
-    if check.cells[1:] and not any(one.axis == "cell" for one in rule.needed):
-        counts.append(f"It was seen with {listed([words.cell(cell) for cell in check.cells])}.")
+    if check.cells and words.has_layer and not any(one.axis == "cell" for one in rule.needed):
+        cells = listed([words.cell(cell) for cell in check.cells])
+        counts.append(f"It was seen {'with' if check.cells[1:] else 'only with'} {cells}.")
     return counts if rule.is_whole else [*counts, "Other models may meet it too."]
 
 

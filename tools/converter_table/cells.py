@@ -96,8 +96,10 @@ class Column:
         graph, on_trusted = self.graphs.graph(exporter, model.case)
         subject = self.runner.given(graph, model.source) if graph else None
         verdict = subject.fresh_verdict([model.case]) if subject else on_trusted
+        # Wrong numbers on ONNX Runtime are no reason for another runtime not to run the file.
+        may_be_inherited = not verdict.passed and (not on_trusted.mismatches or verdict.mismatches)
         blame = (
-            _blame(model.case, on_trusted, exporter) if not (verdict.passed or on_trusted.passed) else None
+            _blame(model.case, on_trusted, exporter) if may_be_inherited and not on_trusted.passed else None
         )
         if not subject or (blame and blame.project != "ONNX Runtime"):
             return _Run(on_trusted, exporter, blame)
@@ -135,6 +137,9 @@ class Column:
         case = model.case
         if case.traced_at:
             yield "export with fixed shapes", model._replace(case=dataclasses.replace(case, traced_at=None))
+        if case.mask_from != "argument":
+            explicit = dataclasses.replace(case, mask_from="argument")
+            yield "pass `mask=` to each layer", model._replace(case=explicit)
         if self.runner.declaration.source == ONNX and model.source != KERAS:
             exporter, flag = _OTHER_EXPORTER[model.exporter]
             yield f"export with {flag}", model._replace(exporter=exporter)
