@@ -112,7 +112,7 @@ def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, Entry]
         return False
     if (first.blame.project, first.reproduces) != (second.blame.project, second.reproduces):
         return False
-    both_ways = [covers(first, second), covers(second, first)]
+    both_ways = [_covers(first, second), _covers(second, first)]
     if (
         first.blame.wrong_model
         and second.blame.wrong_model
@@ -124,7 +124,7 @@ def _share_a_cause(first: Finding, second: Finding, entries: Mapping[str, Entry]
     return first.backend != second.backend and any(both_ways) and _look_alike(first, second)
 
 
-def covers(finding: Finding, other: Finding) -> bool:
+def _covers(finding: Finding, other: Finding) -> bool:
     """Options belong to one backend."""
     return any(
         all(one.holds(other.case, {}) for one in trigger if not one.axis.startswith(OPTION_PREFIX))

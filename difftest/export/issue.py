@@ -8,10 +8,11 @@ import signal
 
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
+from difftest.case.axes import COUNTS
 from difftest.case.sources import ONNX, PYTORCH, SOURCES
 from difftest.export import machine
 from difftest.export.attachment_text import attachment_parts
-from difftest.export.causes import covers, deprecation
+from difftest.export.causes import deprecation
 from difftest.export.markdown import escaped, fenced, prose, table
 from difftest.export.reach_text import reach_paragraphs
 from difftest.export.report import FIXED, Report
@@ -272,12 +273,15 @@ def _cause(report: Report) -> str:
 def _other_ways(report: Report) -> list[str]:
     """The titles of the joined findings that fail otherwise, or have conditions of their own."""
     lead, titles = report.cause.lead, []
+    features = [one for one in report.words.finding.trigger or () if one.axis not in COUNTS]
     for other in report.cause.findings[1:]:
         is_alike = (other.verdict.kind, other.signature.variant) == (
             lead.verdict.kind,
             lead.signature.variant,
         )
-        is_new = other.backend == lead.backend and not covers(lead, other)
+        is_new = other.backend == lead.backend and not all(
+            one.holds(other.case, other.options) for one in features
+        )
         if is_new or not is_alike:
             words = Words(other, report.script.words, api=api_of([other]))
             titles.append(title(words).removesuffix(HEDGE))

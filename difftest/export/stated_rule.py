@@ -6,13 +6,15 @@ this one cannot show, so a maintainer who reads it whole is told that the bug ne
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from difftest.case.axes import AXES, SIZE_NAMES
 from difftest.case.conditions import Condition, is_erratic, one_of
 from difftest.case.kinds import Choice
 from difftest.case.rows import TRAITS
+from difftest.case.space import Space
 from difftest.export.title import goes_without_saying
 from difftest.export.trigger_check import TriggerCheck, TriggerTester
 from difftest.export.words import joint_clause
@@ -48,14 +50,17 @@ def stated_rule(tester: TriggerTester, tested: TriggerCheck | None, subject: Run
     """Of the first of the tester's ways. `tested` is the check of the triggers, if they hold."""
     lead = tester.ways[0]
     own = lead.trigger_met_by(lead.case, subject.space) or lead.trigger or ()
-    is_exact = bool(tested and not lead.triggers[1:])
-    plain = tuple(
-        _in_one_form(one, lead)
-        for one in own
-        if is_exact or not _only_avoids_a_corner(one, lead, lead.triggers if tested else ())
-    )
-    is_whole = bool(tested and tested.triggers == (plain,))
-    check = tested if tested and is_whole else tester.rate_within(plain)
+    own = tuple(_in_one_form(one, lead) for one in own)
+    if tested and tested.triggers == (own,):
+        plain, check = own, tested
+    else:
+        plain, check = _plainest(own, lead, lead.triggers if tested else (), tester, subject.space)
+    is_whole = check is tested
+    cells = tester.cells_within(plain)
+
+    def as_seen(condition: Condition) -> Condition:
+        """A backend may decline some of the cells that a condition allows, and a source may lack them."""
+        return one_of("cell", cells or [lead.case.cell]) if condition.axis == "cell" else condition
 
     def is_doubtful(condition: Condition) -> bool:
         if lead.signature.variant and is_unusual(condition, lead):  # the diagnosis needs it
@@ -65,12 +70,24 @@ def stated_rule(tester: TriggerTester, tested: TriggerCheck | None, subject: Run
             return False
         return _fails_much_alike(lead.verdict, tester.verdict_of(undone))
 
-    return StatedRule(
-        tuple(_as_seen(one, lead, check) for one in plain),
-        tuple(_as_seen(one, lead, check) for one in filter(is_doubtful, plain)),
-        check,
-        is_whole,
-    )
+    doubtful = tuple(map(as_seen, filter(is_doubtful, plain)))
+    return StatedRule(tuple(map(as_seen, plain)), doubtful, replace(check, cells=cells), is_whole)
+
+
+def _plainest(
+    own: Trigger, lead: Finding, holding: Sequence[Trigger], tester: TriggerTester, space: Space
+) -> tuple[Trigger, TriggerCheck]:
+    """Without the conditions that only avoid a corner, unless random models turn out to lie in it often."""
+    plain = tuple(one for one in own if not _only_avoids_a_corner(one, lead, holding))
+    check = tester.rate_within(plain)
+    while check.failing < _RELIABLE * check.inside:
+        spared = tester.spared_within(plain)
+        missed = Counter(one for one in own for case in spared if not space.meets(case, [one]))
+        if not missed:
+            break
+        plain = tuple(one for one in own if one in plain or one == missed.most_common(1)[0][0])
+        check = tester.rate_within(plain)
+    return plain, check
 
 
 def _only_avoids_a_corner(condition: Condition, finding: Finding, holding: Sequence[Trigger]) -> bool:
@@ -90,11 +107,6 @@ def _in_one_form(condition: Condition, finding: Finding) -> Condition:
     if condition.axis != "form" or joint_clause(condition):
         return condition
     return Condition("form", "==", finding.case.form)
-
-
-def _as_seen(condition: Condition, finding: Finding, check: TriggerCheck) -> Condition:
-    """A backend may decline some of the cells that a condition allows, and a source may lack them."""
-    return one_of("cell", check.cells or [finding.case.cell]) if condition.axis == "cell" else condition
 
 
 def _fails_much_alike(own: Verdict, other: Verdict) -> bool:

@@ -15,8 +15,6 @@ from difftest.case.axes import AXES, COUNTS, INCIDENTAL
 from difftest.case.conditions import OPTION_PREFIX, Condition, axis_value, is_erratic
 from difftest.case.kinds import ANY, Choice
 from difftest.case.rows import TRAITS
-from difftest.case.sources import ONNX
-from difftest.case.space import expressible
 from difftest.export.words import Words, joint_clause, with_article
 from difftest.findings.blame import owner_at_fault
 from difftest.findings.entry import MISSING_FEATURE
@@ -157,7 +155,7 @@ def _telling(words: Words) -> list[Condition]:
         for one in finding.sure_conditions
         if one.axis not in said
         and not goes_without_saying(one, finding)
-        and (_has_options(words) if one.axis.startswith(OPTION_PREFIX) else not _is_implied(one, finding))
+        and (words.has_options if one.axis.startswith(OPTION_PREFIX) else not _is_implied(one, finding))
     ]
     if any(one.axis in TRAITS or one.axis == "mask_from" for one in conditions):
         conditions = [one for one in conditions if one.axis != "masking"]
@@ -170,13 +168,6 @@ def _telling(words: Words) -> list[Condition]:
 
     conditions.sort(key=rank)
     return [_as_in(case, finding, one) for one in conditions]
-
-
-def _has_options(words: Words) -> bool:
-    """A script that builds an exported graph by hand has no exporter to give an option to."""
-    finding = words.finding
-    is_one_node = words.dialect == ONNX and expressible(ONNX).admits(finding.case)
-    return ONNX_MODEL in finding.verdict.route or not is_one_node
 
 
 def _is_implied(condition: Condition, finding: Finding) -> bool:

@@ -150,13 +150,21 @@ class TriggerTester:
 
         def check() -> TriggerCheck:
             shown = [shown for case, shown in self._samples.items() if self._inside(case, [conditions])]
-            cells = _cells_of(case for case in self._seen if self._inside(case, [conditions]))
-            return TriggerCheck((conditions,), len(shown), sum(shown), 0, 0, cells)
+            return TriggerCheck((conditions,), len(shown), sum(shown), 0, 0, self.cells_within(conditions))
 
         with contextlib.suppress(OutOfTime):
             while self._sample(fresh, {True: TriggerCheck.FEWEST_CASES - check().inside}, (conditions,)):
                 pass
         return check()
+
+    def cells_within(self, conditions: Trigger) -> tuple[str, ...]:
+        """Those with which the bug has been seen."""
+        return _cells_of(case for case in self._seen if self._inside(case, [conditions]))
+
+    def spared_within(self, conditions: Trigger) -> list[Case]:
+        return [
+            case for case, shown in self._samples.items() if not shown and self._inside(case, [conditions])
+        ]
 
     def verdict_of(self, case: Case) -> Verdict:
         """Even if the time has run out."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from difftest.case.conditions import is_erratic
+from difftest.case.conditions import OPTION_PREFIX, is_erratic
 from difftest.export.markdown import escaped
 from difftest.export.stated_rule import StatedRule
 from difftest.export.words import Words
@@ -44,7 +44,8 @@ def _doubts(words: Words, rule: StatedRule) -> list[str]:
 
 def _clauses(words: Words, conditions: Trigger) -> list[str]:
     erratic = {one.axis for one in conditions if is_erratic(one)}
-    telling = words.without_implied(list(conditions))
+    telling = [one for one in conditions if words.has_options or not one.axis.startswith(OPTION_PREFIX)]
+    telling = words.without_implied(telling)
     return list(
         dict.fromkeys(words.clause(one) for one in telling if one.axis not in erratic or is_erratic(one))
     )

@@ -48,6 +48,12 @@ class Words(NamedTuple):
     has_layer: bool = True  # False if the script shows the bug with a linear layer in its place
     api: str = ""  # what the project's users call the part that is at fault
 
+    @property
+    def has_options(self) -> bool:
+        """A script that builds an exported graph by hand has no exporter to give an option to."""
+        is_one_node = self.dialect == ONNX and expressible(ONNX).admits(self.finding.case)
+        return ONNX_MODEL in self.finding.verdict.route or not is_one_node
+
     def name(self, thing: str) -> str:
         if thing == "y" and self.finding.case.returns == "last":
             return "the last output"

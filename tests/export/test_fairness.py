@@ -250,3 +250,13 @@ def test_a_bug_that_only_the_baseline_has_kept_still_gets_a_control(toy):
     shutil.rmtree(toy.folder / ".difftest")
     toy.run(cases=5)
     assert read_exported(toy.folder / exported(toy, name)[name]["folder"]).nearest_passing == Case()
+
+
+def test_a_rule_keeps_a_usual_condition_without_which_many_models_pass(toy):
+    def is_wrong(case):
+        return not case.bias and (case.layers == 1 or case.cell == "gru")
+
+    toy.adapter = raising(IndexError("out of range"), is_wrong)
+    name, *_ = shrunk(toy, bias=False)
+    rule = exported(toy, name)[name]["stated_rule"]
+    assert rule["failing"] == rule["inside"] >= 22 and len(rule["conditions"]) == 2
