@@ -23,7 +23,7 @@ from difftest.findings.known import KnownBugs
 from difftest.findings.signature import Signature
 from difftest.judging.symptoms import symptoms_in
 from difftest.judging.verdict import UNSUPPORTED, Verdict
-from difftest.judging.wording import is_refusal, listed, symptom
+from difftest.judging.wording import is_refusal, listed, refusal_in, symptom
 from difftest.modelfiles.onnx_layers import layers_of
 from difftest.network.rewrites import WORKAROUNDS
 from difftest.runtime.runner import Runner
@@ -65,11 +65,22 @@ class Column:
         if run.verdict.passed:
             return Cell(WORKS)
         owner = owner_of(run.earlier.stage) if run.earlier else None
-        detail = symptom(run.verdict) if run.verdict.failed else run.verdict.reason
+        word, detail = self._outcome(model.case, run.verdict)
         entry = self._known_bug(model, run) if run.verdict.failed else ""
-        return Cell(
-            _word(model.case, run), detail, owner.api if owner else "", entry, self._workaround(model, run)
-        )
+        return Cell(word, detail, owner.api if owner else "", entry, self._workaround(model, run))
+
+    def _outcome(self, case: Case, verdict: Verdict) -> tuple[str, str]:
+        """The cell's word, and the runtime's own words or else the symptom."""
+        if not verdict.failed:
+            return REFUSED if verdict.status == UNSUPPORTED else UNCLEAR, verdict.reason
+        declared = self.runner.declaration.reason_to_decline(case)
+        if not (fault := verdict.fault):
+            return WRONG, declared or symptom(verdict)
+        printed = verdict.log.partition("Traceback (")[0] if fault.stage == "convert" else ""
+        said = fault.key_line if is_refusal(fault) else refusal_in(f"{fault.message}\n{printed}")
+        if fault.kind == "exception" and (refusal := declared or said):
+            return REFUSED, refusal
+        return CRASHES, fault.key_line or symptom(verdict)
 
     def _run(self, model: NamedModel) -> _Run:
         return (
@@ -127,11 +138,13 @@ class Column:
         return ""
 
     def _workaround(self, model: NamedModel, run: _Run) -> str:
-        if run.graph and (names := self._rewrites(model, run.graph)):
-            return listed([WORKAROUNDS[name].words for name in names], "and then")
-        return next(
-            (text for text, other in self._alternatives(model) if self._run(other).verdict.passed), ""
-        )
+        if other := next((text for text, one in self._alternatives(model) if self._works(one)), ""):
+            return other
+        names = self._rewrites(model, run.graph) if run.graph else []
+        return listed([WORKAROUNDS[name].words for name in names], "and then")
+
+    def _works(self, model: NamedModel) -> bool:
+        return self._run(model).verdict.passed
 
     def _alternatives(self, model: NamedModel) -> Iterator[tuple[str, NamedModel]]:
         case = model.case
@@ -163,13 +176,3 @@ def _blame(case: Case, verdict: Verdict, runner: Runner) -> Blame:
         "", runner.name, case, verdict, signature, reproduces=ALWAYS, adapter=runner.target.spec
     )
     return blame_of(finding, runner)
-
-
-def _word(case: Case, run: _Run) -> str:
-    verdict, declaration = run.verdict, run.runner.declaration
-    if not verdict.failed:
-        return REFUSED if verdict.status == UNSUPPORTED else UNCLEAR
-    if not verdict.fault:
-        return WRONG
-    is_declared = not declaration.space.admits(case) or declaration.reason_to_decline(case)
-    return REFUSED if is_refusal(verdict.fault) or (verdict.kind == "exception" and is_declared) else CRASHES

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from importlib.resources import files
 from pathlib import Path
@@ -27,6 +28,7 @@ _EXPORTERS = {
     "torchscript": "`torch.onnx.export(dynamo=False)`",
     "tf2onnx": "Keras's `model.export`",
 }
+_DETAIL_WIDTH = 80
 _FIRST_STAGES = ("torch.export", "torch.onnx.export", "torch.onnx.export(dynamo=True)")
 
 
@@ -65,7 +67,10 @@ def _cell(model: NamedModel, column: Mapping[str, Any], reports: Sequence[Report
     is_lacking = report and report.summary["label"] == MISSING_FEATURE and cell.word == CRASHES
     word = REFUSED if is_lacking else cell.word
     text = f"{word} in {escaped(cell.at_fault)}" if cell.at_fault else f"**{word}**" if cell.detail else word
-    text += f" ([report](../reports/{report.folder}/report.md))" if report else ""
+    if report:
+        text += f" ([report](../reports/{report.folder}/report.md))"
+    elif cell.detail:
+        text += f": {escaped(textwrap.shorten(cell.detail, _DETAIL_WIDTH, placeholder=' ...'))}"
     return text + (f"<br>Workaround: {cell.workaround}" if cell.workaround else "")
 
 
