@@ -68,8 +68,9 @@ def on_litert(model: Model) -> Run:
     runner = interpreter.get_signature_runner()
 
     def run(**inputs: Any) -> list[Any]:
+        # onnx2tf renames an input or output such as `Identity:0`, which TensorFlow's exporter writes.
         try:
-            outputs = runner(**inputs)
+            outputs = runner(**{name.replace(":", "__"): array for name, array in inputs.items()})
         except RuntimeError as error:
             if "unresolved custom op: ONNX_" in str(error):
                 raise difftest.Unsupported(
@@ -77,6 +78,6 @@ def on_litert(model: Model) -> Run:
                 ) from error
             raise
         interpreter.reset_all_variables()  # LiteRT's fused LSTM keeps its state until it is told not to
-        return [outputs[port.name] for port in model.onnx.graph.output]
+        return [outputs[port.name.replace(":", "__")] for port in model.onnx.graph.output]
 
     return run

@@ -1,8 +1,13 @@
 """The routes to the runtimes of phones and small devices. Each failure here is a bug of that converter."""
 
+import onnx
 import pytest
 
 from difftest import Case
+from difftest.campaign.session import Session
+from difftest.export.exported_graphs import ExportedGraphs
+from difftest.runtime.target import Limits
+from difftest.settings import Settings
 from tests.backends.expectations import (
     DYNAMIC_SHAPE,
     LAYERNORM,
@@ -51,6 +56,16 @@ def test_litert_torch():
 
 
 @pytest.mark.slow
+@pytest.mark.slow
+@needs("onnx2tf")
+def test_onnx2tf_takes_the_names_that_tensorflow_writes():
+    case = Case(layout="batch_first", direction="bidirectional", returns="last", steps=3)
+    with ExportedGraphs(Limits()) as graphs, Session(Settings(), print).started("onnx-to-litert") as runner:
+        graph, _ = graphs.graph(graphs.runner("tf2onnx"), case)
+        assert ":" in onnx.load(graph).graph.output[0].name
+        assert runner.given(graph, "keras").fresh_verdict([changed(case, options={"onnxsim": True})]).passed
+
+
 @needs("onnx2tf")
 def test_onnx2tf():
     assert_outcomes(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import re
 import tempfile
 import time
 from collections.abc import Iterator, Sequence
@@ -14,10 +15,12 @@ import onnx
 from difftest import Case
 from difftest.backends.projects import owner_of
 from difftest.backends.specs import with_via
+from difftest.case.conditions import phrase
 from difftest.case.sources import KERAS, ONNX
 from difftest.case.space import Space
 from difftest.export.blame import blame_of
 from difftest.export.exported_graphs import TRUSTED, ExportedGraphs
+from difftest.export.machine import without_folders
 from difftest.findings.finding import ALWAYS, Blame, Finding
 from difftest.findings.known import KnownBugs
 from difftest.findings.signature import Signature
@@ -36,6 +39,7 @@ from tools.report_index import Report
 WORKS, WRONG, CRASHES, REFUSED, UNCLEAR = "works", "wrong", "crashes", "refused", "unclear"
 _QUANTIZING = "onnx-to-onnxruntime-int8"
 _OTHER_EXPORTER = {"dynamo": ("torchscript", "`dynamo=False`"), "torchscript": ("dynamo", "`dynamo=True`")}
+_LOG_PREFIX = re.compile(r"^\[[\d:]+\][\d: ]*")
 _SEARCH_SECONDS = 60.0
 
 
@@ -67,6 +71,8 @@ class Column:
         owner = owner_of(run.earlier.stage) if run.earlier else None
         word, detail = self._outcome(model.case, run.verdict)
         entry = self._known_bug(model, run) if run.verdict.failed else ""
+        is_told = entry and run.verdict.kind != "shape"  # a wrong shape may be harmless, so the cell gives it
+        detail = "" if is_told else _LOG_PREFIX.sub("", without_folders(detail))
         return Cell(word, detail, owner.api if owner else "", entry, self._workaround(model, run))
 
     def _outcome(self, case: Case, verdict: Verdict) -> tuple[str, str]:
@@ -75,9 +81,11 @@ class Column:
             return REFUSED if verdict.status == UNSUPPORTED else UNCLEAR, verdict.reason
         declared = self.runner.declaration.reason_to_decline(case)
         if not (fault := verdict.fault):
-            return WRONG, declared or symptom(verdict)
+            return WRONG, symptom(verdict) if verdict.kind == "shape" else declared or symptom(verdict)
         printed = verdict.log.partition("Traceback (")[0] if fault.stage == "convert" else ""
         said = fault.key_line if is_refusal(fault) else refusal_in(f"{fault.message}\n{printed}")
+        if self.runner.declaration.source != ONNX and (limits := self.runner.space.violations(case)):
+            said = said or f"it needs {phrase(limits)}"
         if fault.kind == "exception" and (refusal := declared or said):
             return REFUSED, refusal
         return CRASHES, fault.key_line or symptom(verdict)
@@ -89,11 +97,16 @@ class Column:
             else self._converted(model.case)
         )
 
+    def _verdict(self, subject: Runner, case: Case) -> Verdict:
+        """With the converter's own defaults, which a backend may leave for quicker ones."""
+        options = self.runner.declaration.library_defaults
+        return subject.fresh_verdict([dataclasses.replace(case, options=options)])
+
     def _converted(self, case: Case) -> _Run:
         """The converter gets the model even if its backend would decline it."""
         subject = self.runner.asking(CONVERTER)
         subject.space = Space(options=self.runner.space.options)
-        verdict = subject.fresh_verdict([case])
+        verdict = self._verdict(subject, case)
         blame = _blame(case, verdict, subject) if verdict.failed else None
         is_earlier = blame and (blame.wrong_model or blame.stage in ("torch.export", "TorchScript"))
         return _Run(verdict, self.runner, blame if is_earlier else None)
@@ -106,7 +119,7 @@ class Column:
             raise SystemExit(f"The exporter {model.exporter} is not installed. Run ./dev tests first.")
         graph, on_trusted = self.graphs.graph(exporter, model.case)
         subject = self.runner.given(graph, model.source) if graph else None
-        verdict = subject.fresh_verdict([model.case]) if subject else on_trusted
+        verdict = self._verdict(subject, model.case) if subject else on_trusted
         # Wrong numbers on ONNX Runtime are no reason for another runtime not to run the file.
         may_be_inherited = not verdict.passed and (not on_trusted.mismatches or verdict.mismatches)
         blame = (
@@ -164,7 +177,7 @@ class Column:
             def works(candidate: Candidate) -> bool:
                 (file := Path(folder, "model.onnx")).write_bytes(candidate.model.SerializeToString())
                 subject = self.runner.given(file, model.source)
-                return time.monotonic() < deadline and subject.fresh_verdict([model.case]).passed
+                return time.monotonic() < deadline and self._verdict(subject, model.case).passed
 
             found = WorkaroundSearch(onnx.load(graph), works).fewest()
         return found.names if found else []

@@ -19,7 +19,7 @@ from difftest.findings.facts import versions_line
 from difftest.findings.finding import Finding
 from difftest.judging.wording import listed
 from difftest.reporting.support_matrix import MEANINGS, Support, support_by_feature, tables
-from tools.converter_table.cells import CRASHES, REFUSED, Cell
+from tools.converter_table.cells import CRASHES, REFUSED, WORKS, Cell
 from tools.converter_table.models import FROM_ONNX, FROM_THE_FRAMEWORK, MODELS, NamedModel, Runtime
 from tools.report_index import Report
 
@@ -66,11 +66,12 @@ def _cell(model: NamedModel, column: Mapping[str, Any], reports: Sequence[Report
     report = next((one for one in reports if cell.entry in (entry.id for entry in one.entries)), None)
     is_lacking = report and report.summary["label"] == MISSING_FEATURE and cell.word == CRASHES
     word = REFUSED if is_lacking else cell.word
-    text = f"{word} in {escaped(cell.at_fault)}" if cell.at_fault else f"**{word}**" if cell.detail else word
-    if report:
-        text += f" ([report](../reports/{report.folder}/report.md))"
-    elif cell.detail:
+    text = (
+        f"{word} in {escaped(cell.at_fault)}" if cell.at_fault else word if word == WORKS else f"**{word}**"
+    )
+    if cell.detail:
         text += f": {escaped(textwrap.shorten(cell.detail, _DETAIL_WIDTH, placeholder=' ...'))}"
+    text += f" ([report](../reports/{report.folder}/report.md))" if report else ""
     return text + (f"<br>Workaround: {cell.workaround}" if cell.workaround else "")
 
 
