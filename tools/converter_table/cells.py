@@ -8,14 +8,14 @@ import tempfile
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import onnx
 
 from difftest import Case
 from difftest.backends.projects import owner_of
 from difftest.backends.specs import with_via
-from difftest.case.conditions import phrase
+from difftest.case.axes import AXES
 from difftest.case.sources import KERAS, ONNX
 from difftest.case.space import Space
 from difftest.export.blame import blame_of
@@ -85,7 +85,7 @@ class Column:
         printed = verdict.log.partition("Traceback (")[0] if fault.stage == "convert" else ""
         said = fault.key_line if is_refusal(fault) else refusal_in(f"{fault.message}\n{printed}")
         if self.runner.declaration.source != ONNX and (limits := self.runner.space.violations(case)):
-            said = said or f"it needs {phrase(limits)}"
+            said = said or f"not when {_clause(limits[0].axis, case)}"
         if fault.kind == "exception" and (refusal := declared or said):
             return REFUSED, refusal
         return CRASHES, fault.key_line or symptom(verdict)
@@ -161,14 +161,21 @@ class Column:
 
     def _alternatives(self, model: NamedModel) -> Iterator[tuple[str, NamedModel]]:
         case = model.case
+
+        def changed(**fields: Any) -> NamedModel:
+            return model._replace(case=dataclasses.replace(case, **fields))
+
         if case.traced_at:
-            yield "export with fixed shapes", model._replace(case=dataclasses.replace(case, traced_at=None))
+            yield "export with fixed shapes", changed(traced_at=None)
         if case.mask_from != "argument":
-            explicit = dataclasses.replace(case, mask_from="argument")
-            yield "pass `mask=` to each layer", model._replace(case=explicit)
+            yield "pass `mask=` to each layer", changed(mask_from="argument")
         if self.runner.declaration.source == ONNX and model.source != KERAS:
             exporter, flag = _OTHER_EXPORTER[model.exporter]
             yield f"export with {flag}", model._replace(exporter=exporter)
+        if case.head == "last_step":
+            yield "read `h_n` in place of the last step", changed(head="final_states")
+        if case.batch > 1 and not (case.lengths or case.traced_at):
+            yield "export and run one row at a time", changed(batch=1)
 
     def _rewrites(self, model: NamedModel, graph: Path) -> list[str]:
         deadline = time.monotonic() + _SEARCH_SECONDS
@@ -181,6 +188,11 @@ class Column:
 
             found = WorkaroundSearch(onnx.load(graph), works).fewest()
         return found.names if found else []
+
+
+def _clause(axis: str, case: Case) -> str:
+    value = getattr(case, axis)
+    return str(getattr(AXES[axis], "words", {}).get(value, f"{axis} is {value}"))
 
 
 def _blame(case: Case, verdict: Verdict, runner: Runner) -> Blame:

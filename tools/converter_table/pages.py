@@ -67,7 +67,11 @@ def _cell(model: NamedModel, column: Mapping[str, Any], reports: Sequence[Report
     is_lacking = report and report.summary["label"] == MISSING_FEATURE and cell.word == CRASHES
     word = REFUSED if is_lacking else cell.word
     text = (
-        f"{word} in {escaped(cell.at_fault)}" if cell.at_fault else word if word == WORKS else f"**{word}**"
+        f"{word}, due to {escaped(cell.at_fault)}"
+        if cell.at_fault
+        else word
+        if word == WORKS
+        else f"**{word}**"
     )
     if cell.detail:
         text += f": {escaped(textwrap.shorten(cell.detail, _DETAIL_WIDTH, placeholder=' ...'))}"
@@ -134,7 +138,7 @@ def _own_bugs(backend: str, reports: Sequence[Report]) -> list[Finding]:
 def html_page(*pages: str) -> str:
     body = MarkdownIt("commonmark").enable("table").render("\n".join(pages))
     body = re.sub(
-        r"<td>((?:<strong>)?(works|right|wrong|crashes|error)\b(?! in ))", r'<td class="\2">\1', body
+        r"<td>((?:<strong>)?(works|right|wrong|crashes|error)\b(?!, due ))", r'<td class="\2">\1', body
     )
     theme = files("difftest.reporting").joinpath("templates/report.css").read_text().partition("\nfooter")[0]
     return _filled("page.html", theme=theme, body=body)
