@@ -489,7 +489,7 @@ class Fields:
         presentation=True,
         words={
             True: "the cells are wrapped in keras.layers.RNN",
-            False: "the cells are not wrapped in keras.layers.RNN",
+            False: "the layers are separate, and no stack of cells in one keras.layers.RNN",
         },
     )
     reloaded: bool = _switch(

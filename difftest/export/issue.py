@@ -13,6 +13,7 @@ from difftest.case.sources import ONNX, PYTORCH, SOURCES
 from difftest.export import machine
 from difftest.export.attachment_text import attachment_parts
 from difftest.export.causes import deprecation
+from difftest.export.harm import is_negligible
 from difftest.export.markdown import escaped, fenced, prose, table
 from difftest.export.reach_text import reach_paragraphs
 from difftest.export.report import FIXED, Report
@@ -115,7 +116,8 @@ def _summary(report: Report) -> str:
     if not finding.verdict.fault:
         silence = ", with no error or warning," if report.is_silent else ""
         result = "a wrong result" if finding.verdict.outputs else "the wrong number of outputs"
-        if report.label == NEGLIGIBLE and (error := report.shown.verdict.error_in(finding.verdict.outputs)):
+        if is_negligible(shown := report.shown.verdict):
+            error = shown.error_in(shown.outputs)
             result, silence = f"a result that is off by a relative {error:.0e}", ""
         what = f"{api} gives {result}{silence} for {model}."
         if finding.signature.variant:

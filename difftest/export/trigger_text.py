@@ -9,6 +9,8 @@ from difftest.export.words import Words
 from difftest.findings.finding import Trigger
 from difftest.judging.wording import listed
 
+_TOO_FEW = 5  # random models, for their count to mean anything
+
 
 def rule_paragraphs(words: Words, rule: StatedRule) -> list[str]:
     items = [escaped(one) for one in (*words.route_clauses(), *_clauses(words, rule.needed))]
@@ -22,14 +24,16 @@ def rule_paragraphs(words: Words, rule: StatedRule) -> list[str]:
 
 def _counts(words: Words, rule: StatedRule) -> list[str]:
     check = rule.check
-    if not check.inside:
-        return ["These conditions come from varying one model, and were not tried on others."]
+    if check.inside < _TOO_FEW:
+        return [
+            "These conditions come from varying one model, and too few others could be tried to test them."
+        ]
     counts = [f"Of {check.inside} random models of this kind, {check.failing} showed the bug."]
     if rule.is_whole and check.outside and not rule.doubtful:
         counts.append(f"Of {check.outside} that miss one condition, {check.failing_outside or 'none'} did.")
     if check.cells and words.has_layer and not any(one.axis == "cell" for one in rule.needed):
         cells = listed([words.cell(cell) for cell in check.cells])
-        counts.append(f"It was seen {'with' if check.cells[1:] else 'only with'} {cells}.")
+        counts.append(f"It was seen with {cells}.")
     return counts if rule.is_whole else [*counts, "Other models may meet it too."]
 
 

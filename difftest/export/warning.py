@@ -11,6 +11,7 @@ from difftest.findings.facts import is_unusual
 from difftest.findings.finding import Finding
 from difftest.findings.signature import gist
 from difftest.runtime.runner import Runner
+from difftest.triage.moves import ways_out
 
 _WARNS = re.compile(r"warn|error|fail|ignor|unsupported|not support|can't|cannot", re.IGNORECASE)
 _NOT_ABOUT_NUMBERS = re.compile("deprecat", re.IGNORECASE)
@@ -19,11 +20,11 @@ _WIDTH = 300
 
 class Warned(NamedTuple):
     line: str
-    is_indiscriminate: bool  # the nearest passing case gets it too
+    is_indiscriminate: bool  # a passing case gets it too
 
 
 def warning_about(finding: Finding, subject: Runner, printed: str) -> Warned | None:
-    """One that the nearest passing case does not get, or else one that names what the bug needs.
+    """One that no passing case nearby gets, or else one that names what the bug needs.
 
     `printed` is the output of a script that stands alone. It may leave out an exporter that warns.
     """
@@ -33,9 +34,8 @@ def warning_about(finding: Finding, subject: Runner, printed: str) -> Warned | N
     if printed:
         in_script = set(map(gist, _warnings(printed)))
         own = [line for line in own if gist(line) in in_script]
-    anyway = set()
-    if own and finding.nearest_passing:
-        anyway = set(map(gist, _warnings(subject.fresh_verdict([finding.nearest_passing]).log)))
+    controls = _passing_logs(finding, subject) if own else []
+    anyway = {gist(line) for log in controls for line in _warnings(log)}
     features = {
         re.sub("(ing|s)$", "", condition.axis.partition("_")[0])
         for condition in finding.trigger or ()
@@ -43,9 +43,17 @@ def warning_about(finding: Finding, subject: Runner, printed: str) -> Warned | N
     }
     features |= {word for word in (finding.signature.variant or "").split("-")[1:] if word[3:]}
     about = [line for line in own if any(re.search(rf"\b{word}", line.lower()) for word in features)]
-    about += [line for line in own if finding.nearest_passing and gist(line) not in anyway]
+    about += [line for line in own if controls and gist(line) not in anyway]
     line = min(about, key=lambda line: gist(line) in anyway, default=None)
     return Warned(line[:_WIDTH], gist(line) in anyway) if line else None
+
+
+def _passing_logs(finding: Finding, subject: Runner) -> list[str]:
+    """Of the nearest passing case, and of each other that lacks one thing that the bug needs."""
+    needs = [one for one in finding.trigger or () if is_unusual(one, finding)]
+    near = (finding.nearest_passing, *ways_out(finding.case, needs, subject.space, subject.admits))
+    verdicts = (subject.fresh_verdict([case]) for case in dict.fromkeys(near) if case)
+    return [verdict.log for verdict in verdicts if verdict.passed]
 
 
 def _warnings(log: str) -> list[str]:

@@ -152,6 +152,11 @@ class Words(NamedTuple):
             if name == "activations" and len(values) > len(axis.values) / 2 and "default" not in values:
                 spared = listed([self.function(one) for one in axis.values[1:] if one not in values], "or")
                 return "an activation is set" + (f", other than {spared}" if spared else "")
+            spared_values = [one for one in axis.values if one not in values]
+            if name not in ("cell", "form") and values[2:] and len(spared_values) == 1:
+                before, verb, after = self._clause(name, spared_values[0]).partition(" is ")
+                if verb:
+                    return f"{before} is not {after}"
             return axis.words.get(tuple(values)) or _either([self._clause(name, one) for one in values])
         if operator in ("==", "in") and (name in TRAITS or name.startswith(OPTION_PREFIX)):
             return _either([self._clause(name, one) for one in (value if operator == "in" else [value])])
