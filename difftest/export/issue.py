@@ -97,7 +97,9 @@ def issue_text(report: Report, folder: str) -> str:
 def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
     reasons = {FIXED: report.newest.text, NEGLIGIBLE: "an error this small is unlikely to matter"}
-    reason = reasons.get(report.label) or deprecation(report.cause.lead)
+    reason = reasons.get(report.label, "")
+    if report.label != FIXED:
+        reason = "; ".join(filter(None, [reason, deprecation(report.cause.lead)]))
     kind = f"**{report.label.capitalize()}**" + (f" ({escaped(reason.rstrip('.'))})" if reason else "")
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
@@ -286,9 +288,9 @@ def _other_ways(report: Report) -> list[str]:
         )
         if is_new or not is_alike:
             words = Words(other, report.script.words, api=api_of([other]))
-            titles.append(title(words).removesuffix(HEDGE))
+            titles.append(title(words))
     own = title(report.words).removesuffix(HEDGE)
-    return [one for one in dict.fromkeys(titles) if one != own][:_MOST_OTHER_WAYS]
+    return [one for one in dict.fromkeys(titles) if one.removesuffix(HEDGE) != own][:_MOST_OTHER_WAYS]
 
 
 def _environment(report: Report) -> str:

@@ -29,6 +29,7 @@ OPTION_TERMS: dict[str, dict[Any, str]] = {
     "scripted": {True: "scripted {}", False: "traced {}"},
     "source": {"module": "traced {}", "exported": "exported {}", "scripted": "scripted {}"},
     "state_list": {True: "a list of states"},
+    "engine": {"torch": "the PyTorch backend", "tf_layers": "the TF layers backend"},
     "onnxsim": {False: "not_use_onnxsim"},
     "xnnpack": {True: "XNNPACK", False: "no XNNPACK"},
     "unroll": {True: "unroll=True", False: "unroll=False"},

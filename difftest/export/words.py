@@ -66,6 +66,8 @@ class Words(NamedTuple):
     def cell(self, cell: str) -> str:
         name = (LAYERS if self.dialect == "keras" else OPERATORS).get(cell, "layer-norm LSTM")
         name = "rf.LSTM" if self.finding.adapter == "returnn-frontend" else name
+        if cell == "rnn_tanh" and self.finding.case.activations != "default":
+            return name
         return {"rnn_relu": f"ReLU {name}", "rnn_tanh": f"tanh {name}"}.get(cell, name)
 
     def function(self, name: str) -> str:
@@ -79,8 +81,6 @@ class Words(NamedTuple):
             return "Dense layer" if self.dialect == "keras" else "Linear layer"
         if case.form in WRITTEN_OUT:
             return f"{self.cell(case.cell)} cell {_PLACES_OF_A_CELL[case.form]}"
-        if case.cell == "rnn_tanh" and case.activations != "default":
-            return self.cell(case.cell).removeprefix("tanh ")
         by_hand = case.form != "fused" or (case.masking == "mask" and self.dialect == "pytorch")
         return (
             ("hand-written " if by_hand else "")
@@ -90,7 +90,10 @@ class Words(NamedTuple):
 
     def without_implied(self, conditions: list[Condition]) -> list[Condition]:
         """A layer's plain name means the built-in one, which in PyTorch and ONNX takes no mask."""
-        if self.dialect == "keras" and any(one.axis in TRAITS and one.accepts(True) for one in conditions):
+        is_masked = any(
+            one.axis == "mask_from" or (one.axis in TRAITS and one.accepts(True)) for one in conditions
+        )
+        if self.dialect == "keras" and is_masked:
             conditions = [one for one in conditions if one.axis != "masking"]  # lengths become a mask too
         if (built_in := Condition("form", "==", "fused")) not in conditions:
             return conditions
