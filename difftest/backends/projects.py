@@ -79,7 +79,7 @@ _OWNERS = {
     "MNN": Owner(MNN, "MNN"),
     "pnnx": Owner(NCNN, "pnnx", docs=_PNNX_DOCS),
     "ncnn": Owner(NCNN, "pnnx/ncnn", docs=_PNNX_DOCS),
-    "ExecuTorch lowering": Owner(EXECUTORCH, "to_edge_transform_and_lower", docs=_EXECUTORCH_DOCS),
+    "ExecuTorch lowering": Owner(EXECUTORCH, "ExecuTorch's lowering", docs=_EXECUTORCH_DOCS),
     "ExecuTorch": Owner(EXECUTORCH, "ExecuTorch", docs=_EXECUTORCH_DOCS),
     "LiteRT Torch": Owner(LITERT_TORCH, "litert_torch.convert"),
     "onnx2tf": Owner(ONNX2TF, "onnx2tf"),

@@ -128,6 +128,7 @@ class Fields:
             "forward": "the layer runs forward",
             "reverse": "the layer runs backward",
             "bidirectional": "the layer runs in both directions",
+            ("forward", "reverse"): "the layer runs in one direction",
         },
         dialects={"returnn": {"reverse": "the layer runs with direction=-1"}},
     ).as_field()
@@ -314,6 +315,8 @@ class Fields:
             "candidate": "the activation replaces g alone",
             "output": "the activation replaces h alone",
             ("state", "all"): "the activation replaces each tanh",
+            ("state", "all", "output"): "the activation is applied to the cell state",
+            ("state", "all", "candidate"): "the activation is applied to the candidate",
             ("state", "all", "candidate", "output"): "the activation replaces a tanh",
         },
     ).as_field()

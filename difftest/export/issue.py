@@ -8,6 +8,7 @@ import signal
 
 from difftest import __version__
 from difftest.backends.catalogue import listing_of
+from difftest.case import is_in_a_graph
 from difftest.case.axes import COUNTS
 from difftest.case.sources import ONNX, PYTORCH, SOURCES
 from difftest.export import machine
@@ -96,14 +97,17 @@ def issue_text(report: Report, folder: str) -> str:
 
 def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
-    reasons = {FIXED: report.newest.text, NEGLIGIBLE: "an error this small is unlikely to matter"}
+    too_small = "an error this small is unlikely to matter, and may be a limit of the format"
+    reasons = {FIXED: report.newest.text, NEGLIGIBLE: too_small}
     reason = reasons.get(report.label, "")
     if report.label != FIXED:
         reason = "; ".join(filter(None, [reason, deprecation(report.cause.lead)]))
     kind = f"**{report.label.capitalize()}**" + (f" ({escaped(reason.rstrip('.'))})" if reason else "")
     address = f"> {kind}, for {f'[{project}]({owner.project.tracker})' if owner else project}"
     if reason:
-        return f"{address}. {'Do not file it' if report.label == FIXED else 'It is unlikely to be acted on'}."
+        return (
+            f"{address}. {'Do not file it' if report.label in reasons else 'It is unlikely to be acted on'}."
+        )
     tracker = owner.project.tracker if owner else ""
     linked = any(entry.link and entry.link.startswith(tracker) for entry in report.cause.entries)
     return address + (
@@ -132,7 +136,12 @@ def _summary(report: Report) -> str:
         what = f"{api} fails {'to run' if finding.verdict.stage == 'run' else 'on'} {model}."
     if not words.has_layer:
         what += " It was found in a recurrent model, and does not need one."
-    paragraphs = [escaped(f"{re.sub('^the ', 'The ', what)} {report.blame.evidence}")]
+    # Other runtimes cannot tell whose fault it is that a number was rounded.
+    vouching = "" if report.label == NEGLIGIBLE else report.blame.evidence
+    paragraphs = [escaped(f"{re.sub('^the ', 'The ', what)} {vouching}".strip())]
+    if words.has_layer and (finding.case.form != "fused" or is_in_a_graph(finding.case)) and _reason(report):
+        summary = prose(_reason(report).partition(". ")[0].rstrip("."))
+        paragraphs.append(f"The recurrent model is where it was found. In short: {summary}.")
     if warning := report.warning:
         anyway = ", which a model that comes out right gets too" if warning.is_indiscriminate else ""
         paragraphs += [f"It raises no error. It prints this warning{anyway}:", fenced(warning.line)]
@@ -260,9 +269,12 @@ def _steadiness(finding: Finding) -> str:
     return f"It depends on {cause}." if finding.has_rough_trigger else ""
 
 
+def _reason(report: Report) -> str:
+    return next((entry.reason for entry in report.cause.entries if entry.reason), "")
+
+
 def _cause(report: Report) -> str:
-    entries = report.cause.entries
-    reason = next((entry.reason for entry in entries if entry.reason), "")
+    entries, reason = report.cause.entries, _reason(report)
     links = dict.fromkeys(entry.link for entry in entries if entry.link)
     paragraphs = [f"Likely cause: {prose(reason)}"] if reason else []
     paragraphs += [

@@ -32,7 +32,8 @@ def documents(words: Words) -> str:
     elif words.dialect == PYTORCH and words.has_layer and case.form == "fused" and case.masking != "mask":
         name = OPERATORS[case.cell]
         links = {f"torch.nn.{name}": _PYTORCH(name)}
-        links |= {"pad_packed_sequence": _PYTORCH("utils.rnn.pad_packed_sequence")} if case.lengths else {}
+        packing = ("pack_padded_sequence", "pad_packed_sequence") if case.lengths else ()
+        links |= {function: _PYTORCH(f"utils.rnn.{function}") for function in packing}
     if (owner := owner_at_fault(words.finding)) and owner.docs:
         links[owner.api] = owner.docs
     return (

@@ -56,6 +56,13 @@ _BUGS = {
         "Step-by-step reproduction": "{script}\n\n{traceback}\n\n{environment}",
         "Relevant log output": "{actual}",
     },
+    "onnx2tf": {
+        "Issue Type": "Others",
+        "onnx2tf version number": "{version}",
+        "Download URL for ONNX": "{model}",
+        "Parameter Replacement JSON": "None is used.",
+        "Description": _EVERYTHING + "\n\n{environment}",
+    },
     "Keras": {
         "System information": "{environment}",
         "Describe the problem": _DESCRIPTION,

@@ -49,7 +49,8 @@ def fitting(text: str) -> str:
 
 def title(words: Words, label: str = "", is_tested: bool = True) -> str:
     """Unless the trigger `is_tested`, the bug may need more than it says."""
-    finding, conditions = words.finding, _telling(words)
+    finding = words.finding
+    conditions = [_as_in(finding.case, finding, one) for one in _telling(words)]
     if not is_tested:  # that a bug needs what is usual may only seem so
         conditions = [one for one in conditions if is_unusual(one, finding)]
     erratic = list(dict.fromkeys(words.name(one.axis) for one in finding.trigger or () if is_erratic(one)))
@@ -147,7 +148,7 @@ def effect(words: Words, names_outputs: bool = True) -> str:
 
 def _telling(words: Words) -> list[Condition]:
     """The conditions that the layer's name and the effect leave unsaid, the most unusual first."""
-    finding, case = words.finding, words.finding.case
+    finding = words.finding
     erratic = {one.axis for one in finding.trigger or () if is_erratic(one)}
     said = ["cell", "form", *erratic, *(["calls"] if finding.verdict.kind == "state_leak" else [])]
     conditions = [
@@ -166,8 +167,7 @@ def _telling(words: Words) -> list[Condition]:
         is_size = one.axis in COUNTS
         return not (is_size or is_unusual(one, finding)), is_size, one.axis not in INCIDENTAL
 
-    conditions.sort(key=rank)
-    return [_as_in(case, finding, one) for one in conditions]
+    return sorted(conditions, key=rank)
 
 
 def _is_implied(condition: Condition, finding: Finding) -> bool:

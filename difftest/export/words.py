@@ -187,6 +187,10 @@ class Words(NamedTuple):
             return f"the layer is {with_article(self.cell(value))}"
         if name == "activations" and value in FUNCTIONS:
             return f"the activation is {self.function(value)}"
+        if (name, value) == ("activation_parameters", "usual") and case.activations in FUNCTIONS:
+            numbers = zip(("alpha", "beta"), FUNCTIONS[case.activations].usual, strict=False)
+            if settings := [f"{parameter} is {number:.4g}" for parameter, number in numbers]:
+                return listed(settings)
         packs = self.finding.adapter != "pytorch-to-returnn" and listing_of(self.finding.adapter)
         if packs and (name, value, case.form, self.dialect) == ("masking", "lengths", "fused", "pytorch"):
             return "the input is a PackedSequence"
