@@ -22,7 +22,7 @@ from difftest.export.first_failing import history_of
 from difftest.export.folder import folder_of, write_finding, write_report, write_script
 from difftest.export.harm import showing_harm
 from difftest.export.machine import without_folders
-from difftest.export.newest import try_newest
+from difftest.export.newest import Newest, blame_after, try_newest
 from difftest.export.reach import NOT_TRIED, Reach, evident_reach, reach_of
 from difftest.export.report import Report
 from difftest.export.script_run import ScriptRun, run_script
@@ -123,7 +123,7 @@ class Exporter:
 
         if self.newest and not report.script.replays:
             with during("trying the newest release"):
-                report = dataclasses.replace(report, newest=try_newest(lead, runner.target, run, self.notify))
+                report = _with_newest(report, try_newest(lead, runner.target, run, self.notify))
         # What damages memory may pass on any release by luck.
         if self.bisects and report.label == BUG and not (report.script.replays or lead.damages_memory):
             with during("trying older releases"):
@@ -151,6 +151,13 @@ class Exporter:
     def _reach(self, cause: Cause, subject: Runner, others: KnownBugs) -> Reach:
         own = [one for one in cause.findings if one.backend == subject.name and one.firm]
         return reach_of(own, subject, others, self.graphs) if own else NOT_TRIED
+
+
+def _with_newest(report: Report, newest: Newest) -> Report:
+    lead, *joined = report.cause.findings
+    lead = dataclasses.replace(lead, blame=blame_after(newest, lead))
+    cause = dataclasses.replace(report.cause, findings=(lead, *joined))
+    return dataclasses.replace(report, cause=cause, newest=newest)
 
 
 def _tried_script(

@@ -23,7 +23,15 @@ from difftest.export.scripts.program import DATA_FILE
 from difftest.export.scripts.wrapping import Script, signature
 from difftest.export.specification import documents, silences
 from difftest.export.templates import template_of
-from difftest.export.title import HEDGE, api_of, circumstances, effect, makes_a_broken_model, title
+from difftest.export.title import (
+    HEDGE,
+    api_of,
+    circumstances,
+    effect,
+    makes_a_broken_model,
+    on_which_call,
+    title,
+)
 from difftest.export.trigger_text import rule_paragraphs
 from difftest.export.words import Words, with_article
 from difftest.findings.blame import owner_at_fault
@@ -134,6 +142,7 @@ def _summary(report: Report) -> str:
         what = f"{api} raises no error for {model}, but its result cannot be run."
     else:
         what = f"{api} fails {'to run' if finding.verdict.stage == 'run' else 'on'} {model}."
+        what += f" The first call works, and it fails{call}." if (call := on_which_call(finding)) else ""
     if not words.has_layer:
         what += " It was found in a recurrent model, and does not need one."
     # Other runtimes cannot tell whose fault it is that a number was rounded.

@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from packaging.utils import canonicalize_name
 
+from difftest.backends.projects import owner_of
 from difftest.errors import DifftestError
 from difftest.export.script_run import ScriptRun
 from difftest.findings.blame import owner_at_fault
-from difftest.findings.finding import Finding
+from difftest.findings.finding import Blame, Finding
 from difftest.judging.wording import listed
 from difftest.runtime.environments.cache import Notify
 from difftest.runtime.environments.installer import published_releases
@@ -22,9 +23,21 @@ from difftest.runtime.target import Target
 class Newest(NamedTuple):
     text: str
     fails: bool | None = None
+    cured_by: tuple[str, ...] = ()  # the packages whose newer releases make the script pass
 
 
 UNTRIED = Newest("Whether the newest release still fails was not checked.")
+
+
+def blame_after(newest: Newest, finding: Finding) -> Blame | None:
+    """A bug that goes away with another project's release alone was that project's."""
+    blame, owner = finding.blame, owner_at_fault(finding)
+    if not (blame and owner and newest.cured_by) or owner.project.packages[0] in newest.cured_by:
+        return blame
+    for stage in finding.verdict.route:
+        if (other := owner_of(stage)) and other.project.packages[0] in newest.cured_by:
+            return Blame(other.project.name, stage, blame.evidence, blame.wrong_model)
+    return blame
 
 
 def try_newest(
@@ -55,5 +68,5 @@ def try_newest(
     if ran.same_failure:
         return Newest(f"It still fails on the newest release, {names}.", True)
     if ran.status == 0:
-        return Newest(f"It is fixed in the newest release, {names}.", False)
+        return Newest(f"It is fixed in the newest release, {names}.", False, tuple(newer))
     return Newest(f"On the newest release, {names}, the script stops for another reason: {ran.last_error}")

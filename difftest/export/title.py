@@ -43,6 +43,12 @@ def makes_a_broken_model(finding: Finding) -> bool:
     return bool(finding.blame and finding.blame.wrong_model and finding.blame.stage != KERAS_MODEL)
 
 
+def on_which_call(finding: Finding) -> str:
+    """For an error that the first call does not get. A stateful layer implies several calls."""
+    is_later = finding.verdict.fault and finding.verdict.calls[1:] and not finding.case.stateful
+    return f" on {later_call(finding.verdict)}" if is_later else ""
+
+
 def fitting(text: str) -> str:
     return textwrap.shorten(text, LONGEST, placeholder=" ...")
 
@@ -55,6 +61,7 @@ def title(words: Words, label: str = "", is_tested: bool = True) -> str:
         conditions = [one for one in conditions if is_unusual(one, finding)]
     erratic = list(dict.fromkeys(words.name(one.axis) for one in finding.trigger or () if is_erratic(one)))
     endings = {
+        on_which_call(finding): True,
         " after an earlier conversion": finding.reproduces == SEQUENCE,
         f", depending on {listed(erratic)}": erratic,
         ", for certain values": finding.signature.data_dependent,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from difftest.case.conditions import OPTION_PREFIX, is_erratic
 from difftest.export.markdown import escaped
 from difftest.export.stated_rule import StatedRule
+from difftest.export.title import goes_without_saying
 from difftest.export.words import Words
 from difftest.findings.finding import Trigger
 from difftest.judging.wording import listed
@@ -38,7 +39,8 @@ def _counts(words: Words, rule: StatedRule) -> list[str]:
 
 
 def _doubts(words: Words, rule: StatedRule) -> list[str]:
-    if not (clauses := _clauses(words, rule.doubtful)):
+    telling = tuple(one for one in rule.doubtful if not goes_without_saying(one, words.finding))
+    if not (clauses := _clauses(words, telling)):
         return []
     return [
         f"In the models that were counted, {listed(clauses)}. That may not be needed: the smallest model "

@@ -14,6 +14,7 @@ from difftest.errors import DifftestError
 from difftest.export import first_failing
 from difftest.export.folder import read_exported
 from difftest.export.machine import without_folders
+from difftest.export.newest import Newest, blame_after
 from difftest.export.script_run import ScriptRun
 from difftest.export.title import LONGEST
 from difftest.findings.baseline import read_baseline
@@ -260,3 +261,33 @@ def test_a_rule_keeps_a_usual_condition_without_which_many_models_pass(toy):
     name, *_ = shrunk(toy, bias=False)
     rule = exported(toy, name)[name]["stated_rule"]
     assert rule["failing"] == rule["inside"] >= 22 and len(rule["conditions"]) == 2
+
+
+@pytest.mark.parametrize(
+    ("cured_by", "project"),
+    [(("torch",), "PyTorch"), (("onnxscript", "torch"), "ONNX Script"), ((), "ONNX Script")],
+)
+def test_a_bug_that_another_projects_release_cures_is_that_projects(cured_by, project):
+    finding = read_exported(FROZEN / "onnx-reference-de317302")
+    verdict = dataclasses.replace(finding.verdict, route=("torch.onnx.export(dynamo=True)", "ONNX Script"))
+    finding = dataclasses.replace(finding, verdict=verdict, blame=Blame("ONNX Script", "ONNX Script"))
+    assert blame_after(Newest("", not cured_by, cured_by), finding).project == project
+
+
+def test_a_report_says_that_only_a_later_call_fails(toy):
+    def adapter(model):
+        run, calls = right(model), []
+
+        def counting(**inputs):
+            calls.append(inputs)
+            if calls[1:]:
+                raise ValueError("the state has the wrong shape")
+            return run(**inputs)
+
+        return counting
+
+    toy.adapter = adapter
+    (name,) = shrunk(toy)
+    report = exported(toy)[name]
+    assert report["title"] == "toy raises ValueError for an LSTM on a second call"
+    assert "The first call works" in report["text"]

@@ -24,7 +24,7 @@ from difftest.export.machine import without_folders
 from difftest.findings.finding import ALWAYS, Blame, Finding
 from difftest.findings.known import KnownBugs
 from difftest.findings.signature import Signature
-from difftest.judging.symptoms import symptoms_in
+from difftest.judging.symptoms import WRONG_NUMBERS, symptoms_in
 from difftest.judging.verdict import UNSUPPORTED, Verdict
 from difftest.judging.wording import is_refusal, listed, refusal_in, symptom
 from difftest.modelfiles.onnx_layers import layers_of
@@ -146,7 +146,9 @@ class Column:
                         is_met = any(
                             all(one.holds(model.case, way.options) for one in own) for own in way.triggers
                         )
-                    if is_met and alone.shows(way, model.case, run.verdict):
+                    if is_met and (
+                        alone.shows(way, model.case, run.verdict) or _is_garbage_alike(way, run.verdict)
+                    ):
                         return entry.id
         return ""
 
@@ -188,6 +190,11 @@ class Column:
 
             found = WorkaroundSearch(onnx.load(graph), works).fewest()
         return found.names if found else []
+
+
+def _is_garbage_alike(way: Finding, verdict: Verdict) -> bool:
+    """What is read from outside a tensor is NaN on one run, and a number of any size on the next."""
+    return "nonfinite" in way.signature.kinds and verdict.kind in WRONG_NUMBERS
 
 
 def _clause(axis: str, case: Case) -> str:
