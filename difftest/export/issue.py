@@ -105,8 +105,7 @@ def issue_text(report: Report, folder: str) -> str:
 
 def _address(report: Report) -> str:
     owner, project = owner_at_fault(report.cause.lead), escaped(report.blame.project)
-    too_small = "an error this small is unlikely to matter, and may be a limit of the format"
-    reasons = {FIXED: report.newest.text, NEGLIGIBLE: too_small}
+    reasons = {FIXED: report.newest.text, NEGLIGIBLE: "an error this small is unlikely to matter"}
     reason = reasons.get(report.label, "")
     if report.label != FIXED:
         reason = "; ".join(filter(None, [reason, deprecation(report.cause.lead)]))
@@ -132,7 +131,7 @@ def _summary(report: Report) -> str:
         result = "a wrong result" if finding.verdict.outputs else "the wrong number of outputs"
         if is_negligible(shown := report.shown.verdict):
             error = shown.error_in(shown.outputs)
-            result, silence = f"a result that is off by a relative {error:.0e}", ""
+            result, silence = f"a result that is off by about {error:.0e}", ""
         what = f"{api} gives {result}{silence} for {model}."
         if finding.signature.variant:
             what += f" The numbers are exactly those of a layer that {effect(words)}."

@@ -65,7 +65,7 @@ def test_an_error_far_below_float32_is_not_called_a_bug(toy):
     toy.adapter = adapter
     name, *_ = shrunk(toy, dtype="float64")
     report = exported(toy, name)[name]
-    assert report["label"] == "negligible" and "unlikely to be acted on" in report["text"]
+    assert report["label"] == "negligible" and "off by about 1e-11" in report["text"]
 
 
 @pytest.mark.parametrize(

@@ -17,8 +17,9 @@ from difftest.export.markdown import escaped, table_of_markup
 from difftest.findings.entry import MISSING_FEATURE
 from difftest.findings.facts import versions_line
 from difftest.findings.finding import Finding
+from difftest.judging.verdict import FAILED, PASSED
 from difftest.judging.wording import listed
-from difftest.reporting.support_matrix import MEANINGS, Support, support_by_feature, tables
+from difftest.reporting.support_matrix import MEANINGS, Support, Tallies, support_by_feature, tables
 from tools.converter_table.cells import CRASHES, REFUSED, WORKS, Cell
 from tools.converter_table.models import FROM_ONNX, FROM_THE_FRAMEWORK, MODELS, NamedModel, Runtime
 from tools.report_index import Report
@@ -83,9 +84,7 @@ def conformance_page(measured: Mapping[str, Any], reports: Sequence[Report]) -> 
     folders = {way.id: report.folder for report in reports for entry in report.entries for way in entry.ways}
     names = [(name, source) for source in SOURCES for name in starting_from(source) if name in measured]
     bugs = {name: _own_bugs(name, reports) for name, _ in names}
-    rows = {
-        name: support_by_feature(measured[name]["features"], bugs[name], source) for name, source in names
-    }
+    rows = {name: _row(measured[name]["features"], bugs[name], source) for name, source in names}
 
     def links(findings: Sequence[Finding]) -> list[str]:
         own = dict.fromkeys(folders[one.id] for one in findings)
@@ -95,7 +94,9 @@ def conformance_page(measured: Mapping[str, Any], reports: Sequence[Report]) -> 
         if not support:
             return ""
         word = f"**{support.word}**" if support.findings and not support.combined else escaped(support.word)
-        return " ".join(filter(None, [word, support.count_text, *links(support.findings)]))
+        passed = support.cases.get(PASSED)
+        count = f"({passed} right)" if support.findings and passed else support.count_text
+        return " ".join(filter(None, [word, count, *links(support.findings)]))
 
     def last_row(name: str) -> list[str]:
         placed = {folders[one.id] for support in rows[name].values() for one in support.findings}
@@ -121,6 +122,16 @@ def conformance_page(measured: Mapping[str, Any], reports: Sequence[Report]) -> 
         ["a cell says", "when"], ([escaped(word), text] for word, text in MEANINGS.items())
     )
     return _filled("conformance.txt", meanings=meanings, tables="\n\n".join(parts))
+
+
+def _row(tallies: Tallies, bugs: Sequence[Finding], source: str) -> dict[str, Support]:
+    """A trigger's sizes are not counted as features, so the standard cases say whether a bug needs more."""
+    row, unmarked = (support_by_feature(tallies, own, source) for own in (bugs, ()))
+    for feature, support in row.items():
+        if support.findings and support.cases.get(PASSED):
+            is_borne_out = support.combined or support.cases.get(FAILED)
+            row[feature] = support._replace(combined=True) if is_borne_out else unmarked[feature]
+    return row
 
 
 def _own_bugs(backend: str, reports: Sequence[Report]) -> list[Finding]:
